@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def golden():
+    """The folder of real files with known answers, which is not part of this repository."""
+    folder = os.environ.get("WARP_GOLDEN_DIR")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("WARP_GOLDEN_DIR does not name the folder of reference cases")
+    return Path(folder)

@@ -1,0 +1,22 @@
+"""Warp images and volumes by dense fields. PyTorch operators are in `warpcli.functional`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from warpcli.errors import WarpError
+
+if TYPE_CHECKING:
+    from warpcli.ops.arrays import warp
+    from warpcli.pipeline.apply import warp_file
+
+__all__ = ["WarpError", "warp", "warp_file"]
+
+# Imported on first use, so that `warp --help` does not wait for NumPy.
+_HOMES = {"warp": "warpcli.ops.arrays", "warp_file": "warpcli.pipeline.apply"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'warpcli' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]

@@ -1,0 +1,1 @@
+"""Grids and transforms. Sizes, indices, vectors and matrices are x first; only NumPy shapes run the other way."""

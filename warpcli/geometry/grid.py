@@ -1,0 +1,76 @@
+"""Where an array's pixels lie."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Protocol
+
+import numpy as np
+
+# Headers hold float32, so two files written for one grid disagree by about this many pixels.
+SAME_GRID_TOLERANCE = 1e-4
+
+
+class Pixels(Protocol):
+    """Values shaped (*grid.shape, channels): a NumPy array, or a file that is read one box of slices at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    def __getitem__(self, box: Any, /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A lattice of pixel centres. World units are RAS millimetres for volumes and pixels for pictures."""
+
+    size: tuple[int, ...]  # (width, height) or NIfTI's (i, j, k)
+    affine: np.ndarray  # float64 (ndim + 1, ndim + 1), from index to world
+
+    @classmethod
+    def of_pixels(cls, size: tuple[int, ...]) -> "Grid":
+        return cls(tuple(size), np.eye(len(size) + 1))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.size)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The spatial shape of a NumPy array on this grid: x varies fastest, so it comes last."""
+        return self.size[::-1]
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:-1, :-1], axis=0)
+
+    @property
+    def corners(self) -> np.ndarray:
+        """Homogeneous indices of the corner pixels, one per column."""
+        return np.array(list(product(*[(0, n - 1) for n in self.size], [1])), dtype=float).T
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether both grids have the same pixels at the same places."""
+        if self.size != other.size:
+            return False
+        moved = np.linalg.solve(other.affine, self.affine @ self.corners)
+        return bool(np.abs(moved - self.corners).max() <= SAME_GRID_TOLERANCE)
+
+    def resized(self, size: tuple[int, ...]) -> "Grid":
+        """The grid of `size` pixels that covers the same extent, from outer face to outer face."""
+        step = np.divide(self.size, size)
+        return Grid(tuple(size), self.affine @ homogeneous(np.diag(step), (step - 1) / 2))
+
+
+def homogeneous(linear: np.ndarray, shift: np.ndarray | float = 0.0) -> np.ndarray:
+    """The square matrix of `p -> linear @ p + shift`."""
+    matrix = np.eye(len(linear) + 1)
+    matrix[:-1, :-1] = linear
+    matrix[:-1, -1] = shift
+    return matrix
+
+
+def size_text(size: tuple[int, ...]) -> str:
+    return "x".join(map(str, size))

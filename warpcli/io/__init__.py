@@ -1,0 +1,1 @@
+"""Files. Each tool's axes, signs and units are converted here, and nowhere else."""

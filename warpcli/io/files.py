@@ -1,0 +1,99 @@
+"""What all readers and writers share: limits, errors that name the file, and outputs that appear whole."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from types import TracebackType
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import size_text
+
+MAX_SIDE = 2**29  # the kernels' limit
+MAX_BYTES_IN_MEMORY = 2**36
+TEMPORARY_PREFIX = ".warp-tmp-"
+
+
+def suffix(path: Path) -> str:
+    """The extension in lower case, with both parts of a double one such as `.nii.gz`."""
+    name = path.name.lower()
+    return next((double for double in (".nii.gz", ".ome.zarr") if name.endswith(double)), path.suffix.lower())
+
+
+def check_size(path: Path, shape: tuple[int, ...], itemsize: int) -> None:
+    """Refuse a shape that a header claims, before anything is allocated for it."""
+    if min(shape, default=1) < 1:
+        raise WarpError(f"{path}: its size is {size_text(shape)}, so it holds no pixels.")
+    if max(shape, default=1) > MAX_SIDE or prod(shape) * itemsize > MAX_BYTES_IN_MEMORY:
+        raise WarpError(
+            f"{path}: its size, {size_text(shape)}, is past the limit of {MAX_SIDE} a side "
+            f"and {MAX_BYTES_IN_MEMORY >> 30} GiB an array."
+        )
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a codec raises on a missing or damaged file into an error that names the file."""
+    try:
+        if path.is_file() and path.stat().st_size == 0:
+            raise WarpError(f"{path}: the file is empty.")
+        yield
+    except WarpError:
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
+        raise WarpError(f"{path}: {error.strerror or 'cannot be opened'}.") from error
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise WarpError(f"{path}: cannot be read as {kind}; it may be damaged or cut short ({cause}).") from error
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
+    taken = {_identity(path): f"the input {path}" for path in inputs}
+    for path in outputs:
+        if _identity(path) in taken:
+            raise WarpError(f"{path}: this output would replace {taken[_identity(path)]}. Choose another name.")
+        taken[_identity(path)] = "another output"
+        if path.is_dir():
+            raise WarpError(f"{path}: this output is a folder. Give a file name.")
+        if not path.parent.is_dir():
+            raise WarpError(f"{path}: the folder {path.parent} does not exist.")
+        if not os.access(path.parent, os.W_OK):
+            raise WarpError(f"{path}: the folder {path.parent} is not writable.")
+
+
+def _identity(path: Path) -> object:
+    if not path.exists():
+        return path.resolve()
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+class Outputs:
+    """Files that appear under their names together when the `with` block ends well, and not at all otherwise."""
+
+    def __init__(self) -> None:
+        self._staged: dict[Path, Path] = {}
+
+    def __enter__(self) -> "Outputs":
+        return self
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[Path]:
+        """Give the temporary path to write `path` to. It lies in the same folder and has the same extension."""
+        self._staged[path] = path.with_name(f"{TEMPORARY_PREFIX}{os.urandom(6).hex()}{suffix(path)}")
+        try:
+            yield self._staged[path]
+        except OSError as error:
+            raise WarpError(f"{path}: cannot be written ({error.strerror or error}).") from error
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        try:
+            if error is None:
+                for path, temporary in self._staged.items():
+                    temporary.replace(path)
+        finally:
+            for temporary in self._staged.values():
+                if temporary.exists():
+                    temporary.unlink()

@@ -1,0 +1,48 @@
+"""The names that users choose between, and their checked forms. No NumPy here: `--help` imports this."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from warpcli.errors import WarpError
+
+# The kernels number modes and paddings in this order (kernels/core/job.h).
+MODES = ("nearest", "linear", "cubic", "bspline", "label")
+PADDINGS = ("zeros", "border", "reflection", "mirror", "wrap", "fov")
+MODE_ALIASES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic", "tricubic": "cubic"}
+COPYING_MODES = ("nearest", "label")
+
+ARRAY_CONVENTIONS = ("flow", "voxel", "map", "coords", "grid")
+PICTURE_CONVENTIONS = ("kitti", "disparity", "stmap")
+WORLD_CONVENTIONS = ("itk", "fsl", "fsl-absolute", "ras", "ras-absolute")
+CONVENTIONS = ARRAY_CONVENTIONS + PICTURE_CONVENTIONS + WORLD_CONVENTIONS
+
+BACKENDS = ("auto", "cpu", "cuda")
+
+
+def one_of(what: str, name: str, choices: Collection[str]) -> str:
+    """Return `name` as it is spelt among `choices`, whatever its letter case."""
+    spelt = str(name).strip().lower()
+    if spelt not in choices:
+        raise WarpError(f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}.")
+    return spelt
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How values are read between and beyond pixels."""
+
+    mode: str
+    padding: tuple[str, ...]  # one per axis, x first
+    fill: float = 0
+    alpha_weighted: bool = False  # the last channel is alpha, and weighs the others
+    like_torch: bool = False  # nearest ties go to even, and a NaN position gives NaN instead of the fill
+
+    @classmethod
+    def parse(cls, mode: str, padding: str | Sequence[str], fill: float, ndim: int) -> "Sampling":
+        """Check what a user typed. `padding` is one name, or one per axis (x first) as a sequence or with commas."""
+        mode = one_of("mode", mode, [*MODES, *MODE_ALIASES])
+        names = padding.split(",") if isinstance(padding, str) else list(padding)
+        if len(names) not in (1, ndim):
+            raise WarpError(f"{len(names)} paddings were given for {ndim}D data. Give one, or one per axis, x first.")
+        paddings = tuple(one_of("padding", name, PADDINGS) for name in names)
+        return cls(MODE_ALIASES.get(mode, mode), paddings * (ndim // len(paddings)), fill)

@@ -1,0 +1,79 @@
+"""The one thread pool, shared by kernels and codecs. Both release the GIL while they work."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+from warpcli.errors import WarpError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_THREADS = 256
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_limit: ContextVar[int] = ContextVar("threads", default=min(_CORES, MAX_THREADS))
+
+
+def thread_count() -> int:
+    """How many threads the caller may use: every core, unless an enclosing `thread_limit` says otherwise."""
+    return _limit.get()
+
+
+@contextmanager
+def thread_limit(threads: int | None) -> Iterator[None]:
+    if threads is not None and threads < 1:
+        raise WarpError(f"threads must be 1 or more, not {threads}.")
+    token = _limit.set(min(threads or thread_count(), MAX_THREADS))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="warp")
+
+
+# A forked child, such as a DataLoader worker, has the pool but none of its threads.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`[function(item) for item in items]` on the caller's threads, the caller among them.
+
+    Calls nested inside `function` share out the threads that are left. After an error or Ctrl-C no new item starts,
+    and this returns only once no thread is still at work on the caller's memory.
+    """
+    workers = min(thread_count(), len(items))
+    if workers <= 1:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    turns = iter(range(len(items)))
+    failed = threading.Event()
+
+    def work() -> None:
+        try:
+            for turn in turns:
+                if failed.is_set():
+                    return
+                results[turn] = function(items[turn])
+        except BaseException:
+            failed.set()
+            raise
+
+    with thread_limit(thread_count() // workers):
+        helpers = [_pool().submit(copy_context().run, work) for _ in range(workers - 1)]
+        try:
+            work()
+        finally:
+            errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
+    return results
