@@ -1,0 +1,219 @@
+"""NIfTI-1 and NIfTI-2 files as a header, a grid and an array. Images and fields are both built on this."""
+
+from collections.abc import Iterable
+from itertools import chain
+from math import isfinite, prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError, note
+from warpcli.geometry.grid import Grid, Pixels, homogeneous, size_text
+from warpcli.io.files import reading, suffix
+from warpcli.io.images.deflate import write_blocks
+from warpcli.io.images.raw import RawArray, leading_bytes, slabs
+
+Header = Any  # nibabel's Nifti1Header or Nifti2Header; nibabel is slow to import
+
+KIND = "a NIfTI file"
+MAX_NIFTI1_SIDE = 2**15 - 1
+SPACE_UNIT_BITS = 0b111
+_MILLIMETRES = {1: 1e3, 3: 1e-3}  # by unit code: metres and microns
+_HEADER_SIZES = {size.to_bytes(4, order): size for size in (348, 540) for order in ("little", "big")}  # type: ignore[arg-type]
+_PARTNERS = {".hdr": ".img", ".img": ".hdr"}
+
+
+def partner(path: Path) -> Path:
+    """The other half of a .hdr/.img pair."""
+    if suffix(path) == ".gz":
+        return path.with_name(partner(path.with_suffix("")).name + path.suffix)
+    other = _PARTNERS.get(suffix(path), ".img")
+    return path.with_suffix(other.upper() if path.suffix.isupper() else other)
+
+
+def header_path(path: Path) -> Path:
+    return partner(path) if path.name.lower().endswith((".img", ".img.gz")) else path
+
+
+def is_nifti(path: Path) -> bool:
+    """Whether the content, gzipped or not, is NIfTI. A file that cannot be read is not."""
+    try:
+        with reading(path, KIND):
+            return leading_bytes(header_path(path), 4) in _HEADER_SIZES
+    except WarpError:
+        return False
+
+
+def read_header(path: Path) -> Header:
+    """The header as stored, without extensions, and with the voxel sizes made positive."""
+    import nibabel
+
+    with reading(header_path(path), KIND):
+        block = leading_bytes(header_path(path), 540)
+        size = _HEADER_SIZES.get(block[:4])
+        if size is None or len(block) < size:
+            raise ValueError("it does not start with a whole NIfTI header")
+        order = "<" if block[0] else ">"
+        header = (nibabel.Nifti1Header if size == 348 else nibabel.Nifti2Header)(block[:size], order, check=False)
+        if header["magic"].item() not in (header.single_magic, header.pair_magic):
+            raise WarpError(
+                f"{path}: it lacks NIfTI's signature. If it is Analyze 7.5, which does not say where left is, "
+                "convert it to NIfTI first."
+            )
+        if not 1 <= header["dim"][0] <= 7 or min(header.get_data_shape()) < 1:
+            raise ValueError(f"its dimensions are {header['dim'].tolist()}")
+        pixdim = header["pixdim"]
+        pixdim[0] = -1 if pixdim[0] < 0 else 1
+        pixdim[1:4] = [abs(step) if step and isfinite(step) else 1 for step in pixdim[1:4].tolist()]
+        return header
+
+
+def millimetres_per_unit(header: Header) -> float:
+    return _MILLIMETRES.get(int(header["xyzt_units"]) & SPACE_UNIT_BITS, 1.0)
+
+
+def uncoded_affine(spacing: np.ndarray) -> np.ndarray:
+    """Where ITK puts a volume whose header has neither form."""
+    return homogeneous(np.diag(spacing * [-1.0, -1.0, 1.0]))
+
+
+def is_invertible(affine: np.ndarray) -> bool:
+    return bool(np.isfinite(affine).all() and np.linalg.cond(affine[:-1, :-1]) < 1e9)
+
+
+def _spatial_size(header: Header) -> tuple[int, ...]:
+    return (*map(int, header.get_data_shape()), 1, 1)[:3]
+
+
+def _usable_form(header: Header, name: str) -> np.ndarray | None:
+    with np.errstate(all="ignore"):
+        try:
+            affine = getattr(header, f"get_{name}")()
+        except ValueError:  # a quaternion longer than 1
+            return None
+        if _spatial_size(header)[2] == 1 and not affine[:3, 2].any():  # writers of 2D files may leave this out
+            normal = np.cross(affine[:3, 0], affine[:3, 1])
+            affine[:3, 2] = normal / np.linalg.norm(normal)
+    return affine if is_invertible(affine) else None
+
+
+def header_affine(path: Path, header: Header, header_form: str = "sform") -> tuple[np.ndarray, int]:
+    """The 4x4 matrix from index to RAS millimetres, and the code of the form that gave it (0 for neither)."""
+    names = sorted(("sform", "qform"), key=lambda name: name != header_form)
+    coded = {name: _usable_form(header, name) for name in names if header[f"{name}_code"] > 0}
+    usable = {name: affine for name, affine in coded.items() if affine is not None}
+    to_millimetres = np.diag([*[millimetres_per_unit(header)] * 3, 1])
+    if not coded:
+        note(f"{path}: its header has no sform or qform, so it is placed as ANTs does: LPS axes from the origin.")
+        return to_millimetres @ uncoded_affine(header["pixdim"][1:4]), 0
+    if not usable:
+        raise WarpError(f"{path}: its {' and '.join(coded)} cannot be inverted, so its voxels have no position.")
+    name, other = next(iter(usable)), names[1]
+    if name != next(iter(coded)):
+        note(f"{path}: its {header_form} cannot be inverted, so its {name} is used.")
+    elif len(usable) == 2 and _disagree(_spatial_size(header), *usable.values()):
+        note(f"{path}: its sform and qform disagree. Using the {name}; --header-form {other} takes the other.")
+    return to_millimetres @ usable[name], int(header[f"{name}_code"])
+
+
+def _disagree(size: tuple[int, ...], first: np.ndarray, second: np.ndarray) -> bool:
+    corners = Grid.of_pixels(size).corners
+    moved = np.abs(np.linalg.solve(first, second @ corners) - corners).max()
+    return moved > 0.01 + 1e-3 * max(size)  # near a half turn, a float32 quaternion is only good to 1e-3 radians
+
+
+def plane_affine(affine: np.ndarray) -> np.ndarray:
+    """The 3x3 matrix of a slice in the world's x and y, keeping its spacing, as in ITK."""
+    linear, spacing = affine[:2, :2], np.linalg.norm(affine[:3, :2], axis=0)
+    if abs(np.linalg.det(linear / spacing)) < 1e-3:  # a coronal or sagittal slice has no extent in x and y
+        return homogeneous(np.diag(-spacing), affine[:2, 3])
+    return homogeneous(linear / np.linalg.norm(linear, axis=0) * spacing, affine[:2, 3])
+
+
+def header_grid(path: Path, header: Header, ndim: int, header_form: str = "sform") -> Grid:
+    """The grid of the first `ndim` (2 or 3) axes."""
+    affine, _ = header_affine(path, header, header_form)
+    return Grid(_spatial_size(header)[:ndim], affine if ndim == 3 else plane_affine(affine))
+
+
+def stored_array(path: Path, header: Header, shape: tuple[int, ...], count: int = 1) -> RawArray:
+    """The file's values as `count` frames of `shape`, plus a last axis for the parts of an RGB or complex value."""
+    with reading(path, KIND):
+        stored, parts = _value_type(path, header)
+        offset, data_path = int(header["vox_offset"]), header_path(path)
+        if header["magic"].item() == header.pair_magic:
+            data_path = partner(data_path)
+        elif offset == 0:
+            offset = header.single_vox_offset
+        if offset < (header.sizeof_hdr if data_path == header_path(path) else 0):
+            raise ValueError(f"its values start at byte {offset}")
+    slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
+    scaling = slope, intercept if isfinite(intercept) else 0.0
+    scaled = isfinite(slope) and slope != 0 and scaling != (1, 0) and not header.get_data_dtype().names
+    return RawArray(data_path, KIND, offset, stored, shape + parts, count, scaling if scaled else None)
+
+
+def _value_type(path: Path, header: Header) -> tuple[np.dtype, tuple[int, ...]]:
+    try:
+        dtype = header.get_data_dtype()
+    except KeyError:
+        dtype = np.dtype("V")
+    if dtype.names:
+        return np.dtype(np.uint8), (len(dtype.names),)
+    if dtype.kind == "c" and dtype.itemsize <= 16:
+        return np.dtype(f"{header.endianness}f{dtype.itemsize // 2}"), (2,)
+    if dtype.kind in "iuf" and dtype.itemsize <= 8:
+        return dtype, ()
+    raise WarpError(f"{path}: its NIfTI data type, code {header['datatype']}, is not supported. Save it as float32.")
+
+
+def read_array(path: Path, header: Header) -> np.ndarray:
+    """All values, scaled, with the axes reversed: (X, Y, Z, 1, 3) comes as (3, 1, Z, Y, X). Mapped if uncompressed."""
+    shape = tuple(map(int, header.get_data_shape()))[::-1]
+    array = stored_array(path, header, shape)
+    if array.shape != shape:
+        raise WarpError(f"{path}: it holds RGB or complex values, where real numbers are needed.")
+    return array.whole()
+
+
+def new_header(
+    shape: tuple[int, ...], dtype: Any, affine: np.ndarray, code: int = 1, *, nifti2: bool = False
+) -> Header:
+    """A header for `shape` (x first) whose forms both say `affine` (4x4, RAS millimetres)."""
+    import nibabel
+
+    header = (nibabel.Nifti2Header if nifti2 or max(shape) > MAX_NIFTI1_SIDE else nibabel.Nifti1Header)(endianness="<")
+    header.set_data_shape(shape)
+    header.set_data_dtype(dtype)
+    header.set_xyzt_units("mm")
+    header.set_sform(affine, code)
+    header.set_qform(affine, code)
+    if _disagree(_spatial_size(header), affine, header.get_qform()):  # a qform cannot hold shear
+        header["qform_code"] = 0
+    return header
+
+
+def write_array(path: Path, header: Header, frames: Iterable[Pixels]) -> None:
+    """Write `frames`, which end to end make up `read_array`'s layout, unscaled and in the header's type.
+
+    A path ending in .gz is compressed. One ending in .hdr or .img gets only that half of a pair.
+    """
+    header = header.as_byteswapped("<")
+    paired = suffix(path) in _PARTNERS
+    header["magic"] = header.pair_magic if paired else header.single_magic
+    header["vox_offset"] = 0 if paired else header.single_vox_offset
+    header["scl_slope"], header["scl_inter"] = 1, 0
+    start = [] if suffix(path) == ".img" else [header.binaryblock + bytes(4)]
+    values = [] if suffix(path) == ".hdr" else _checked_slabs(path, header, frames)
+    write_blocks(path, chain(start, values), gzipped=suffix(path).endswith(".gz"))
+
+
+def _checked_slabs(path: Path, header: Header, frames: Iterable[Pixels]) -> Iterable[np.ndarray]:
+    stored, parts = _value_type(path, header)
+    written = 0
+    for slab in chain.from_iterable(map(slabs, frames)):
+        written += slab.size
+        yield slab.astype(stored, copy=False)
+    shape = (*map(int, header.get_data_shape()), *parts)
+    assert written == prod(shape), f"{written} values for a header of {size_text(shape)}"

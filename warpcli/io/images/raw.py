@@ -1,0 +1,149 @@
+"""Arrays stored as plain bytes after a header, in a file that may be gzipped: NIfTI, MGH, .npy and PFM."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Pixels
+from warpcli.io.files import check_size, reading
+
+GZIP_SIGNATURE = b"\x1f\x8b"
+MAX_DEFLATE_RATIO = 1032  # a match of 258 bytes in two bits
+SLAB_BYTES = 1 << 23
+MAX_CONVERTED_BYTES = 1 << 27  # a larger mapped frame is swapped or scaled one box at a time
+
+
+def is_gzipped(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == GZIP_SIGNATURE
+
+
+@contextmanager
+def open_inflated(path: Path) -> Iterator[Any]:
+    """The file's bytes, after gunzip if they need it."""
+    with path.open("rb") as file:
+        if file.peek(2)[:2] == GZIP_SIGNATURE:
+            from isal import igzip
+
+            with igzip.IGzipFile(fileobj=file) as inflated:
+                yield inflated
+        else:
+            yield file
+
+
+def leading_bytes(path: Path, count: int) -> bytes:
+    with open_inflated(path) as file:
+        return file.read(count)
+
+
+def check_claim(path: Path, claimed: int, *, deflated: bool = False) -> None:
+    """Refuse a header that describes more bytes than the file can hold."""
+    size = path.stat().st_size
+    if claimed > size * (MAX_DEFLATE_RATIO if deflated else 1):
+        raise WarpError(
+            f"{path}: its header describes {claimed} bytes, more than its {size} can hold. It is damaged or cut short."
+        )
+
+
+def slabs(pixels: Pixels) -> Iterator[np.ndarray]:
+    """The values in C order and little-endian, a few megabytes at a time."""
+    step = max(1, SLAB_BYTES // (prod(pixels.shape[1:]) * pixels.dtype.itemsize))
+    for start in range(0, pixels.shape[0], step):
+        yield np.ascontiguousarray(pixels[start : start + step], pixels.dtype.newbyteorder("<"))
+
+
+@dataclass(frozen=True)
+class RawArray:
+    """`count` C-ordered frames of `shape`, one after another from byte `offset`."""
+
+    path: Path
+    kind: str  # for messages: "a NIfTI file"
+    offset: int
+    stored: np.dtype
+    shape: tuple[int, ...]
+    count: int = 1
+    scaling: tuple[float, float] | None = None  # slope and intercept
+
+    def __post_init__(self) -> None:
+        with reading(self.path, self.kind):
+            gzipped = is_gzipped(self.path)
+            # A mapped file takes no memory, so only its sides are limited.
+            check_size(self.path, self.shape[::-1], self.dtype.itemsize if gzipped else 0)
+            check_claim(self.path, self.offset + self.count * self.frame_bytes, deflated=gzipped)
+
+    @property
+    def frame_bytes(self) -> int:
+        return prod(self.shape) * self.stored.itemsize
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the frames: the stored one in native order or, once scaled, a float that can hold it."""
+        return np.promote_types(self.stored, np.float32) if self.scaling else self.stored.newbyteorder("=")
+
+    def frames(self) -> Iterator[Pixels]:
+        with reading(self.path, self.kind):
+            yield from self._inflated_frames() if is_gzipped(self.path) else self._mapped_frames()
+
+    def whole(self) -> np.ndarray:
+        (frame,) = self.frames()
+        return frame[...]
+
+    def _mapped_frames(self) -> Iterator[Pixels]:
+        # One mapping for each frame, so that the pages of earlier frames leave the process.
+        for index in range(self.count):
+            frame = np.asarray(
+                np.memmap(self.path, self.stored, "r", self.offset + index * self.frame_bytes, self.shape)
+            )
+            if self.frame_bytes > MAX_CONVERTED_BYTES and not self._is_ready(frame):
+                yield _ConvertedOnRead(self, frame)
+            else:
+                yield self.convert(frame)
+
+    def _inflated_frames(self) -> Iterator[np.ndarray]:
+        with open_inflated(self.path) as file:
+            file.seek(self.offset)
+            for index in range(self.count):
+                yield self.convert(self._inflate_frame(file, last=index == self.count - 1))
+
+    def _inflate_frame(self, file: Any, last: bool) -> np.ndarray:
+        frame = np.empty(self.frame_bytes, np.uint8)
+        if file.readinto(frame.data) < frame.size:
+            raise EOFError("it holds fewer values than its header describes")
+        while last and file.read(1 << 20):  # the checksum is compared only at the end of the stream
+            pass
+        return frame.view(self.stored).reshape(self.shape)
+
+    def _is_ready(self, values: np.ndarray) -> bool:
+        return not self.scaling and values.dtype.isnative and values.flags.aligned
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        """Stored values as `dtype`."""
+        if self._is_ready(values):
+            return values
+        if not self.scaling:
+            return values.astype(self.dtype)
+        slope, intercept = self.scaling
+        source, result = values.reshape(-1), np.empty(values.size, self.dtype)
+        step = 1 << 16  # scale in float64, without a float64 copy of the whole
+        with np.errstate(all="ignore"):
+            for start in range(0, values.size, step):
+                result[start : start + step] = source[start : start + step] * np.float64(slope) + intercept
+        return result.reshape(values.shape)
+
+
+class _ConvertedOnRead:
+    def __init__(self, source: RawArray, mapped: np.ndarray) -> None:
+        self._source, self._mapped = source, mapped
+        self.shape, self.dtype = mapped.shape, source.dtype
+
+    def __getitem__(self, box: Any, /) -> np.ndarray:
+        return self._source.convert(np.asarray(self._mapped[box]))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[...], dtype)
