@@ -21,6 +21,12 @@ def suffix(path: Path) -> str:
     return next((double for double in (".nii.gz", ".ome.zarr") if name.endswith(double)), path.suffix.lower())
 
 
+def partner(path: Path) -> Path:
+    """The other half of a NIfTI .hdr/.img pair."""
+    other = ".hdr" if suffix(path) == ".img" else ".img"
+    return path.with_suffix(other.upper() if path.suffix.isupper() else other)
+
+
 def check_size(path: Path, shape: tuple[int, ...], itemsize: int) -> None:
     """Refuse a shape that a header claims, before anything is allocated for it."""
     if min(shape, default=1) < 1:
@@ -42,7 +48,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except WarpError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        raise WarpError(f"{path}: {error.strerror or 'cannot be opened'}.") from error
+        raise WarpError(f"{error.filename or path}: {error.strerror or 'cannot be opened'}.") from error
+    except MemoryError as error:
+        raise WarpError(f"{path}: there is not enough memory for the size that it claims.") from error
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise WarpError(f"{path}: cannot be read as {kind}; it may be damaged or cut short ({cause}).") from error

@@ -31,3 +31,12 @@ class Image:
     @property
     def frame_count(self) -> int:
         return prod(self.series_shape)
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    """What a reader needs to know that the file cannot say."""
+
+    header_form: str = "sform"  # which of a NIfTI's two matrices to prefer
+    keep_palette: bool = False  # give a palette picture's indices, not its colours
+    ndim: int | None = None  # of the transforms: settles whether a third axis is depth, channels or frames

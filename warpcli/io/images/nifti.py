@@ -1,5 +1,6 @@
 """NIfTI-1 and NIfTI-2 files as a header, a grid and an array. Images and fields are both built on this."""
 
+import struct
 from collections.abc import Iterable
 from itertools import chain
 from math import isfinite, prod
@@ -10,30 +11,21 @@ import numpy as np
 
 from warpcli.errors import WarpError, note
 from warpcli.geometry.grid import Grid, Pixels, homogeneous, size_text
-from warpcli.io.files import reading, suffix
+from warpcli.io.files import partner, reading, suffix
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.raw import RawArray, leading_bytes, slabs
 
 Header = Any  # nibabel's Nifti1Header or Nifti2Header; nibabel is slow to import
 
-KIND = "a NIfTI file"
+KIND = "NIfTI"
 MAX_NIFTI1_SIDE = 2**15 - 1
 SPACE_UNIT_BITS = 0b111
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # by unit code: metres and microns
-_HEADER_SIZES = {size.to_bytes(4, order): size for size in (348, 540) for order in ("little", "big")}  # type: ignore[arg-type]
-_PARTNERS = {".hdr": ".img", ".img": ".hdr"}
-
-
-def partner(path: Path) -> Path:
-    """The other half of a .hdr/.img pair."""
-    if suffix(path) == ".gz":
-        return path.with_name(partner(path.with_suffix("")).name + path.suffix)
-    other = _PARTNERS.get(suffix(path), ".img")
-    return path.with_suffix(other.upper() if path.suffix.isupper() else other)
+_HEADER_SIZES = {struct.pack(f"{order}i", size): size for size in (348, 540) for order in "<>"}
 
 
 def header_path(path: Path) -> Path:
-    return partner(path) if path.name.lower().endswith((".img", ".img.gz")) else path
+    return partner(path) if suffix(path) == ".img" else path
 
 
 def is_nifti(path: Path) -> bool:
@@ -98,15 +90,15 @@ def _usable_form(header: Header, name: str) -> np.ndarray | None:
     return affine if is_invertible(affine) else None
 
 
-def header_affine(path: Path, header: Header, header_form: str = "sform") -> tuple[np.ndarray, int]:
-    """The 4x4 matrix from index to RAS millimetres, and the code of the form that gave it (0 for neither)."""
+def header_affine(path: Path, header: Header, header_form: str = "sform") -> np.ndarray:
+    """The 4x4 matrix from index to RAS millimetres."""
     names = sorted(("sform", "qform"), key=lambda name: name != header_form)
     coded = {name: _usable_form(header, name) for name in names if header[f"{name}_code"] > 0}
     usable = {name: affine for name, affine in coded.items() if affine is not None}
     to_millimetres = np.diag([*[millimetres_per_unit(header)] * 3, 1])
     if not coded:
         note(f"{path}: its header has no sform or qform, so it is placed as ANTs does: LPS axes from the origin.")
-        return to_millimetres @ uncoded_affine(header["pixdim"][1:4]), 0
+        return to_millimetres @ uncoded_affine(header["pixdim"][1:4])
     if not usable:
         raise WarpError(f"{path}: its {' and '.join(coded)} cannot be inverted, so its voxels have no position.")
     name, other = next(iter(usable)), names[1]
@@ -114,7 +106,7 @@ def header_affine(path: Path, header: Header, header_form: str = "sform") -> tup
         note(f"{path}: its {header_form} cannot be inverted, so its {name} is used.")
     elif len(usable) == 2 and _disagree(_spatial_size(header), *usable.values()):
         note(f"{path}: its sform and qform disagree. Using the {name}; --header-form {other} takes the other.")
-    return to_millimetres @ usable[name], int(header[f"{name}_code"])
+    return to_millimetres @ usable[name]
 
 
 def _disagree(size: tuple[int, ...], first: np.ndarray, second: np.ndarray) -> bool:
@@ -133,11 +125,13 @@ def plane_affine(affine: np.ndarray) -> np.ndarray:
 
 def header_grid(path: Path, header: Header, ndim: int, header_form: str = "sform") -> Grid:
     """The grid of the first `ndim` (2 or 3) axes."""
-    affine, _ = header_affine(path, header, header_form)
+    affine = header_affine(path, header, header_form)
     return Grid(_spatial_size(header)[:ndim], affine if ndim == 3 else plane_affine(affine))
 
 
-def stored_array(path: Path, header: Header, shape: tuple[int, ...], count: int = 1) -> RawArray:
+def stored_array(
+    path: Path, header: Header, shape: tuple[int, ...], count: int = 1, *, channel_axis: bool = False
+) -> RawArray:
     """The file's values as `count` frames of `shape`, plus a last axis for the parts of an RGB or complex value."""
     with reading(path, KIND):
         stored, parts = _value_type(path, header)
@@ -151,7 +145,8 @@ def stored_array(path: Path, header: Header, shape: tuple[int, ...], count: int 
     slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
     scaling = slope, intercept if isfinite(intercept) else 0.0
     scaled = isfinite(slope) and slope != 0 and scaling != (1, 0) and not header.get_data_dtype().names
-    return RawArray(data_path, KIND, offset, stored, shape + parts, count, scaling if scaled else None)
+    shape += parts or ((1,) if channel_axis else ())
+    return RawArray(data_path, KIND, offset, stored, shape, count, scaling if scaled else None)
 
 
 def _value_type(path: Path, header: Header) -> tuple[np.dtype, tuple[int, ...]]:
@@ -200,7 +195,7 @@ def write_array(path: Path, header: Header, frames: Iterable[Pixels]) -> None:
     A path ending in .gz is compressed. One ending in .hdr or .img gets only that half of a pair.
     """
     header = header.as_byteswapped("<")
-    paired = suffix(path) in _PARTNERS
+    paired = suffix(path) in (".hdr", ".img")
     header["magic"] = header.pair_magic if paired else header.single_magic
     header["vox_offset"] = 0 if paired else header.single_vox_offset
     header["scl_slope"], header["scl_inter"] = 1, 0

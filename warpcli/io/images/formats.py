@@ -1,0 +1,101 @@
+"""The table of image formats: how each begins, what it is named, and what it can hold."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+
+from warpcli.geometry.grid import size_text
+from warpcli.io.files import MAX_SIDE
+from warpcli.io.image import Image
+from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, picture_metadata
+
+MAX_PNG_SIDE = 1_000_000  # libpng reads no more
+_NUMBERS = ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
+_ANY_COLOUR = (CMYK, PREMULTIPLIED, STRAIGHT)
+_ANY_COUNT = range(1, 2**15)
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    module_name: str
+    suffixes: tuple[str, ...]
+    signature: bytes  # a regular expression
+    dtypes: Collection[str] = ("uint8",)
+    channels: Collection[int] = (1, 3)
+    colours: Collection[str] = ()  # what the last channel may be, besides one more value
+    dimensions: Collection[int] = (2,)
+    series_axes: int = 0
+    series_channels: bool = True  # whether a series may have several channels
+    max_side: int = MAX_SIDE
+    indices: bool = True  # whether a palette image is stored as its indices, and not as its colours
+    gzip: bool = False
+
+    @property
+    def module(self) -> ModuleType:
+        return import_module(f"warpcli.io.images.{self.module_name}")
+
+    def starts(self, start: bytes) -> bool:
+        return bool(re.match(self.signature, start, re.DOTALL))
+
+    def obstacle(self, image: Image) -> str | None:
+        """What this format cannot hold of `image`, if anything."""
+        size, channels = image.grid.size, image.channels
+        colour = STRAIGHT if image.alpha else picture_metadata(image).colour
+        if image.palette is not None and not self.indices:
+            channels = image.palette.shape[1]
+            colour = STRAIGHT if channels == 4 else None
+        if len(size) not in self.dimensions and size[2:] != (1,):
+            return f"{len(size)}D data ({size_text(size)})"
+        if image.frame_count > 1 and len(image.series_shape) > self.series_axes:
+            return f"a series of {size_text(image.series_shape)} frames"
+        if image.dtype.name not in self.dtypes:
+            return f"{image.dtype.name} values (--dtype converts them)"
+        if colour and colour not in self.colours:
+            return colour
+        if channels not in self.channels and colour != CMYK:
+            return f"{channels} channels"
+        if channels > 1 and image.frame_count > 1 and not (self.series_channels or is_one_nifti_value(image)):
+            return f"a series with {channels} channels"
+        if max(size) > self.max_side:
+            return f"{size_text(size)} pixels: its limit is {self.max_side} a side"
+        return None
+
+
+def is_one_nifti_value(image: Image) -> bool:
+    """Whether a pixel's channels make up one of NIfTI's RGB, RGBA or complex values."""
+    if image.dtype == "uint8":
+        return image.channels in (3, 4)
+    return getattr(image.metadata, "complex", False) and image.dtype.name in ("float32", "float64")
+
+
+# fmt: off
+FORMATS = (
+    Format("PNG", "png", (".png",), rb"\x89PNG\r\n\x1a\n",
+           dtypes=("bool", "uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), max_side=MAX_PNG_SIDE),
+    Format("TIFF", "tiff", (".tif", ".tiff", ".btf"), rb"II[*+]\0|MM\0[*+]",
+           dtypes=_NUMBERS, channels=_ANY_COUNT, colours=_ANY_COLOUR, dimensions=(2, 3), series_axes=8),
+    Format("NIfTI", "nifti_image", (".nii.gz", ".nii", ".hdr", ".img"),
+           rb"(\x5c\x01|\x1c\x02)\0\0|\0\0(\x01\x5c|\x02\x1c)",
+           dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=4,
+           series_channels=False, gzip=True),
+    Format("NumPy", "npy", (".npy",), rb"\x93NUMPY",
+           dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64),
+    Format("MGH", "mgh", (".mgz", ".mgh"), rb"\0\0\0\x01\0",
+           dtypes=("bool", "uint8", "int8", "uint16", "int16", "int32", "float16", "float32"), channels=(1,),
+           dimensions=(2, 3), series_axes=1, gzip=True),
+    Format("JPEG", "pillow", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
+           colours=(CMYK,), max_side=65500, indices=False),
+    Format("WebP", "pillow", (".webp",), rb"RIFF....WEBP",
+           channels=(1, 2, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=16383, indices=False),
+    Format("GIF", "pillow", (".gif",), rb"GIF8[79]a",
+           channels=(1, 2, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=65535),
+    Format("BMP", "pillow", (".bmp",), rb"BM", max_side=32767),
+    Format("Netpbm", "netpbm", (".ppm", ".pgm", ".pnm"), rb"P[2356]\s", dtypes=("uint8", "uint16"), indices=False),
+    Format("PFM", "pfm", (".pfm",), rb"P[Ff]\s", dtypes=("float16", "float32")),
+    Format("EXR", "exr", (".exr",), rb"v/1\x01",
+           dtypes=("float16", "float32", "uint32"), channels=_ANY_COUNT, colours=(PREMULTIPLIED,)),
+)
+# fmt: on

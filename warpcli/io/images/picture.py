@@ -1,0 +1,97 @@
+"""What picture formats share: colour profiles, orientation tags and palettes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.geometry.grid import Grid
+from warpcli.io.files import check_size, reading
+from warpcli.io.image import Image
+
+STRAIGHT, PREMULTIPLIED, CMYK = "straight alpha", "premultiplied alpha", "CMYK colour"
+ORIENTATION_TAG = 274
+
+
+@dataclass(frozen=True, kw_only=True)
+class PictureMetadata:
+    """What passes from any picture format to any other. A format's own details go in a subclass."""
+
+    icc_profile: bytes | None = None
+    dpi: tuple[float, ...] | None = None  # along x and y
+    colour: str | None = None  # PREMULTIPLIED or CMYK; straight alpha changes sampling, so it is `Image.alpha`
+    durations: tuple[float, ...] = ()  # of an animation's frames, in milliseconds
+    loop: int | None = 0
+
+
+def picture_metadata(image: Image) -> PictureMetadata:
+    return image.metadata if isinstance(image.metadata, PictureMetadata) else PictureMetadata()
+
+
+def output_dpi(image: Image) -> tuple[float, ...] | None:
+    """The resolution of the picture that lent the grid, less where the pixels have grown, as after pooling."""
+    dpi = picture_metadata(image.space or image).dpi
+    if dpi is None:
+        return None
+    scaled = tuple(np.divide(dpi, image.grid.spacing[:2]).tolist())
+    return scaled if all(isfinite(value) and 0 < value < 1e8 for value in scaled) else None
+
+
+def turns(orientation: int) -> bool:
+    """Whether an EXIF or TIFF orientation swaps rows with columns."""
+    return orientation in (5, 6, 7, 8)
+
+
+def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of (..., H, W, C) pixels as the orientation tag says that they are to be seen."""
+    if turns(orientation):
+        pixels = pixels.swapaxes(-3, -2)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[..., ::-1, :]
+    return pixels[..., ::-1, :, :] if orientation in (3, 4, 7, 8) else pixels
+
+
+def picture(
+    path: Path,
+    format: str,
+    shape: tuple[int, ...],
+    dtype: Any,
+    decode: Callable[[], Iterable[np.ndarray]],
+    orientation: int = 1,
+    **details: Any,
+) -> Image:
+    """The Image of a file whose frames `decode` gives as stored: of `shape` (H, W, C), and not yet upright."""
+    height, width, channels = shape
+    check_size(path, (width, height), channels * np.dtype(dtype).itemsize)
+
+    def frames() -> Iterator[np.ndarray]:
+        with reading(path, format):
+            for frame in decode():
+                yield np.ascontiguousarray(upright(frame.reshape(shape), orientation))
+
+    grid = Grid.of_pixels((height, width) if turns(orientation) else (width, height))
+    return Image(path, format, grid, np.dtype(dtype), channels, frames, **details)
+
+
+def planes(image: Image) -> Iterator[np.ndarray]:
+    """Each frame of a picture or of a one-slice volume, as an (H, W, C) array."""
+    return (frame[...].reshape(frame.shape[-3:]) for frame in image.frames())
+
+
+def only_frame(image: Image) -> np.ndarray:
+    (frame,) = planes(image)
+    return frame
+
+
+def padded(palette: np.ndarray, count: int = 256) -> np.ndarray:
+    """The palette with at least `count` entries. A fill value may index past its end, and then shows as black."""
+    extra = np.zeros((max(0, count - len(palette)), palette.shape[1]), np.uint8)
+    extra[:, 3:] = 255
+    return np.concatenate([palette, extra])
+
+
+def colours(frame: np.ndarray, palette: np.ndarray | None) -> np.ndarray:
+    return frame if palette is None else padded(palette)[frame[..., 0]]

@@ -1,0 +1,155 @@
+"""JPEG, WebP, GIF, BMP and animated PNG: the 8-bit formats that Pillow reads and writes without loss of depth."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from warpcli.errors import WarpError, note
+from warpcli.io.files import suffix
+from warpcli.io.image import Image, ReadRequest
+from warpcli.io.images.picture import (
+    CMYK,
+    ORIENTATION_TAG,
+    PictureMetadata,
+    colours,
+    output_dpi,
+    padded,
+    picture,
+    picture_metadata,
+    planes,
+    turns,
+)
+from warpcli.io.images.raw import check_claim, leading_bytes
+
+MAX_PIXELS = 2**30
+_PLUGINS = {b"\xff\xd8": "Jpeg", b"RI": "WebP", b"GI": "Gif", b"BM": "Bmp"}
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
+    "JPEG": {"quality": 95, "subsampling": "4:4:4"},
+    "WEBP": {"lossless": True, "exact": True, "quality": 25, "method": 1},  # when lossless, both only set the effort
+    "GIF": {"optimize": False, "disposal": 2},  # optimising would renumber the palette
+    "BMP": {},
+}
+
+
+@contextmanager
+def _opened(plugin: str, path: Path) -> Iterator[Any]:
+    """Open with one plugin, which unlike `PIL.Image.open` leaves the limit on size to us."""
+    with path.open("rb") as file:
+        yield getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
+
+
+def exif_orientation(block: bytes) -> int:
+    """Cameras and editors often leave EXIF damaged. Like viewers, take the picture as upright then."""
+    exif = PIL.Image.Exif()
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            exif.load(block)
+            return int(exif.get(ORIENTATION_TAG, 1))
+        except Exception:
+            return 1
+
+
+def read(path: Path, request: ReadRequest) -> Image:
+    plugin = _PLUGINS.get(leading_bytes(path, 2))
+    if plugin is None:
+        raise ValueError("it does not start with the format's signature")
+    return read_as(plugin, path, request)
+
+
+def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
+    with warnings.catch_warnings(action="ignore"), _opened(plugin, path) as source:
+        (width, height), name = source.size, source.format.replace("WEBP", "WebP")
+        if width * height > MAX_PIXELS:
+            raise WarpError(f"{path}: its size, {width}x{height}, is past the limit for {name} of {MAX_PIXELS} pixels.")
+        if plugin == "Jpeg":
+            check_claim(path, width * height, deflated=True)  # an 8x8 block takes a bit or more
+        first = int(getattr(source, "default_image", False))  # an animated PNG's stand-in for still viewers
+        indices = range(first, getattr(source, "n_frames", 1))
+        palette = _palette(source) if request.keep_palette and source.mode == "P" and len(indices) == 1 else None
+        mode = "P" if palette is not None else _colour_mode(source)
+        orientation = exif_orientation(source.info.get("exif", b""))
+        dpi = source.info.get("dpi")
+        metadata = PictureMetadata(
+            icc_profile=source.info.get("icc_profile"),
+            dpi=tuple(map(float, dpi[::-1] if turns(orientation) else dpi)) if dpi else None,
+            colour=CMYK if mode == "CMYK" else None,
+            loop=source.info.get("loop"),
+            durations=tuple(_duration(source, index) for index in indices) if len(indices) > 1 else (),
+        )
+
+    def decode() -> Iterator[np.ndarray]:
+        with _opened(plugin, path) as source:
+            for index in indices:
+                source.seek(index)
+                source.load()
+                yield np.asarray(source if source.mode == mode else source.convert(mode))
+
+    return picture(
+        path,
+        name,
+        (height, width, PIL.Image.getmodebands(mode)),
+        np.uint8,
+        decode,
+        orientation,
+        series_shape=(len(indices),) if len(indices) > 1 else (),
+        alpha=mode in ("LA", "RGBA"),
+        palette=palette,
+        metadata=metadata,
+    )
+
+
+def _colour_mode(source: Any) -> str:
+    if source.mode == "CMYK":
+        return "CMYK"
+    grey = source.mode in ("1", "L", "LA") and not (source.format == "GIF" and source.is_animated)
+    return ("L" if grey else "RGB") + ("A" if source.has_transparency_data else "")
+
+
+def _palette(source: Any) -> np.ndarray:
+    palette = np.array(source.getpalette("RGB"), np.uint8).reshape(-1, 3)
+    if "transparency" not in source.info:
+        return palette
+    palette = padded(palette, source.info["transparency"] + 1)
+    opaque = np.arange(len(palette)) != source.info["transparency"]
+    return np.column_stack([palette, opaque * np.uint8(255)])
+
+
+def _duration(source: Any, index: int) -> float:
+    source.seek(index)
+    source.load()
+    return source.info.get("duration", 0)
+
+
+def write(image: Image, path: Path) -> None:
+    format = {".webp": "WEBP", ".gif": "GIF", ".bmp": "BMP"}.get(suffix(path), "JPEG")
+    metadata, dpi = picture_metadata(image), output_dpi(image)
+    options = {"icc_profile": metadata.icc_profile, **_SAVE_OPTIONS[format]}
+    if dpi and max(dpi) < 2**16:
+        options["dpi"] = dpi
+    if format == "GIF" and image.palette is None and image.channels > 1:
+        note("A GIF holds 256 colours a frame, so the result's are reduced. PNG, WebP and TIFF keep them all.")
+    first, *rest = (_to_pillow(frame, image, format) for frame in planes(image))
+    if rest:
+        options |= {"save_all": True, "append_images": rest, "duration": list(metadata.durations) or 100}
+        options |= {} if metadata.loop is None else {"loop": metadata.loop}
+    first.save(path, format, **options)
+
+
+def _to_pillow(frame: np.ndarray, image: Image, format: str) -> PIL.Image.Image:
+    size = frame.shape[1], frame.shape[0]
+    if image.palette is not None and format in ("GIF", "BMP"):
+        indexed = PIL.Image.frombytes("P", size, frame.tobytes())
+        indexed.putpalette(padded(image.palette)[:, :3].tobytes())
+        if format == "GIF" and (image.palette[:, 3:] == 0).any():
+            indexed.info["transparency"] = int(image.palette[:, 3].argmin())
+        return indexed
+    frame = colours(frame, image.palette)
+    mode = "CMYK" if picture_metadata(image).colour == CMYK else ("L", "LA", "RGB", "RGBA")[frame.shape[2] - 1]
+    result = PIL.Image.frombytes(mode, size, np.ascontiguousarray(frame).data)
+    return result.convert("RGBA") if mode == "LA" else result

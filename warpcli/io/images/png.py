@@ -1,0 +1,220 @@
+"""PNG. libpng decodes; the writer is our own, since one row filter and isal on every core is many times faster."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from isal import isal_zlib
+
+from warpcli.errors import WarpError
+from warpcli.io.image import Image, ReadRequest
+from warpcli.io.images.deflate import END_OF_STREAM, PIECE_BYTES, deflate_piece
+from warpcli.io.images.formats import MAX_PNG_SIDE
+from warpcli.io.images.picture import (
+    PictureMetadata,
+    colours,
+    only_frame,
+    output_dpi,
+    padded,
+    picture,
+    picture_metadata,
+    turns,
+)
+from warpcli.io.images.raw import check_claim
+from warpcli.threads import parallel_map
+
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+GREY, RGB, INDEXED, GREY_ALPHA, RGB_ALPHA = 0, 2, 3, 4, 6
+INCHES_PER_METRE = 1 / 0.0254
+MAX_PROFILE_BYTES = 1 << 26
+_CHANNELS = {GREY: 1, RGB: 3, INDEXED: 1, GREY_ALPHA: 2, RGB_ALPHA: 4}
+_DEPTHS = {GREY: (1, 2, 4, 8, 16), RGB: (8, 16), INDEXED: (1, 2, 4, 8), GREY_ALPHA: (8, 16), RGB_ALPHA: (8, 16)}
+_IHDR = struct.Struct(">IIBBBBB")
+_COLOUR_CHUNKS = (b"cHRM", b"gAMA", b"sRGB", b"cICP")
+_UP_FILTER = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class PngMetadata(PictureMetadata):
+    depth: int = 8
+    colour_chunks: bytes = b""
+    aspect: tuple[int, ...] | None = None  # pixels per unit along x and y, where the unit is unknown
+
+
+def _chunk(name: bytes, body: bytes = b"") -> bytes:
+    checksum = isal_zlib.crc32(body, isal_zlib.crc32(name))
+    return b"".join([struct.pack(">I", len(body)), name, body, struct.pack(">I", checksum)])
+
+
+def _read_chunks(path: Path, *, pixels: bool) -> Iterator[tuple[bytes, bytes]]:
+    """Each chunk's name and body, checked against its CRC. Pixel data is passed over unless asked for."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        if file.read(8) != SIGNATURE:
+            raise ValueError("it does not start as a PNG does")
+        while (start := file.read(8))[4:] != b"IEND":
+            length, name = int.from_bytes(start[:4]), start[4:]
+            if file.tell() + length + 4 > size:
+                raise EOFError("it ends before its last chunk")
+            if (name in (b"IDAT", b"fdAT")) != pixels:
+                file.seek(length + 4, 1)
+                continue
+            body = file.read(length)
+            if int.from_bytes(file.read(4)) != isal_zlib.crc32(body, isal_zlib.crc32(name)):
+                raise ValueError(f"the checksum of its {name!r} chunk is wrong")
+            yield name, body
+
+
+def read(path: Path, request: ReadRequest) -> Image:
+    chunks = dict(_read_chunks(path, pixels=False))
+    width, height, depth, colour_type, *methods = _IHDR.unpack(chunks.get(b"IHDR", b""))
+    if depth not in _DEPTHS.get(colour_type, ()):
+        raise ValueError(f"no PNG has colour type {colour_type} at {depth} bits")
+    check_claim(path, width * height * _CHANNELS[colour_type] * depth // 8, deflated=True)
+    if max(width, height) > MAX_PNG_SIDE:
+        raise WarpError(f"{path}: its size, {width}x{height}, is past the limit for PNG of {MAX_PNG_SIDE} a side.")
+    if int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1:
+        return _read_animation(path, depth)
+    palette = _palette(chunks) if colour_type == INDEXED else None
+    kept = palette if request.keep_palette else None
+    key = chunks.get(b"tRNS", b"") if colour_type in (GREY, RGB) else b""
+    transparency = _chunk(b"tRNS", key) if len(key) == 2 * _CHANNELS[colour_type] else b""
+    channels = palette.shape[1] if palette is not None and kept is None else _CHANNELS[colour_type] + bool(transparency)
+
+    def decode() -> Iterator[np.ndarray]:
+        # Told that a palette picture is grey, libpng gives its indices, stretched to 0..255 like any grey.
+        header = _IHDR.pack(width, height, depth, colour_type if palette is None else GREY, *methods)
+        frame = _decode(path, _chunk(b"IHDR", header) + transparency).reshape(height, width, -1)
+        if palette is not None:
+            frame //= 255 // (2**depth - 1)
+        yield frame if kept is not None else colours(frame, palette)
+
+    orientation = _orientation(chunks)
+    return picture(
+        path,
+        "PNG",
+        (height, width, channels),
+        np.uint16 if depth == 16 else np.uint8,
+        decode,
+        orientation,
+        alpha=channels in (2, 4),
+        palette=kept,
+        metadata=_metadata(chunks, depth, orientation),
+    )
+
+
+def _decode(path: Path, header_chunks: bytes) -> np.ndarray:
+    """Give libpng only the chunks that it needs, so that it has no others to warn about."""
+    from imagecodecs import png_decode
+
+    pixels = [_chunk(name, body) for name, body in _read_chunks(path, pixels=True) if name == b"IDAT"]
+    return png_decode(b"".join([SIGNATURE, header_chunks, *pixels, _chunk(b"IEND")]))
+
+
+def _read_animation(path: Path, depth: int) -> Image:
+    from warpcli.io.images.pillow import read_as
+
+    if depth == 16:
+        raise WarpError(f"{path}: a 16-bit animated PNG is not supported. Save its frames as a multi-page TIFF.")
+    return read_as("Png", path, ReadRequest())
+
+
+def _palette(chunks: dict[bytes, bytes]) -> np.ndarray:
+    if not chunks.get(b"PLTE"):
+        raise ValueError("its palette is missing")
+    palette = np.frombuffer(chunks[b"PLTE"], np.uint8).reshape(-1, 3)[:256]
+    if not chunks.get(b"tRNS"):
+        return palette
+    return np.column_stack([palette, np.frombuffer(chunks[b"tRNS"].ljust(256, b"\xff"), np.uint8, len(palette))])
+
+
+def _orientation(chunks: dict[bytes, bytes]) -> int:
+    if b"eXIf" not in chunks:
+        return 1
+    from warpcli.io.images.pillow import exif_orientation
+
+    return exif_orientation(chunks[b"eXIf"])
+
+
+def _metadata(chunks: dict[bytes, bytes], depth: int, orientation: int) -> PngMetadata:
+    *density, metric = struct.unpack(">IIB", chunks.get(b"pHYs", bytes(9)))
+    density = density[::-1] if turns(orientation) else density
+    profile = chunks.get(b"iCCP", b"").partition(b"\0")[2][1:]
+    return PngMetadata(
+        icc_profile=isal_zlib.decompressobj().decompress(profile, MAX_PROFILE_BYTES) if profile else None,
+        dpi=tuple(count / INCHES_PER_METRE for count in density) if metric else None,
+        aspect=tuple(density) if all(density) and not metric else None,
+        depth=depth,
+        colour_chunks=b"".join(_chunk(name, chunks[name]) for name in _COLOUR_CHUNKS if name in chunks),
+    )
+
+
+def write(image: Image, path: Path) -> None:
+    frame = only_frame(image)
+    height, width, channels = frame.shape
+    own = image.metadata if isinstance(image.metadata, PngMetadata) else PngMetadata()
+    colour_type = INDEXED if image.palette is not None else (GREY, GREY_ALPHA, RGB, RGB_ALPHA)[channels - 1]
+    samples, depth = _samples(frame, colour_type, own.depth)
+    with path.open("wb") as file:
+        file.write(SIGNATURE + _chunk(b"IHDR", _IHDR.pack(width, height, depth, colour_type, 0, 0, 0)))
+        file.writelines(_metadata_chunks(image, own))
+        if image.palette is not None:
+            palette = padded(image.palette, int(samples.max()) + 1)[: 2**depth]
+            file.write(_chunk(b"PLTE", palette[:, :3].tobytes()))
+            file.write(_chunk(b"tRNS", palette[:, 3].tobytes()) if palette.shape[1] == 4 else b"")
+        file.writelines(_pixel_chunks(samples, depth))
+        file.write(_chunk(b"IEND"))
+
+
+def _samples(frame: np.ndarray, colour_type: int, depth: int) -> tuple[np.ndarray, int]:
+    """The numbers to store and their bit depth, which stays below 8 only if every value still fits."""
+    if frame.dtype == bool:
+        frame, depth = frame * np.uint8(255), 1
+    if frame.dtype == np.uint8 and depth < 8:
+        if colour_type == INDEXED and frame.max() < 2**depth:
+            return frame, depth
+        step = 255 // (2**depth - 1)
+        if colour_type == GREY and not (frame % step).any():
+            return frame // step, depth
+    return frame, 8 * frame.itemsize
+
+
+def _metadata_chunks(image: Image, own: PngMetadata) -> Iterator[bytes]:
+    yield own.colour_chunks
+    if profile := picture_metadata(image).icc_profile:
+        yield _chunk(b"iCCP", b"ICC profile\0\0" + isal_zlib.compress(profile))
+    dpi = output_dpi(image)
+    if dpi and max(dpi) * INCHES_PER_METRE < 2**31:
+        yield _chunk(b"pHYs", struct.pack(">IIB", *(round(value * INCHES_PER_METRE) for value in dpi), 1))
+    elif own.aspect and image.space is None:
+        yield _chunk(b"pHYs", struct.pack(">IIB", *own.aspect, 0))
+
+
+def _row_bytes(samples: np.ndarray, depth: int) -> np.ndarray:
+    rows = np.ascontiguousarray(samples, samples.dtype.newbyteorder(">")).reshape(len(samples), -1).view(np.uint8)
+    if depth >= 8:
+        return rows
+    return np.packbits(np.unpackbits(rows[..., None], axis=-1)[..., -depth:].reshape(len(rows), -1), axis=-1)
+
+
+def _pixel_chunks(samples: np.ndarray, depth: int) -> Iterator[bytes]:
+    """One zlib stream, whose strips of rows are filtered and deflated side by side."""
+    step = max(1, PIECE_BYTES // samples[0].nbytes)
+
+    def encode(top: int) -> tuple[bytes, int, int]:
+        rows = _row_bytes(samples[max(top - 1, 0) : top + step], depth)
+        if top == 0:
+            rows = np.concatenate([np.zeros_like(rows[:1]), rows])
+        filtered = np.empty((len(rows) - 1, 1 + rows.shape[1]), np.uint8)
+        filtered[:, 0] = _UP_FILTER
+        np.subtract(rows[1:], rows[:-1], out=filtered[:, 1:])
+        data = (b"\x78\x01" if top == 0 else b"") + deflate_piece(filtered)
+        return _chunk(b"IDAT", data), isal_zlib.adler32(filtered.data), filtered.size
+
+    low, high = 1, 0  # the two sums of Adler-32, joined strip by strip
+    for chunk, checksum, length in parallel_map(encode, range(0, len(samples), step)):
+        low, high = low + (checksum & 0xFFFF) - 1, high + (checksum >> 16) + length * (low - 1)
+        yield chunk
+    yield _chunk(b"IDAT", END_OF_STREAM + struct.pack(">HH", high % 65521, low % 65521))
