@@ -1,0 +1,105 @@
+"""Give opened files their meaning for particular images, and string them into one chain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.transforms import Affine, Chain
+from warpcli.io.image import Image
+from warpcli.io.transforms.file import TransformFile
+from warpcli.io.transforms.link import Link
+from warpcli.io.transforms.meanings import lps_flip
+from warpcli.io.transforms.spec import TransformSpec
+from warpcli.io.transforms.steps import Bound, bind_link
+from warpcli.options import CONVENTIONS, one_of
+
+
+@dataclass(frozen=True, eq=False)
+class BoundChain:
+    chain: Chain  # from world points of `grid` to world points of the input
+    grid: Grid  # of the output. If nothing gives one (no images and only matrices), a single pixel: see `has_grid`
+    space: Image | None  # the reference or field whose header describes `grid`, if one does
+    conventions: tuple[str, ...] = ()  # how each file was read
+    has_grid: bool = True
+
+
+def bind(
+    specs: Sequence[TransformSpec],
+    files: Sequence[TransformFile],
+    source: Image | None,
+    reference: Image | None,
+    *,
+    convention: str | None = None,
+    align_corners: bool = False,
+    resize_field: bool = False,
+) -> BoundChain:
+    """The chain and output grid for these images. No field's values are read or copied."""
+    convention = one_of("convention", convention, CONVENTIONS) if convention else None
+    image = source or reference
+    _check_dimensions(files, source, reference)
+    bound: list[Bound] = []
+    names: list[str] = []
+    target = source.grid if source else None
+    # From the input outwards, because a step in pixels counts those of the step after it.
+    for index, (spec, file) in reversed(list(enumerate(zip(specs, files, strict=True)))):
+        name = _convention(spec, file, convention, image)
+        first, last = index == 0, index == len(specs) - 1
+        corners = align_corners or spec.align_corners
+        link = Link(spec, file, name, source, reference, target, first, last, corners, resize_field)
+        bound.insert(0, bind_link(link))
+        names.insert(0, name)
+        target = bound[0].pixels
+    if convention and files and convention not in names:
+        files[0].note(
+            f"read as {names[0]}. --convention is for files that do not say; FILE,{convention} overrides one."
+        )
+    chain = tuple(step for part in bound for step in part.steps)
+    if source and reference and source.anatomical != reference.anatomical and set(names) <= {"itk"}:
+        chain = (Affine(lps_flip(source.grid.ndim)), *chain)  # to ITK, a picture's pixels are LPS millimetres
+    if reference:
+        return BoundChain(chain, reference.grid, reference, tuple(names))
+    for part in bound:
+        if part.grid:
+            return BoundChain(chain, part.grid, part.space, tuple(names))
+    grid = source.grid if source else Grid.of_pixels((1,) * _ndim(files))
+    return BoundChain(chain, grid, None, tuple(names), has_grid=source is not None)
+
+
+def _ndim(files: Sequence[TransformFile]) -> int:
+    if not files:
+        raise WarpError("There is nothing to work on. Give a transform with -t, or an image.")
+    return files[0].ndim or 2
+
+
+def _check_dimensions(files: Sequence[TransformFile], source: Image | None, reference: Image | None) -> None:
+    # A bare field of the wrong shape gets a fuller message when its layout is settled.
+    known = [(image.path, image.grid.ndim) for image in (source, reference) if image]
+    known += [(file.path, file.ndim) for file in files if file.ndim and not (file.bare and file.values is not None)]
+    for path, ndim in known[1:]:
+        if ndim != known[0][1]:
+            raise WarpError(f"{path}: it is {ndim}D, but {known[0][0]} is {known[0][1]}D. They must agree.")
+
+
+def _convention(spec: TransformSpec, file: TransformFile, wanted: str | None, image: Image | None) -> str:
+    """The modifier, else what the file says, else --convention, else the usual reading of such a file."""
+    default = file.default or _bare_default(file, image)
+    if wanted not in file.candidates and file.matrices is not None and default:
+        wanted = None  # it was meant for the chain's fields
+    name = spec.convention or file.convention or wanted or default
+    if name in file.candidates:
+        return name
+    problem = f"it cannot be read as {name}" if spec.convention or wanted else "it does not say what its numbers mean"
+    raise WarpError(
+        f"{file.path}: {problem} ({file.evidence}). These conventions fit: {', '.join(file.candidates)}. "
+        "Give one as FILE,NAME or with --convention."
+    )
+
+
+def _bare_default(file: TransformFile, image: Image | None) -> str | None:
+    if not file.bare:
+        return None
+    anatomical = bool(image and image.anatomical)
+    if file.matrices is not None:
+        return "map" if file.ndim == 2 and not anatomical else None
+    return "voxel" if anatomical or (image.grid.ndim if image else file.ndim) == 3 else "flow"

@@ -1,0 +1,59 @@
+"""Optical flow and disparity in Middlebury's formats, .flo and PFM."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.io.files import check_size
+from warpcli.io.images.pfm import read_pfm
+from warpcli.io.transforms.file import PIXEL_FIELD_CONVENTIONS, TransformFile
+from warpcli.io.transforms.spec import TransformSpec
+
+FLO_HEADER = struct.Struct("<4s2i")
+UNKNOWN_ABOVE = 1e9
+
+
+def read_flo(spec: TransformSpec) -> TransformFile:
+    with spec.path.open("rb") as stream:
+        _, width, height = FLO_HEADER.unpack(stream.read(FLO_HEADER.size))
+        check_size(spec.path, (width, height), 8)
+        needed, held = FLO_HEADER.size + 8 * width * height, spec.path.stat().st_size
+        if needed != held:
+            raise WarpError(
+                f"{spec.path}: a {width}x{height} .flo file has {needed} bytes, but this one has {held}; "
+                "it is damaged or cut short."
+            )
+        values = np.fromfile(stream, "<f4").reshape(height, width, 2).astype(np.float32, copy=False)
+    return flow_file(spec.path, "Middlebury .flo", "the signature PIEH", _mark_unknown(values))
+
+
+def read_pfm_field(spec: TransformSpec) -> TransformFile:
+    values = _mark_unknown(np.require(read_pfm(spec.path), requirements="W"))
+    if values.shape[-1] == 1:
+        return disparity_file(spec.path, "PFM disparity", "a PFM file of one channel", values[..., 0])
+    if not (np.abs(values[..., 2]) > 0).any():
+        return flow_file(spec.path, "PFM flow", "a PFM file whose third channel is zero", values[..., :2])
+    evidence = "a PFM file with values in all three channels"
+    return TransformFile(spec.path, "PFM", evidence, None, PIXEL_FIELD_CONVENTIONS, 2, values=values[..., :2])
+
+
+def _mark_unknown(values: np.ndarray) -> np.ndarray:
+    """Turn Middlebury's huge and infinite values into NaN, in place. Most files have none, which is quick to see."""
+    if not (values.min() >= -UNKNOWN_ABOVE and values.max() <= UNKNOWN_ABOVE):
+        values[~(np.abs(values) <= UNKNOWN_ABOVE).all(axis=-1)] = np.nan
+    return values
+
+
+def flow_file(path: Path, format: str, evidence: str, values: np.ndarray, oversampled: bool = False) -> TransformFile:
+    return TransformFile(
+        path, format, evidence, "flow", PIXEL_FIELD_CONVENTIONS, 2, values=values, oversampled=oversampled
+    )
+
+
+def disparity_file(
+    path: Path, format: str, evidence: str, plane: np.ndarray, oversampled: bool = False
+) -> TransformFile:
+    values = plane[..., None]
+    return TransformFile(path, format, evidence, "disparity", ("disparity",), 2, values=values, oversampled=oversampled)

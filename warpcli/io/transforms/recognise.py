@@ -1,0 +1,88 @@
+"""Tell transform files apart by their content, and hand each to its reader."""
+
+import re
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.io.files import reading
+from warpcli.io.images import open_image
+from warpcli.io.images.nifti import is_nifti
+from warpcli.io.transforms.file import TransformFile
+from warpcli.io.transforms.spec import TransformSpec, folder_files
+
+# How a file starts, and the module and function that read it. The first match wins.
+_READERS = (
+    (rb"PIEH", "flow", "read_flo"),
+    (rb"P[Ff]\s+[\d#]", "flow", "read_pfm_field"),
+    (rb"\x89PNG|\xff\xd8\xff|v/1\x01|II[*+]\x00|MM\x00[*+]", "pictures", "read_picture_field"),
+    (rb"\x93NUMPY", "arrays", "read_npy"),
+    (rb"PK\x03\x04|PK\x05\x06", "arrays", "read_zip"),
+    (rb"\x80.\x8a\x0a", "arrays", "read_pt"),
+    (rb"\x89HDF", "hdf5", "read_hdf5"),
+    (rb".{20}\w*Transform\w*_\d_\d\x00", "itk", "read_itk_mat"),
+    (rb"(?i)[^\x00]*(#\s*Insight Transform File|Transform\s*:\s*\w+_\d_\d)", "itk", "read_itk_text"),
+    (rb"[^\x00]*\Z", "matrix_text", "read_matrix_text"),
+)
+_REFUSALS = (
+    (rb"MATLAB \d", "it is a MATLAB workspace, not an ITK or FLIRT matrix. Save the array as text or .npy."),
+    (rb"\xff\xfe|\xfe\xff", "it is UTF-16 text. Save it as UTF-8."),
+    (rb"\x80[\x02-\x05](?!\x8a\x0a)", "it is a Python pickle, which is never loaded. Save the array as .npy."),
+    (rb"mrtrix image", "it is in MRtrix's own format. Convert it to NIfTI with mrconvert."),
+)
+
+
+def open_transform(spec: TransformSpec, *, header_form: str = "sform") -> TransformFile:
+    """Read a transform file once, for any number of `bind` calls."""
+    with reading(spec.path, "a transform"):
+        file = _open_folder(spec) if spec.path.is_dir() else _open_file(spec, header_form)
+    for path in filter(None, (spec.src, spec.ref)):
+        file.images[path] = open_image(path, header_form=header_form)
+    return file
+
+
+def _open_file(spec: TransformSpec, header_form: str = "sform") -> TransformFile:
+    if is_nifti(spec.path):
+        from warpcli.io.transforms.nifti import read_nifti_field
+
+        return read_nifti_field(spec, header_form)
+    if spec.path.exists() and not spec.path.is_file():
+        raise WarpError(f"{spec.path}: it is a pipe or a device. Save the transform to a file first.")
+    with spec.path.open("rb") as stream:
+        start = stream.read(1024)
+    for pattern, reason in _REFUSALS:
+        if re.match(pattern, start):
+            raise WarpError(f"{spec.path}: {reason}")
+    for pattern, module, reader in _READERS:
+        if re.match(pattern, start, re.DOTALL):
+            return getattr(import_module(f"{__package__}.{module}"), reader)(spec)
+    raise WarpError(
+        f"{spec.path}: it is damaged, or not a transform. These are read: NIfTI fields; ITK .mat, .txt, .tfm and .h5; "
+        "text matrices; .npy, .npz, .pt; .flo, .flo5, .dsp5, PFM; KITTI PNG; EXR and TIFF maps."
+    )
+
+
+def _open_folder(spec: TransformSpec) -> TransformFile:
+    """One matrix for each frame, as `mcflirt -mats` writes them."""
+    files: list[TransformFile] = []
+    stacks = []
+    for path in folder_files(spec.path):
+        files.append(file := _open_file(TransformSpec(path)))
+        if file.matrices is None or len(file.matrices) != 1:
+            raise WarpError(f"{path}: each file in a folder of transforms must hold one matrix, and this does not.")
+        if (file.convention, file.ndim) != (files[0].convention, files[0].ndim):
+            raise WarpError(f"{path}: it is another kind of matrix than {files[0].path.name}, in the same folder.")
+        stacks.append(file.matrices)
+    if not files:
+        raise WarpError(f"{spec.path}: the folder holds no files. It needs one matrix for each frame.")
+    return replace(
+        files[0],
+        path=spec.path,
+        format="folder of matrices",
+        evidence=f"{len(files)} files, each {files[0].evidence}",
+        default="fsl" if "fsl" in files[0].candidates else None,
+        matrices=np.concatenate(stacks),
+        composable=False,
+    )
