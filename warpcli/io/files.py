@@ -1,11 +1,13 @@
 """What all readers and writers share: limits, errors that name the file, and outputs that appear whole."""
 
 import os
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from types import TracebackType
+from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
@@ -54,6 +56,27 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise WarpError(f"{path}: cannot be read as {kind}; it may be damaged or cut short ({cause}).") from error
+
+
+@contextmanager
+def library_log(name: str) -> Iterator[list[Any]]:
+    """Collect the records that a codec logs on this thread, instead of letting it print them."""
+    import logging
+
+    records: list[Any] = []
+    thread = threading.get_ident()
+
+    def divert(record: logging.LogRecord) -> bool:
+        if record.thread == thread:
+            records.append(record)
+        return record.thread != thread
+
+    logger = logging.getLogger(name)
+    logger.addFilter(divert)
+    try:
+        yield records
+    finally:
+        logger.removeFilter(divert)
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

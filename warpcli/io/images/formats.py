@@ -28,6 +28,7 @@ class Format:
     colours: Collection[str] = ()  # what the last channel may be, besides one more value
     dimensions: Collection[int] = (2,)
     series_axes: int = 0
+    animated: bool = False  # it takes a series only if that came as an animation
     series_channels: bool = True  # whether a series may have several channels
     max_side: int = MAX_SIDE
     indices: bool = True  # whether a palette image is stored as its indices, and not as its colours
@@ -49,7 +50,8 @@ class Format:
             colour = STRAIGHT if channels == 4 else None
         if len(size) not in self.dimensions and size[2:] != (1,):
             return f"{len(size)}D data ({size_text(size)})"
-        if image.frame_count > 1 and len(image.series_shape) > self.series_axes:
+        animation = self.animated and picture_metadata(image).durations and image.dtype == "uint8"
+        if image.frame_count > 1 and len(image.series_shape) > self.series_axes and not animation:
             return f"a series of {size_text(image.series_shape)} frames"
         if image.dtype.name not in self.dtypes:
             return f"{image.dtype.name} values (--dtype converts them)"
@@ -74,7 +76,8 @@ def is_one_nifti_value(image: Image) -> bool:
 # fmt: off
 FORMATS = (
     Format("PNG", "png", (".png",), rb"\x89PNG\r\n\x1a\n",
-           dtypes=("bool", "uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), max_side=MAX_PNG_SIDE),
+           dtypes=("bool", "uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), animated=True,
+           max_side=MAX_PNG_SIDE),
     Format("TIFF", "tiff", (".tif", ".tiff", ".btf"), rb"II[*+]\0|MM\0[*+]",
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=_ANY_COLOUR, dimensions=(2, 3), series_axes=8),
     Format("NIfTI", "nifti_image", (".nii.gz", ".nii", ".hdr", ".img"),

@@ -34,6 +34,7 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "WEBP": {"lossless": True, "exact": True, "quality": 25, "method": 1},  # when lossless, both only set the effort
     "GIF": {"optimize": False, "disposal": 2},  # optimising would renumber the palette
     "BMP": {},
+    "PNG": {"compress_level": 1},
 }
 
 
@@ -127,7 +128,7 @@ def _duration(source: Any, index: int) -> float:
 
 
 def write(image: Image, path: Path) -> None:
-    format = {".webp": "WEBP", ".gif": "GIF", ".bmp": "BMP"}.get(suffix(path), "JPEG")
+    format = {".webp": "WEBP", ".gif": "GIF", ".bmp": "BMP", ".png": "PNG"}.get(suffix(path), "JPEG")
     metadata, dpi = picture_metadata(image), output_dpi(image)
     options = {"icc_profile": metadata.icc_profile, **_SAVE_OPTIONS[format]}
     if dpi and max(dpi) < 2**16:

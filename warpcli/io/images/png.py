@@ -9,6 +9,7 @@ import numpy as np
 from isal import isal_zlib
 
 from warpcli.errors import WarpError
+from warpcli.io.files import library_log
 from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.deflate import END_OF_STREAM, PIECE_BYTES, deflate_piece
 from warpcli.io.images.formats import MAX_PNG_SIDE
@@ -110,7 +111,8 @@ def _decode(path: Path, header_chunks: bytes) -> np.ndarray:
     from imagecodecs import png_decode
 
     pixels = [_chunk(name, body) for name, body in _read_chunks(path, pixels=True) if name == b"IDAT"]
-    return png_decode(b"".join([SIGNATURE, header_chunks, *pixels, _chunk(b"IEND")]))
+    with library_log("imagecodecs"):  # it warns of every interlaced file
+        return png_decode(b"".join([SIGNATURE, header_chunks, *pixels, _chunk(b"IEND")]))
 
 
 def _read_animation(path: Path, depth: int) -> Image:
@@ -152,6 +154,10 @@ def _metadata(chunks: dict[bytes, bytes], depth: int, orientation: int) -> PngMe
 
 
 def write(image: Image, path: Path) -> None:
+    if image.frame_count > 1:
+        from warpcli.io.images.pillow import write as write_animation
+
+        return write_animation(image, path)
     frame = only_frame(image)
     height, width, channels = frame.shape
     own = image.metadata if isinstance(image.metadata, PngMetadata) else PngMetadata()
