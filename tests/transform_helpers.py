@@ -4,9 +4,9 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from reference_chain import positions
 from scipy.spatial.transform import Rotation
 
-from reference_chain import positions
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.io.image import Image
 from warpcli.io.transforms import TransformSpec, bind, open_transform

@@ -6,9 +6,9 @@ import nibabel
 import numpy as np
 import pytest
 from PIL import Image
-
 from reference_chain import grid_points, map_points, positions, sample
 from transform_helpers import bound, sampled_at
+
 from warpcli.io.images import open_image
 
 UNDECIDABLE = {"flirt": ",fsl", "voxel-displacement": ",voxel"}

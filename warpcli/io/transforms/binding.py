@@ -1,7 +1,7 @@
 """Give opened files their meaning for particular images, and string them into one chain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
@@ -9,7 +9,7 @@ from warpcli.geometry.transforms import Affine, Chain
 from warpcli.io.image import Image
 from warpcli.io.transforms.file import TransformFile
 from warpcli.io.transforms.link import Link
-from warpcli.io.transforms.meanings import lps_flip
+from warpcli.io.transforms.meanings import flipped_grid, lps_flip
 from warpcli.io.transforms.spec import TransformSpec
 from warpcli.io.transforms.steps import Bound, bind_link
 from warpcli.options import CONVENTIONS, one_of
@@ -36,34 +36,38 @@ def bind(
 ) -> BoundChain:
     """The chain and output grid for these images. No field's values are read or copied."""
     convention = one_of("convention", convention, CONVENTIONS) if convention else None
-    image = source or reference
     _check_dimensions(files, source, reference)
-    bound: list[Bound] = []
-    names: list[str] = []
-    target = source.grid if source else None
-    # From the input outwards, because a step in pixels counts those of the step after it.
-    for index, (spec, file) in reversed(list(enumerate(zip(specs, files, strict=True)))):
-        name = _convention(spec, file, convention, image)
-        first, last = index == 0, index == len(specs) - 1
-        corners = align_corners or spec.align_corners
-        link = Link(spec, file, name, source, reference, target, first, last, corners, resize_field)
-        bound.insert(0, bind_link(link))
-        names.insert(0, name)
-        target = bound[0].pixels
+    pairs = list(zip(specs, files, strict=True))
+    names = tuple(_convention(spec, file, convention, source or reference) for spec, file in pairs)
     if convention and files and convention not in names:
         files[0].note(
-            f"read as {names[0]}. --convention is for files that do not say; FILE,{convention} overrides one."
+            f"read as {names[0]}. --convention serves files that do not say; FILE,{convention} overrides one."
         )
-    chain = tuple(step for part in bound for step in part.steps)
-    if source and reference and source.anatomical != reference.anatomical and set(names) <= {"itk"}:
-        chain = (Affine(lps_flip(source.grid.ndim)), *chain)  # to ITK, a picture's pixels are LPS millimetres
+    entry, seen_reference = _into_source_world(names, source, reference)
+    bound: list[Bound] = []
+    # From the input outwards, because a step in pixels counts those of the step after it.
+    for index, (spec, file) in reversed(list(enumerate(pairs))):
+        target = bound[0].pixels if bound else source.grid if source else None
+        corners = align_corners or spec.align_corners
+        link = Link(spec, file, names[index], source, seen_reference, target, index == 0, corners, resize_field)
+        bound.insert(0, bind_link(link))
+    chain = entry + tuple(step for part in bound for step in part.steps)
     if reference:
-        return BoundChain(chain, reference.grid, reference, tuple(names))
+        return BoundChain(chain, reference.grid, reference, names)
     for part in bound:
         if part.grid:
-            return BoundChain(chain, part.grid, part.space, tuple(names))
+            return BoundChain(chain, part.grid, part.space, names)
     grid = source.grid if source else Grid.of_pixels((1,) * _ndim(files))
-    return BoundChain(chain, grid, None, tuple(names), has_grid=source is not None)
+    return BoundChain(chain, grid, None, names, has_grid=source is not None)
+
+
+def _into_source_world(
+    names: Sequence[str], source: Image | None, reference: Image | None
+) -> tuple[Chain, Image | None]:
+    """Where ITK joins a picture and a NIfTI: the step from the reference's world, and the reference after it."""
+    if not (source and reference and source.anatomical != reference.anatomical and set(names) <= {"itk"}):
+        return (), reference
+    return (Affine(lps_flip(source.grid.ndim)),), replace(reference, grid=flipped_grid(reference.grid))
 
 
 def _ndim(files: Sequence[TransformFile]) -> int:

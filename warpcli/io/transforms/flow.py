@@ -42,7 +42,7 @@ def read_pfm_field(spec: TransformSpec) -> TransformFile:
 def _mark_unknown(values: np.ndarray) -> np.ndarray:
     """Turn Middlebury's huge and infinite values into NaN, in place. Most files have none, which is quick to see."""
     if not (values.min() >= -UNKNOWN_ABOVE and values.max() <= UNKNOWN_ABOVE):
-        values[~(np.abs(values) <= UNKNOWN_ABOVE).all(axis=-1)] = np.nan
+        values[np.nonzero(~(np.abs(values) <= UNKNOWN_ABOVE))[:2]] = np.nan
     return values
 
 

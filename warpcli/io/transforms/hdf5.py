@@ -17,16 +17,12 @@ from warpcli.io.transforms.spec import TransformSpec
 def read_hdf5(spec: TransformSpec) -> TransformFile:
     h5py = require("h5py", "hdf5", f"{spec.path}: reading HDF5")
     with reading(spec.path, "an HDF5 file"), h5py.File(spec.path, "r", locking=False) as file:
-        datasets: dict[str, Any] = {}
-
-        def collect(name: str, link: Any) -> None:
-            if not isinstance(link, h5py.HardLink):
-                if isinstance(link, h5py.ExternalLink):
-                    raise WarpError(f"{spec.path}: {name!r} links to another file, which is never followed.")
-            elif isinstance(file[name], h5py.Dataset):
-                datasets[name] = file[name]
-
-        file.visititems_links(collect)
+        links: dict[str, Any] = {}
+        file.visititems_links(links.__setitem__)
+        if any(isinstance(link, h5py.ExternalLink) for link in links.values()):
+            raise WarpError(f"{spec.path}: it links to another file, which is never followed.")
+        own = [name for name, link in links.items() if isinstance(link, h5py.HardLink)]
+        datasets = {name: file[name] for name in own if isinstance(file[name], h5py.Dataset)}
         if any(name.startswith("TransformGroup/") for name in datasets):
             return itk_file(spec.path, "ITK HDF5 transform", _records(spec, datasets))
         key = choose_key(spec, list(datasets))

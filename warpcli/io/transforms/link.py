@@ -11,7 +11,7 @@ from warpcli.io.image import Image
 from warpcli.io.images import open_image
 from warpcli.io.transforms.arrays import disparity_plane
 from warpcli.io.transforms.file import TransformFile
-from warpcli.io.transforms.meanings import ABSOLUTE_CONVENTIONS
+from warpcli.io.transforms.meanings import ABSOLUTE_CONVENTIONS, fsl_grid
 from warpcli.io.transforms.spec import TransformSpec
 
 RAFT_PADDING = 7  # RAFT pads frames to multiples of 8
@@ -29,8 +29,7 @@ class Link:
     source: Image | None
     reference: Image | None
     target: Grid | None  # the input's grid, or that of the next step if it counts in pixels
-    first: bool
-    last: bool
+    first: bool  # in the chain
     align_corners: bool
     resize_field: bool
 
@@ -52,7 +51,9 @@ class Link:
     def named(self, role: str) -> Image | None:
         """The image given as src= or ref=."""
         path = getattr(self.spec, role)
-        return (self.file.images.get(path) or open_image(path)) if path else None
+        if path and path not in self.file.images:
+            self.file.images[path] = open_image(path)
+        return self.file.images[path] if path else None
 
     def faces_output(self, role: str) -> bool:
         return (role == "ref") != self.spec.inverse
@@ -70,7 +71,8 @@ class Link:
         if grid := self.neighbour(role):
             if grid.ndim != 3:
                 raise self.error(f"FSL transforms join 3D images, but its {role} image is {grid.ndim}D.")
-            return grid
+            images = (self.named(role), self.source, self.reference)
+            return next((fsl_grid(image) for image in images if image and image.grid is grid), grid)
         what = "was made to sample (flirt's -in)" if role == "src" else "was made on (flirt's -ref)"
         flag = " or --reference" if self.faces_output(role) and self.first else ""
         raise self.error(f"an FSL transform needs the image that it {what}. Give it with FILE,fsl,{role}=IMAGE{flag}.")
@@ -92,7 +94,10 @@ class Link:
     def _components_last(self, array: np.ndarray) -> np.ndarray:
         grids = [grid for grid in (self.neighbour("ref"), self.neighbour("src"), *self._image_grids()) if grid]
         ndim = grids[0].ndim if grids else self.file.ndim or max(1, min(3, array.ndim - 1))
-        shape = (grids[0].size if self.anatomical else grids[0].shape) if grids else ()
+        first, last = array.shape[-ndim:], array.shape[-ndim - 1 : -1]
+        shapes = [grid.size if self.anatomical else grid.shape for grid in grids]
+        shapes += [last] if self.convention == "grid" else []  # torch's layout, whatever the size
+        shape = next((shape for shape in shapes if shape in (first, last)), shapes[0] if shapes else ())
         try:
             view, came_first = components_last(array, ndim, shape)
         except WarpError as error:

@@ -1,10 +1,13 @@
 """What each convention means, as matrices between world points. Readers apply these, and writers invert them."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from warpcli.geometry.conventions import pixel_map
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.transforms import Affine, AffineSeries, Field, InverseField, Step
+from warpcli.io.image import Image
 from warpcli.io.transforms.file import Knots
 from warpcli.options import ARRAY_CONVENTIONS, PICTURE_CONVENTIONS
 
@@ -18,8 +21,8 @@ def field_map(
 ) -> tuple[np.ndarray, np.ndarray]:
     """A Field's `(carry, gain)` for vectors that lie on `grid` and point into `source`.
 
-    Only the pixel and FSL conventions look at the grids. With `anatomical`, the user's array axes are (i, j, k).
-    `disparity` is the first of two components.
+    Only the pixel and FSL conventions look at the grids. FSL's take them from `fsl_grid`.
+    With `anatomical`, the user's array axes are (i, j, k). `disparity` is the first of two components.
     """
     identity = np.eye(grid.ndim)
     if convention in PIXEL_CONVENTIONS:
@@ -65,6 +68,10 @@ def lps_flip(ndim: int) -> np.ndarray:
     return np.diag([-1.0, -1.0, *[1.0] * (ndim - 1)])
 
 
+def flipped_grid(grid: Grid) -> Grid:
+    return Grid(grid.size, lps_flip(grid.ndim) @ grid.affine)
+
+
 def flipped(step: Step) -> Step:
     """The same step in a world whose x and y run the other way: from LPS to RAS, or back."""
     if isinstance(step, InverseField):
@@ -73,11 +80,27 @@ def flipped(step: Step) -> Step:
         return InverseField(field)
     if isinstance(step, Field):
         flip = lps_flip(step.grid.ndim)
-        grid = Grid(step.grid.size, flip @ step.grid.affine)
-        return Field(step.values, grid, flip @ step.carry @ flip, flip[:-1, :-1] @ step.gain)
+        return Field(step.values, flipped_grid(step.grid), flip @ step.carry @ flip, flip[:-1, :-1] @ step.gain)
     matrices = step.matrix if isinstance(step, Affine) else step.matrices
     flip = lps_flip(matrices.shape[-1] - 1)
     return (Affine if isinstance(step, Affine) else AffineSeries)(flip @ matrices @ flip)
+
+
+@dataclass(frozen=True, eq=False)
+class _HeaderGrid(Grid):
+    pixdim: np.ndarray
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return self.pixdim
+
+
+def fsl_grid(image: Image) -> Grid:
+    """An image's grid with the spacing that FSL gives it: `pixdim`, even where the sform's scale is another."""
+    header = getattr(image.metadata, "header", None) if image.anatomical else None
+    if header is None:
+        return image.grid
+    return _HeaderGrid(image.grid.size, image.grid.affine, header["pixdim"][1:4].astype(float))
 
 
 def fsl_coordinates(grid: Grid) -> np.ndarray:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from warpcli.errors import WarpError
+from warpcli.io.files import partner, suffix
 from warpcli.options import CONVENTIONS
 
 _SWITCHES = ("inverse", "negate", "swap", "align-corners")
@@ -87,7 +88,8 @@ class TransformSpec:
     def paths(self) -> tuple[Path, ...]:
         """Every file that opening this reads."""
         own = folder_files(self.path) if os.path.isdir(self.path) else []  # noqa: PTH112 (Path raises on a long name)
-        return (self.path, *own, *filter(None, (self.src, self.ref)))
+        named = [path for path in (self.path, self.src, self.ref) if path]
+        return (*named, *own, *(partner(path) for path in named if suffix(path) in (".hdr", ".img")))
 
 
 def _split(text: str) -> tuple[str, str]:

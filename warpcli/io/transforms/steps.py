@@ -16,7 +16,8 @@ from warpcli.io.transforms.meanings import (
     coefficient_field,
     field_map,
     flipped,
-    lps_flip,
+    flipped_grid,
+    fsl_grid,
     matrix_frame,
 )
 
@@ -38,9 +39,7 @@ def bind_link(link: Link) -> Bound:
         if link.spec.inverse:
             bound = replace(bound, steps=tuple(_inverse(link, step) for step in reversed(bound.steps)))
     if link.convention == "itk" and link.on_pictures:  # to ITK, a picture's pixels are LPS millimetres
-        grid = bound.grid
-        if grid and not link.file.bare:
-            grid = Grid(grid.size, lps_flip(grid.ndim) @ grid.affine)
+        grid = flipped_grid(bound.grid) if bound.grid and (link.file.image or link.file.chain) else bound.grid
         bound = Bound(tuple(map(flipped, bound.steps)), grid)
     named = link.named("src" if link.spec.inverse else "ref")
     if named and link.first:
@@ -146,23 +145,27 @@ def _matrix_grids(link: Link, matrices: np.ndarray) -> tuple[Grid, Grid]:
 
 
 def _bind_field(link: Link) -> Bound:
-    values, file = link.vectors(), link.file
-    if file.knots:
-        field = coefficient_field(values, file.knots, link.required("ref"), link.required("src"))
-        bound = Bound((field,))
-    elif link.convention in PIXEL_CONVENTIONS:
-        field, bound = _pixel_field(link, values)
+    values, knots = link.vectors(), link.file.knots
+    if knots:
+        reference, source = link.required("ref"), link.required("src")
+        field = coefficient_field(values, knots, reference, source)
+        bound = Bound((), source if link.spec.inverse else reference)
     else:
-        values, grid, covered = (values, file.grid, file.grid) if file.grid else link.place(values)
-        source = link.required("src") if link.convention.startswith("fsl") else grid
-        if link.convention == "itk" and link.on_pictures and file.bare:  # `bind_link` turns it back
-            grid = Grid(grid.size, lps_flip(grid.ndim) @ grid.affine)
-        field = Field(values, grid, *field_map(link.convention, grid, source))
-        bound = Bound((field,), covered, file.image)
-        if link.spec.inverse and link.convention.startswith("fsl"):  # its own grid is now on the input's side
-            bound = Bound((field,), source)
+        field, bound = (_pixel_field if link.convention in PIXEL_CONVENTIONS else _world_field)(link, values)
     gain = (field.gain[:, ::-1] if link.spec.swap else field.gain) * (-1 if link.spec.negate else 1)
     return replace(bound, steps=(replace(field, gain=gain),))
+
+
+def _world_field(link: Link, values: np.ndarray) -> tuple[Field, Bound]:
+    own = link.file.image
+    values, grid, covered = (values, own.grid, own.grid) if own else link.place(values)
+    if link.convention.startswith("fsl"):
+        source = link.required("src")
+        field = Field(values, grid, *field_map(link.convention, fsl_grid(own) if own else grid, source))
+        return field, Bound((), source) if link.spec.inverse else Bound((), covered, own)
+    if link.convention == "itk" and link.on_pictures and not own:  # `bind_link` turns it back
+        grid = flipped_grid(grid)
+    return Field(values, grid, *field_map(link.convention, grid, grid)), Bound((), covered, own)
 
 
 def _pixel_field(link: Link, values: np.ndarray) -> tuple[Field, Bound]:
@@ -178,4 +181,4 @@ def _pixel_field(link: Link, values: np.ndarray) -> tuple[Field, Bound]:
     carry, gain = field_map(convention, grid, counted, align_corners=link.align_corners, anatomical=link.anatomical)
     field = Field(values, grid, carry, gain, normalised=normalised and values.dtype in (np.float32, np.float64))
     outer = source if link.spec.inverse else covered
-    return field, Bound((field,), outer, link.file.image if outer is link.file.grid else None, pixels=outer)
+    return field, Bound((), outer, link.file.image if outer is link.file.grid else None, pixels=outer)
