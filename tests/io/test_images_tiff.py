@@ -100,3 +100,13 @@ def test_pages_of_another_size_are_not_dropped_silently(tmp_path, caplog):
         tifffile.imwrite(tmp_path / "a.tif", np.ones((side, 9), np.uint8), append=True)
     assert open_image(tmp_path / "a.tif").grid.size == (9, 8)
     assert "Only the first" in caplog.text
+
+
+def test_a_micro_sign_in_the_unit_survives(tmp_path):
+    values = np.ones((5, 6), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", values, description="ImageJ=1.54\nunit=µm\n".encode(), metadata=None)
+    with tifffile.TiffFile(rewritten(tmp_path / "a.tif", tmp_path / "b.tif")) as copy:
+        assert copy.imagej_metadata["unit"] == r"\u00B5m"
+    tifffile.imwrite(tmp_path / "a.tif", values, ome=True, metadata={"PhysicalSizeX": 2, "PhysicalSizeXUnit": "µm"})
+    with tifffile.TiffFile(rewritten(tmp_path / "a.tif", tmp_path / "b.tif")) as copy:
+        assert 'PhysicalSizeXUnit="µm"' in copy.ome_metadata

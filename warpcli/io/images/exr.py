@@ -1,6 +1,7 @@
 """OpenEXR. Its colour is already multiplied by alpha, so every channel is sampled alike."""
 
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from warpcli.errors import WarpError, note, require
 from warpcli.io.files import check_size
 from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.picture import PREMULTIPLIED, PictureMetadata, only_frame, picture
+from warpcli.io.images.raw import check_claim
 
 KIND = "EXR"
 _FIRST_CHANNELS = ("R", "G", "B", "Y", "A")
@@ -42,12 +44,15 @@ def read(path: Path, request: ReadRequest) -> Image:
     for part in parts:
         for name in ("dataWindow", "displayWindow"):
             start, stop = _window(part.header, name)
-            check_size(path, tuple((stop - start).tolist()[::-1]), 4 * len(part.header["channels"]))
+            size = tuple((stop - start).tolist()[::-1])
+            check_size(path, size, 4 * len(part.header["channels"]))
+            if name == "dataWindow":  # the tightest coding, DWA, deflates one value for each 8x8 block
+                check_claim(path, prod(size) // 64, deflated=True)
     # The binding gives the channels' types only with their pixels.
-    parts = exr.File(str(path), separate_channels=True).parts
-    if not parts:
+    decoded = exr.File(str(path), separate_channels=True).parts
+    if len(decoded) != len(parts):
         raise ValueError("its pixels cannot be decoded")
-    planes = {name: channel.pixels for name, channel in parts[0].channels.items()}
+    planes = {name: channel.pixels for name, channel in decoded[0].channels.items()}
     names = [name for name in _FIRST_CHANNELS if name in planes] + sorted(planes.keys() - _FIRST_CHANNELS)
     frame = _displayed(path, header, np.stack([planes[name] for name in names], axis=-1))
     metadata = ExrMetadata(

@@ -68,8 +68,10 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
         (width, height), name = source.size, source.format.replace("WEBP", "WebP")
         if width * height > MAX_PIXELS:
             raise WarpError(f"{path}: its size, {width}x{height}, is past the limit for {name} of {MAX_PIXELS} pixels.")
-        if plugin == "Jpeg":
-            check_claim(path, width * height, deflated=True)  # an 8x8 block takes a bit or more
+        if plugin in ("Jpeg", "Bmp"):  # neither packs pixels more tightly than deflate packs bytes
+            check_claim(path, width * height, deflated=True)
+        if plugin == "Gif" and not path.read_bytes().rstrip(b"\0\r\n").endswith(b";"):
+            raise EOFError("its end mark is missing")  # Pillow would give the frames up to the cut
         first = int(getattr(source, "default_image", False))  # an animated PNG's stand-in for still viewers
         indices = range(first, getattr(source, "n_frames", 1))
         palette = _palette(source) if request.keep_palette and source.mode == "P" and len(indices) == 1 else None

@@ -49,9 +49,9 @@ def _chunk(name: bytes, body: bytes = b"") -> bytes:
     return b"".join([struct.pack(">I", len(body)), name, body, struct.pack(">I", checksum)])
 
 
-def _read_chunks(path: Path, *, pixels: bool) -> Iterator[tuple[bytes, bytes]]:
-    """Each chunk's name and body, checked against its CRC. Pixel data is passed over unless asked for."""
-    size = path.stat().st_size
+def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], int]:
+    """The body of each chunk that is not pixel data, and the offset at which pixel data starts."""
+    chunks, pixels_start, size = {}, 0, path.stat().st_size
     with path.open("rb") as file:
         if file.read(8) != SIGNATURE:
             raise ValueError("it does not start as a PNG does")
@@ -59,25 +59,28 @@ def _read_chunks(path: Path, *, pixels: bool) -> Iterator[tuple[bytes, bytes]]:
             length, name = int.from_bytes(start[:4]), start[4:]
             if file.tell() + length + 4 > size:
                 raise EOFError("it ends before its last chunk")
-            if (name in (b"IDAT", b"fdAT")) != pixels:
+            if name in (b"IDAT", b"fdAT"):
+                pixels_start = pixels_start or file.tell() - 8
                 file.seek(length + 4, 1)
                 continue
-            body = file.read(length)
-            if int.from_bytes(file.read(4)) != isal_zlib.crc32(body, isal_zlib.crc32(name)):
-                raise ValueError(f"the checksum of its {name!r} chunk is wrong")
-            yield name, body
+            chunks[name] = file.read(length)
+            if file.read(4) != _chunk(name, chunks[name])[-4:]:
+                raise ValueError(f"the checksum of its chunk {name.decode('latin-1')!a} is wrong")
+    if not pixels_start or len(chunks.get(b"IHDR", b"")) != _IHDR.size:
+        raise ValueError("it lacks a header or pixels")
+    return chunks, pixels_start
 
 
 def read(path: Path, request: ReadRequest) -> Image:
-    chunks = dict(_read_chunks(path, pixels=False))
-    width, height, depth, colour_type, *methods = _IHDR.unpack(chunks.get(b"IHDR", b""))
+    chunks, pixels_start = _read_chunks(path)
+    width, height, depth, colour_type, *methods = _IHDR.unpack(chunks[b"IHDR"])
     if depth not in _DEPTHS.get(colour_type, ()):
         raise ValueError(f"no PNG has colour type {colour_type} at {depth} bits")
     check_claim(path, width * height * _CHANNELS[colour_type] * depth // 8, deflated=True)
     if max(width, height) > MAX_PNG_SIDE:
         raise WarpError(f"{path}: its size, {width}x{height}, is past the limit for PNG of {MAX_PNG_SIDE} a side.")
-    if int.from_bytes(chunks.get(b"acTL", b"")[:4]) > 1:
-        return _read_animation(path, depth)
+    if (count := int.from_bytes(chunks.get(b"acTL", b"")[:4])) > 1:
+        return _read_animation(path, depth, count)
     palette = _palette(chunks) if colour_type == INDEXED else None
     kept = palette if request.keep_palette else None
     key = chunks.get(b"tRNS", b"") if colour_type in (GREY, RGB) else b""
@@ -87,7 +90,8 @@ def read(path: Path, request: ReadRequest) -> Image:
     def decode() -> Iterator[np.ndarray]:
         # Told that a palette picture is grey, libpng gives its indices, stretched to 0..255 like any grey.
         header = _IHDR.pack(width, height, depth, colour_type if palette is None else GREY, *methods)
-        frame = _decode(path, _chunk(b"IHDR", header) + transparency).reshape(height, width, -1)
+        frame = _decode(path, SIGNATURE + _chunk(b"IHDR", header) + transparency, pixels_start)
+        frame = frame.reshape(height, width, -1)
         if palette is not None:
             frame //= 255 // (2**depth - 1)
         yield frame if kept is not None else colours(frame, palette)
@@ -106,21 +110,27 @@ def read(path: Path, request: ReadRequest) -> Image:
     )
 
 
-def _decode(path: Path, header_chunks: bytes) -> np.ndarray:
-    """Give libpng only the chunks that it needs, so that it has no others to warn about."""
+def _decode(path: Path, start: bytes, pixels_start: int) -> np.ndarray:
+    """Decode the file's pixel data as if `start` came before it."""
     from imagecodecs import png_decode
 
-    pixels = [_chunk(name, body) for name, body in _read_chunks(path, pixels=True) if name == b"IDAT"]
-    with library_log("imagecodecs"):  # it warns of every interlaced file
-        return png_decode(b"".join([SIGNATURE, header_chunks, *pixels, _chunk(b"IEND")]))
+    data = np.empty(len(start) + path.stat().st_size - pixels_start, np.uint8)
+    data.data[: len(start)] = start
+    with path.open("rb") as file, library_log("imagecodecs"):  # it warns of every interlaced file
+        file.seek(pixels_start)
+        file.readinto(data.data[len(start) :])
+        return png_decode(data)  # type: ignore[arg-type]
 
 
-def _read_animation(path: Path, depth: int) -> Image:
+def _read_animation(path: Path, depth: int, count: int) -> Image:
     from warpcli.io.images.pillow import read_as
 
     if depth == 16:
         raise WarpError(f"{path}: a 16-bit animated PNG is not supported. Save its frames as a multi-page TIFF.")
-    return read_as("Png", path, ReadRequest())
+    image = read_as("Png", path, ReadRequest())
+    if image.frame_count != count:
+        raise ValueError(f"it lacks some of its {count} frames")
+    return image
 
 
 def _palette(chunks: dict[bytes, bytes]) -> np.ndarray:

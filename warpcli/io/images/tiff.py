@@ -76,10 +76,14 @@ def read(path: Path, request: ReadRequest) -> Image:
             raise ValueError("it has no pages")
         _check_page(path, tiff.series[0].keyframe)
         stack = _find_stack(path, tiff)
-        # tifffile logs a broken chain of pages, and carries on with those that it found.
-        if broken := [record for record in problems if record.levelname == "ERROR" and "TiffTag" not in record.msg]:
-            raise ValueError(broken[0].getMessage().rpartition("> ")[2])
-        return _describe(path, tiff, stack, request)
+        image = _describe(path, tiff, stack, request)
+    # tifffile only logs missing pages, and carries on with those that it found. A bad tag alone is common and harmless.
+    for record in problems:
+        if "TiffTag" not in (message := record.getMessage()):
+            if record.levelname == "ERROR" or "corrupt" in message:
+                raise ValueError(message.partition("> ")[2])
+            note(f"{path}: {message.partition('> ')[2]}.")
+    return image
 
 
 def _describe(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadRequest) -> Image:
@@ -102,9 +106,10 @@ def _describe(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadR
 
     def frames() -> Iterator[np.ndarray]:
         numbers = np.arange(prod(stack.shape)).reshape(stack.shape).transpose(series_axes + depth_axes + channel_axes)
-        with reading(path, KIND), tifffile.TiffFile(path) as file:
+        with reading(path, KIND), _reopened(path) as file:
             for index in np.ndindex(series_shape):
-                pages = _read_pages(path, file, stack, numbers[index].ravel())
+                with library_log("tifffile"):
+                    pages = _read_pages(path, file, stack, numbers[index].ravel())
                 # (slices, layers, planes, H, W, samples), of which the second, third and last are all channels
                 pages = pages.reshape(prod(depths), -1, *page.shaped[2:])
                 frame = np.moveaxis(pages, 1, 3).reshape(*depths, *page.shaped[2:4], -1)
@@ -126,6 +131,11 @@ def _describe(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadR
     )
     details: dict[str, Any] = {"alpha": last == EXTRASAMPLE.UNASSALPHA, "palette": kept, "metadata": metadata}
     return Image(path, KIND, grid, dtype, prod(layers) * samples, frames, series_shape, **details)
+
+
+def _reopened(path: Path) -> tifffile.TiffFile:
+    with library_log("tifffile"):  # `read` has dealt with what it logs
+        return tifffile.TiffFile(path)
 
 
 def _palette(page: Any) -> np.ndarray:

@@ -100,6 +100,11 @@ def _dialect(wanted: str, image: Image, axes: str) -> str:
     return wanted if wanted == "ome" and plain and set(axes) <= set("TZCYXS") else ""
 
 
+def _escaped(text: str) -> str:
+    """Text as ImageJ puts it in its ASCII description, where a micro sign is \\u00B5."""
+    return "".join(letter if letter.isascii() else f"\\u{ord(letter):04X}" for letter in text)
+
+
 def write_options(image: Image) -> tuple[dict[str, Any], int]:
     """The arguments of tifffile's `write` (and under "file", of its writer), and the channels that a page holds."""
     own, space = _as_tiff(image), _as_tiff(image.space or image)
@@ -110,7 +115,9 @@ def write_options(image: Image) -> tuple[dict[str, Any], int]:
     spacing = {axis: step * growth.get(axis, 1) for axis, step in space.spacing.items()}
     spacing = {axis: step for axis, step in spacing.items() if 1e-9 < step < 1e9}
     entries = {**own.entries, **{key: unit for key, unit in space.entries.items() if key.lower().endswith("unit")}}
-    if dialect != "imagej":
+    if dialect == "imagej":
+        entries = {key: _escaped(value) if isinstance(value, str) else value for key, value in entries.items()}
+    else:
         entries.pop("LUTs", None)
     if dialect == "ome":
         entries |= {f"PhysicalSize{axis}": step for axis, step in spacing.items()}
