@@ -24,7 +24,7 @@ def sound_file(path, rng):
     return saved(array_image(values), path)
 
 
-def assert_refused(path, message=""):
+def assert_refused(path, message=None):
     with pytest.raises(WarpError, match=message) as refusal:
         pixels(open_image(path))
     assert path.name in str(refusal.value)
@@ -122,6 +122,15 @@ def test_a_tiff_stack_cut_short_is_not_a_smaller_stack(tmp_path, rng, options):
     for length in range(300, 6 * 20 * 20, 97):  # too short for the pixels; ImageJ's later tags are not needed
         path.write_bytes(data[:length])
         assert_refused(path)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_tiff_wider_than_its_strips_is_refused_on_opening(tmp_path, compression):
+    tifffile.imwrite(tmp_path / "a.tif", np.ones((5, 6), np.uint8), compression=compression, metadata=None)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as tiff:
+        tiff.pages[0].tags["ImageWidth"].overwrite(10**8)
+    with pytest.raises(WarpError, match="can hold"):
+        open_image(tmp_path / "a.tif")
 
 
 def test_an_animation_that_lacks_frames_is_refused(tmp_path):

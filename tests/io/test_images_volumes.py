@@ -24,6 +24,15 @@ def save_nifti(path, values, affine=OBLIQUE, kind=nib.Nifti1Image, order="<", **
     return path
 
 
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def patched(path, **fields):
     """Set fields that nibabel would put right on saving."""
     data = path.read_bytes()
@@ -149,6 +158,12 @@ def test_field_arrays_are_reversed_and_their_gzip_is_ordinary(tmp_path, rng):
     np.testing.assert_array_equal(nifti.read_array(tmp_path / "A.NII.GZ", header), values)
 
 
+def test_gzip_is_inflated_without_a_second_copy(tmp_path):
+    values = np.ones((64, 256, 256, 1), np.float32)
+    image = open_image(saved(array_image(values), tmp_path / "a.nii.gz"))
+    assert peak_bytes(lambda: next(image.frames())) < 1.3 * values.nbytes
+
+
 def test_the_other_half_of_a_pair_is_not_replaced(tmp_path):
     save_nifti(tmp_path / "a.img", np.ones((2, 2, 2), np.uint8), kind=nib.Nifti1Pair)
     with pytest.raises(WarpError, match="would replace the input"):
@@ -173,13 +188,7 @@ def test_a_series_streams_in_and_out(tmp_path, name):
     frame = np.ones((64, 64, 16, 2 if name == "a.npy" else 1), np.float32)
     series = replace(array_image(frame), series_shape=(64,), frames=lambda: (frame * index for index in range(64)))
     source = open_image(saved(series, tmp_path / name), ndim=3)
-    tracemalloc.start()
-    try:
-        saved(source, tmp_path / f"b{name}")
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 24 * frame.nbytes
+    assert peak_bytes(lambda: saved(source, tmp_path / f"b{name}")) < 24 * frame.nbytes
     assert [frame.max() for frame in open_image(tmp_path / f"b{name}", ndim=3).frames()] == list(range(64))
 
 

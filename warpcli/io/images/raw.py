@@ -15,6 +15,7 @@ from warpcli.io.files import check_size, reading
 
 GZIP_SIGNATURE = b"\x1f\x8b"
 MAX_DEFLATE_RATIO = 1032  # a match of 258 bytes in two bits
+INFLATE_BYTES = 1 << 20  # gzip files read into a temporary as large as the request, so ask for little at a time
 SLAB_BYTES = 1 << 23
 MAX_CONVERTED_BYTES = 1 << 27  # a larger mapped frame is swapped or scaled one box at a time
 
@@ -113,9 +114,11 @@ class RawArray:
 
     def _inflate_frame(self, file: Any, last: bool) -> np.ndarray:
         frame = np.empty(self.frame_bytes, np.uint8)
-        if file.readinto(frame.data) < frame.size:
-            raise EOFError("it holds fewer values than its header describes")
-        while last and file.read(1 << 20):  # the checksum is compared only at the end of the stream
+        for start in range(0, frame.size, INFLATE_BYTES):
+            piece = frame.data[start : start + INFLATE_BYTES]
+            if file.readinto(piece) < len(piece):
+                raise EOFError("it holds fewer values than its header describes")
+        while last and file.read(INFLATE_BYTES):  # the checksum is compared only at the end of the stream
             pass
         return frame.view(self.stored).reshape(self.shape)
 

@@ -66,8 +66,9 @@ def _check_page(path: Path, page: Any) -> None:
     if len(page.dataoffsets) < prod(page.chunked):  # tifffile would fill in the rest with zeros
         raise ValueError("it lists fewer strips or tiles than its size needs")
     check_claim(path, max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))))
-    if page.compression == COMPRESSION.NONE and all(page.databytecounts):
-        check_claim(path, page.size * page.bitspersample // 8)
+    deflated = page.compression in (COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
+    if (deflated or page.compression == COMPRESSION.NONE) and all(page.databytecounts):
+        check_claim(path, page.size * page.bitspersample // 8, deflated=deflated)
 
 
 def read(path: Path, request: ReadRequest) -> Image:
