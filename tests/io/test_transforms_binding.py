@@ -158,7 +158,7 @@ def test_convention_serves_only_files_that_do_not_say_and_a_modifier_overrides(c
     source = volume((1, 1, 1), np.eye(4))
     save_nifti("u.nii", np.ones((1, 1, 1, 1, 3)), np.eye(4), intent_code=1007)
     assert sampled_at("u.nii", source, convention="ras").ravel().tolist() == [-1, -1, 1]
-    assert "FILE,ras overrides" in caplog.text
+    assert "write FILE,ras" in caplog.text
     assert sampled_at("u.nii,ras", source).ravel().tolist() == [1, 1, 1]
 
 
@@ -194,6 +194,7 @@ def test_a_folder_of_flirt_matrices_follows_the_frames_in_natural_order():
         (np.ones((2, 3)), ",inverse", "singular"),
         (np.zeros((3, 3)), "", "all zeros"),
         (np.full((2, 3), np.nan), "", "NaN"),
+        (np.diag([1, 1, 1e-320]), "", "too large or too small"),
         (np.eye(3), ",swap", "vectors"),
         (np.ones((3, 3)), ",ras", "not 0 0 1"),
         (np.eye(4), ",ras", "3D, but picture.png is 2D"),

@@ -191,6 +191,22 @@ def test_fnirt_fields_are_told_apart_and_match_fslpy(tmp_path, fsl_pair, kind, c
     np.testing.assert_allclose(map_points(result.chain, points), expected, atol=1e-4)
 
 
+def test_a_premat_meets_the_point_after_the_warp_as_in_fslpy(tmp_path, fsl_pair):
+    from fsl.data.image import Image
+    from fsl.transform import affine, flirt, fnirt
+
+    rng, struct, ref = fsl_pair
+    func = save_nifti(tmp_path / "func.nii", np.zeros((4, 5, 6)), oblique(rng, (4, 5, 6)))
+    warp = save_nifti(tmp_path / "warp.nii", rng.normal(size=(*ref.shape, 3)) / 3, ref.voxToWorldMat, intent_code=2006)
+    flirt.writeFlirt(premat := oblique(rng, (3, 3, 3)), tmp_path / "premat.mat")
+    texts = [f"{warp},src={struct.dataSource}", f"{tmp_path / 'premat.mat'},fsl,ref={struct.dataSource}"]
+    result = bound(texts, open_image(func))
+    points = grid_points(result.grid)
+    in_struct = fnirt.readFnirt(str(warp), struct, ref).transform(points, "world", "world")
+    push = flirt.fromFlirt(premat, Image(str(func)), struct, "world", "world")
+    np.testing.assert_allclose(affine.transform(map_points(result.chain, points), push), in_struct, atol=1e-4)
+
+
 def test_fnirt_coefficients_match_fslpy(tmp_path, rng):
     image, fnirt = (pytest.importorskip(name) for name in ("fsl.data.image", "fsl.transform.fnirt"))
 

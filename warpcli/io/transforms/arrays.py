@@ -11,7 +11,7 @@ import numpy as np
 from warpcli.errors import WarpError, note
 from warpcli.io.files import check_size, reading
 from warpcli.io.images.npy import load_npy
-from warpcli.io.transforms.file import MATRIX_SHAPES, TransformFile, field_conventions, matrix_file
+from warpcli.io.transforms.file import MATRIX_SHAPES, TransformFile, disparity_plane, field_conventions, matrix_file
 from warpcli.io.transforms.spec import TransformSpec
 
 _USUAL_KEYS = ("flow", "vol", "field", "warp", "disparity")  # `vol` is VoxelMorph's
@@ -95,13 +95,6 @@ def real_array(spec: TransformSpec, array: np.ndarray) -> np.ndarray:
         )
     check_size(spec.path, array.shape, array.itemsize)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-
-def disparity_plane(array: np.ndarray) -> np.ndarray | None:
-    """A view (H, W, 1) of an array that has one number a pixel."""
-    while array.ndim > 2 and 1 in (array.shape[0], array.shape[-1]):
-        array = array[0] if array.shape[0] == 1 else array[..., 0]
-    return array[..., None] if array.ndim == 2 else None
 
 
 def _holds_matrices(array: np.ndarray) -> bool:

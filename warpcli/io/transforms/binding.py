@@ -41,7 +41,8 @@ def bind(
     names = tuple(_convention(spec, file, convention, source or reference) for spec, file in pairs)
     if convention and files and convention not in names:
         files[0].note(
-            f"read as {names[0]}. --convention serves files that do not say; FILE,{convention} overrides one."
+            f"read as {names[0]}. --convention is for files that do not say what they are. To override one that does, "
+            f"write FILE,{convention}."
         )
     entry, seen_reference = _into_source_world(names, source, reference)
     bound: list[Bound] = []

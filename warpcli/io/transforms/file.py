@@ -68,6 +68,13 @@ def field_conventions(ndim: int | None) -> tuple[str, ...]:
     return (ARRAY_CONVENTIONS if ndim == 3 else PIXEL_FIELD_CONVENTIONS) + world
 
 
+def disparity_plane(array: np.ndarray) -> np.ndarray | None:
+    """A view (H, W, 1) of an array that has one number a pixel."""
+    while array.ndim > 2 and 1 in (array.shape[0], array.shape[-1]):
+        array = array[0] if array.shape[0] == 1 else array[..., 0]
+    return array[..., None] if array.ndim == 2 else None
+
+
 def matrix_file(path: Path, format: str, rows: np.ndarray) -> TransformFile:
     """Matrices (count, rows, columns) that say nothing about themselves. The last row may be left out."""
     count, height, width = rows.shape

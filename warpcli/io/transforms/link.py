@@ -9,8 +9,7 @@ from warpcli.geometry.conventions import components_last
 from warpcli.geometry.grid import Grid, size_text
 from warpcli.io.image import Image
 from warpcli.io.images import open_image
-from warpcli.io.transforms.arrays import disparity_plane
-from warpcli.io.transforms.file import TransformFile
+from warpcli.io.transforms.file import TransformFile, disparity_plane
 from warpcli.io.transforms.meanings import ABSOLUTE_CONVENTIONS, fsl_grid
 from warpcli.io.transforms.spec import TransformSpec
 
@@ -52,7 +51,7 @@ class Link:
         """The image given as src= or ref=."""
         path = getattr(self.spec, role)
         if path and path not in self.file.images:
-            self.file.images[path] = open_image(path)
+            self.file.images[path] = open_image(path, ndim=self.file.ndim)
         return self.file.images[path] if path else None
 
     def faces_output(self, role: str) -> bool:

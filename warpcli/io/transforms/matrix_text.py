@@ -14,6 +14,7 @@ MAX_TEXT_BYTES = 2**24  # about 50,000 ITK affines
 MAX_MATRIX_BYTES = 2**16
 _NUMBER = re.compile(r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|nan|inf)", re.IGNORECASE)
 _HEX_NUMBER = re.compile(r"[-+]?0x[0-9a-f](?:\.[0-9a-f]*)?p[-+]?[0-9]{1,3}")  # some FSL releases print these
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)|(?<![0-9])%|//|```")  # a spreadsheet's #DIV/0! is not one
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
@@ -28,7 +29,7 @@ def read_small(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 def text_lines(path: Path, limit: int = MAX_TEXT_BYTES) -> list[tuple[int, str]]:
     """The numbered lines of a file, without comments and blank lines."""
     text = read_small(path, limit).decode("utf-8-sig", errors="replace").replace("\N{MINUS SIGN}", "-")
-    lines = (re.split(r"#|(?<![0-9])%|//", line, maxsplit=1)[0].strip() for line in text.splitlines())
+    lines = (_COMMENT.split(line, maxsplit=1)[0].strip() for line in text.splitlines())
     return [(number, line) for number, line in enumerate(lines, 1) if line]
 
 
@@ -85,7 +86,7 @@ def _is_title(line: str) -> bool:
     """Whether a line is mostly words. A damaged first row must not pass for one, since the rest may look whole."""
     words = re.findall(r"[^\s,;|\"\[\]]+", line)
     numeric = [bool(re.match(r"[-+]?\.?[0-9]", word)) for word in words]
-    return 2 * sum(numeric) <= len(words) or (sum(numeric) == 1 and not numeric[0])
+    return "#" not in line and 2 * sum(numeric) <= len(words)
 
 
 def _check_shape(path: Path, rows: list[list[str]]) -> None:

@@ -39,7 +39,7 @@ def open_transform(spec: TransformSpec, *, header_form: str = "sform") -> Transf
     with reading(spec.path, "a transform"):
         file = _open_folder(spec) if spec.path.is_dir() else _open_file(spec, header_form)
     for path in filter(None, (spec.src, spec.ref)):
-        file.images[path] = open_image(path, header_form=header_form)
+        file.images[path] = open_image(path, header_form=header_form, ndim=file.ndim)
     return file
 
 

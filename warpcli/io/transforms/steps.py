@@ -33,7 +33,8 @@ class Bound:
 def bind_link(link: Link) -> Bound:
     _check_modifiers(link)
     if link.file.matrices is not None:
-        bound = _bind_matrices(link, link.file.matrices)
+        with np.errstate(all="ignore"):
+            bound = _bind_matrices(link, link.file.matrices)
     else:
         bound = _bind_field(link) if link.file.chain is None else _bind_composite(link.file.chain)
         if link.spec.inverse:
@@ -79,10 +80,16 @@ def _inverse_matrices(link: Link, matrices: np.ndarray) -> np.ndarray:
     affine = not matrices[..., -1, :-1].any()  # then a long shift is no sign of trouble
     if np.max(np.linalg.cond(matrices[..., :-1, :-1] if affine else matrices)) > 1e14:
         raise link.error("its matrix is singular, so it has no inverse.")
-    inverse = np.linalg.inv(matrices)
+    inverse = _finite(link, np.linalg.inv(matrices))
     if affine:
         inverse[..., -1, :] = np.eye(matrices.shape[-1])[-1]
     return inverse
+
+
+def _finite(link: Link, matrices: np.ndarray) -> np.ndarray:
+    if not np.isfinite(matrices).all():
+        raise link.error("its matrix holds numbers too large or too small to compute with; it may be damaged.")
+    return matrices
 
 
 def _bind_composite(chain: Chain) -> Bound:
@@ -90,7 +97,7 @@ def _bind_composite(chain: Chain) -> Bound:
 
 
 def _bind_matrices(link: Link, matrices: np.ndarray) -> Bound:
-    matrices = _normalised(link, _for_frames(link, matrices))
+    matrices = _finite(link, _normalised(link, _for_frames(link, matrices)))
     in_pixels = link.convention in PIXEL_CONVENTIONS
     near, far = _matrix_grids(link, matrices)
     if link.spec.inverse != (link.convention == "fsl"):  # FLIRT's matrices push, from its input to its reference
@@ -99,7 +106,7 @@ def _bind_matrices(link: Link, matrices: np.ndarray) -> Bound:
         matrix_frame(link.convention, grid, align_corners=link.align_corners, anatomical=link.anatomical)
         for grid in (near, far)
     )
-    matrices = end @ matrices @ np.linalg.inv(start)
+    matrices = _finite(link, end @ matrices @ np.linalg.inv(start))
     # A homography's scale is free. Choose the sign that makes its divisor positive in the middle of the output.
     matrices[matrices[:, -1] @ near.affine @ near.corners.mean(axis=1) < 0] *= -1
     step = Affine(matrices[0]) if len(matrices) == 1 else AffineSeries(matrices)
