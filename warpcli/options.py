@@ -1,7 +1,9 @@
 """The names that users choose between, and their checked forms. No NumPy here: `--help` imports this."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from math import isfinite
+from numbers import Integral
+from typing import NamedTuple
 
 from warpcli.errors import WarpError
 
@@ -12,11 +14,14 @@ MODE_ALIASES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic",
 COPYING_MODES = ("nearest", "label")
 
 ARRAY_CONVENTIONS = ("flow", "voxel", "map", "coords", "grid")
+DISPLACEMENT_CONVENTIONS = ("flow", "voxel")
 PICTURE_CONVENTIONS = ("kitti", "disparity", "stmap")
 WORLD_CONVENTIONS = ("itk", "fsl", "fsl-absolute", "ras", "ras-absolute")
 CONVENTIONS = ARRAY_CONVENTIONS + PICTURE_CONVENTIONS + WORLD_CONVENTIONS
 
 BACKENDS = ("auto", "cpu", "cuda")
+
+MAX_SIDE = 2**29  # pixels along one axis (kernels/core/locate.h)
 
 
 def one_of(what: str, name: str, choices: Collection[str]) -> str:
@@ -27,22 +32,30 @@ def one_of(what: str, name: str, choices: Collection[str]) -> str:
     return spelt
 
 
-@dataclass(frozen=True)
-class Sampling:
+class Sampling(NamedTuple):
     """How values are read between and beyond pixels."""
 
     mode: str
     padding: tuple[str, ...]  # one per axis, x first
     fill: float = 0
-    alpha_weighted: bool = False  # the last channel is alpha, and weighs the others
+    alpha_weighted: bool = False  # a picture's last channel, of 2 or 4, is alpha and weighs the others
     like_torch: bool = False  # nearest ties go to even, and a NaN position gives NaN instead of the fill
 
     @classmethod
-    def parse(cls, mode: str, padding: str | Sequence[str], fill: float, ndim: int) -> "Sampling":
+    def parse(
+        cls, mode: str, padding: str | Sequence[str], fill: float, ndim: int, align_corners: bool = False
+    ) -> "Sampling":
         """Check what a user typed. `padding` is one name, or one per axis (x first) as a sequence or with commas."""
         mode = one_of("mode", mode, [*MODES, *MODE_ALIASES])
         names = padding.split(",") if isinstance(padding, str) else list(padding)
         if len(names) not in (1, ndim):
             raise WarpError(f"{len(names)} paddings were given for {ndim}D data. Give one, or one per axis, x first.")
         paddings = tuple(one_of("padding", name, PADDINGS) for name in names)
+        if align_corners:
+            paddings = tuple("mirror" if name == "reflection" else name for name in paddings)
+        fill = int(fill) if isinstance(fill, Integral) else float(fill)
         return cls(MODE_ALIASES.get(mode, mode), paddings * (ndim // len(paddings)), fill)
+
+    def check_fill(self, dtype: str) -> None:
+        if not isfinite(self.fill) and "float" not in dtype:
+            raise WarpError(f"A result of type {dtype} cannot hold the fill {self.fill}. Ask for a floating type.")

@@ -11,8 +11,9 @@ from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
+from warpcli.options import MAX_SIDE
 
-MAX_SIDE = 2**29  # the kernels' limit
+
 MAX_BYTES_IN_MEMORY = 2**36
 TEMPORARY_PREFIX = ".warp-tmp-"
 

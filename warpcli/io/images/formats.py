@@ -7,7 +7,7 @@ from importlib import import_module
 from types import ModuleType
 
 from warpcli.geometry.grid import size_text
-from warpcli.io.files import MAX_SIDE
+from warpcli.options import MAX_SIDE
 from warpcli.io.image import Image
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, picture_metadata
 

@@ -1,0 +1,106 @@
+// The types that arrays hold, and the rule for reading and writing each.
+#pragma once
+
+#include "scalar.h"
+
+namespace warp::WARP_TARGET {
+
+struct Half { unsigned short bits; };
+struct BFloat { unsigned short bits; };
+struct Boolean { unsigned char bits; };
+
+template <class T>
+struct Tag { using type = T; };
+
+// Calls `visit(Tag<T>{})` with the C++ type for `type`.
+template <class Visit>
+WARP_INLINE void with_type(Type type, Visit&& visit) {
+  switch (type) {
+    case Type::boolean: return visit(Tag<Boolean>{});
+    case Type::u8: return visit(Tag<unsigned char>{});
+    case Type::i8: return visit(Tag<signed char>{});
+    case Type::u16: return visit(Tag<unsigned short>{});
+    case Type::i16: return visit(Tag<short>{});
+    case Type::u32: return visit(Tag<unsigned>{});
+    case Type::i32: return visit(Tag<int>{});
+    case Type::u64: return visit(Tag<u64>{});
+    case Type::i64: return visit(Tag<i64>{});
+    case Type::f16: return visit(Tag<Half>{});
+    case Type::bf16: return visit(Tag<BFloat>{});
+    case Type::f32: return visit(Tag<float>{});
+    case Type::f64: return visit(Tag<double>{});
+    case Type::none: return;
+  }
+}
+
+WARP_INLINE int size_of(Type type) {
+  int size = 0;
+  with_type(type, [&](auto tag) { size = sizeof(typename decltype(tag)::type); });
+  return size;
+}
+
+WARP_INLINE bool present(const Array& array) { return array.type != Type::none; }
+
+// A double cannot hold every 64-bit integer, so those are copied, not summed, at whole-number positions.
+WARP_INLINE bool copies_whole_positions(const Job& job) {
+  return job.image.type == job.out.type && (job.out.type == Type::i64 || job.out.type == Type::u64) &&
+         job.mode != Mode::bspline;
+}
+
+// An element as a number that C++ can compare, with nothing lost.
+template <class T>
+WARP_INLINE T number(T element) { return element; }
+WARP_INLINE int number(Boolean element) { return element.bits != 0; }
+WARP_INLINE float number(BFloat element) { return bit_cast<float>(unsigned(element.bits) << 16); }
+WARP_INLINE float number(Half element) {
+  const unsigned sign = (element.bits & 0x8000u) << 16, rest = element.bits & 0x7fffu;
+  const unsigned subnormal = bit_cast<unsigned>(float(int(rest)) * 0x1p-24f);
+  const unsigned normal = (rest << 13) + (rest < 0x7c00u ? 0x38000000u : 0x70000000u);
+  return bit_cast<float>(sign | (rest < 0x400u ? subnormal : normal));
+}
+
+// Drops the low `Bits` bits, with ties to even.
+template <int Bits>
+WARP_INLINE unsigned round_off(unsigned bits) {
+  return (bits + (1u << (Bits - 1)) - 1 + ((bits >> Bits) & 1)) >> Bits;
+}
+
+// NaNs keep their payload both ways, so that a whole-number position returns its pixel bit for bit.
+WARP_INLINE Half to_half(float x) {
+  const unsigned bits = bit_cast<unsigned>(x), rest = bits & 0x7fffffffu, payload = (rest >> 13) & 0x3ffu;
+  const unsigned subnormal = bit_cast<unsigned>(abs(x) + 0.5f) - 0x3f000000u;
+  const unsigned finite = rest < 0x38800000u ? subnormal : at_most(round_off<13>(rest - 0x38000000u), 0x7c00u);
+  const unsigned nan = 0x7c00u | (payload ? payload : 0x200u);
+  return {static_cast<unsigned short>(((bits >> 16) & 0x8000u) | (rest > 0x7f800000u ? nan : finite))};
+}
+
+WARP_INLINE BFloat to_bfloat(float x) {
+  const unsigned bits = bit_cast<unsigned>(x), nan = (bits >> 16) | (bits & 0x7f0000u ? 0 : 0x40u);
+  return {static_cast<unsigned short>(x != x ? nan : round_off<16>(bits))};
+}
+
+// Rounds with ties to even, and saturates. NaN becomes 0.
+template <class T, class Real>
+WARP_INLINE T to_integer(Real x) {
+  constexpr bool is_signed = T(-1) < T(0);
+  constexpr T highest = T(~u64(0) >> (64 - 8 * sizeof(T) + is_signed)), lowest = T(~highest);
+  if constexpr (is_signed) x = x == x ? x : 0;
+  x = x > Real(lowest) ? x : Real(lowest);
+  if constexpr (sizeof(T) <= 2 && same_type<Real, float>) {
+    // Adding 1.5 * 2^23 leaves the rounded number in the low bits.
+    return T(bit_cast<int>((x < Real(highest) ? x : Real(highest)) + 0x1.8p23f));
+  } else {
+    return x < Real(highest) ? T(WARP_MATH(rint)(double(x))) : highest;
+  }
+}
+
+template <class T, class Real>
+WARP_INLINE T to_element(Real x) {
+  if constexpr (same_type<T, float> || same_type<T, double>) return T(x);
+  else if constexpr (same_type<T, Half>) return to_half(float(x));
+  else if constexpr (same_type<T, BFloat>) return to_bfloat(float(x));
+  else if constexpr (same_type<T, Boolean>) return {x > Real(0.5)};
+  else return to_integer<T>(x);
+}
+
+}  // namespace warp::WARP_TARGET

@@ -1,0 +1,72 @@
+// What Python hands to a kernel. warpcli/backends/jobs.py packs these structs: every field is 8 bytes wide.
+//
+// Sampling, header by header:
+//   locate.h       a position  -> its cell and the fraction past it
+//   padding.h      a cell      -> the taps to read
+//   weights.h      a fraction  -> the weights of those taps, with their derivatives
+//   stencil.h      both, at the edge of the image and on kinks
+//   interpolate.h  gather: sums over a stencil
+//   taps.h         scatter and vote: a stencil's taps one by one
+// They hold no loops over points and include no standard headers, so NVRTC compiles them as they are.
+// Axes are numbered x first.
+#pragma once
+
+namespace warp {
+
+using i64 = long long;
+using u64 = unsigned long long;
+
+constexpr int kMaxDims = 3;
+
+enum class Type : i64 { none, boolean, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64 };
+enum class Mode : i64 { nearest, linear, cubic, bspline, label };
+enum class Padding : i64 { zeros, border, reflection, mirror, wrap, fov };
+
+// How a point's stored values become a position in the image, in pixels.
+enum class Form : i64 {
+  displacement,  // index + value
+  absolute,      // value
+  scaled,        // value * matrix[axis][axis] + shift, snapped to pixel centres: a normalised grid
+  affine,        // matrix * (values, base or index, 1)
+  projective,    // the same, divided by row `ndim`
+};
+
+// A strided array of (batch, channel, x, y, z). Strides count elements, and may be zero or negative.
+struct Array {
+  char* data;
+  Type type;  // none where the job has no such array
+  i64 batch, channel, stride[kMaxDims];
+};
+
+// One axis of the image. Memory holds `extent` pixels from `start` on, continuing at 0 after `size`.
+struct Axis {
+  i64 size;
+  Padding padding;
+  i64 start, extent;
+};
+
+constexpr int kBaseColumn = kMaxDims, kShiftColumn = 2 * kMaxDims;
+
+struct Job {
+  // Every job begins with its arrays, so that a packed job can be reused with new addresses.
+  Array image, out, values, base, cotangent, direction[2];
+
+  i64 ndim, batches, channels;
+  i64 points[kMaxDims];  // the size of every array but the image
+  i64 origin[kMaxDims];  // the index of their first point, when they are a tile of a larger output
+  Axis axis[kMaxDims];
+
+  Form form;
+  double matrix[kMaxDims + 1][kShiftColumn + 1];
+  double snap;  // in units of the values
+
+  Mode mode;
+  Type real;  // f32 or f64: the type of weights and sums
+  i64 order;  // of the derivative with respect to position
+  i64 alpha_weighted, like_torch;
+  double fill;
+  u64 fill_bits, unknown_bits;  // the results outside and at NaN positions, as elements of the image
+  i64 filter_axis;
+};
+
+}  // namespace warp

@@ -1,0 +1,101 @@
+// From a point's stored values to a place on each axis of the image.
+#pragma once
+
+#include "padding.h"
+
+namespace warp::WARP_TARGET {
+
+// Axes have at most 2^29 pixels, so this is outside any image, and adding an index to it cannot overflow.
+constexpr int kFar = 1 << 30;
+
+// A position as a whole number and a rest in [0, 1), so that accuracy does not fall with the size of the image.
+// An unknown position has a NaN fraction, and a cell far below zero.
+template <class V>
+struct Place {
+  Int<V> cell;
+  V fraction;
+};
+
+// The largest fraction. Capping at it keeps a position just below a pixel centre on that side of the kink.
+template <class Real>
+constexpr Real kLastFraction = same_type<Real, float> ? Real(1 - 0x1p-24) : Real(1 - 0x1p-53);
+
+template <class V>
+WARP_INLINE Place<V> split(V x, const Axis& axis) {
+  const V far = splat<V>(kFar);
+  V finite = x;
+  if (any(!(abs(x) < far))) {
+    const int period = period_of(axis.padding, int(axis.size));
+    x = period ? fmod(x, period) : at_most(at_least(x, -far), far);
+    finite = select(x == x, x, -far);
+  }
+  const V whole = floor(finite);
+  return {convert<Int<V>>(whole), at_most(x - whole, splat<V>(kLastFraction<Element<V>>))};
+}
+
+// A fraction in the type of the weights, which may be narrower than the position's.
+template <class To, class V>
+WARP_INLINE To narrow_fraction(V fraction) {
+  if constexpr (same_type<To, V>) return fraction;
+  else return at_most(convert<To>(fraction), splat<To>(kLastFraction<Element<To>>));
+}
+
+// Moves a place onto the nearest pixel centre. Ties go up, as in ITK, or to even, as in torch.
+template <class V>
+WARP_INLINE Place<V> nearest(Place<V> place, const Axis& axis, bool ties_to_even) {
+  using I = Int<V>;
+  const V half = splat<V>(0.5);
+  auto up = convert<Mask<V>>(place.fraction >= half);
+  if (ties_to_even) {
+    // torch reflects before it rounds, and a reflected copy of an even pixel lies at an odd index.
+    I below[1] = {place.cell};
+    if (axis.padding == Padding::reflection) pad(place.cell, axis.padding, int(axis.size), below);
+    up = up & (convert<Mask<V>>(place.fraction > half) | ((below[0] & 1) == 1));
+  }
+  return {select(up, place.cell + 1, place.cell), place.fraction * V{}};
+}
+
+// Form::scaled along one axis.
+struct Normalisation {
+  double scale, shift, tolerance;
+
+  WARP_INLINE Normalisation(const Job& job, int axis)
+      : scale(job.matrix[axis][axis]), shift(job.matrix[axis][kShiftColumn]), tolerance(job.snap * abs(scale)) {}
+
+  // V holds doubles, in which a float32's product is exact.
+  template <class V>
+  WARP_INLINE V pixels(V value) const {
+    const V scaled = value * scale, x = scaled + shift;
+    const V centre = (x + 0x1.8p52) - 0x1.8p52;
+    // Measured before the shift, whose own rounding would be as large as a float64 grid's tolerance.
+    return select(abs(scaled - (centre - shift)) <= tolerance, centre, x);
+  }
+};
+
+template <int Dim, class V>
+WARP_INLINE V matrix_row(const Job& job, int row, const V (&values)[Dim], const V (&base)[Dim]) {
+  V sum = splat<V>(job.matrix[row][kShiftColumn]);
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) sum += base[a] * job.matrix[row][kBaseColumn + a];
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) sum += values[a] * job.matrix[row][a];
+  return sum;
+}
+
+// The position of a point under Form::affine and Form::projective.
+template <int Dim, class V>
+WARP_INLINE void transform(const Job& job, const V (&values)[Dim], const V (&base)[Dim], V (&position)[Dim]) {
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) position[a] = matrix_row(job, a, values, base);
+  if (job.form != Form::projective) return;
+  const V divisor = matrix_row(job, Dim, values, base);
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) position[a] /= divisor;
+}
+
+// Pixels per unit of a stored value: the chain rule's factor for derivatives.
+WARP_INLINE double position_scale(const Job& job, int axis) {
+  return job.form == Form::scaled ? job.matrix[axis][axis] : 1;
+}
+
+}  // namespace warp::WARP_TARGET

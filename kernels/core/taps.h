@@ -1,0 +1,71 @@
+// A stencil's taps one by one, for the kernels that do not sum them: scattering a gradient and voting on labels.
+#pragma once
+
+#include "elements.h"
+#include "stencil.h"
+
+namespace warp::WARP_TARGET {
+
+template <int K, int Dim>
+constexpr int tap_count = Dim == 1 ? K : Dim == 2 ? K * K : K * K * K;
+
+// Taps are numbered with x fastest. This is the tap's place along one axis.
+template <int K>
+WARP_INLINE constexpr int tap_digit(int tap, int axis) { return (axis == 0 ? tap : axis == 1 ? tap / K : tap / (K * K)) % K; }
+
+// How much a tap counts in the value (Order 0), or in its derivative along `direction` (Order 1).
+template <class V, int K, int Order, int Dim>
+WARP_INLINE V tap_weight(const Weights<V, K, Order> (&weights)[Dim], int tap, const V* direction = nullptr) {
+  V value = splat<V>(1), slope{};
+  WARP_UNROLL
+  for (int a = Dim - 1; a >= 0; --a) {
+    const int k = tap_digit<K>(tap, a);
+    if constexpr (Order == 1) slope = weigh(weights[a].of[0][k], slope) + weigh(value * weights[a].of[1][k], direction[a]);
+    value *= weights[a].of[0][k];
+  }
+  return Order == 0 ? value : slope;
+}
+
+template <class Offset, class V, int Dim, int K, int Order>
+WARP_INLINE Offset tap_offset(const Stencil<V, Dim, K, Order>& stencil, const Array& image, int tap) {
+  Offset offset{};
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a)
+    offset += convert<Offset>(stencil.index[a][tap_digit<K>(tap, a)]) * Element<Offset>(image.stride[a]);
+  return offset;
+}
+
+template <class V, int Dim, int K, int Order>
+WARP_INLINE Mask<V> tap_filled(const Stencil<V, Dim, K, Order>& stencil, int tap) {
+  Mask<V> filled = stencil.blank;
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) filled = filled | stencil.filled[a][tap_digit<K>(tap, a)];
+  return filled;
+}
+
+// The label whose taps weigh most, and the smallest of them on a tie. `weight_of(tap)` is asked only if labels differ.
+template <class T, int Taps, class WeightOf>
+WARP_INLINE T vote(const T (&label)[Taps], WeightOf weight_of) {
+  bool agreed = true;
+  WARP_UNROLL
+  for (int i = 1; i < Taps; ++i) agreed &= number(label[i]) == number(label[0]);
+  if (agreed) return label[0];
+
+  decltype(weight_of(0)) weight[Taps], most = 0;
+  WARP_UNROLL
+  for (int i = 0; i < Taps; ++i) weight[i] = weight_of(i);
+  T winner = label[0];
+  WARP_UNROLL
+  for (int i = 0; i < Taps; ++i) {
+    decltype(most) total = 0;
+    WARP_UNROLL
+    for (int j = 0; j < Taps; ++j) total += i == j || number(label[j]) == number(label[i]) ? weight[j] : 0;
+    if (total > most || (total == most && number(label[i]) < number(winner))) {
+      most = total;
+      winner = label[i];
+    }
+  }
+  return winner;
+}
+
+}  // namespace warp::WARP_TARGET

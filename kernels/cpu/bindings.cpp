@@ -1,0 +1,94 @@
+// warpcli._native: runs a packed job on the chosen instruction set. Python checks shapes and shares out the work.
+#include <nanobind/nanobind.h>
+
+#include <cstring>
+#include <stdexcept>
+
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
+#include "kernels.h"
+
+namespace nb = nanobind;
+using namespace warp;
+
+namespace {
+
+struct InstructionSet {
+  const char* name;
+  const NamedKernel* kernels;
+  bool (*supported)();
+};
+
+// Slowest first.
+const InstructionSet kInstructionSets[] = {
+    {"baseline", baseline::kKernels, [] { return true; }},
+#if defined(WARP_X86)
+    {"avx2", avx2::kKernels, []() -> bool { return __builtin_cpu_supports("avx2"); }},
+    {"avx512", avx512::kKernels, []() -> bool {
+       return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+              __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+     }},
+#endif
+};
+
+nb::list instruction_sets() {
+  nb::list names;
+  for (const InstructionSet& set : kInstructionSets)
+    if (set.supported()) names.append(set.name);
+  return names;
+}
+
+const NamedKernel& find_kernel(const char* instruction_set, const char* name) {
+  for (const InstructionSet& set : kInstructionSets) {
+    if (std::strcmp(set.name, instruction_set) != 0 || !set.supported()) continue;
+    for (const NamedKernel* kernel = set.kernels; kernel->name; ++kernel)
+      if (std::strcmp(kernel->name, name) == 0) return *kernel;
+  }
+  throw std::invalid_argument("no such kernel on this processor");
+}
+
+void run(const char* instruction_set, const char* name, nb::bytes packed, nb::sequence addresses, nb::tuple share) {
+  const NamedKernel& kernel = find_kernel(instruction_set, name);
+  alignas(Job) char job[sizeof(Job)];
+  if (packed.size() > sizeof job || nb::len(addresses) * sizeof(Array) > packed.size())
+    throw std::invalid_argument("the job does not fit its struct");
+  std::memcpy(job, packed.c_str(), packed.size());
+  Array* array = reinterpret_cast<Array*>(job);
+  for (const nb::handle address : addresses) array++->data = reinterpret_cast<char*>(nb::cast<uintptr_t>(address));
+  const auto range = [&](size_t i) { return Range{nb::cast<i64>(share[i]), nb::cast<i64>(share[i + 1])}; };
+  const Share part{range(0), range(2), range(4)};
+  nb::gil_scoped_release release;
+  kernel.run(job, part);
+}
+
+uintptr_t address_of(nb::handle array) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const auto address = reinterpret_cast<uintptr_t>(view.buf);
+  PyBuffer_Release(&view);
+  return address;
+}
+
+void clear(uintptr_t address, size_t bytes) { std::memset(reinterpret_cast<void*>(address), 0, bytes); }
+
+// Faulting in a fresh result 4 KiB at a time takes longer than computing it. NumPy asks for this itself; torch does not.
+void prefer_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size_t bytes) {
+#if defined(MADV_HUGEPAGE)
+  constexpr uintptr_t huge = 2 << 20;
+  const uintptr_t begin = (address + huge - 1) / huge * huge, end = (address + bytes) / huge * huge;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  module.attr("BLOCK") = kBlock;
+  module.def("instruction_sets", instruction_sets);
+  module.def("run", run);
+  module.def("address_of", address_of);
+  module.def("clear", clear, nb::call_guard<nb::gil_scoped_release>());
+  module.def("prefer_huge_pages", prefer_huge_pages);
+}

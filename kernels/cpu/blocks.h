@@ -1,0 +1,110 @@
+// How CPU kernels walk over points: a block of one row at a time, through stages that pass it on in small buffers.
+//
+//   read -> locate -> find the vectors inside the image -> evaluate (or pick, or scatter) -> write
+//
+// Each stage is a short loop that depends on few types, so stages combine without multiplying the code.
+#pragma once
+
+#include "lanes.h"
+#include "kernels.h"
+#include "../core/elements.h"
+#include "../core/locate.h"
+
+namespace warp::WARP_TARGET {
+
+struct Block {
+  i64 number, batch, at[kMaxDims];
+  int count;
+
+  // In elements, to the block's first point.
+  i64 offset_in(const Array& array, i64 channel = 0) const {
+    return batch * array.batch + channel * array.channel + at[0] * array.stride[0] + at[1] * array.stride[1] +
+           at[2] * array.stride[2];
+  }
+};
+
+// Blocks are numbered along x, then y, z and the batch.
+template <class Visit>
+WARP_INLINE void for_each_block(const i64 (&size)[kMaxDims], Range blocks, Visit visit) {
+  const i64 per_row = (size[0] + kBlock - 1) / kBlock, row = blocks.begin / per_row;
+  Block block{blocks.begin, row / size[1] / size[2], {blocks.begin % per_row * kBlock, row % size[1], row / size[1] % size[2]}, 0};
+  for (; block.number < blocks.end; ++block.number) {
+    block.count = int(at_most<i64>(size[0] - block.at[0], kBlock));
+    visit(block);
+    if ((block.at[0] += kBlock) < size[0]) continue;
+    block.at[0] = 0;
+    if (++block.at[1] < size[1]) continue;
+    block.at[1] = 0;
+    if (++block.at[2] < size[2]) continue;
+    block.at[2] = 0;
+    ++block.batch;
+  }
+}
+
+// One value for each point of a block.
+template <class T>
+struct alignas(64) Line {
+  T at[kBlock];
+  T& operator[](int i) { return at[i]; }
+  const T& operator[](int i) const { return at[i]; }
+};
+
+// Converts some channels of a block from and to an array of any type. Reading clears the rest of the last vector.
+template <class Real>
+void read(const Array& array, const Block& block, Range channels, Line<Real>* lines);
+template <class Real>
+void write(const Array& array, const Block& block, Range channels, const Line<Real>* lines);
+
+// Lanes past the end of a block repeat its last point.
+template <class Real>
+struct Located {
+  using V = Vector<Real>;
+  static constexpr int lanes = Lane<V>::count;
+
+  Line<int> cell[kMaxDims];
+  Line<Real> fraction[kMaxDims];
+  int count;
+
+  template <int Dim>
+  WARP_INLINE void places_at(int i, Place<V> (&places)[Dim]) const {
+    for (int a = 0; a < Dim; ++a) places[a] = {load<Int<V>>(&cell[a][i]), load<V>(&fraction[a][i])};
+  }
+
+  bool any_whole(int ndim) const {
+    decltype(V{} < V{}) whole{};
+    for (int a = 0; a < ndim; ++a)
+      for (int i = 0; i < count; i += lanes) whole |= load<V>(&fraction[a][i]) == V{};
+    return any(whole);
+  }
+};
+
+template <class Real>
+void locate(const Job& job, const Block& block, Range axes, Located<Real>& located);
+
+// The job's `which`-th direction, in pixels.
+template <class Real>
+void read_direction(const Job& job, const Block& block, int which, Line<Real>* lines) {
+  read(job.direction[which], block, {0, job.ndim}, lines);
+  for (int a = 0; a < job.ndim; ++a)
+    for (int i = 0; i < block.count; ++i) lines[a][i] *= Real(position_scale(job, a));
+}
+
+template <int N>
+struct Constant { static constexpr int value = N; };
+
+// Calls `visit(Constant<N>{})` with the one of `Choices` that equals `n`, and says whether there was one.
+template <int... Choices, class Visit>
+WARP_INLINE bool with_constant(i64 n, Visit visit) {
+  return ((n == Choices && (visit(Constant<Choices>{}), true)) || ...);
+}
+
+// Calls `visit.template operator()<Real, Dim>()`.
+template <class Visit>
+WARP_INLINE void with_real_and_ndim(const Job& job, Visit visit) {
+  with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
+    if (job.real == Type::f32) visit.template operator()<float, Dim>();
+    else visit.template operator()<double, Dim>();
+  });
+}
+
+}  // namespace warp::WARP_TARGET

@@ -1,0 +1,117 @@
+// Reading a different address in each lane.
+//
+// Neighbouring taps and channels lie side by side in memory, so each lane takes its whole run in one plain load of up
+// to 16 bytes, and shuffles turn those into one vector for each element. That beats gather instructions.
+#pragma once
+
+#include <utility>
+
+#include "lanes.h"
+#include "../core/elements.h"
+
+namespace warp::WARP_TARGET {
+
+using Floats = Vector<float>;
+using Words = Vector<unsigned>;
+using Quad = Vector<float, 4>;
+constexpr int kLanes = Lane<Floats>::count;
+
+// A run of several elements is read in whole words, which may reach this many bytes past its end.
+constexpr int kOverread = 8;
+
+template <class Half, int... I>
+WARP_INLINE auto join(Half low, Half high, std::integer_sequence<int, I...>) {
+#if defined(__AVX2__)  // GCC 12 would clear each half's upper lanes first
+  if constexpr (same_type<Half, Quad>) return _mm256_insertf128_ps(_mm256_castps128_ps256(low), high, 1);
+#endif
+  return __builtin_shufflevector(low, high, I...);
+}
+
+// A vector whose 16-byte parts are `quad(0)`, `quad(4)`, ...: the argument is the part's first lane.
+template <int Count = kLanes, class MakeQuad>
+WARP_INLINE Vector<float, Count> from_quads(MakeQuad quad, int first = 0) {
+  if constexpr (Count == 4) return quad(first);
+  else
+    return join(from_quads<Count / 2>(quad, first), from_quads<Count / 2>(quad, first + Count / 2),
+                std::make_integer_sequence<int, Count>{});
+}
+
+// The same shuffle in each 16-byte part. Indices 0 to 3 pick from a, and 4 to 7 from b.
+template <int P0, int P1, int P2, int P3>
+WARP_INLINE Floats shuffle(Floats a, Floats b) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) WARP_LAMBDA -> Floats {
+    constexpr int pick[] = {P0, P1, P2, P3};
+    return __builtin_shufflevector(a, b, (I / 4 * 4 + pick[I % 4] % 4 + pick[I % 4] / 4 * kLanes)...);
+  }(std::make_integer_sequence<int, kLanes>{});
+}
+
+// `Count` consecutive 32-bit words from `at(lane)`.
+template <int Count, class At>
+WARP_INLINE void gather_words(At at, Floats* word, int skip = 0) {
+  if constexpr (Count == 1) {
+    const auto one = [&](int lane) WARP_LAMBDA { return load<int>(at(lane) + skip); };
+    word[0] = from_quads([&](int l) WARP_LAMBDA { return Quad(Vector<int, 4>{one(l), one(l + 1), one(l + 2), one(l + 3)}); });
+  } else if constexpr (Count == 2) {
+    const auto pairs = [&](int lane) WARP_LAMBDA {
+      return from_quads([&](int l) WARP_LAMBDA {
+        return Quad(Vector<double, 2>{load<double>(at(l + lane) + skip), load<double>(at(l + lane + 1) + skip)});
+      });
+    };
+    const Floats a = pairs(0), b = pairs(2);
+    word[0] = shuffle<0, 2, 4, 6>(a, b);
+    word[1] = shuffle<1, 3, 5, 7>(a, b);
+  } else {
+    const auto quads = [&](int lane) WARP_LAMBDA {
+      return from_quads([&](int l) WARP_LAMBDA { return load<Quad>(at(l + lane) + skip); });
+    };
+    const Floats a = quads(0), b = quads(1), c = quads(2), d = quads(3);
+    const Floats ab0 = shuffle<0, 1, 4, 5>(a, b), cd0 = shuffle<0, 1, 4, 5>(c, d);
+    const Floats ab1 = shuffle<2, 3, 6, 7>(a, b), cd1 = shuffle<2, 3, 6, 7>(c, d);
+    word[0] = shuffle<0, 2, 4, 6>(ab0, cd0);
+    word[1] = shuffle<1, 3, 5, 7>(ab0, cd0);
+    word[2] = shuffle<0, 2, 4, 6>(ab1, cd1);
+    if constexpr (Count >= 4) word[3] = shuffle<1, 3, 5, 7>(ab1, cd1);
+    if constexpr (Count > 4) gather_words<Count - 4>(at, word + 4, skip + 16);
+  }
+}
+
+// Element `which` of the ones that are packed in a word.
+template <class T>
+WARP_INLINE Floats unpack(Floats word, int which) {
+  constexpr int bits = 8 * sizeof(T);
+  if constexpr (same_type<T, float>) return word;
+  else if constexpr (T(-1) < T(0)) return convert<Floats>(Int<Floats>(Words(word) << (32 - bits * (which + 1))) >> (32 - bits));
+  else return convert<Floats>(Int<Floats>((Words(word) >> (bits * which)) & ((1u << bits) - 1)));
+}
+
+// `Count` consecutive elements from `base + offsets[lane]`. A single element is read with no overread.
+template <int Count, class T, class Offset, class V>
+WARP_INLINE void gather(const T* base, const Offset* offsets, V* element) {
+  if constexpr (same_type<V, Floats> && (Count > 1 || same_type<T, float>)) {
+    constexpr int per_word = 4 / sizeof(T), words = (Count + per_word - 1) / per_word;
+    Floats word[words];
+    gather_words<words>([&](int lane) WARP_LAMBDA { return reinterpret_cast<const char*>(base + offsets[lane]); }, word);
+    WARP_UNROLL
+    for (int i = 0; i < Count; ++i) element[i] = unpack<T>(word[i / per_word], i % per_word);
+  } else {
+    using Number = decltype(+number(T{}));
+    WARP_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      element[i] = [&]<int... L>(std::integer_sequence<int, L...>) WARP_LAMBDA {
+        return convert<V>(Vector<Number, Lane<V>::count>{number(base[offsets[L] + i])...});
+      }(std::make_integer_sequence<int, Lane<V>::count>{});
+    }
+  }
+}
+
+// Lanes as an array. Going through memory is cheaper than extracting them one by one, which the compiler would do.
+template <class V>
+struct Spilled {
+  Element<V> lane[Lane<V>::count];
+  WARP_INLINE explicit Spilled(V v) {
+    store(lane, v);
+    asm("" : "+m"(lane));
+  }
+};
+
+}  // namespace warp::WARP_TARGET

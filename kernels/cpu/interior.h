@@ -1,0 +1,95 @@
+// Most vectors of points have every tap inside the image. Those need no padding, and one offset serves all their taps.
+#pragma once
+
+#include "blocks.h"
+#include "gather.h"
+#include "../core/stencil.h"
+
+namespace warp::WARP_TARGET {
+
+// Whether 32 bits can count from any pixel of a channel to any other.
+WARP_INLINE bool has_short_offsets(const Job& job) {
+  i64 span = 0;
+  for (int a = 0; a < job.ndim; ++a) span += job.axis[a].extent * __builtin_llabs(job.image.stride[a]);
+  return span < (1LL << 31);
+}
+
+// Where a stencil's first tap may lie, if the stencil is to count as inside.
+struct Interior {
+  int first[kMaxDims], room[kMaxDims];  // `room` indices from `first` on
+  int start[kMaxDims], stride[kMaxDims];
+  int last_offset = 0x7fffffff;
+
+  Interior(const Job& job, int taps, Range slab = {0, kFar}) {
+    for (int a = 0; a < job.ndim; ++a) {
+      const Axis& axis = job.axis[a];
+      Range pixels{axis.start, at_most(axis.start + axis.extent, axis.size)};
+      if (a == job.ndim - 1) pixels = {at_least(pixels.begin, slab.begin), at_most(pixels.end, slab.end)};
+      first[a] = int(pixels.begin);
+      room[a] = has_short_offsets(job) ? int(at_least<i64>(pixels.end - pixels.begin - taps + 1, 0)) : 0;
+      start[a] = int(axis.start);
+      stride[a] = int(job.image.stride[a]);
+    }
+  }
+
+  // Leaves out the last few stencils in memory, where reading whole words could pass the end of the buffer.
+  void allow_overread(const Job& job, int taps) {
+    i64 last = -kOverread / size_of(job.image.type);
+    for (int a = 0; a < job.ndim; ++a) last += (job.axis[a].extent - taps) * at_least<i64>(job.image.stride[a], 0);
+    last_offset = int(last);
+  }
+
+  void exclude_all() { room[0] = 0; }
+};
+
+// A block's vectors, by their first point.
+struct Sorted {
+  Line<int> offset;  // of the first tap, for vectors that are inside
+  struct List {
+    short first[kBlock / 2];
+    int count;
+    const short* begin() const { return first; }
+    const short* end() const { return first + count; }
+  } inside, edge;
+};
+
+template <int Dim, class Real>
+WARP_INLINE void sort_vectors(const Interior interior, int taps, const Located<Real>& located, Sorted& sorted) {
+  using I = Int<Vector<Real>>;
+  using Unsigned = Vector<unsigned, Lane<I>::count>;  // offsets of points outside may wrap around; they are not used
+  const int below = (taps - 1) / 2, count = located.count;
+  int inside = 0, edge = 0;
+  for (int i = 0; i < count; i += Lane<I>::count) {
+    I outside{};
+    Unsigned offset{};
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) {
+      const I tap = load<I>(&located.cell[a][i]) - (below + interior.start[a]);
+      outside |= Unsigned(tap - (interior.first[a] - interior.start[a])) >= unsigned(interior.room[a]);
+      offset += Unsigned(tap) * unsigned(interior.stride[a]);
+    }
+    store(&sorted.offset[i], offset);
+    if (any(outside | (I(offset) > interior.last_offset))) sorted.edge.first[edge++] = short(i);
+    else sorted.inside.first[inside++] = short(i);
+  }
+  sorted.inside.count = inside;
+  sorted.edge.count = edge;
+}
+
+// Out of line: it is the same for every type of image.
+template <class Real, int Dim, int K, int Order>
+__attribute__((noinline)) void stencil_at(const Job& job, const Located<Real>& located, int i,
+                                          Stencil<Vector<Real>, Dim, K, Order>& __restrict stencil) {
+  Place<Vector<Real>> places[Dim];
+  located.places_at(i, places);
+  make_stencil(job, places, stencil);
+}
+
+template <class Real, int Dim, int K, int Order>
+WARP_INLINE void interior_weights_at(Mode mode, const Located<Real>& located, int i,
+                                     Weights<Vector<Real>, K, Order> (&weights)[Dim]) {
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) weights[a] = interior_weights<K, Order>(load<Vector<Real>>(&located.fraction[a][i]), mode);
+}
+
+}  // namespace warp::WARP_TARGET

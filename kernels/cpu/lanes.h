@@ -1,0 +1,110 @@
+// Vector lanes, from the GCC and Clang vector extensions. Include this before any header of core/.
+#pragma once
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#include "../core/scalar.h"
+
+namespace warp::WARP_TARGET {
+
+constexpr int kVectorBytes = WARP_VECTOR_BYTES;
+
+template <class T, int Count>
+struct VectorOf { typedef T type __attribute__((vector_size(Count * sizeof(T)))); };
+template <class T, int Count = kVectorBytes / sizeof(T)>
+using Vector = typename VectorOf<T, Count>::type;
+
+template <class V>
+concept IsVector = requires(V v) { v[0]; v + v; };
+
+// Masks are 32-bit lanes of all ones or all zeros, like indices, also beside doubles.
+template <IsVector V>
+struct Lane<V> {
+  using Element = decltype(+V{}[0]);
+  static constexpr int count = sizeof(V) / sizeof(Element);
+  using Int = Vector<int, count>;
+  using Long = Vector<i64, count>;
+  using Mask = Int;
+};
+
+template <class V>
+WARP_INLINE V load(const void* from) {
+  V v;
+  __builtin_memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V>
+WARP_INLINE void store(void* to, V v) { __builtin_memcpy(to, &v, sizeof v); }
+
+template <class To, IsVector From>
+WARP_INLINE To convert(From v) {
+#if defined(__AVX2__)  // GCC 12 would do these in two halves
+  if constexpr (same_type<From, Vector<int, 4>> && same_type<To, Vector<double, 4>>) return _mm256_cvtepi32_pd(__m128i(v));
+  if constexpr (same_type<From, Vector<float, 4>> && same_type<To, Vector<double, 4>>) return _mm256_cvtps_pd(v);
+#endif
+  return __builtin_convertvector(v, To);
+}
+
+template <IsVector M, class V>
+WARP_INLINE V select(M mask, V yes, V no) { return convert<decltype(yes < no)>(mask) < 0 ? yes : no; }
+
+template <IsVector M>
+WARP_INLINE bool any(M mask) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(M) == 64) return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask)) != 0;
+#endif
+#if defined(__AVX2__)
+  if constexpr (sizeof(M) == 32) return _mm256_movemask_ps(__m256(mask)) != 0;
+#endif
+#if defined(__SSE2__)
+  if constexpr (sizeof(M) == 16) return _mm_movemask_ps(__m128(mask)) != 0;
+#endif
+  Element<M> all = 0;
+  for (int i = 0; i < Lane<M>::count; ++i) all |= mask[i];
+  return all != 0;
+}
+
+// For |x| < 2^31.
+template <IsVector V>
+WARP_INLINE V floor(V x) {
+#if defined(__AVX2__)
+  if constexpr (same_type<V, Vector<float, 8>>) return _mm256_floor_ps(x);
+  if constexpr (same_type<V, Vector<double, 4>>) return _mm256_floor_pd(x);
+#endif
+  const V truncated = convert<V>(convert<Int<V>>(x));
+  return select(truncated > x, truncated - 1, truncated);
+}
+
+template <IsVector V>
+WARP_INLINE V abs(V x) {
+  using Bits = decltype(x < x);
+  return V(Bits(x) & ~Bits(splat<V>(-0.0)));
+}
+
+template <IsVector V>
+WARP_INLINE V fmod(V x, double period) {
+  for (int i = 0; i < Lane<V>::count; ++i) x[i] = fmod(Element<V>(x[i]), period);
+  return x;
+}
+
+// x86 has no vector remainder, and one period to either side is as far as most positions go.
+template <IsVector I>
+WARP_INLINE I modulo(I x, int period) {
+  I phase = x + (period & (x < 0)) - (period & (x >= period));
+  if (any((phase < 0) | (phase >= period)))
+    for (int i = 0; i < Lane<I>::count; ++i) phase[i] = modulo(int(x[i]), period);
+  return phase;
+}
+
+// 0, 1, 2, ...
+template <class V>
+WARP_INLINE V lane_numbers() {
+  V v{};
+  for (int i = 0; i < Lane<V>::count; ++i) v[i] = Element<V>(i);
+  return v;
+}
+
+}  // namespace warp::WARP_TARGET

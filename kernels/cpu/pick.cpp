@@ -1,0 +1,156 @@
+// The modes that copy a pixel instead of blending: nearest and label. They keep every bit of any type.
+#include "interior.h"
+#include "../core/taps.h"
+
+namespace warp::WARP_TARGET {
+namespace {
+
+template <class T>
+WARP_INLINE T* first_element(const Array& array, i64 offset) { return reinterpret_cast<T*>(array.data) + offset; }
+
+template <int Size>
+struct Bytes { char byte[Size]; };
+
+// Where a point's result is copied from, for vectors at the edge.
+struct Picks {
+  Line<i64> offset;
+  Line<int> blank, unknown;
+};
+
+// Copies pixels of `Size` bytes, each made of whole elements of `element_size`.
+template <int Size, int Lanes>
+void copy_pixels(const Job& job, const char* from, char* to, int count, const Sorted& sorted, const Picks& picks) {
+  const i64 element_size = size_of(job.image.type), step = job.out.stride[0] * element_size;
+  for (const int first : sorted.inside) {
+    const auto copy = [&](int i) { store(to + i * step, load<Bytes<Size>>(from + sorted.offset[i] * element_size)); };
+    if (first + Lanes <= count) {
+      WARP_UNROLL
+      for (int l = 0; l < Lanes; ++l) copy(first + l);
+    } else {
+      for (int i = first; i < count; ++i) copy(i);
+    }
+  }
+  if (!sorted.edge.count) return;
+  char constant[2][Size];
+  for (int b = 0; b < Size; ++b) {
+    constant[0][b] = char(job.fill_bits >> 8 * (b & (element_size - 1)));
+    constant[1][b] = char(job.unknown_bits >> 8 * (b & (element_size - 1)));
+  }
+  for (const int first : sorted.edge) {
+    for (int i = first; i < at_most(first + Lanes, count); ++i) {
+      const char* source = picks.blank[i] ? constant[picks.unknown[i] & 1] : from + picks.offset[i] * element_size;
+      store(to + i * step, load<Bytes<Size>>(source));
+    }
+  }
+}
+
+template <class Real, int Dim>
+WARP_INLINE void find_edge_picks(const Job& job, const Located<Real>& located, int i, Picks& picks) {
+  using V = Vector<Real>;
+  Stencil<V, Dim, 1, 0> stencil;
+  stencil_at(job, located, i, stencil);
+  store(&picks.offset[i], tap_offset<Long<V>>(stencil, job.image, 0));
+  store(&picks.blank[i], stencil.blank);
+  store(&picks.unknown[i], stencil.unknown);
+}
+
+template <int Dim>
+void nearest_blocks(const Job& job, const Share& share) {
+  const Interior interior(job, 1);
+  const i64 element_size = size_of(job.image.type);
+  // Channels that lie side by side in both arrays move together, up to 16 bytes at a time.
+  const i64 together = job.image.channel == 1 && job.out.channel == 1 ? 16 / element_size : 1;
+  Located<float> located;
+  Sorted sorted;
+  Picks picks;
+  for_each_block(job.points, share.blocks, [&](const Block& block) {
+    locate(job, block, {0, Dim}, located);
+    sort_vectors<Dim>(interior, 1, located, sorted);
+    for (const int i : sorted.edge) find_edge_picks<float, Dim>(job, located, i, picks);
+    for (i64 c = 0; c < job.channels;) {
+      const char* from = job.image.data + (block.batch * job.image.batch + c * job.image.channel) * element_size;
+      char* to = job.out.data + block.offset_in(job.out, c) * element_size;
+      const auto copy = [&]<int Size>(Constant<Size>) { copy_pixels<Size, kLanes>(job, from, to, block.count, sorted, picks); };
+      i64 moved = at_most(job.channels - c, together);
+      while (!with_constant<1, 2, 3, 4, 6, 8, 12, 16>(moved * element_size, copy)) --moved;
+      c += moved;
+    }
+  });
+}
+
+// The corners of the cells of one vector of points.
+template <int Dim>
+struct Corners {
+  static constexpr int count = tap_count<2, Dim>;
+  alignas(64) i64 offset[count][kLanes];
+  alignas(64) float weight[count][kLanes];
+  alignas(64) int filled[count][kLanes];
+};
+
+template <class T, int Dim>
+void vote_vector(const Job& job, const Block& block, int first, const Corners<Dim>& corners, Int<Floats> blank) {
+  const T fill = load<T>(&job.fill_bits);
+  for (i64 c = 0; c < job.channels; ++c) {
+    const T* plane = first_element<T>(job.image, block.batch * job.image.batch + c * job.image.channel);
+    T* out = first_element<T>(job.out, block.offset_in(job.out, c));
+    for (int l = 0; l < at_most(kLanes, block.count - first); ++l) {
+      T label[corners.count];
+      for (int tap = 0; tap < corners.count; ++tap) label[tap] = corners.filled[tap][l] ? fill : plane[corners.offset[tap][l]];
+      out[(first + l) * job.out.stride[0]] = blank[l] ? fill : vote(label, [&](int tap) { return corners.weight[tap][l]; });
+    }
+  }
+}
+
+template <int Dim>
+void label_blocks(const Job& job, const Share& share) {
+  Located<float> located;
+  for_each_block(job.points, share.blocks, [&](const Block& block) {
+    locate(job, block, {0, Dim}, located);
+    for (int i = 0; i < block.count; i += kLanes) {
+      Stencil<Floats, Dim, 2, 0> stencil;
+      stencil_at(job, located, i, stencil);
+      Corners<Dim> corners;
+      WARP_UNROLL
+      for (int tap = 0; tap < corners.count; ++tap) {
+        store(corners.offset[tap], tap_offset<Long<Floats>>(stencil, job.image, tap));
+        store(corners.weight[tap], tap_weight(stencil.weights, tap));
+        store(corners.filled[tap], tap_filled(stencil, tap));
+      }
+      with_type(job.image.type, [&]<class T>(Tag<T>) { vote_vector<T>(job, block, i, corners, stencil.blank); });
+    }
+  });
+}
+
+template <int Dim>
+void whole_position_blocks(const Job& job, const Share& share) {
+  Located<double> located;
+  Picks picks;
+  for_each_block(job.points, share.blocks, [&](const Block& block) {
+    locate(job, block, {0, Dim}, located);
+    for (int i = 0; i < block.count; i += located.lanes) find_edge_picks<double, Dim>(job, located, i, picks);
+    for (int i = 0; i < block.count; ++i) {
+      bool whole = !picks.blank[i];
+      for (int a = 0; a < Dim; ++a) whole &= located.fraction[a][i] == 0;
+      for (i64 c = 0; whole && c < job.channels; ++c) {
+        *first_element<i64>(job.out, block.offset_in(job.out, c) + i * job.out.stride[0]) =
+            *first_element<i64>(job.image, block.batch * job.image.batch + c * job.image.channel + picks.offset[i]);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void pick(const Job& job, const Share& share) {
+  with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
+    if (job.mode == Mode::nearest) nearest_blocks<Dim>(job, share);
+    else label_blocks<Dim>(job, share);
+  });
+}
+
+// See copies_whole_positions.
+void pick_whole_positions(const Job& job, const Share& share) {
+  with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) { whole_position_blocks<Dim>(job, share); });
+}
+
+}  // namespace warp::WARP_TARGET

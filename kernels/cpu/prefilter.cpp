@@ -1,0 +1,78 @@
+// B-spline coefficients along `filter_axis`. Along that axis, point i of `out` lies at pixel origin + i of the image.
+#include "blocks.h"
+#include "../core/prefilter.h"
+
+namespace warp::WARP_TARGET {
+namespace {
+
+template <class Real>
+class Prefilter {
+  using V = Vector<Real>;
+  static constexpr int kRadius = kPrefilterRadius<Real>;
+
+ public:
+  explicit Prefilter(const Job& job) : job(job), along(int(job.filter_axis)), axis(job.axis[along]) {}
+
+  void run(const Block& block, i64 channel) {
+    if (along == 0) read_row(block, channel);
+    else read_rows(block, channel);
+    const int step = along == 0 ? 1 : kBlock;
+    Line<Real> result;
+    for (int i = 0; i < block.count; i += Lane<V>::count) {
+      const Real* centre = reinterpret_cast<const Real*>(lines) + kRadius * step + i;
+      store(&result[i], prefiltered<V>([&](int k) { return load<V>(centre + k * step); }));
+    }
+    write(job.out, block, {channel, channel + 1}, &result);
+  }
+
+ private:
+  const Job& job;
+  const int along;
+  const Axis axis;
+  Line<Real> lines[2 * kRadius + 1] = {};
+
+  int pixel_at(const Block& block, int shift) const {
+    int pixel[1];
+    pad(int(job.origin[along] + block.at[along]) + shift, tap_padding(axis, Mode::bspline), int(axis.size), pixel);
+    return pixel[0] == kFilled ? kFilled : in_window(pixel[0], axis);
+  }
+
+  void read_row(const Block& block, i64 channel) {
+    Real* row = reinterpret_cast<Real*>(lines);
+    const i64 start = block.offset_in(job.image, channel) - block.at[0] * job.image.stride[0];
+    with_type(job.image.type, [&]<class T>(Tag<T>) {
+      const T* pixels = reinterpret_cast<const T*>(job.image.data) + start;
+      for (int i = 0; i < block.count + 2 * kRadius; ++i) {
+        const int pixel = pixel_at(block, i - kRadius);
+        row[i] = pixel == kFilled ? Real(job.fill) : Real(number(pixels[pixel * job.image.stride[0]]));
+      }
+    });
+  }
+
+  void read_rows(const Block& block, i64 channel) {
+    for (int k = 0; k <= 2 * kRadius; ++k) {
+      Block row = block;
+      row.at[along] = pixel_at(block, k - kRadius);
+      if (row.at[along] != kFilled) read(job.image, row, {channel, channel + 1}, lines + k);
+      else
+        for (Real& value : lines[k].at) value = Real(job.fill);
+    }
+  }
+};
+
+template <class Real>
+void prefilter_blocks(const Job& job, const Share& share) {
+  Prefilter<Real> filter(job);
+  for_each_block(job.points, share.blocks, [&](const Block& block) {
+    for (i64 c = 0; c < job.channels; ++c) filter.run(block, c);
+  });
+}
+
+}  // namespace
+
+void prefilter(const Job& job, const Share& share) {
+  if (job.real == Type::f32) prefilter_blocks<float>(job, share);
+  else prefilter_blocks<double>(job, share);
+}
+
+}  // namespace warp::WARP_TARGET

@@ -1,0 +1,152 @@
+// The adjoint of sampling: adds the cotangent, weighted as in the forward pass, to `image`.
+// With order 1 it is the adjoint of the derivative along direction 0.
+//
+// Each call owns some channels and a slab of the image, and adds in the order of the points. So there is no race and
+// no private copy of the image, and the bits do not depend on how the work was shared out.
+#include "interior.h"
+#include "../core/taps.h"
+
+namespace warp::WARP_TARGET {
+namespace {
+
+template <class Real, int Dim, int K, int Order>
+class Scatterer {
+  using V = Vector<Real>;
+  static constexpr int kTaps = tap_count<K, Dim>, kCount = Lane<V>::count;
+
+ public:
+  Scatterer(const Job& job, const Share& share)
+      : job(job), share(share), interior(job, K, share.slab),
+        along_channels(job.image.channel == 1 && job.cotangent.channel == 1 && job.cotangent.type == job.real &&
+                       share.channels.end - share.channels.begin >= kCount) {
+    for (int tap = 0; tap < kTaps; ++tap) {
+      step[tap] = 0;
+      for (int a = 0; a < Dim; ++a) step[tap] += tap_digit<K>(tap, a) * job.image.stride[a];
+    }
+  }
+
+  void run(const Block& block, const Located<Real>& located) {
+    if constexpr (Order == 1) read_direction(job, block, 0, direction);
+    sort_vectors<Dim>(interior, K, located, sorted);
+    const i64 group_size = along_channels ? share.channels.end : kGroup;
+    for (i64 c = share.channels.begin; c < share.channels.end; c += group_size) {
+      const Range group{c, at_most(c + group_size, share.channels.end)};
+      if (!along_channels) read(job.cotangent, block, group, cotangent);
+      Real* planes = reinterpret_cast<Real*>(job.image.data) + block.batch * job.image.batch + c * job.image.channel;
+      const short* next_edge = sorted.edge.begin();
+      for (int i = 0; i < block.count; i += kCount) {
+        const bool at_edge = next_edge != sorted.edge.end() && *next_edge == i;
+        next_edge += at_edge;
+        if (at_edge) add_edge(block, located, i, group, planes);
+        else add_inside(block, located, i, group, planes);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kGroup = 8;
+  const Job& job;
+  const Share& share;
+  const Interior interior;
+  const bool along_channels;  // channels-last with many channels: vectors run along them, one point at a time
+  i64 step[kTaps];
+  Sorted sorted;
+  Line<Real> direction[Dim], cotangent[kGroup];
+  alignas(64) Real weight[kTaps][kCount];
+
+  WARP_INLINE void tap_weights(const Weights<V, K, Order> (&weights)[Dim], int i) {
+    V along[Dim] = {};
+    if constexpr (Order == 1)
+      for (int a = 0; a < Dim; ++a) along[a] = load<V>(&direction[a][i]);
+    for (int tap = 0; tap < kTaps; ++tap) store(weight[tap], tap_weight(weights, tap, along));
+  }
+
+  WARP_INLINE void add_inside(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
+    Weights<V, K, Order> weights[Dim];
+    interior_weights_at(job.mode, located, i, weights);
+    tap_weights(weights, i);
+    if (is_wide<K> || along_channels)
+      return add_where_weighted(block, i, group, planes, [&](int tap, int l) { return sorted.offset[i + l] + step[tap]; });
+    const int lanes = at_most(kCount, block.count - i);
+    for (int c = 0; c < group.end - group.begin; ++c) {
+      alignas(64) Real term[kTaps][kCount];
+      for (int tap = 0; tap < kTaps; ++tap) store(term[tap], weigh(load<V>(weight[tap]), load<V>(&cotangent[c][i])));
+      asm("" : "+m"(term));  // see Spilled
+      for (int l = 0; l < lanes; ++l) {
+        Real* first = planes + c * job.image.channel + sorted.offset[i + l];
+        for (int tap = 0; tap < kTaps; ++tap) first[step[tap]] += term[tap][l];
+      }
+    }
+  }
+
+  void add_edge(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
+    Stencil<V, Dim, K, Order> stencil;
+    stencil_at(job, located, i, stencil);
+    Mask<V> reaches_slab{};
+    for (int k = 0; k < K; ++k) {
+      const Int<V> index = stencil.index[Dim - 1][k];
+      stencil.filled[Dim - 1][k] |= (index < int(share.slab.begin)) | (index >= int(share.slab.end));
+      reaches_slab |= !stencil.filled[Dim - 1][k];
+    }
+    if (!any(reaches_slab & !stencil.blank)) return;
+    tap_weights(stencil.weights, i);
+    alignas(64) i64 offset[kTaps][kCount];
+    for (int tap = 0; tap < kTaps; ++tap) {
+      store(weight[tap], select(tap_filled(stencil, tap), V{}, load<V>(weight[tap])));
+      store(offset[tap], tap_offset<Long<V>>(stencil, job.image, tap));
+    }
+    add_where_weighted(block, i, group, planes, [&](int tap, int l) { return offset[tap][l]; });
+  }
+
+  template <class OffsetOf>
+  WARP_INLINE void add_where_weighted(const Block& block, int i, Range group, Real* planes, OffsetOf offset_of) {
+    const int channels = int(group.end - group.begin);
+    const i64 channel = job.image.channel;
+    for (int l = 0; l < at_most(kCount, block.count - i); ++l) {
+      const i64 point = block.offset_in(job.cotangent, group.begin) + (i + l) * job.cotangent.stride[0];
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const Real w = weight[tap][l];
+        if (w == 0) continue;
+        Real* pixel = planes + offset_of(tap, l);
+        if (along_channels) add_scaled(pixel, reinterpret_cast<const Real*>(job.cotangent.data) + point, w, channels);
+        else
+          for (int c = 0; c < channels; ++c) pixel[c * channel] += w * cotangent[c][i + l];
+      }
+    }
+  }
+
+  static WARP_INLINE void add_scaled(Real* to, const Real* from, Real factor, int count) {
+    int c = 0;
+    for (; c + kCount <= count; c += kCount) store(to + c, load<V>(to + c) + factor * load<V>(from + c));
+    for (; c < count; ++c) to[c] += factor * from[c];
+  }
+};
+
+template <class Real, int Dim, int K, int Order>
+void scatter_blocks(const Job& job, const Share& share) {
+  constexpr int Wide = has_kinks(K, Order) ? K + 1 : K;
+  Scatterer<Real, Dim, K, Order> narrow(job, share);
+  Scatterer<Real, Dim, Wide, Order> wide(job, share);
+  // Where the image is shared out in slabs, `out` holds each block's reach along that axis.
+  const Range* reach = present(job.out) ? reinterpret_cast<const Range*>(job.out.data) : nullptr;
+  Located<Real> located;
+  for_each_block(job.points, share.blocks, [&](const Block& block) {
+    if (reach && (reach[block.number].end <= share.slab.begin || reach[block.number].begin >= share.slab.end)) return;
+    locate(job, block, {0, Dim}, located);
+    if (Wide != K && located.any_whole(Dim)) wide.run(block, located);
+    else narrow.run(block, located);
+  });
+}
+
+}  // namespace
+
+void scatter(const Job& job, const Share& share) {
+  with_real_and_ndim(job, [&]<class Real, int Dim>() {
+    with_constant<1, 2, 4>(narrow_taps(job.mode), [&]<int K>(Constant<K>) {
+      if (job.order == 0) scatter_blocks<Real, Dim, K, 0>(job, share);
+      else if constexpr (K > 1) scatter_blocks<Real, Dim, K, 1>(job, share);
+    });
+  });
+}
+
+}  // namespace warp::WARP_TARGET

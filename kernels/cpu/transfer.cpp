@@ -1,0 +1,85 @@
+// Moving blocks between arrays and lines. The loops with constant strides are left for the compiler to vectorise.
+#include "blocks.h"
+
+namespace warp::WARP_TARGET {
+namespace {
+
+// Types whose interleaved pixels get loops of their own.
+template <class T, class Real>
+constexpr bool is_common_image = same_type<Real, float> && (same_type<T, float> || same_type<T, unsigned char> ||
+                                                            same_type<T, unsigned short>);
+template <class T>
+constexpr bool is_common_field = same_type<T, float> || same_type<T, double>;
+
+template <int C, bool Reversed, class T, class Real>
+void deinterleave(const T* __restrict from, int count, Line<Real>* __restrict lines) {
+  for (int i = 0; i < count; ++i)
+    for (int c = 0; c < C; ++c) lines[Reversed ? C - 1 - c : c][i] = Real(number(from[i * C + c]));
+}
+
+template <int C, class T, class Real>
+void interleave(T* __restrict to, int count, const Line<Real>* __restrict lines) {
+  for (int i = 0; i < count; ++i)
+    for (int c = 0; c < C; ++c) to[i * C + c] = to_element<T>(lines[c][i]);
+}
+
+template <class T, class Real>
+void read_as(const T* from, const Array& array, int count, int channels, Line<Real>* lines) {
+  const i64 step = array.stride[0];
+  if constexpr (is_common_field<T>) {
+    const auto whole_pixels = [&]<int C>(Constant<C>) {
+      if (array.channel == 1) deinterleave<C, false>(from, count, lines);
+      else deinterleave<C, true>(from - (C - 1), count, lines);
+    };
+    if (step == channels && array.channel * array.channel == 1 && with_constant<2, 3>(channels, whole_pixels)) return;
+  }
+  for (int c = 0; c < channels; ++c) {
+    const T* channel = from + c * array.channel;
+    if (step == 1) deinterleave<1, false>(channel, count, lines + c);
+    else
+      for (int i = 0; i < count; ++i) lines[c][i] = Real(number(channel[i * step]));
+  }
+}
+
+template <class T, class Real>
+void write_as(T* to, const Array& array, int count, int channels, const Line<Real>* lines) {
+  const i64 step = array.stride[0];
+  if constexpr (is_common_image<T, Real>) {
+    const auto whole_pixels = [&]<int C>(Constant<C>) { interleave<C>(to, count, lines); };
+    if (step == channels && array.channel == 1 && with_constant<2, 3, 4>(channels, whole_pixels)) return;
+  }
+  for (int c = 0; c < channels; ++c) {
+    T* channel = to + c * array.channel;
+    if (step == 1) interleave<1>(channel, count, lines + c);
+    else
+      for (int i = 0; i < count; ++i) channel[i * step] = to_element<T>(lines[c][i]);
+  }
+}
+
+}  // namespace
+
+template <class Real>
+void read(const Array& array, const Block& block, Range channels, Line<Real>* lines) {
+  constexpr int lanes = Lane<Vector<float>>::count;
+  const int count = int(channels.end - channels.begin);
+  if (block.count % lanes)
+    for (int c = 0; c < count; ++c) __builtin_memset(&lines[c][block.count / lanes * lanes], 0, lanes * sizeof(Real));
+  with_type(array.type, [&]<class T>(Tag<T>) {
+    read_as(reinterpret_cast<const T*>(array.data) + block.offset_in(array, channels.begin), array, block.count, count, lines);
+  });
+}
+
+template <class Real>
+void write(const Array& array, const Block& block, Range channels, const Line<Real>* lines) {
+  with_type(array.type, [&]<class T>(Tag<T>) {
+    write_as(reinterpret_cast<T*>(array.data) + block.offset_in(array, channels.begin), array, block.count,
+             int(channels.end - channels.begin), lines);
+  });
+}
+
+template void read(const Array&, const Block&, Range, Line<float>*);
+template void read(const Array&, const Block&, Range, Line<double>*);
+template void write(const Array&, const Block&, Range, const Line<float>*);
+template void write(const Array&, const Block&, Range, const Line<double>*);
+
+}  // namespace warp::WARP_TARGET

@@ -1,0 +1,90 @@
+"""Arrays as kernels see them, on any device and from NumPy or torch alike."""
+
+import struct
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpcli.errors import WarpError
+
+# Bytes per element, in the order of `Type` in kernels/core/job.h.
+ITEMSIZES = {
+    "bool": 1,
+    "uint8": 1,
+    "int8": 1,
+    "uint16": 2,
+    "int16": 2,
+    "uint32": 4,
+    "int32": 4,
+    "uint64": 8,
+    "int64": 8,
+    "float16": 2,
+    "bfloat16": 2,
+    "float32": 4,
+    "float64": 8,
+}
+TYPE_CODES = {name: code for code, name in enumerate(ITEMSIZES, start=1)}
+MAX_DIMS = 3
+ARRAY_STRUCT = struct.Struct(f"=Q{3 + MAX_DIMS}q")
+
+
+class Layout(NamedTuple):
+    """The type and strides of an array shaped (batch, channels, *spatial), x last. Strides count elements."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def dense(cls, shape: tuple[int, ...], dtype: str) -> "Layout":
+        return cls(dtype, shape, tuple(prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * ITEMSIZES[self.dtype]
+
+
+class Buffer(NamedTuple):
+    address: int  # of element (0, 0, ...)
+    layout: Layout
+    owner: Any  # keeps the memory alive
+
+    def with_channels_reversed(self) -> "Buffer":
+        dtype, shape, (batch, channel, *spatial) = self.layout
+        last = (shape[1] - 1) * channel * ITEMSIZES[dtype]
+        return Buffer(self.address + last, Layout(dtype, shape, (batch, -channel, *spatial)), self.owner)
+
+
+def pack_array(layout: Layout | None) -> bytes:
+    """A `warp::Array` without its address. An axis of length 1 gets stride 0, so it broadcasts."""
+    if layout is None:
+        return bytes(ARRAY_STRUCT.size)
+    strides = (0 if size == 1 else stride for size, stride in zip(layout.shape, layout.strides, strict=True))
+    batch, channel, *spatial = strides
+    return ARRAY_STRUCT.pack(0, TYPE_CODES[layout.dtype], batch, channel, *x_first(spatial, 0))
+
+
+def x_first(spatial: Any, absent: Any) -> tuple:
+    """Per-axis values in the kernels' order, from NumPy's."""
+    return (*spatial[::-1], *[absent] * (MAX_DIMS - len(spatial)))
+
+
+@lru_cache(maxsize=1024)
+def layout_of(dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:
+    """From NumPy's description, whose strides count bytes."""
+    if dtype.name not in ITEMSIZES:
+        raise WarpError(f"Arrays of {dtype} are not supported. Use bool, an integer type, or float16, 32 or 64.")
+    return Layout(dtype.name, shape, tuple(stride // dtype.itemsize for stride in strides))
+
+
+def is_addressable(array: np.ndarray) -> bool:
+    """Whether a kernel can use the array's memory as it is."""
+    return array.flags.aligned and array.dtype.isnative
+
+
+def as_batch(pixels: np.ndarray) -> np.ndarray:
+    """A view of (*spatial, channels) as (1, channels, *spatial)."""
+    last = pixels.ndim - 1
+    return pixels.transpose(last, *range(last))[None]

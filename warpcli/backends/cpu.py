@@ -1,0 +1,99 @@
+"""The CPU backend: chooses an instruction set and shares each job out among threads."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from warpcli import _native
+from warpcli.backends.buffers import Buffer, is_addressable, layout_of
+from warpcli.backends.jobs import Job
+from warpcli.errors import WarpError
+from warpcli.threads import parallel_map, thread_count
+
+_LEAST_SHARE = 1 << 20  # in `Job.cost`: below this, waking a thread takes longer than the work
+_LARGEST_SHARE = 1 << 27  # so that Ctrl-C is never far away
+_SHARES_PER_THREAD = 8
+_ALL = (0, 1 << 30)
+_SUPPORTED = _native.instruction_sets()
+
+
+def instruction_set() -> str:
+    """The fastest that this processor has, unless WARP_ISA names another."""
+    name = os.environ.get("WARP_ISA", "").lower() or _SUPPORTED[-1]
+    if name not in _SUPPORTED:
+        raise WarpError(f"WARP_ISA is {name!r}, but this processor offers only: {', '.join(_SUPPORTED)}.")
+    return name
+
+
+def split_evenly(count: int, parts: int) -> list[tuple[int, int]]:
+    parts = max(1, min(parts, count))
+    return list(pairwise(count * part // parts for part in range(parts + 1)))
+
+
+def block_count(job: Job) -> int:
+    width, height, depth = job.points
+    return job.batches * depth * height * -(-width // _native.BLOCK)
+
+
+class CpuBackend:
+    name = "cpu"
+
+    def upload(self, array: np.ndarray) -> Buffer:
+        return self.destination(array if is_addressable(array) else array.astype(array.dtype.newbyteorder("=")))
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Buffer:
+        return self.destination(np.empty(shape, dtype))
+
+    def destination(self, array: np.ndarray) -> Buffer:
+        layout = layout_of(array.dtype, array.shape, array.strides)
+        return Buffer(_native.address_of(array), layout, array)
+
+    def download(self, buffer: Buffer, into: np.ndarray | None = None) -> np.ndarray:
+        return buffer.owner
+
+    def clear(self, buffer: Buffer) -> None:
+        size = buffer.layout.nbytes
+        parts = split_evenly(size, min(thread_count(), size // _LEAST_SHARE))
+        parallel_map(lambda part: _native.clear(buffer.address + part[0], part[1] - part[0]), parts)
+
+    def run(self, job: Job, addresses: Sequence[int], channels: tuple[int, int] | None = None) -> None:
+        if job.cost == 0:
+            return
+        target, blocks, channels = instruction_set(), block_count(job), channels or (0, job.channels)
+        if job.cost < 2 * _LEAST_SHARE:
+            return _native.run(target, job.kernel, job.packed, addresses, (0, blocks, *channels, *_ALL))
+        if job.kernel == "scatter":
+            return self._scatter(job, addresses)
+        parts = max(min(thread_count() * _SHARES_PER_THREAD, job.cost // _LEAST_SHARE), job.cost // _LARGEST_SHARE)
+        _run_shares(job, addresses, [(*part, *channels, *_ALL) for part in split_evenly(blocks, parts)])
+
+    def reach(self, job: Job, addresses: Sequence[int], axes: tuple[int, int]) -> np.ndarray:
+        """For each block of the job's points and each of `axes`, the range of the image that it reads."""
+        ranges = self.empty((1, block_count(job), axes[1] - axes[0], 2), "int64")
+        reach = replace(job, kernel="reach", arrays=job.arrays._replace(out=ranges.layout))
+        self.run(reach, [addresses[0], ranges.address, *addresses[2:]], axes)
+        return ranges.owner[0]
+
+    def _scatter(self, job: Job, addresses: Sequence[int]) -> None:
+        """No two threads may add to one pixel: each owns some images of the batch, or a slab of them all."""
+        assert job.arrays.image
+        threads, blocks, shape = thread_count(), block_count(job), job.arrays.image.shape
+        if threads == 1 or shape[0] >= 2 * threads or shape[0] == threads:
+            each = blocks // shape[0]
+            shares = [(a * each, b * each, 0, job.channels, *_ALL) for a, b in split_evenly(shape[0], 4 * threads)]
+            return _run_shares(job, addresses, shares)
+        ranges = self.upload(self.reach(job, addresses, (job.mapping.ndim - 1, job.mapping.ndim))[None])
+        culled = replace(job, arrays=job.arrays._replace(out=ranges.layout))
+        shares = [(0, blocks, 0, job.channels, *slab) for slab in split_evenly(shape[2], threads)]
+        _run_shares(culled, [addresses[0], ranges.address, *addresses[2:]], shares)
+
+
+def _run_shares(job: Job, addresses: Sequence[int], shares: Sequence[tuple[int, ...]]) -> None:
+    target, packed = instruction_set(), job.packed
+    parallel_map(lambda share: _native.run(target, job.kernel, packed, addresses, share), shares)
+
+
+CPU = CpuBackend()

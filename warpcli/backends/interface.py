@@ -1,0 +1,33 @@
+"""What a device has to offer."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from warpcli.backends.buffers import Buffer
+from warpcli.backends.jobs import Job
+
+
+class Backend(Protocol):
+    """NumPy arrays here are shaped (batch, channels, *spatial), with any strides."""
+
+    name: str
+
+    def upload(self, array: np.ndarray) -> Buffer:
+        """The array's values on the device."""
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Buffer:
+        """New memory on the device."""
+
+    def destination(self, array: np.ndarray) -> Buffer:
+        """Memory for a result that `download` will put into `array`; on the CPU, that array itself."""
+
+    def download(self, buffer: Buffer, into: np.ndarray | None = None) -> np.ndarray:
+        """The values of a buffer that this backend made."""
+
+    def clear(self, buffer: Buffer) -> None:
+        """Zero a buffer whose elements fill one range of memory."""
+
+    def run(self, job: Job, addresses: Sequence[int]) -> None:
+        """Run a kernel on the arrays at `addresses`, which follow the order of `job.arrays`."""

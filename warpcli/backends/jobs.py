@@ -1,0 +1,131 @@
+"""A call to a sampling kernel, packed as `warp::Job` (kernels/core/job.h). Every backend runs the same bytes."""
+
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+from math import isnan, prod
+from typing import NamedTuple
+
+import numpy as np
+
+from warpcli.backends.buffers import ITEMSIZES, MAX_DIMS, TYPE_CODES, Layout, pack_array, x_first
+from warpcli.geometry.mapping import Mapping
+from warpcli.options import MODES, PADDINGS, Sampling
+
+FORMS = ("displacement", "absolute", "scaled", "affine", "projective")
+_SETTINGS = struct.Struct(f"={3 + 2 * MAX_DIMS}q {4 * MAX_DIMS}q q {(MAX_DIMS + 1) * (2 * MAX_DIMS + 1)}d d 5q d 2Q q")
+
+# A normalised coordinate within two machine epsilons of a pixel centre is that centre.
+_SNAP = {"float32": 2 * 2.0**-23, "float64": 2 * 2.0**-52}
+
+
+class Arrays(NamedTuple):
+    """A job's arrays, in the order of the struct and of their addresses."""
+
+    image: Layout | None = None
+    out: Layout | None = None
+    values: Layout | None = None
+    base: Layout | None = None
+    cotangent: Layout | None = None
+    first_direction: Layout | None = None
+    second_direction: Layout | None = None
+
+
+class Window(NamedTuple):
+    """Says that a buffer holds only a box of a larger image. The box continues at 0 where it passes `size`."""
+
+    size: tuple[int, ...]
+    start: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    kernel: str  # place, reach, sample, pick, derive, scatter or prefilter
+    arrays: Arrays
+    batches: int
+    shape: tuple[int, ...]  # of the points
+    origin: tuple[int, ...]  # x first
+    mapping: Mapping
+    sampling: Sampling
+    window: Window | None = None
+    order: int = 0
+    filter_axis: int = 0
+
+    @property
+    def channels(self) -> int:
+        return self.arrays.image.shape[1] if self.arrays.image else self.mapping.ndim
+
+    @cached_property
+    def points(self) -> tuple[int, int, int]:
+        return x_first(self.shape, 1)
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly how many elements the job touches."""
+        taps = {"nearest": 1, "cubic": 4, "bspline": 4}.get(self.sampling.mode, 2) ** self.mapping.ndim
+        return self.batches * prod(self.shape) * self.channels * (taps + 4)
+
+    @property
+    def form(self) -> str:
+        form = self.mapping.form
+        return "affine" if self.arrays.base and form != "projective" else form
+
+    @property
+    def real(self) -> str:
+        """The type of weights and sums: float32, unless that would lose digits of the image or the result."""
+        image, out = self.arrays.image, self.arrays.out if self.kernel not in ("scatter", "reach") else None
+        wide_out = out is not None and ITEMSIZES[out.dtype] >= 4 and out.dtype != "float32"
+        wide = wide_out or (image is not None and image.dtype == "float64")
+        return "float64" if wide and self.kernel != "pick" else "float32"
+
+    @cached_property
+    def packed(self) -> bytes:
+        sampling, image, values = self.sampling, self.arrays.image, self.arrays.values
+        image_type = image.dtype if image else "float64"
+        return b"".join(map(pack_array, self.arrays)) + _SETTINGS.pack(
+            self.mapping.ndim,
+            self.batches,
+            self.channels,
+            *self.points,
+            *x_first(self.origin[::-1], 0),
+            *self._axes(),
+            FORMS.index(self.form),
+            *self._matrix(),
+            _SNAP.get(values.dtype, 0) if values and self.mapping.normalised else 0,
+            MODES.index(sampling.mode),
+            TYPE_CODES[self.real],
+            self.order,
+            sampling.alpha_weighted,
+            sampling.like_torch,
+            sampling.fill,
+            element_bits(sampling.fill, image_type),
+            element_bits(float("nan") if sampling.like_torch else sampling.fill, image_type),
+            self.filter_axis,
+        )
+
+    def _axes(self) -> list[int]:
+        ndim = self.mapping.ndim
+        held = self.arrays.image.shape[:1:-1] if self.arrays.image else None
+        size, start = self.window or (held or (1,) * ndim, (0,) * ndim)
+        axes = zip(size, map(PADDINGS.index, self.sampling.padding), start, held or size, strict=True)
+        return [number for axis in axes for number in axis] + [0] * 4 * (MAX_DIMS - ndim)
+
+    def _matrix(self) -> list[float]:
+        ndim, carry = self.mapping.ndim, self.mapping.tidy.carry
+        matrix = np.zeros((MAX_DIMS + 1, 2 * MAX_DIMS + 1))
+        matrix[: ndim + 1, :ndim] = self.mapping.ordered_gain
+        matrix[: ndim + 1, MAX_DIMS : MAX_DIMS + ndim] = carry[:, :-1]
+        matrix[: ndim + 1, -1] = carry[:, -1]
+        return matrix.ravel().tolist()
+
+
+def element_bits(value: float, dtype: str) -> int:
+    """The bits of `value` as an element. Done here because a double cannot carry every 64-bit label to a kernel."""
+    if dtype == "bfloat16":
+        bits = element_bits(value, "float32")
+        return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    if not dtype.startswith("float"):
+        lowest, highest = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        value = 0 if isnan(value) else round(min(max(value, lowest), highest))
+    with np.errstate(over="ignore"):
+        return int.from_bytes(np.array(value, dtype).tobytes(), "little")

@@ -1,0 +1,73 @@
+"""The one form in which kernels learn where to sample."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+# Folding a matrix with its own inverse leaves rounding noise, which would turn an exact identity into a blend.
+_NOISE = 1e-10
+_ROUND_STEPS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Mapping:
+    """`position = carry @ (base, 1) + gain @ values`, in homogeneous coordinates.
+
+    `base` is a point's index, or a position worked out earlier. `values` is the point's vector in a field.
+    """
+
+    carry: np.ndarray  # (ndim + 1, ndim + 1)
+    gain: np.ndarray  # (ndim + 1, ndim)
+    normalised: bool = False
+
+    @classmethod
+    def of(cls, carry: np.ndarray, gain: np.ndarray | None = None, normalised: bool = False) -> "Mapping":
+        """From a square `gain`, or from none where there are no values."""
+        padded = np.zeros((len(carry), len(carry) - 1))
+        if gain is not None:
+            padded[:-1] = gain
+        return cls(carry, padded, normalised)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.carry) - 1
+
+    def then(self, matrix: np.ndarray) -> "Mapping":
+        return Mapping(matrix @ self.carry, matrix @ self.gain, self.normalised)
+
+    @cached_property
+    def tidy(self) -> "Mapping":
+        """The same without the noise on numbers that are round."""
+        return Mapping(_denoise(self.carry), _denoise(self.gain), self.normalised)
+
+    @cached_property
+    def reverses_components(self) -> bool:
+        """Whether the last value moves x and the first moves the last axis. Kernels then read them backwards."""
+        return self.ndim > 1 and _is_diagonal(self.tidy.gain[:-1, ::-1]) and bool(self.tidy.gain.any())
+
+    @cached_property
+    def ordered_gain(self) -> np.ndarray:
+        return self.tidy.gain[:, ::-1] if self.reverses_components else self.tidy.gain
+
+    @cached_property
+    def form(self) -> str:
+        """The cheapest of the kernels' forms that says the same, if `base` is the index (see kernels/core/job.h)."""
+        carry, gain, identity = self.tidy.carry, self.ordered_gain, np.eye(self.ndim + 1)
+        if gain[-1].any() or not np.array_equal(carry[-1], identity[-1]):
+            return "projective"
+        in_pixels = np.array_equal(gain, identity[:, :-1])
+        if in_pixels and np.array_equal(carry, identity):
+            return "displacement"
+        if carry[:-1, :-1].any() or not _is_diagonal(gain[:-1]) or not (gain.any() or self.normalised):
+            return "affine"
+        return "absolute" if in_pixels and not carry[:-1].any() and not self.normalised else "scaled"
+
+
+def _denoise(matrix: np.ndarray) -> np.ndarray:
+    rounded = np.rint(matrix * _ROUND_STEPS) / _ROUND_STEPS
+    return np.where(np.abs(matrix - rounded) < _NOISE, rounded, matrix)
+
+
+def _is_diagonal(matrix: np.ndarray) -> bool:
+    return np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())

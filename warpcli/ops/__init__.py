@@ -1,0 +1,1 @@
+"""Sampling, pooling and field algebra on arrays, for any backend."""

@@ -1,0 +1,30 @@
+"""Where a set of output points samples the image."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from warpcli.backends.buffers import Buffer
+from warpcli.geometry.conventions import pixel_map
+from warpcli.geometry.mapping import Mapping
+
+
+class Positions(NamedTuple):
+    """A recipe that kernels follow point by point, so no array of coordinates has to be built."""
+
+    mapping: Mapping
+    shape: tuple[int, ...]  # of the points, x last; up to three axes
+    origin: tuple[int, ...] = ()  # the first point's index, x first, where the points are a tile
+    values: Buffer | None = None  # (batch, ndim, *shape)
+    base: Buffer | None = None  # the same shape; stands in for the index
+
+    @classmethod
+    def from_field(
+        cls, field: Buffer, convention: str, image_shape: tuple[int, ...], align_corners: bool
+    ) -> "Positions":
+        """From a field (batch, ndim, *points) in one of the array conventions, for an image of that spatial shape."""
+        return cls(array_mapping(convention, image_shape, align_corners), field.layout.shape[2:], (), field)
+
+
+@lru_cache(maxsize=256)
+def array_mapping(convention: str, image_shape: tuple[int, ...], align_corners: bool) -> Mapping:
+    return Mapping.of(*pixel_map(convention, image_shape[::-1], align_corners), normalised=convention == "grid")
