@@ -28,11 +28,16 @@ target_link_options(_native PRIVATE ${sanitizers})
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "bindings.cpp$")
 
+# The kernels spell out their own vectors and unrolling, and -O3 only doubles their build time. This file does not.
+if(NOT WARP_SANITIZE)
+  set_source_files_properties(cpu/transfer.cpp PROPERTIES COMPILE_OPTIONS -O3)
+endif()
+
 # The same sources once for each instruction set. Without contraction into FMA, all of them give the same bits.
 function(add_instruction_set name vector_bytes)
   add_library(${name} OBJECT ${kernel_sources})
   target_compile_definitions(${name} PRIVATE WARP_TARGET=${name} WARP_VECTOR_BYTES=${vector_bytes})
-  target_compile_options(${name} PRIVATE ${ARGN} ${warnings} ${sanitizers} $<$<BOOL:${WARP_SANITIZE}>:-O1>
+  target_compile_options(${name} PRIVATE ${ARGN} ${warnings} ${sanitizers} $<IF:$<BOOL:${WARP_SANITIZE}>,-O1,-O2>
                          -ffp-contract=off -fno-math-errno -fno-trapping-math)
   target_link_libraries(_native PRIVATE ${name})
 endfunction()

@@ -7,7 +7,7 @@
 //   read(cursor, V[K][channels])
 #pragma once
 
-#include "stencil.h"
+#include "taps.h"
 
 namespace warp::WARP_TARGET {
 
@@ -65,10 +65,11 @@ WARP_INLINE auto contract(const Source& source, const Weights<V, K, Order> (&wei
     const auto add_slice = [&](int k) WARP_LAMBDA {
       add_tap(k, contract<Along - 1>(source, weights, source.step(cursor, Along, k)).term);
     };
-    if constexpr (K == 2 || kUnrollsEveryStencil) {
+    if constexpr (K == 2 || (K == 4 && Order == 0 && Along * C == 1)) {
       WARP_UNROLL
       for (int k = 0; k < K; ++k) add_slice(k);
     } else {
+      WARP_UNROLL_ON_GPU
       for (int k = 0; k < K; ++k) add_slice(k);
     }
   }
@@ -119,32 +120,22 @@ WARP_INLINE V gradient_along(const V (&partials)[partial_count<Dim, Order>], con
   return sum;
 }
 
-// A Source for any stencil. `load(offset, V[channels])` reads one pixel; Offset is Int<V> or Long<V>.
-template <class Load, class Offset, class V, int Dim, int K, int Order>
-struct PaddedSource {
-  static constexpr int channels = Load::channels;
+// A Source whose taps were read beforehand, in the order of taps.h. This is how padded stencils are summed.
+template <class V, int Channels, int Dim, int K>
+struct Patch {
+  static constexpr int channels = Channels;
   static constexpr bool finite = false;
-  struct Cursor {
-    Offset offset;
-    Mask<V> filled;
-  };
+  using Cursor = int;
 
-  Load load;
-  const Stencil<V, Dim, K, Order>& stencil;
-  const Job& job;
+  const V (&value)[Channels][tap_count<K, Dim>];
 
-  WARP_INLINE Cursor start() const { return {Offset{}, Mask<V>{}}; }
-  WARP_INLINE Cursor step(const Cursor& from, int axis, int k) const {
-    return {from.offset + convert<Offset>(stencil.index[axis][k]) * Element<Offset>(job.image.stride[axis]),
-            Mask<V>(from.filled | stencil.filled[axis][k])};
-  }
-  WARP_INLINE void read(const Cursor& row, V (&taps)[K][channels]) const {
+  WARP_INLINE Cursor start() const { return 0; }
+  WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return from + k * (axis == 1 ? K : K * K); }
+  WARP_INLINE void read(Cursor row, V (&taps)[K][Channels]) const {
     WARP_UNROLL
     for (int k = 0; k < K; ++k) {
-      const Cursor tap = step(row, 0, k);
-      load(tap.offset, taps[k]);
       WARP_UNROLL
-      for (int c = 0; c < channels; ++c) taps[k][c] = select(tap.filled, splat<V>(job.fill), taps[k][c]);
+      for (int c = 0; c < Channels; ++c) taps[k][c] = value[c][row + k];
     }
   }
 };

@@ -5,9 +5,10 @@
 //   padding.h      a cell      -> the taps to read
 //   weights.h      a fraction  -> the weights of those taps, with their derivatives
 //   stencil.h      both, at the edge of the image and on kinks
-//   interpolate.h  gather: sums over a stencil
-//   taps.h         scatter and vote: a stencil's taps one by one
-// They hold no loops over points and include no standard headers, so NVRTC compiles them as they are.
+//   taps.h         a stencil's taps one by one
+//   interpolate.h  sums over a stencil, and alpha.h the same weighted by alpha
+// elements.h has the types of pixels, and prefilter.h the B-spline filter.
+// None holds a loop over points or includes a standard header, so NVRTC compiles them as they are.
 // Axes are numbered x first.
 #pragma once
 

@@ -4,14 +4,17 @@
 
 #include "job.h"
 
+// A GPU keeps an array in registers only if every index is constant. A CPU has too few for a large stencil anyway.
 #ifdef __CUDACC__
 #define WARP_INLINE __device__ __forceinline__
 #define WARP_UNROLL _Pragma("unroll")
+#define WARP_UNROLL_ON_GPU _Pragma("unroll")
 #define WARP_LAMBDA
 #define WARP_MATH(name) ::name
 #else
 #define WARP_INLINE inline __attribute__((always_inline))
 #define WARP_UNROLL _Pragma("GCC unroll 32")
+#define WARP_UNROLL_ON_GPU _Pragma("GCC unroll 1")
 #define WARP_LAMBDA __attribute__((always_inline))
 #define WARP_MATH(name) __builtin_##name
 #endif
@@ -22,13 +25,6 @@
 #endif
 
 namespace warp::WARP_TARGET {
-
-// A GPU keeps an array in registers only if every index is constant. A CPU has too few registers for that to pay.
-#ifdef __CUDACC__
-constexpr bool kUnrollsEveryStencil = true;
-#else
-constexpr bool kUnrollsEveryStencil = false;
-#endif
 
 template <class A, class B>
 constexpr bool same_type = false;

@@ -1,4 +1,4 @@
-// A stencil's taps one by one, for the kernels that do not sum them: scattering a gradient and voting on labels.
+// A stencil's taps one by one: to read them, to scatter a gradient to them, or to let them vote on a label.
 #pragma once
 
 #include "elements.h"
@@ -9,37 +9,50 @@ namespace warp::WARP_TARGET {
 template <int K, int Dim>
 constexpr int tap_count = Dim == 1 ? K : Dim == 2 ? K * K : K * K * K;
 
-// Taps are numbered with x fastest. This is the tap's place along one axis.
-template <int K>
-WARP_INLINE constexpr int tap_digit(int tap, int axis) { return (axis == 0 ? tap : axis == 1 ? tap / K : tap / (K * K)) % K; }
+struct Tap {
+  int number;           // x runs fastest
+  int along[kMaxDims];  // its place in each axis's K
+};
+
+template <int K, int Dim, class Visit>
+WARP_INLINE void for_each_tap(Visit visit) {
+  WARP_UNROLL_ON_GPU
+  for (int z = 0; z < (Dim > 2 ? K : 1); ++z) {
+    WARP_UNROLL_ON_GPU
+    for (int y = 0; y < (Dim > 1 ? K : 1); ++y) {
+      WARP_UNROLL
+      for (int x = 0; x < K; ++x) visit(Tap{(z * K + y) * K + x, {x, y, z}});
+    }
+  }
+}
 
 // How much a tap counts in the value (Order 0), or in its derivative along `direction` (Order 1).
 template <class V, int K, int Order, int Dim>
-WARP_INLINE V tap_weight(const Weights<V, K, Order> (&weights)[Dim], int tap, const V* direction = nullptr) {
+WARP_INLINE V tap_weight(const Weights<V, K, Order> (&weights)[Dim], const Tap& tap, const V* direction = nullptr) {
   V value = splat<V>(1), slope{};
   WARP_UNROLL
   for (int a = Dim - 1; a >= 0; --a) {
-    const int k = tap_digit<K>(tap, a);
-    if constexpr (Order == 1) slope = weigh(weights[a].of[0][k], slope) + weigh(value * weights[a].of[1][k], direction[a]);
-    value *= weights[a].of[0][k];
+    const V weight = weights[a].of[0][tap.along[a]];
+    if constexpr (Order == 1) slope = weigh(weight, slope) + weigh(value * weights[a].of[1][tap.along[a]], direction[a]);
+    value *= weight;
   }
   return Order == 0 ? value : slope;
 }
 
+// In elements. Offset is Int<V> or Long<V>.
 template <class Offset, class V, int Dim, int K, int Order>
-WARP_INLINE Offset tap_offset(const Stencil<V, Dim, K, Order>& stencil, const Array& image, int tap) {
+WARP_INLINE Offset tap_offset(const Stencil<V, Dim, K, Order>& stencil, const Array& image, const Tap& tap) {
   Offset offset{};
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a)
-    offset += convert<Offset>(stencil.index[a][tap_digit<K>(tap, a)]) * Element<Offset>(image.stride[a]);
+  for (int a = 0; a < Dim; ++a) offset += convert<Offset>(stencil.index[a][tap.along[a]]) * Element<Offset>(image.stride[a]);
   return offset;
 }
 
 template <class V, int Dim, int K, int Order>
-WARP_INLINE Mask<V> tap_filled(const Stencil<V, Dim, K, Order>& stencil, int tap) {
+WARP_INLINE Mask<V> tap_filled(const Stencil<V, Dim, K, Order>& stencil, const Tap& tap) {
   Mask<V> filled = stencil.blank;
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) filled = filled | stencil.filled[a][tap_digit<K>(tap, a)];
+  for (int a = 0; a < Dim; ++a) filled = filled | stencil.filled[a][tap.along[a]];
   return filled;
 }
 
@@ -55,7 +68,7 @@ WARP_INLINE T vote(const T (&label)[Taps], WeightOf weight_of) {
   WARP_UNROLL
   for (int i = 0; i < Taps; ++i) weight[i] = weight_of(i);
   T winner = label[0];
-  WARP_UNROLL
+  WARP_UNROLL_ON_GPU
   for (int i = 0; i < Taps; ++i) {
     decltype(most) total = 0;
     WARP_UNROLL

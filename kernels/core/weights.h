@@ -67,7 +67,7 @@ WARP_INLINE Weights<V, K, Order> narrow_weights(V t, Mode mode) {
   for (int d = 0; d <= Order; ++d) {
     const Element<V> mirrored = d == 1 ? -1 : 1;
     if constexpr (K == 1) {
-      w.of[d][0] = splat<V>(d == 0);
+      w.of[d][0] = splat<V>(d == 0 ? 1 : 0);
     } else if constexpr (K == 2) {
       w.of[d][0] = linear_weight(t, d);
       w.of[d][1] = d == 0 ? t : -w.of[d][0];

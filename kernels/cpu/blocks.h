@@ -41,6 +41,13 @@ WARP_INLINE void for_each_block(const i64 (&size)[kMaxDims], Range blocks, Visit
   }
 }
 
+// Whether 32 bits can count from any pixel of a channel to any other.
+WARP_INLINE bool has_short_offsets(const Job& job) {
+  i64 span = 0;
+  for (int a = 0; a < job.ndim; ++a) span += job.axis[a].extent * __builtin_llabs(job.image.stride[a]);
+  return span < (1LL << 31);
+}
+
 // One value for each point of a block.
 template <class T>
 struct alignas(64) Line {
@@ -67,6 +74,7 @@ struct Located {
 
   template <int Dim>
   WARP_INLINE void places_at(int i, Place<V> (&places)[Dim]) const {
+    WARP_UNROLL
     for (int a = 0; a < Dim; ++a) places[a] = {load<Int<V>>(&cell[a][i]), load<V>(&fraction[a][i])};
   }
 

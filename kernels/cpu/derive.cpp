@@ -14,13 +14,13 @@ class Deriver {
  public:
   explicit Deriver(const Job& job) : job(job), reverse(present(job.cotangent)) {}
 
-  template <int K>
-  void run(Evaluator<Real, Dim, K, Order>& evaluator, const Block& block, const Located<Real>& located) {
-    evaluator.prepare(located);
-    begin(block);
+  // `evaluate(channels, lines)` gives the partial derivatives of some channels.
+  template <class Evaluate>
+  WARP_INLINE void run(const Block& block, Evaluate evaluate) {
+    for (int which = 0; which < Order - reverse; ++which) read_direction(job, block, which, direction[which]);
     for (i64 c = 0; c < job.channels; c += kGroup) {
       const Range group{c, at_most(c + kGroup, job.channels)};
-      evaluator.evaluate(block.batch, group, partials);
+      evaluate(group, partials);
       if (reverse) sum_channels(block, group);
       else sum_axes(block, group);
     }
@@ -32,38 +32,40 @@ class Deriver {
   const bool reverse;
   Line<Real> partials[kGroup * kPartials], direction[Order][Dim], channels[kGroup], gradient[Dim];
 
-  void begin(const Block& block) {
-    for (int which = 0; which < Order - reverse; ++which) read_direction(job, block, which, direction[which]);
-  }
-
   WARP_INLINE void gradient_at(int channel, int i, V (&result)[Dim]) const {
-    V partial[kPartials], along[Dim] = {};
+    V partial[kPartials], along[Dim];
+    WARP_UNROLL
     for (int p = 0; p < kPartials; ++p) partial[p] = load<V>(&partials[channel * kPartials + p][i]);
-    if constexpr (Order == 2)
-      for (int a = 0; a < Dim; ++a) along[a] = load<V>(&direction[0][a][i]);
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) along[a] = Order == 2 ? load<V>(&direction[0][a][i]) : V{};
+    WARP_UNROLL
     for (int a = 0; a < Dim; ++a) result[a] = gradient_along<Order>(partial, along, a);
   }
 
-  void sum_channels(const Block& block, Range group) {
+  WARP_OUT_OF_LINE void sum_channels(const Block& block, Range group) {
     read(job.cotangent, block, group, channels);
     Real scale[Dim];
     for (int a = 0; a < Dim; ++a) scale[a] = group.end == job.channels ? Real(position_scale(job, a)) : 1;
     for (int i = 0, count = block.count; i < count; i += Lane<V>::count) {
       V sum[Dim], slope[Dim];
+      WARP_UNROLL
       for (int a = 0; a < Dim; ++a) sum[a] = group.begin == 0 ? V{} : load<V>(&gradient[a][i]);
       for (int c = 0; c < group.end - group.begin; ++c) {
         gradient_at(c, i, slope);
+        WARP_UNROLL
         for (int a = 0; a < Dim; ++a) sum[a] += slope[a] * load<V>(&channels[c][i]);
       }
+      WARP_UNROLL
       for (int a = 0; a < Dim; ++a) store(&gradient[a][i], sum[a] * scale[a]);
     }
   }
 
-  void sum_axes(const Block& block, Range group) {
+  WARP_OUT_OF_LINE void sum_axes(const Block& block, Range group) {
     for (int c = 0; c < group.end - group.begin; ++c) {
       for (int i = 0, count = block.count; i < count; i += Lane<V>::count) {
         V sum{}, slope[Dim];
         gradient_at(c, i, slope);
+        WARP_UNROLL
         for (int a = 0; a < Dim; ++a) sum += slope[a] * load<V>(&direction[Order - 1][a][i]);
         store(&channels[c][i], sum);
       }
@@ -81,8 +83,29 @@ void derive_blocks(const Job& job, const Share& share) {
   Located<Real> located;
   for_each_block(job.points, share.blocks, [&](const Block& block) {
     locate(job, block, {0, Dim}, located);
-    if (Wide != K && located.any_whole(Dim)) deriver.run(wide, block, located);
-    else deriver.run(narrow, block, located);
+    const auto run = [&](auto& evaluator) {
+      evaluator.prepare(located);
+      deriver.run(block, [&](Range channels, Line<Real>* lines) { evaluator.evaluate(block.batch, channels, lines); });
+    };
+    if (Wide != K && located.any_whole(Dim)) run(wide);
+    else run(narrow);
+  });
+}
+
+// Nearest is flat wherever the position is known.
+template <class Real, int Dim, int Order>
+void derive_nearest(const Job& job, const Share& share) {
+  Deriver<Real, Dim, Order> deriver(job);
+  Located<Real> located;
+  for_each_block(job.points, share.blocks, [&](const Block& block) {
+    locate(job, block, {0, Dim}, located);
+    deriver.run(block, [&](Range, Line<Real>* lines) {
+      for (int i = 0; i < block.count; i += located.lanes) {
+        Vector<Real> zero_or_nan{};
+        for (int a = 0; a < Dim; ++a) zero_or_nan += load<Vector<Real>>(&located.fraction[a][i]);
+        for (int line = 0; line < kGroup * partial_count<Dim, Order>; ++line) store(&lines[line][i], zero_or_nan);
+      }
+    });
   });
 }
 
@@ -90,9 +113,10 @@ void derive_blocks(const Job& job, const Share& share) {
 
 void derive(const Job& job, const Share& share) {
   with_real_and_ndim(job, [&]<class Real, int Dim>() {
-    with_constant<1, 2, 4>(narrow_taps(job.mode), [&]<int K>(Constant<K>) {
-      if (job.order == 1) derive_blocks<Real, Dim, K, 1>(job, share);
-      else derive_blocks<Real, Dim, K, 2>(job, share);
+    with_constant<1, 2>(job.order, [&]<int Order>(Constant<Order>) {
+      if (job.mode == Mode::nearest) derive_nearest<Real, Dim, Order>(job, share);
+      else if (job.mode == Mode::linear) derive_blocks<Real, Dim, 2, Order>(job, share);
+      else derive_blocks<Real, Dim, 4, Order>(job, share);
     });
   });
 }

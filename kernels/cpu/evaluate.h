@@ -1,11 +1,7 @@
 // Interpolating a located block, or its derivatives, a few channels at a time.
-//
-// Three ways to reach memory give the same bits:
-//   Runs     inside the image, where a row of taps is one run of memory; for the common types
-//   Pixels   anywhere, with any strides; for the common types
-//   AnyType  everything else, through a call for each vector, with 64-bit offsets
 #pragma once
 
+#include "edge.h"
 #include "interior.h"
 #include "../core/alpha.h"
 
@@ -13,7 +9,7 @@ namespace warp::WARP_TARGET {
 
 constexpr int kGroup = 4;  // channels at a time
 
-// A Source. `Adjacent` says that a pixel's neighbour follows its last channel directly.
+// The Source for vectors inside the image. `Adjacent` says that a pixel's neighbour follows its last channel directly.
 template <class T, int C, bool Adjacent, class V>
 struct Runs {
   static constexpr int channels = C;
@@ -39,42 +35,15 @@ struct Runs {
   }
 };
 
-// Loads for PaddedSource.
-template <class T, class V>
-struct Pixels {
-  static constexpr int channels = 1;
-  using Offset = Int<V>;
-  const T* plane;
-
-  Pixels(const Array&, const char* plane) : plane(reinterpret_cast<const T*>(plane)) {}
-  WARP_INLINE void operator()(Offset offset, V* pixel) const { gather<1>(plane, Spilled(offset).lane, pixel); }
-};
-
-template <int C, class V>
-struct AnyType {
-  static constexpr int channels = C;
-  using Offset = Long<V>;
-  const Array& image;
-  const char* plane;
-
-  __attribute__((noinline)) void operator()(const Offset& offset, V* pixel) const {
-    const i64* offsets = reinterpret_cast<const i64*>(&offset);
-    with_type(image.type, [&]<class T>(Tag<T>) {
-      for (int c = 0; c < C; ++c)
-        for (int l = 0; l < Lane<V>::count; ++l)
-          pixel[c][l] = Element<V>(number(reinterpret_cast<const T*>(plane)[c * image.channel + offsets[l]]));
-    });
-  }
-};
-
 template <class Real, int Dim, int K, int Order>
 class Evaluator {
   using V = Vector<Real>;
   static constexpr int kPartials = partial_count<Dim, Order>;
+  static constexpr bool kIsPicture = Dim == 2 && Order == 0;
 
  public:
   explicit Evaluator(const Job& job) : job(job), element_size(size_of(job.image.type)), interior(job, K) {
-    choose_loops();
+    choose_loop();
     if (inside) interior.allow_overread(job, K);
     else interior.exclude_all();
   }
@@ -92,13 +61,12 @@ class Evaluator {
       for (int c = 0; c < count; c += inside_channels) inside(*this, plane(planes, c), lines + c * kPartials);
     }
     for (const int i : sorted.edge) {
-      Stencil<V, Dim, K, Order> stencil;
-      stencil_at(job, *located, i, stencil);
-      if (!any(!stencil.blank)) {
-        for (int line = 0; line < count * kPartials; ++line) store(&lines[line][i], blank_result(job, stencil));
-        continue;
+      const Edge<Real, Dim, K, Order> edge(job, *located, i);
+      if constexpr (kIsPicture) {
+        const auto by_alpha = [&]<int C>(Constant<C>) { edge_vector<C, true>(edge, planes, i, lines); };
+        if (job.alpha_weighted && with_constant<2, 4>(count, by_alpha)) continue;
       }
-      for (int c = 0; c < count; c += edge_channels) edge(job, stencil, plane(planes, c), i, lines + c * kPartials);
+      for (int c = 0; c < count; ++c) edge_vector<1, false>(edge, plane(planes, c), i, lines + c * kPartials);
     }
   }
 
@@ -109,8 +77,7 @@ class Evaluator {
   const Located<Real>* located = nullptr;
   Sorted sorted;
   void (*inside)(const Evaluator&, const char* plane, Line<Real>*) = nullptr;
-  void (*edge)(const Job&, const Stencil<V, Dim, K, Order>&, const char* plane, int i, Line<Real>*) = nullptr;
-  int inside_channels = 1, edge_channels = 1;
+  int inside_channels = 1;
 
   const char* plane(const char* first, int channel) const { return first + channel * job.image.channel * element_size; }
 
@@ -140,11 +107,15 @@ class Evaluator {
     }
   }
 
-  template <class Load, bool ByAlpha>
-  static void edge_vector(const Job& job, const Stencil<V, Dim, K, Order>& stencil, const char* plane, int i, Line<Real>* lines) {
-    const PaddedSource<Load, typename Load::Offset, V, Dim, K, Order> source{{job.image, plane}, stencil, job};
-    auto result = sum<ByAlpha>(source, stencil.weights);
-    apply_blanks(job, stencil, result);
+  template <int C, bool ByAlpha>
+  void edge_vector(const Edge<Real, Dim, K, Order>& edge, const char* planes, int i, Line<Real>* lines) const {
+    Partials<V, C, Dim, Order> result = {};
+    if (!edge.all_blank()) {
+      V patch[C][tap_count<K, Dim>];
+      for (int c = 0; c < C; ++c) read_taps(job, plane(planes, c), edge.taps, tap_count<K, Dim>, patch[c]);
+      result = sum<ByAlpha>(Patch<V, C, Dim, K>{patch}, edge.stencil.weights);
+    }
+    apply_blanks(job, edge.stencil, result);
     keep(result, i, lines);
   }
 
@@ -154,44 +125,32 @@ class Evaluator {
     inside_channels = C;
   }
 
-  template <class Load, bool ByAlpha = false>
-  void use_edge() {
-    edge = edge_vector<Load, ByAlpha>;
-    edge_channels = Load::channels;
-  }
-
   template <class T>
-  void choose_typed_loops() {
+  void choose_loop_for() {
     const i64 step = job.image.stride[0];
     const bool interleaved = job.image.channel == 1, adjacent = interleaved && step == job.channels;
-    constexpr bool is_picture = Dim == 2 && Order == 0 && sizeof(T) <= 4 && !same_type<T, short>;
-    if constexpr (is_picture) {
-      if (job.alpha_weighted && adjacent && step == 4) use_inside<T, 4, true, true>();
-    }
-    if (job.alpha_weighted) return;
-    use_edge<Pixels<T, V>>();
-    if (step == 1) return use_inside<T, 1>();
-    if constexpr (is_picture) {
+    if constexpr (kIsPicture && sizeof(T) <= 4 && !same_type<T, short>) {
+      if (adjacent && step == 4 && job.alpha_weighted) return use_inside<T, 4, true, true>();
       if (adjacent && with_constant<3, 4>(step, [&]<int C>(Constant<C>) { use_inside<T, C>(); })) return;
     }
-    if constexpr (same_type<T, float> && Order < 2 && Dim > 1) {
+    if (job.alpha_weighted) return;
+    if constexpr (sizeof(T) <= 4) {
+      if (step == 1) return use_inside<T, 1>();
+    }
+    if constexpr (same_type<T, float> && Dim > 1 && (Order == 0 || (Order == 1 && K == 2))) {
       if (interleaved && job.channels % kGroup == 0) return use_inside<T, kGroup, false>();
     }
-    use_inside<T, 1, false>();
+    if constexpr (Order == 0 ? K == 2 || sizeof(T) >= 4 : Order == 1) use_inside<T, 1, false>();
   }
 
-  // Each loop named here is compiled for every instruction set, so only the ones that real work needs are.
-  void choose_loops() {
-    use_edge<AnyType<1, V>>();
-    if constexpr (Dim == 2 && Order == 0) {
-      if (job.alpha_weighted) with_constant<2, 4>(job.channels, [&]<int C>(Constant<C>) { use_edge<AnyType<C, V>, true>(); });
-    }
-    if (!has_short_offsets(job)) return;
+  // Each loop named here is compiled for every instruction set, so there are only those that real work needs.
+  // Without one, every vector goes the way of the edge, which takes any type and gives the same bits.
+  void choose_loop() {
     with_type(job.image.type, [&]<class T>(Tag<T>) {
       constexpr bool is_small_integer = same_type<T, unsigned char> || same_type<T, unsigned short> || same_type<T, short>;
-      constexpr bool for_values = same_type<T, Real> || (same_type<Real, float> && is_small_integer);
-      constexpr bool for_derivatives = same_type<T, Real> && K > 1 && K < 5 && (same_type<Real, float> || Order == 1);
-      if constexpr (Order == 0 ? for_values : for_derivatives) choose_typed_loops<T>();
+      constexpr bool for_values = same_type<T, Real> || (same_type<Real, float> && is_small_integer && Dim > 1);
+      constexpr bool for_derivatives = same_type<T, float> && same_type<Real, float> && Dim > 1 && K < 5;
+      if constexpr (Order == 0 ? for_values : for_derivatives) choose_loop_for<T>();
     });
   }
 };

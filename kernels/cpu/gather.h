@@ -104,14 +104,4 @@ WARP_INLINE void gather(const T* base, const Offset* offsets, V* element) {
   }
 }
 
-// Lanes as an array. Going through memory is cheaper than extracting them one by one, which the compiler would do.
-template <class V>
-struct Spilled {
-  Element<V> lane[Lane<V>::count];
-  WARP_INLINE explicit Spilled(V v) {
-    store(lane, v);
-    asm("" : "+m"(lane));
-  }
-};
-
 }  // namespace warp::WARP_TARGET

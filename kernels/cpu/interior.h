@@ -7,13 +7,6 @@
 
 namespace warp::WARP_TARGET {
 
-// Whether 32 bits can count from any pixel of a channel to any other.
-WARP_INLINE bool has_short_offsets(const Job& job) {
-  i64 span = 0;
-  for (int a = 0; a < job.ndim; ++a) span += job.axis[a].extent * __builtin_llabs(job.image.stride[a]);
-  return span < (1LL << 31);
-}
-
 // Where a stencil's first tap may lie, if the stencil is to count as inside.
 struct Interior {
   int first[kMaxDims], room[kMaxDims];  // `room` indices from `first` on
@@ -74,15 +67,6 @@ WARP_INLINE void sort_vectors(const Interior interior, int taps, const Located<R
   }
   sorted.inside.count = inside;
   sorted.edge.count = edge;
-}
-
-// Out of line: it is the same for every type of image.
-template <class Real, int Dim, int K, int Order>
-__attribute__((noinline)) void stencil_at(const Job& job, const Located<Real>& located, int i,
-                                          Stencil<Vector<Real>, Dim, K, Order>& __restrict stencil) {
-  Place<Vector<Real>> places[Dim];
-  located.places_at(i, places);
-  make_stencil(job, places, stencil);
 }
 
 template <class Real, int Dim, int K, int Order>

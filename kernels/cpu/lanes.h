@@ -7,6 +7,8 @@
 
 #include "../core/scalar.h"
 
+#define WARP_OUT_OF_LINE __attribute__((noinline))
+
 namespace warp::WARP_TARGET {
 
 constexpr int kVectorBytes = WARP_VECTOR_BYTES;

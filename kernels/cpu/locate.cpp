@@ -21,14 +21,17 @@ void transform_block(const Job& job, const Block& block, Line<double>* lines) {
   if (has_values) read(job.values, block, {0, Dim}, lines);
   if (has_base) read(job.base, block, {0, Dim}, bases);
   Doubles index[Dim];
+  WARP_UNROLL
   for (int a = 0; a < Dim; ++a) index[a] = index_along<Doubles>(job, block, a);
   for (int i = 0; i < block.count; i += kDoubles, index[0] += kDoubles) {
     Doubles values[Dim], base[Dim], position[Dim];
+    WARP_UNROLL
     for (int a = 0; a < Dim; ++a) {
       values[a] = has_values ? load<Doubles>(&lines[a][i]) : Doubles{};
       base[a] = has_base ? load<Doubles>(&bases[a][i]) : index[a];
     }
     transform(job, values, base, position);
+    WARP_UNROLL
     for (int a = 0; a < Dim; ++a) store(&lines[a][i], position[a]);
   }
 }
@@ -89,6 +92,7 @@ Range reach_along(const Job& job, const Located<float>& located, int a) {
     I pixel[K];
     pad(load<I>(&located.cell[a][i]) - taps_below<K>, padding, int(axis.size), pixel);
     const V fraction = load<V>(&located.fraction[a][i]);
+    WARP_UNROLL
     for (int k = 0; k < K; ++k) {
       const I index = in_window(pixel[k], axis), unread = (pixel[k] == kFilled) | (fraction != fraction);
       lowest = at_most(lowest, index | (unread & kFar));

@@ -1,6 +1,6 @@
 // The modes that copy a pixel instead of blending: nearest and label. They keep every bit of any type.
+#include "edge.h"
 #include "interior.h"
-#include "../core/taps.h"
 
 namespace warp::WARP_TARGET {
 namespace {
@@ -46,12 +46,10 @@ void copy_pixels(const Job& job, const char* from, char* to, int count, const So
 
 template <class Real, int Dim>
 WARP_INLINE void find_edge_picks(const Job& job, const Located<Real>& located, int i, Picks& picks) {
-  using V = Vector<Real>;
-  Stencil<V, Dim, 1, 0> stencil;
-  stencil_at(job, located, i, stencil);
-  store(&picks.offset[i], tap_offset<Long<V>>(stencil, job.image, 0));
-  store(&picks.blank[i], stencil.blank);
-  store(&picks.unknown[i], stencil.unknown);
+  const Edge<Real, Dim, 1, 0> edge(job, located, i);
+  if (!edge.all_blank()) __builtin_memcpy(&picks.offset[i], edge.taps[0].offset, sizeof edge.taps[0].offset);
+  store(&picks.blank[i], edge.stencil.blank);
+  store(&picks.unknown[i], edge.stencil.unknown);
 }
 
 template <int Dim>
@@ -78,25 +76,20 @@ void nearest_blocks(const Job& job, const Share& share) {
   });
 }
 
-// The corners of the cells of one vector of points.
-template <int Dim>
-struct Corners {
-  static constexpr int count = tap_count<2, Dim>;
-  alignas(64) i64 offset[count][kLanes];
-  alignas(64) float weight[count][kLanes];
-  alignas(64) int filled[count][kLanes];
-};
-
 template <class T, int Dim>
-void vote_vector(const Job& job, const Block& block, int first, const Corners<Dim>& corners, Int<Floats> blank) {
+void vote_vector(const Job& job, const Block& block, int first, const Edge<float, Dim, 2, 0>& edge, const Floats* weight) {
   const T fill = load<T>(&job.fill_bits);
   for (i64 c = 0; c < job.channels; ++c) {
     const T* plane = first_element<T>(job.image, block.batch * job.image.batch + c * job.image.channel);
     T* out = first_element<T>(job.out, block.offset_in(job.out, c));
     for (int l = 0; l < at_most(kLanes, block.count - first); ++l) {
-      T label[corners.count];
-      for (int tap = 0; tap < corners.count; ++tap) label[tap] = corners.filled[tap][l] ? fill : plane[corners.offset[tap][l]];
-      out[(first + l) * job.out.stride[0]] = blank[l] ? fill : vote(label, [&](int tap) { return corners.weight[tap][l]; });
+      T& result = out[(first + l) * job.out.stride[0]] = fill;
+      if (edge.stencil.blank[l]) continue;
+      T label[tap_count<2, Dim>];
+      WARP_UNROLL
+      for (int tap = 0; tap < tap_count<2, Dim>; ++tap)
+        label[tap] = edge.taps[tap].filled[l] ? fill : plane[edge.taps[tap].offset[l]];
+      result = vote(label, [&](int tap) -> float { return weight[tap][l]; });
     }
   }
 }
@@ -107,16 +100,10 @@ void label_blocks(const Job& job, const Share& share) {
   for_each_block(job.points, share.blocks, [&](const Block& block) {
     locate(job, block, {0, Dim}, located);
     for (int i = 0; i < block.count; i += kLanes) {
-      Stencil<Floats, Dim, 2, 0> stencil;
-      stencil_at(job, located, i, stencil);
-      Corners<Dim> corners;
-      WARP_UNROLL
-      for (int tap = 0; tap < corners.count; ++tap) {
-        store(corners.offset[tap], tap_offset<Long<Floats>>(stencil, job.image, tap));
-        store(corners.weight[tap], tap_weight(stencil.weights, tap));
-        store(corners.filled[tap], tap_filled(stencil, tap));
-      }
-      with_type(job.image.type, [&]<class T>(Tag<T>) { vote_vector<T>(job, block, i, corners, stencil.blank); });
+      const Edge<float, Dim, 2, 0> edge(job, located, i);
+      Floats weight[tap_count<2, Dim>];
+      for_each_tap<2, Dim>([&](const Tap& tap) { weight[tap.number] = tap_weight(edge.stencil.weights, tap); });
+      with_type(job.image.type, [&]<class T>(Tag<T>) { vote_vector<T>(job, block, i, edge, weight); });
     }
   });
 }

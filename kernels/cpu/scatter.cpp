@@ -3,8 +3,8 @@
 //
 // Each call owns some channels and a slab of the image, and adds in the order of the points. So there is no race and
 // no private copy of the image, and the bits do not depend on how the work was shared out.
+#include "edge.h"
 #include "interior.h"
-#include "../core/taps.h"
 
 namespace warp::WARP_TARGET {
 namespace {
@@ -19,10 +19,10 @@ class Scatterer {
       : job(job), share(share), interior(job, K, share.slab),
         along_channels(job.image.channel == 1 && job.cotangent.channel == 1 && job.cotangent.type == job.real &&
                        share.channels.end - share.channels.begin >= kCount) {
-    for (int tap = 0; tap < kTaps; ++tap) {
-      step[tap] = 0;
-      for (int a = 0; a < Dim; ++a) step[tap] += tap_digit<K>(tap, a) * job.image.stride[a];
-    }
+    const i64* stride = job.image.stride;
+    for_each_tap<K, Dim>([&](const Tap& tap) {
+      step[tap.number] = tap.along[0] * stride[0] + tap.along[1] * stride[1] + tap.along[2] * stride[2];
+    });
   }
 
   void run(const Block& block, const Located<Real>& located) {
@@ -55,10 +55,10 @@ class Scatterer {
   alignas(64) Real weight[kTaps][kCount];
 
   WARP_INLINE void tap_weights(const Weights<V, K, Order> (&weights)[Dim], int i) {
-    V along[Dim] = {};
-    if constexpr (Order == 1)
-      for (int a = 0; a < Dim; ++a) along[a] = load<V>(&direction[a][i]);
-    for (int tap = 0; tap < kTaps; ++tap) store(weight[tap], tap_weight(weights, tap, along));
+    V along[Dim];
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) along[a] = Order == 1 ? load<V>(&direction[a][i]) : V{};
+    for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA { store(weight[tap.number], tap_weight(weights, tap, along)); });
   }
 
   WARP_INLINE void add_inside(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
@@ -70,32 +70,31 @@ class Scatterer {
     const int lanes = at_most(kCount, block.count - i);
     for (int c = 0; c < group.end - group.begin; ++c) {
       alignas(64) Real term[kTaps][kCount];
+#pragma GCC unroll 8
       for (int tap = 0; tap < kTaps; ++tap) store(term[tap], weigh(load<V>(weight[tap]), load<V>(&cotangent[c][i])));
-      asm("" : "+m"(term));  // see Spilled
       for (int l = 0; l < lanes; ++l) {
         Real* first = planes + c * job.image.channel + sorted.offset[i + l];
+#pragma GCC unroll 8
         for (int tap = 0; tap < kTaps; ++tap) first[step[tap]] += term[tap][l];
       }
     }
   }
 
   void add_edge(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
-    Stencil<V, Dim, K, Order> stencil;
-    stencil_at(job, located, i, stencil);
-    Mask<V> reaches_slab{};
+    const Edge<Real, Dim, K, Order> edge(job, located, i);
+    Mask<V> foreign[K], idle = ~Mask<V>{};
     for (int k = 0; k < K; ++k) {
-      const Int<V> index = stencil.index[Dim - 1][k];
-      stencil.filled[Dim - 1][k] |= (index < int(share.slab.begin)) | (index >= int(share.slab.end));
-      reaches_slab |= !stencil.filled[Dim - 1][k];
+      const Int<V> index = edge.stencil.index[Dim - 1][k];
+      foreign[k] = (index < int(share.slab.begin)) | (index >= int(share.slab.end));
+      idle &= foreign[k];
     }
-    if (!any(reaches_slab & !stencil.blank)) return;
-    tap_weights(stencil.weights, i);
-    alignas(64) i64 offset[kTaps][kCount];
+    if (!any(!(idle | edge.stencil.blank))) return;
+    tap_weights(edge.stencil.weights, i);
     for (int tap = 0; tap < kTaps; ++tap) {
-      store(weight[tap], select(tap_filled(stencil, tap), V{}, load<V>(weight[tap])));
-      store(offset[tap], tap_offset<Long<V>>(stencil, job.image, tap));
+      const Mask<V> skipped = load<Mask<V>>(edge.taps[tap].filled) | foreign[tap / (kTaps / K)];
+      store(weight[tap], select(skipped, V{}, load<V>(weight[tap])));
     }
-    add_where_weighted(block, i, group, planes, [&](int tap, int l) { return offset[tap][l]; });
+    add_where_weighted(block, i, group, planes, [&](int tap, int l) { return edge.taps[tap].offset[l]; });
   }
 
   template <class OffsetOf>
