@@ -11,11 +11,9 @@
 
 namespace warp::WARP_TARGET {
 
-constexpr int kVectorBytes = WARP_VECTOR_BYTES;
-
 template <class T, int Count>
 struct VectorOf { typedef T type __attribute__((vector_size(Count * sizeof(T)))); };
-template <class T, int Count = kVectorBytes / sizeof(T)>
+template <class T, int Count = WARP_VECTOR_BYTES / sizeof(T)>
 using Vector = typename VectorOf<T, Count>::type;
 
 template <class V>
