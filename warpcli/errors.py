@@ -1,7 +1,12 @@
 """How the package tells its user about a problem."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
+
+_quiet = ContextVar("quiet", default=False)
 
 
 class WarpError(ValueError):
@@ -12,7 +17,22 @@ def note(message: str) -> None:
     """Tell the user something that does not stop the job, through the `warpcli` logger (stderr by default)."""
     import logging
 
-    logging.getLogger("warpcli").warning(message)
+    if not is_quiet():
+        logging.getLogger("warpcli").warning(message)
+
+
+def is_quiet() -> bool:
+    return _quiet.get()
+
+
+@contextmanager
+def quietly(quiet: bool = True) -> Iterator[None]:
+    """Within this block, show no notes and no progress."""
+    token = _quiet.set(quiet or is_quiet())
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -20,6 +20,8 @@ WORLD_CONVENTIONS = ("itk", "fsl", "fsl-absolute", "ras", "ras-absolute")
 CONVENTIONS = ARRAY_CONVENTIONS + PICTURE_CONVENTIONS + WORLD_CONVENTIONS
 
 BACKENDS = ("auto", "cpu", "cuda")
+HEADER_FORMS = ("sform", "qform")
+DTYPES = ("bool", *(f"{u}int{bits}" for bits in (8, 16, 32, 64) for u in ("u", "")), "float16", "float32", "float64")
 
 MAX_SIDE = 2**29  # pixels along one axis (kernels/core/locate.h)
 
@@ -39,7 +41,8 @@ class Sampling(NamedTuple):
     padding: tuple[str, ...]  # one per axis, x first
     fill: float = 0
     alpha_weighted: bool = False  # a picture's last channel, of 2 or 4, is alpha and weighs the others
-    like_torch: bool = False  # nearest ties go to even, and a NaN position gives NaN instead of the fill
+    ties_to_even: bool = False  # in nearest mode, as in torch; otherwise they go up
+    keeps_nan: bool = False  # a NaN position gives NaN instead of the fill
 
     @classmethod
     def parse(

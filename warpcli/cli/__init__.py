@@ -1,0 +1,31 @@
+"""The `warp` command. Each subcommand is a module here with a click command named `command`.
+
+A module is imported only when its command is used, and imports NumPy only inside its callback, so help is instant.
+"""
+
+import click
+
+from warpcli.cli.program import Program
+
+# Name: (module, its line in `warp --help`).
+COMMANDS = {
+    "apply": ("apply", "Warp an image through a chain of transforms (the default)."),
+    "backends": ("backends", "Show which kernels will run on this machine."),
+}
+
+
+@click.group("warp", cls=Program, table=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="warpcli", message="warp %(version)s")
+def main() -> None:
+    """Warp pictures and volumes by dense fields and matrices, with one interpolation.
+
+    A field lies on the output and points to where each pixel comes from in the input:
+    output[y, x] = input[y + v, x + u].
+
+    \b
+    Examples:
+      warp photo.png --field flow.npy --padding border
+      warp frame2.png -t flow_1_to_2.flo -o like_frame1.png --mask valid.png
+      warp moving.nii.gz -r fixed.nii.gz -t 1Warp.nii.gz -t 0GenericAffine.mat
+      warp atlas.nii.gz -r t1.nii.gz -t affine.mat,inverse --mode label
+    """

@@ -1,0 +1,41 @@
+"""`warp apply`, which is also plain `warp`."""
+
+from typing import Any
+
+import click
+
+from warpcli.cli import flags
+from warpcli.cli.printing import print_json, print_path
+from warpcli.errors import is_quiet
+
+
+@click.command("apply")
+@click.argument("input", type=flags.FILE)
+@flags.transforms
+@flags.reference
+@click.option(
+    "-o",
+    "--output",
+    type=flags.FILE,
+    metavar="FILE",
+    help="Its extension chooses the format. Default: NAME_warped.EXT, beside the input.",
+)
+@click.option(
+    "--mask", type=flags.FILE, metavar="FILE", help="Also write which pixels had a known position inside the input."
+)
+@flags.sampling
+@flags.reading
+@flags.running
+def command(as_json: bool, **arguments: Any) -> None:
+    """Warp INPUT, a picture, a volume or a series, through a chain of transforms with one interpolation.
+
+    A field lies on the output and points to where each pixel comes from in the input:
+    output[y, x] = input[y + v, x + u]. The word `apply` can be left out.
+    """
+    from warpcli.pipeline.apply import warp_file
+
+    result = warp_file(**arguments)
+    if as_json:
+        print_json(result)
+    elif not is_quiet():
+        print_path(result.output)

@@ -1,0 +1,135 @@
+"""What surrounds every command: finding it, showing its notes, and turning how it ends into an exit status."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from warpcli.errors import WarpError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+DEFAULT = "apply"
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 130, 141, 143
+
+
+class Program(click.Group):
+    """A group whose commands are imported on demand, and in which `warp INPUT` means `warp apply INPUT`."""
+
+    def __init__(self, *args: Any, table: dict[str, tuple[str, str]], **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.table = table
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.table)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self._load(cmd_name) if cmd_name in self.table else None
+
+    def _load(self, name: str) -> click.Command:
+        return import_module(f"warpcli.cli.{self.table[name][0]}").command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if args and args[0] not in (*self.table, *ctx.help_option_names, "--version"):
+            if not ctx.resilient_parsing:
+                self._refuse_mistyped_command(args[0])
+            args = [DEFAULT, *args]
+        return super().parse_args(ctx, args)
+
+    def _refuse_mistyped_command(self, word: str) -> None:
+        if word.isalpha() and not os.path.lexists(word):
+            from difflib import get_close_matches
+
+            close = get_close_matches(word.lower(), self.table, n=1)
+            advice = f"Did you mean `warp {close[0]}`?" if close else f"The commands are: {', '.join(self.table)}."
+            raise WarpError(f"{word}: there is no such command or file. {advice}")
+
+    def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write_usage(ctx.command_path, "INPUT -t FILE [-t FILE ...] [-o OUTPUT] [OPTIONS]")
+        formatter.write_usage(ctx.command_path, "COMMAND [ARGS]...", prefix="   or: ")
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        params = (*self._load(DEFAULT).params, *self.get_params(ctx))
+        records = [param.get_help_record(ctx) for param in params if isinstance(param, click.Option)]
+        with formatter.section("Options"):
+            formatter.write_dl([record for record in records if record], col_max=24)
+        with formatter.section(f"Commands (see {ctx.command_path} COMMAND --help)"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in self.table.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
+        if incomplete.startswith("-"):
+            default = self._load(DEFAULT)
+            return default.shell_complete(click.Context(default), incomplete)
+        commands = [
+            CompletionItem(name, help=row[1]) for name, row in self.table.items() if name.startswith(incomplete)
+        ]
+        if not commands:
+            return [CompletionItem(incomplete, type="file")]
+        # Shells offer either their own file names or our words, never both.
+        return commands + [CompletionItem(path.name) for path in sorted(Path().glob(f"{incomplete or '[!.]'}*"))]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if "numpy" not in sys.modules:  # our matrices are 4x4, and BLAS threads only slow NumPy's import
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        try:
+            with _notes_on_stderr(), _unwinding_on_sigterm():
+                super().invoke(ctx)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+            ctx.exit(PIPE_CLOSED)
+
+    def main(self, *args: Any, **kwargs: Any) -> NoReturn:
+        try:
+            sys.exit(super().main(*args, **{**kwargs, "standalone_mode": False}) or 0)
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(BAD_INPUT)
+        except click.UsageError as error:
+            _fail(f"{error.format_message()}\nSee `{error.ctx.command_path if error.ctx else self.name} --help`.")
+        except (WarpError, click.ClickException) as error:
+            _fail(str(error))
+        except MemoryError:
+            _fail("There is not enough memory for this job.")
+        except (click.Abort, KeyboardInterrupt):
+            sys.exit(INTERRUPTED)
+
+
+def _fail(message: str) -> NoReturn:
+    click.echo(f"Error: {message}", err=True)
+    sys.exit(BAD_INPUT)
+
+
+@contextmanager
+def _notes_on_stderr() -> Iterator[None]:
+    import logging
+
+    logger, handler = logging.getLogger("warpcli"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("Note: %(message)s"))
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Let `kill` end a command as Ctrl-C does, through the code that removes unfinished files."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,114 @@
+"""`warpcli.warp_file`: all that the `warp` command does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from warpcli.errors import WarpError, quietly
+from warpcli.io.files import Outputs
+from warpcli.pipeline.inputs import PathLike, open_together, parse_specs
+from warpcli.pipeline.plan import Plan, check_names, default_output, plan_warp
+from warpcli.pipeline.run import run_plan
+from warpcli.pipeline.settings import Settings
+from warpcli.threads import thread_limit
+
+
+@dataclass(frozen=True)
+class Warped:
+    """What a warp wrote. `--json` prints these fields."""
+
+    input: Path
+    output: Path
+    mask: Path | None
+    size: tuple[int, ...]  # x first: (width, height), or NIfTI's (i, j, k)
+    channels: int
+    frames: int
+    dtype: str
+    conventions: tuple[str, ...]  # how each transform was read
+    mode: str
+    padding: tuple[str, ...]  # for each axis, x first
+    backend: str
+    unknown: int  # output pixels with no known position, which hold the fill
+    seconds: float
+
+    @classmethod
+    def _of(cls, plan: Plan, unknown: int, seconds: float) -> "Warped":
+        result, sampling = plan.result, plan.sampling
+        return cls(
+            input=plan.source.path,
+            output=plan.output,
+            mask=plan.mask,
+            size=tuple(map(int, result.grid.size)),
+            channels=int(result.channels),
+            frames=int(result.frame_count),
+            dtype=result.dtype.name,
+            conventions=plan.conventions,
+            mode=sampling.mode,
+            padding=sampling.padding,
+            backend=plan.backend.name,
+            unknown=unknown,
+            seconds=round(seconds, 3),
+        )
+
+
+def warp_file(
+    input: PathLike,
+    transforms: PathLike | Sequence[PathLike],
+    output: PathLike | None = None,
+    *,
+    reference: PathLike | None = None,
+    convention: str | None = None,
+    align_corners: bool = False,
+    resize_field: bool = False,
+    header_form: str = "sform",
+    mode: str = "linear",
+    padding: str | Sequence[str] | None = None,
+    fill: float = 0,
+    dtype: DTypeLike | None = None,
+    straight_alpha: bool = False,
+    mask: PathLike | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    quiet: bool = False,
+) -> Warped:
+    """Warp an image file through a chain of transforms, with one interpolation, and write the result.
+
+    Args:
+        input: A picture, a volume or a series.
+        transforms: One file, or several in antsApplyTransforms order. Each points from the output to the input.
+            A string may end in modifiers, such as "affine.mat,inverse". With none, the input is resliced.
+        output: Its extension chooses the format. By default NAME_warped.EXT, beside the input.
+        reference: An image that gives the output's grid. By default the first field does, or else the input.
+
+    The other arguments are the command's flags of the same names: see `warp --help`.
+
+    Raises:
+        WarpError: On bad input. Nothing has been written.
+    """
+    start = perf_counter()
+    settings = Settings(
+        convention=convention,
+        align_corners=align_corners,
+        resize_field=resize_field,
+        header_form=header_form,
+        mode=mode,
+        padding=padding,
+        fill=fill,
+        dtype=dtype if dtype is None or isinstance(dtype, str) else np.dtype(dtype).name,
+        straight_alpha=straight_alpha,
+        backend=backend,
+    )
+    input, specs = Path(input), parse_specs(transforms)
+    output = default_output(input) if output is None else Path(output)
+    reference, mask = (None if path is None else Path(path) for path in (reference, mask))
+    if not (specs or reference):
+        raise WarpError(f"{input}: there is nothing to warp it by. Give a transform with -t, or a grid with -r.")
+    check_names([output, mask], [input, reference], specs)
+    with quietly(quiet), thread_limit(threads), Outputs() as outputs:
+        plan = plan_warp(*open_together(input, specs, reference, settings), settings, output, mask)
+        unknown = run_plan(plan, outputs)
+    return Warped._of(plan, unknown, perf_counter() - start)

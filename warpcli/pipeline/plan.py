@@ -1,0 +1,103 @@
+"""Decide everything about a warp, and make every refusal, before any pixel is computed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.backends.choice import choose_backend
+from warpcli.backends.interface import Backend
+from warpcli.errors import WarpError, note
+from warpcli.geometry.transforms import Chain
+from warpcli.io.files import check_outputs, partner, suffix
+from warpcli.io.image import Image
+from warpcli.io.images import check_writable
+from warpcli.io.transforms import TransformSpec
+from warpcli.options import DTYPES, Sampling, one_of
+from warpcli.pipeline.inputs import Transforms
+from warpcli.pipeline.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    source: Image
+    chain: Chain
+    conventions: tuple[str, ...]  # how each transform file is read
+    sampling: Sampling
+    backend: Backend
+    result: Image  # describes the output; running the plan supplies its frames
+    output: Path
+    mask: Path | None
+
+    @property
+    def mask_image(self) -> Image:
+        result = self.result
+        return Image(
+            result.path,
+            result.format,
+            result.grid,
+            np.dtype(np.uint8),
+            1,
+            lambda: iter(()),
+            anatomical=result.anatomical,
+            space=result.space or self.source,
+        )
+
+
+def default_output(path: Path) -> Path:
+    """NAME_warped.EXT, beside the input."""
+    cut = len(path.name) - len(suffix(path))
+    return path.parent / f"{path.name[:cut]}_warped{path.name[cut:]}"
+
+
+def files_behind(paths: Iterable[Path | None]) -> list[Path]:
+    """The files that these names stand for, with the other half of each .hdr/.img pair."""
+    named = [path for path in paths if path]
+    return named + [partner(path) for path in named if suffix(path) in (".hdr", ".img")]
+
+
+def check_names(outputs: Iterable[Path | None], images: Iterable[Path | None], specs: Iterable[TransformSpec]) -> None:
+    """Refuse outputs that cannot be written or would replace a file that the job reads. This opens nothing."""
+    try:
+        check_outputs(files_behind(outputs), files_behind(images) + [path for spec in specs for path in spec.paths])
+    except OSError as error:
+        raise WarpError(f"{error.filename}: {error.strerror}.") from error
+
+
+def plan_warp(source: Image, transforms: Transforms, settings: Settings, output: Path, mask: Path | None) -> Plan:
+    """The plan for one input. The caller has been through `check_names`."""
+    bound = transforms.bind(source)
+    if bound.grid.ndim != source.grid.ndim:
+        raise WarpError(f"{source.path}: it is {source.grid.ndim}D, but the transforms are {bound.grid.ndim}D.")
+    sampling, dtype = _sampling(source, settings), _result_type(source, settings)
+    _check_fill(sampling, dtype)
+    palette = source.palette if dtype == np.uint8 else None
+    result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=lambda: iter(()))
+    backend = choose_backend(settings.backend)
+    plan = Plan(source, bound.chain, bound.conventions, sampling, backend, result, output, mask)
+    check_writable(result, output)
+    if mask:
+        check_writable(plan.mask_image, mask)
+    return plan
+
+
+def _sampling(source: Image, settings: Settings) -> Sampling:
+    padding = settings.padding or ("fov" if source.anatomical else "zeros")
+    sampling = Sampling.parse(settings.mode, padding, settings.fill, source.grid.ndim, settings.align_corners)
+    has_alpha = source.alpha and source.grid.ndim == 2 and source.channels in (2, 4)
+    weighted = has_alpha and sampling.mode in ("linear", "cubic") and not settings.straight_alpha
+    return sampling._replace(alpha_weighted=weighted)
+
+
+def _result_type(source: Image, settings: Settings) -> np.dtype:
+    if settings.dtype is not None:
+        return np.dtype(one_of("dtype", settings.dtype, DTYPES))
+    colour = source.dtype == np.uint8 and source.channels > 1
+    return np.dtype(np.float32) if source.anatomical and not (settings.copies or colour) else source.dtype
+
+
+def _check_fill(sampling: Sampling, dtype: np.dtype) -> None:
+    sampling.check_fill(dtype.name)
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= sampling.fill <= np.iinfo(dtype).max:
+        note(f"The fill {sampling.fill} is outside the range of {dtype.name} and is clipped. --dtype can widen that.")

@@ -1,0 +1,37 @@
+"""A progress bar, for long work at a terminal."""
+
+import sys
+import threading
+from time import monotonic
+from typing import Any
+
+from warpcli.errors import is_quiet
+
+PATIENCE = 1.0  # seconds; quicker work shows no bar and does not wait for tqdm's import
+
+
+class Progress:
+    """Counts work done by any thread, inside a `with` block."""
+
+    def __init__(self, total: int, unit: str, label: str = "") -> None:
+        self._style: dict[str, Any] = {"total": total, "unit": unit, "desc": label, "leave": False}
+        self._wanted = not is_quiet() and sys.stderr is not None and sys.stderr.isatty()
+        self._start, self._done, self._lock = monotonic(), 0, threading.Lock()
+        self._bar: Any = None
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def advance(self, count: int = 1) -> None:
+        with self._lock:
+            self._done += count
+            if self._bar is not None:
+                self._bar.update(count)
+            elif self._wanted and monotonic() - self._start >= PATIENCE:
+                from tqdm import tqdm
+
+                self._bar = tqdm(initial=self._done, **self._style)
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar is not None:
+            self._bar.close()

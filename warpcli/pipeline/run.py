@@ -1,0 +1,147 @@
+"""Carry out a plan: tile by tile on the thread pool, and frame by frame through the writer."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from warpcli.errors import WarpError, note
+from warpcli.geometry.grid import Pixels, size_text
+from warpcli.geometry.tiles import Box, tiles
+from warpcli.io.files import MAX_BYTES_IN_MEMORY, Outputs, suffix
+from warpcli.io.images import write_image
+from warpcli.ops.chains import Route, for_frame, split_at_series
+from warpcli.ops.positions import Positions
+from warpcli.ops.source import Source
+from warpcli.options import COPYING_MODES
+from warpcli.pipeline.coverage import count_unknown, inside
+from warpcli.pipeline.labels import looks_like_labels
+from warpcli.pipeline.plan import Plan
+from warpcli.pipeline.progress import Progress
+from warpcli.threads import parallel_map
+
+# A mask in one of these formats is multiplied with data, so it holds 1. In any other it is looked at, and holds 255.
+_ARRAY_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".mgz", ".mgh", ".npy")
+
+
+class Warper:
+    """Computes any box of any frame of a plan's result. Threads may share one."""
+
+    def __init__(self, plan: Plan, *, keep_positions: bool = False) -> None:
+        self.plan = plan
+        shared, self._per_frame = split_at_series(plan.chain)
+        self._shared = Route.from_grid(plan.backend, plan.result.grid).through(shared)
+        self._kept: dict[tuple[int, ...], Positions] | None = {} if keep_positions else None
+        self._latest = 0, self._frame_route(0)
+
+    @property
+    def moves(self) -> bool:
+        """Whether positions differ from frame to frame."""
+        return bool(self._per_frame)
+
+    def source(self, frame: Pixels) -> Source:
+        return Source(self.plan.backend, frame, self.plan.sampling, self.plan.result.dtype)
+
+    def positions(self, box: Box, frame: int = 0) -> Positions:
+        """Where a box of the output samples the input, in the input's pixels."""
+        number, route = self._latest
+        if self.moves and number != frame:
+            self._latest = _, route = frame, self._frame_route(frame)
+        return route.follow(self._shared_positions(box))
+
+    def compute(self, source: Source, box: Box, frame: int, pixels: np.ndarray) -> Positions:
+        """Fill `pixels` with this box of this frame, and tell where they came from."""
+        positions = self.positions(box, frame)
+        source.sample_into(positions, pixels)
+        return positions
+
+    def _frame_route(self, frame: int) -> Route:
+        return self._shared.onward().through(for_frame(self._per_frame, frame)).into(self.plan.source.grid)
+
+    def _shared_positions(self, box: Box) -> Positions:
+        if self._kept is None:
+            return self._shared.tile(box)
+        key = tuple(end for side in box for end in (side.start, side.stop))
+        if key not in self._kept:
+            self._kept[key] = self._shared.tile(box)
+        return self._kept[key]
+
+
+class _Frames:
+    """The result's frames, computed as the writer asks for them, and what their positions show."""
+
+    def __init__(self, plan: Plan) -> None:
+        grid, count = plan.result.grid, plan.source.frame_count
+        self.plan, self.warper, self.boxes = plan, Warper(plan, keep_positions=count > 1), tiles(grid.shape)
+        self.progress = Progress(count * len(self.boxes), "tile", plan.output.name)
+        self.mask = np.ones(grid.shape, np.uint8) if plan.mask else None  # in a series: inside in every frame
+        self.unknown = 0  # in the frame that has most
+
+    def __call__(self) -> Iterator[np.ndarray]:
+        for number, frame in enumerate(self.plan.source.frames()):
+            if number == 0:
+                _hint_at_labels(self.plan, frame)
+            yield self._warp(number, frame)
+
+    def _warp(self, number: int, frame: Pixels) -> np.ndarray:
+        result = self.plan.result
+        pixels = np.empty((*result.grid.shape, result.channels), result.dtype)
+        counts = parallel_map(partial(self._tile, self.warper.source(frame), number, pixels), self.boxes)
+        self.unknown = max(self.unknown, sum(counts))
+        return pixels
+
+    def _tile(self, source: Source, number: int, pixels: np.ndarray, box: Box) -> int:
+        plan, positions = self.plan, self.warper.compute(source, box, number, pixels[box])
+        self.progress.advance()
+        if number > 0 and not self.warper.moves:
+            return 0
+        if self.mask is not None:
+            self.mask[box] &= inside(plan.backend, positions, plan.source.grid, plan.sampling)
+        return count_unknown(plan.backend, positions)
+
+
+def run_plan(plan: Plan, outputs: Outputs) -> int:
+    """Write the result and its mask among `outputs`. Returns how many output pixels have no known position."""
+    _check_memory(plan)
+    try:
+        frames = _Frames(plan)
+        with frames.progress:
+            write_image(replace(plan.result, frames=frames), plan.output, outputs)
+        if plan.mask and frames.mask is not None:
+            mask = frames.mask[..., None] * np.uint8(1 if suffix(plan.mask) in _ARRAY_SUFFIXES else 255)
+            write_image(replace(plan.mask_image, frames=lambda: iter([mask])), plan.mask, outputs)
+    except MemoryError as error:
+        raise _too_large(plan) from error
+    if frames.unknown:
+        total = prod(plan.result.grid.size)
+        note(f"{plan.output}: {frames.unknown} of {total} pixels have an unknown position, and hold the fill.")
+    return frames.unknown
+
+
+def _hint_at_labels(plan: Plan, frame: Pixels) -> None:
+    if plan.sampling.mode not in COPYING_MODES and looks_like_labels(frame):
+        note(
+            f"{plan.source.path}: this looks like a label map, and {plan.sampling.mode} interpolation blends labels. "
+            "To keep them, use --mode label or --mode nearest."
+        )
+
+
+def _check_memory(plan: Plan) -> None:
+    """The system may promise more memory than it has, and then kill the process that uses it."""
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
+    if _frame_bytes(plan) > min(installed or MAX_BYTES_IN_MEMORY, MAX_BYTES_IN_MEMORY):
+        raise _too_large(plan)
+
+
+def _frame_bytes(plan: Plan) -> int:
+    return prod(plan.result.grid.size) * plan.result.channels * plan.result.dtype.itemsize
+
+
+def _too_large(plan: Plan) -> WarpError:
+    return WarpError(
+        f"{plan.output}: there is not enough memory for a result of {size_text(plan.result.grid.size)} pixels "
+        f"({_frame_bytes(plan) / 2**30:.1f} GiB). Give a smaller --reference."
+    )
