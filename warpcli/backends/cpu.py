@@ -54,6 +54,10 @@ class CpuBackend:
     def download(self, buffer: Buffer, into: np.ndarray | None = None) -> np.ndarray:
         return buffer.owner
 
+    def expect_writes(self, address: int, size: int) -> None:
+        """Call on large fresh memory from another allocator, where page faults would cost more than the kernel."""
+        _native.prefer_huge_pages(address, size)
+
     def clear(self, buffer: Buffer) -> None:
         size = buffer.layout.nbytes
         parts = split_evenly(size, min(thread_count(), size // _LEAST_SHARE))

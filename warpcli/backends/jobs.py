@@ -96,10 +96,10 @@ class Job:
             TYPE_CODES[self.real],
             self.order,
             sampling.alpha_weighted,
-            sampling.like_torch,
+            sampling.ties_to_even if sampling.mode == "nearest" else sampling.keeps_nan,  # `like_torch`
             sampling.fill,
             element_bits(sampling.fill, image_type),
-            element_bits(float("nan") if sampling.like_torch else sampling.fill, image_type),
+            element_bits(float("nan") if sampling.keeps_nan else sampling.fill, image_type),
             self.filter_axis,
         )
 

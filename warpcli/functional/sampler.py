@@ -1,0 +1,156 @@
+"""Sampling and all its derivatives as one operator.
+
+With S for sampling and D[u] for the derivative in the field along u, each of them is a gradient of the number
+
+    <cotangent, D[first] D[second] S(image, field)>
+
+with respect to the one factor that the call leaves out:
+
+    no cotangent    S itself, or its tangent along the directions given
+    no image        the scatter of the cotangent to an image
+    neither         a further direction: the gradient in the field
+
+The number is linear in every factor but the field. So reverse mode puts the incoming gradient in the place that was
+left out and leaves out another, forward mode swaps a factor for its tangent, and the field adds a direction.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from warpcli.backends.interface import Backend
+from warpcli.errors import WarpError
+from warpcli.functional.operators import Operator, batch_size
+from warpcli.functional.tensors import DTYPE_NAMES, as_buffer, is_channels_last, new_result
+from warpcli.ops import sampling as kernels
+from warpcli.ops.positions import Positions
+from warpcli.options import Sampling
+
+_FIELD, _IMAGE, _COTANGENT, _FIRST = range(4)
+_SCHEMA = (
+    "sample(Tensor field, Tensor? image, Tensor? cotangent, Tensor? first, Tensor? second, str convention, str mode, "
+    "str padding, Scalar fill, bool align_corners, bool ties_to_even, SymInt[] image_shape, bool channels_last) -> Tensor"
+)
+
+
+class Call(NamedTuple):
+    """The operator's arguments. Options stay as the user typed them, since a schema holds only simple values."""
+
+    field: Tensor  # (batch, ndim, *points), as are the directions
+    image: Tensor | None
+    cotangent: Tensor | None
+    first: Tensor | None
+    second: Tensor | None
+    convention: str
+    mode: str
+    padding: str
+    fill: float
+    align_corners: bool
+    ties_to_even: bool
+    image_shape: Sequence[int]  # these two describe the image where it is left out
+    channels_last: bool
+
+    @property
+    def directions(self) -> list[Tensor]:
+        return [direction for direction in (self.first, self.second) if direction is not None]
+
+    def sampling(self, dtype: torch.dtype) -> Sampling:
+        ndim = int(self.field.shape[1])
+        return _sampling(self.mode, self.padding, self.fill, ndim, self.align_corners, self.ties_to_even, dtype)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _sampling(
+    mode: str, padding: str, fill: float, ndim: int, align_corners: bool, ties_to_even: bool, dtype: torch.dtype
+) -> Sampling:
+    sampling = Sampling.parse(mode, padding, fill, ndim, align_corners)
+    if sampling.mode in ("bspline", "label"):
+        raise WarpError(
+            f"Mode {sampling.mode!r} has no derivatives, so it is not offered for tensors. "
+            "Use nearest, linear or cubic, or warpcli.warp on NumPy arrays."
+        )
+    sampling.check_fill(DTYPE_NAMES[dtype])
+    return sampling._replace(ties_to_even=ties_to_even, keeps_nan=dtype.is_floating_point)
+
+
+class _Sampler(Operator):
+    broadcasts = True
+
+    def allocate(self, *arguments: Any) -> Tensor:
+        field, image, cotangent = arguments[:_FIRST]
+        if image is None:
+            call, dtype = Call(*arguments), torch.promote_types(cotangent.dtype, torch.float32)
+            return new_result(field, call.image_shape, dtype, call.channels_last)
+        batch = batch_size(*[tensor.shape[0] for tensor in arguments[: self.tensor_count] if tensor is not None])
+        like = image if cotangent is None else field
+        return new_result(like, (batch, like.shape[1], *field.shape[2:]), like.dtype, is_channels_last(like))
+
+    def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
+        call = Call(*arguments)
+        out, directions = as_buffer(result), [as_buffer(direction) for direction in call.directions]
+        image = out if call.image is None else as_buffer(call.image)
+        positions = Positions.from_field(
+            as_buffer(call.field), call.convention, image.layout.shape[2:], call.align_corners
+        )
+        sampling = call.sampling(result.dtype)
+        if call.cotangent is None and not directions:
+            kernels.sample(backend, image, positions, sampling, out)
+        elif call.cotangent is None:
+            kernels.tangent(backend, image, positions, sampling, directions, out)
+        elif call.image is None:
+            kernels.scatter(backend, positions, sampling, as_buffer(call.cotangent), directions, out)
+        elif image.layout.shape[1] == 0:  # a sum over no channels
+            backend.clear(out)
+        else:
+            kernels.gradient(backend, image, positions, sampling, as_buffer(call.cotangent), directions, out)
+
+    def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
+        call = Call(*arguments)
+        directions = call.directions
+        if call.image is None:
+            call = call._replace(image=cotangent, fill=0)
+        elif call.cotangent is None:
+            call = call._replace(cotangent=cotangent)
+        else:
+            directions.append(cotangent)
+
+        if index == _IMAGE:
+            image = arguments[_IMAGE]
+            call = call._replace(image=None, image_shape=image.shape, channels_last=is_channels_last(image))
+        elif index == _COTANGENT:
+            call = call._replace(cotangent=None)
+        elif index != _FIELD:
+            del directions[index - _FIRST]
+        return self._along(directions, call)
+
+    def jvp(self, index: int, tangent: Tensor, *arguments: Any) -> Tensor:
+        call = Call(*arguments)
+        if index == _FIELD:
+            return self._along([*call.directions, tangent], call)
+        call = call._replace(**{Call._fields[index]: tangent})  # type: ignore[arg-type]
+        return self(*(call._replace(fill=0) if index == _IMAGE else call))
+
+    def vmap(self, size: int, dims: Sequence[int | None], *arguments: Any) -> Tensor:
+        call = Call(*arguments)
+        if call.image is not None:
+            return super().vmap(size, dims, *arguments)
+        # The kernel sums over all of a batch or none of it, so an image that the batch shares is summed here.
+        tensors, batch = self.fold(size, dims, arguments)
+        call = Call(*tensors, *arguments[self.tensor_count :])
+        images = self(*call._replace(image_shape=(size * batch, *call.image_shape[1:]))).unflatten(0, (size, batch))
+        return images if call.image_shape[0] == batch else images.sum(1, keepdim=True)
+
+    def _along(self, directions: Sequence[Tensor], call: Call) -> Tensor:
+        if len(directions) > (2 if call.cotangent is None else 1):
+            raise NotImplementedError(
+                "Sampling has first and second derivatives, but this needs a third: a second derivative in the "
+                "positions, differentiated again in the positions or the image."
+            )
+        first, second = (*directions, None, None)[:2]
+        return self(*call._replace(first=first, second=second))
+
+
+SAMPLER = _Sampler(_SCHEMA)

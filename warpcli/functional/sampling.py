@@ -1,0 +1,131 @@
+"""`grid_sample` and `warp`: what users pass, checked and handed to the sampling operator."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from warpcli.backends.buffers import MAX_DIMS
+from warpcli.functional.sampler import SAMPLER
+from warpcli.functional.tensors import TensorError, check_tensors
+from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, one_of
+
+
+def grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str | Sequence[str] = "zeros",
+    align_corners: bool | None = None,
+    *,
+    fill: float = 0,
+) -> Tensor:
+    """A replacement for `torch.nn.functional.grid_sample`, with derivatives that are right on the boundary.
+
+    Args:
+        input: (N, C, *spatial) with 1 to 3 spatial axes, of a floating or integer type, or bool.
+        grid: (N, *points, ndim): positions from -1 to 1, x first, in any shape. Either N may be 1.
+        mode: `nearest` (ties go to even), `bilinear` or `bicubic`, in any dimension; also `linear` and `cubic`.
+        padding_mode: `zeros`, `border`, `reflection`, `mirror`, `wrap` or `fov`; or one for each axis, x first.
+        align_corners: Whether -1 and 1 are the centres of the edge pixels, not their outer faces. None means False.
+        fill: The value outside the image under `zeros` and `fov`.
+
+    Returns:
+        (N, C, *points) in the input's type, channels-last if the input is. Integers are rounded and saturated.
+
+    >>> grid_sample(torch.tensor([[[10.0, 20.0]]]), torch.tensor([[[0.0], [1.0]]]), align_corners=True)
+    tensor([[[15., 20.]]])
+    """
+    check_tensors(input=input, grid=grid)
+    if not grid.is_floating_point():
+        raise TensorError(f"The grid holds positions from -1 to 1, so it needs a floating type, not {grid.dtype}.")
+    _check_shapes(input, grid, "grid", -1)
+    return _sample(input, grid.movedim(-1, 1), "grid", mode, padding_mode, fill, align_corners, ties_to_even=True)
+
+
+def warp(
+    input: Tensor,
+    field: Tensor,
+    *,
+    convention: str = "flow",
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: float = 0,
+    align_corners: bool = False,
+) -> Tensor:
+    """Sample `input` where `field` points: under the default convention, `result[y, x] = input[y + v, x + u]`.
+
+    Args:
+        input: (N, C, *spatial) with 1 to 3 spatial axes, of a floating or integer type, or bool.
+        field: (N, ndim, *points). Either N may be 1.
+        convention: Displacements in pixels, with one vector for each pixel of the input: `flow` (x first; x is the
+            last axis) or `voxel` (array-axis order). Absolute positions, in any shape: `map` (x first), `coords`
+            (array-axis order) or `grid` (x first, normalised to -1..1).
+        mode: `nearest` (ties go up), `linear` or `cubic`.
+        padding: `zeros`, `border`, `reflection`, `mirror`, `wrap` or `fov`; or one for each axis, x first.
+        fill: The value outside the image under `zeros` and `fov`.
+        align_corners: For `grid`: whether -1 and 1 are the centres of the edge pixels, not their outer faces.
+            As in torch, `reflection` then turns about those centres.
+
+    Returns:
+        (N, C, *points) in the input's type, channels-last if the input is. Integers are rounded and saturated.
+
+    >>> warp(torch.tensor([[[10.0, 20.0, 30.0]]]), torch.full((1, 1, 3), 0.5), padding="border")
+    tensor([[[15., 25., 30.]]])
+    """
+    check_tensors(input=input, field=field)
+    convention = one_of("convention", convention, ARRAY_CONVENTIONS)
+    _check_shapes(input, field, "field", 1)
+    if convention in DISPLACEMENT_CONVENTIONS and field.shape[2:] != input.shape[2:]:
+        raise TensorError(
+            f"A displacement field needs one vector for each pixel, but it has {tuple(field.shape[2:])} for an input "
+            f"of {tuple(input.shape[2:])}. For absolute positions, pass convention='map', 'coords' or 'grid'."
+        )
+    return _sample(input, field, convention, mode, padding, fill, align_corners, ties_to_even=False)
+
+
+def _check_shapes(input: Tensor, field: Tensor, name: str, component_axis: int) -> None:
+    shape, ndim = input.shape, input.ndim - 2
+    if not 1 <= ndim <= MAX_DIMS:
+        raise TensorError(f"The input must be (N, C, *spatial) with 1 to 3 spatial axes, but it is {tuple(shape)}.")
+    if field.ndim < 2 or field.shape[component_axis] != ndim:
+        expected = f"(N, {ndim}, ...)" if component_axis == 1 else f"(N, ..., {ndim})"
+        raise TensorError(f"An input of {tuple(shape)} needs a {name} of {expected}, but it is {tuple(field.shape)}.")
+    if shape[0] != field.shape[0] and shape[0] != 1 and field.shape[0] != 1:
+        raise TensorError(
+            f"The input and the {name} need the same batch size, or 1, but they have {shape[0]} and {field.shape[0]}."
+        )
+    for size in shape[2:]:
+        if size == 0:
+            raise TensorError(f"The input, {tuple(shape)}, has an empty spatial axis, so there is nothing to sample.")
+
+
+def _sample(
+    input: Tensor,
+    field: Tensor,
+    convention: str,
+    mode: str,
+    padding: str | Sequence[str],
+    fill: float,
+    align_corners: bool | None,
+    ties_to_even: bool,
+) -> Tensor:
+    if isinstance(fill, Tensor):
+        raise TypeError("fill must be a number, not a Tensor: it has no derivative.")
+    if input.dtype in (torch.float16, torch.bfloat16):
+        input = _autocast(input, field)
+    elif not input.is_floating_point() and mode.strip().lower() == "nearest":
+        field = field.detach()  # so that labels can follow a field that is being trained
+    padding = padding if isinstance(padding, str) else ",".join(padding)
+    options = (convention, mode, padding, fill, bool(align_corners), ties_to_even, (), False)
+    if field.ndim - 2 <= MAX_DIMS:
+        return SAMPLER(field, input, None, None, None, *options)
+    return SAMPLER(field.flatten(2), input, None, None, None, *options).unflatten(2, field.shape[2:])
+
+
+def _autocast(input: Tensor, field: Tensor) -> Tensor:
+    """A 16-bit input in the type that autocast gives torch's sampler: float32, or on CUDA the wider of the two."""
+    device = input.device.type
+    if device not in ("cpu", "cuda") or not torch.is_autocast_enabled(device):
+        return input
+    return input if device == "cuda" and field.dtype == input.dtype else input.float()

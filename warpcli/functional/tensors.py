@@ -1,0 +1,79 @@
+"""Tensors as kernels see them: their memory, their backend, and new ones to hold results."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+
+import torch
+from torch import Tensor
+
+from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
+from warpcli.backends.cpu import CPU
+from warpcli.backends.interface import Backend
+from warpcli.errors import WarpError
+from warpcli.threads import thread_limit
+
+DTYPE_NAMES = {getattr(torch, name): name for name in ITEMSIZES}
+_HUGE_PAGES_FROM = 1 << 22  # bytes
+
+
+class TensorError(WarpError, RuntimeError):
+    """Tensors of the wrong shape, type or device. A RuntimeError too, as that is what torch's operators raise."""
+
+
+def check_tensors(**tensors: Tensor) -> None:
+    """Refuse what no kernel can read. The keywords are the names that the user knows the tensors by."""
+    device = None
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name} must be a Tensor, not {type(tensor).__name__}.")
+        if tensor.dtype not in DTYPE_NAMES:
+            raise TensorError(f"{name} is {tensor.dtype}. Use bool, an integer type, or a real type of 16 to 64 bits.")
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise TensorError(f"{name} is sparse or nested. Pass a dense tensor.")
+        if device is not None and tensor.device != device:
+            raise TensorError(
+                f"Expected all tensors on the same device, but {name} is on {tensor.device}, not {device}."
+            )
+        device = tensor.device
+
+
+def as_buffer(tensor: Tensor) -> Buffer:
+    """The memory of a tensor shaped (batch, channels, *spatial), whatever its strides.
+
+    For the tensors that `Operator.run` is given, whose memory holds their values: no lazy negation, no wrappers.
+    """
+    return Buffer(tensor.data_ptr(), Layout(DTYPE_NAMES[tensor.dtype], tuple(tensor.shape), tensor.stride()), tensor)
+
+
+def backend_for(tensor: Tensor) -> AbstractContextManager[Backend]:
+    """`with backend_for(tensor) as backend:` runs kernels where torch would run its own."""
+    if tensor.is_cpu:
+        return _OnTorchThreads()
+    raise TensorError(f"There are no kernels for {tensor.device.type} tensors. Move them to the CPU.")
+
+
+class _OnTorchThreads(AbstractContextManager):
+    def __enter__(self) -> Backend:
+        self.limit = thread_limit(torch.get_num_threads())
+        self.limit.__enter__()
+        return CPU
+
+    def __exit__(self, *_: object) -> None:
+        self.limit.__exit__(None, None, None)
+
+
+def is_channels_last(tensor: Tensor) -> bool:
+    """Whether a pixel's channels are neighbours in memory. Unlike torch's test, it holds for crops and in 1D."""
+    return bool(tensor.shape[1] > 1 and tensor.stride(1) == 1 and not tensor.is_contiguous())
+
+
+def new_result(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
+    """An uninitialised (batch, channels, *spatial) tensor on the device of `like`. Sizes may be symbolic."""
+    if channels_last:
+        return torch.empty_permuted(shape, (0, *range(2, len(shape)), 1), dtype=dtype, device=like.device)
+    return like.new_empty(shape, dtype=dtype)
+
+
+def expect_writes(result: Tensor) -> None:
+    if result.nbytes >= _HUGE_PAGES_FROM and result.is_cpu:
+        CPU.expect_writes(result.data_ptr(), result.nbytes)
