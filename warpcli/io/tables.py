@@ -1,0 +1,107 @@
+"""CSV files as spreadsheets save them and people type them."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from warpcli.errors import WarpError
+from warpcli.io.files import reading
+
+MAX_TABLE_BYTES = 2**28
+MAX_TITLE_LINES = 100
+SEPARATORS = ",;\t"
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)  # Excel's way to name the separator
+
+
+class Row(NamedTuple):
+    line: int  # where it starts in the file, from 1
+    cells: list[str]  # as written, one for each column
+
+
+@dataclass(frozen=True)
+class Table:
+    """Bytes that are not UTF-8 stay in the cells as surrogates: write them back with errors="surrogateescape"."""
+
+    path: Path
+    separator: str
+    header: Row
+    rows: list[Row]  # without blank rows, and without repeats of the header
+
+    @property
+    def names(self) -> list[str]:
+        """The header's cells in lower case, without the spaces around them."""
+        return _names(self.header.cells)
+
+    def column(self, name: str) -> int | None:
+        """The index of the column with this lower-case name, if there is one."""
+        names = self.names
+        if names.count(name) > 1:
+            raise WarpError(f"{self.path}: line {self.header.line} names the column {name!r} twice. Rename one.")
+        return names.index(name) if name in names else None
+
+
+def read_table(path: Path, required: Collection[str]) -> Table:
+    """The table under the first line that has every `required` name, given in lower case."""
+    with reading(path, "a CSV file"), path.open("rb") as file:
+        data = file.read(MAX_TABLE_BYTES + 1)
+    if len(data) > MAX_TABLE_BYTES:
+        raise WarpError(f"{path}: it is past the limit of {MAX_TABLE_BYTES >> 20} MiB for a table. Split it.")
+    lines = io.StringIO(data.decode("utf-8-sig", errors="surrogateescape"), newline="").readlines()
+    start, separator = _find_header(path, lines, required)
+    header, *rows = _rows(path, lines, start, separator)
+    names, width = _names(header.cells), len(header.cells)
+    for line, cells in rows:
+        if "".join(cells[width:]).strip():
+            raise WarpError(
+                f"{path}: line {line} has {len(cells)} cells, but the header has {width}. "
+                f"Put double quotes around a cell that holds {separator!r}."
+            )
+        cells[:] = cells[:width] + [""] * (width - len(cells))
+    return Table(path, separator, header, [row for row in rows if _names(row.cells) != names])
+
+
+def _names(cells: list[str]) -> list[str]:
+    # numpy.savetxt starts its header with #, and a file joined to the end of another keeps its byte order mark.
+    return [" ".join(cell.lstrip("#\ufeff").split()).lower() for cell in cells]
+
+
+def _find_header(path: Path, lines: list[str], required: Collection[str]) -> tuple[int, str]:
+    """The index of the header's line, and the separator that divides it."""
+    separators, closest = SEPARATORS, set[str]()
+    for index, line in enumerate(lines[: MAX_TITLE_LINES + 1]):
+        if declared := _SEPARATOR_LINE.fullmatch(line):
+            separators = declared[1].strip('"\r\n') + SEPARATORS
+        for separator in separators:
+            try:  # a quoted name may run over a few lines
+                cells = next(
+                    csv.reader(lines[index : index + 8], delimiter=separator, skipinitialspace=separator != " ")
+                )
+            except csv.Error:
+                continue
+            found = set(_names(cells)).intersection(required)
+            if len(found) == len(required):
+                return index, separator
+            closest = max(closest, found, key=len)
+    missing = [name for name in required if name not in closest]
+    raise WarpError(
+        f"{path}: no header line names the column{'s' * (len(missing) > 1)} {', '.join(missing)}. "
+        f"Save it as CSV in UTF-8, with a header such as: {','.join(required)}"
+    )
+
+
+def _rows(path: Path, lines: list[str], start: int, separator: str) -> Iterator[Row]:
+    # In `a, "b"` the space belongs to the separator. Elsewhere it is kept, as part of the cell.
+    spaced = any(map(re.compile(f'(^|{re.escape(separator)}) +"').search, lines[start:]))
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=spaced, strict=True)
+    line = start + 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield Row(line, cells)
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise WarpError(f"{path}: line {line} is not CSV ({error}). Check that its double quotes pair up.") from error
