@@ -1,6 +1,7 @@
 """Warp images and volumes by dense fields. PyTorch operators are in `warpcli.functional`."""
 
 from importlib import import_module
+from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
 from warpcli.errors import WarpError
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from warpcli.pipeline.apply import warp_file
 
 __all__ = ["WarpError", "warp", "warp_file"]
+
+# Python started in the source folder finds this copy first, and needs the compiled kernels of the installed one.
+__path__ = extend_path(__path__, __name__)
 
 # Imported on first use, so that `warp --help` does not wait for NumPy.
 _HOMES = {"warp": "warpcli.ops.arrays", "warp_file": "warpcli.pipeline.apply"}

@@ -11,6 +11,7 @@ from warpcli.errors import WarpError
 MODES = ("nearest", "linear", "cubic", "bspline", "label")
 PADDINGS = ("zeros", "border", "reflection", "mirror", "wrap", "fov")
 MODE_ALIASES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic", "tricubic": "cubic"}
+MODE_NAMES = (*MODES, *MODE_ALIASES)
 COPYING_MODES = ("nearest", "label")
 
 ARRAY_CONVENTIONS = ("flow", "voxel", "map", "coords", "grid")
@@ -49,7 +50,7 @@ class Sampling(NamedTuple):
         cls, mode: str, padding: str | Sequence[str], fill: float, ndim: int, align_corners: bool = False
     ) -> "Sampling":
         """Check what a user typed. `padding` is one name, or one per axis (x first) as a sequence or with commas."""
-        mode = one_of("mode", mode, [*MODES, *MODE_ALIASES])
+        mode = one_of("mode", mode, MODE_NAMES)
         names = padding.split(",") if isinstance(padding, str) else list(padding)
         if len(names) not in (1, ndim):
             raise WarpError(f"{len(names)} paddings were given for {ndim}D data. Give one, or one per axis, x first.")

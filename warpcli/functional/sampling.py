@@ -8,7 +8,7 @@ from torch import Tensor
 from warpcli.backends.buffers import MAX_DIMS
 from warpcli.functional.sampler import SAMPLER
 from warpcli.functional.tensors import TensorError, check_tensors
-from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, one_of
+from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, MODE_NAMES, one_of
 
 
 def grid_sample(
@@ -112,11 +112,12 @@ def _sample(
 ) -> Tensor:
     if isinstance(fill, Tensor):
         raise TypeError("fill must be a number, not a Tensor: it has no derivative.")
+    mode = one_of("mode", mode, MODE_NAMES)
     if input.dtype in (torch.float16, torch.bfloat16):
         input = _autocast(input, field)
-    elif not input.is_floating_point() and mode.strip().lower() == "nearest":
+    elif not input.is_floating_point() and mode == "nearest":
         field = field.detach()  # so that labels can follow a field that is being trained
-    padding = padding if isinstance(padding, str) else ",".join(padding)
+    padding = ",".join(map(str, padding)) if isinstance(padding, tuple | list) else str(padding)
     options = (convention, mode, padding, fill, bool(align_corners), ties_to_even, (), False)
     if field.ndim - 2 <= MAX_DIMS:
         return SAMPLER(field, input, None, None, None, *options)

@@ -1,0 +1,176 @@
+"""The operators under torch's transforms, against the same sampling written in plain torch operations."""
+
+import itertools
+import multiprocessing
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from tensor_helpers import channels_last, gradients, random_case
+from torch.autograd import forward_ad
+from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
+from torch.testing import assert_close
+from torch.utils.data import DataLoader
+
+from warpcli.functional import grid_sample, warp
+
+
+def ours(image, grid):
+    return grid_sample(image, grid, fill=2, align_corners=True)
+
+
+def plain(image, grid):
+    """Bilinear sampling of (N, P, 2) points as a product of tent functions."""
+
+    def tents(axis, size):
+        position = (grid[..., axis, None] + 1) * (size - 1) / 2
+        return (1 - (position - torch.arange(size)).abs()).clamp(min=0)
+
+    return 2 + torch.einsum("nchw,nph,npw->ncp", image - 2, tents(1, image.shape[2]), tents(0, image.shape[3]))
+
+
+def loss_of(sample):
+    return lambda image, grid: sample(image, grid).sin().sum()
+
+
+BOTH = (0, 1)
+TRANSFORMS = {
+    "grad": lambda f: grad(f, BOTH),
+    "jacfwd": lambda f: jacfwd(f, BOTH),
+    "hessian": lambda f: hessian(f, BOTH),
+    "jacfwd of jacfwd": lambda f: jacfwd(jacfwd(f, BOTH), BOTH),
+    "jacrev of jacfwd": lambda f: jacrev(jacfwd(f, BOTH), BOTH),
+    "jacrev of jacrev": lambda f: jacrev(jacrev(f, BOTH), BOTH),
+    "vectorised hessian": lambda f: lambda *inputs: torch.autograd.functional.hessian(f, inputs, vectorize=True),
+    "hvp": lambda f: lambda *inputs: torch.autograd.functional.hvp(f, inputs, inputs),
+}
+
+
+@pytest.mark.parametrize(("images", "grids"), [(2, 2), (1, 2), (2, 1), (1, 1)])
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_transforms_agree_with_plain_torch(name, images, grids):
+    case, transform = (random_case(2, batch=images)[0], random_case(2, batch=grids)[1]), TRANSFORMS[name]
+    assert_close(transform(loss_of(ours))(*case), transform(loss_of(plain))(*case))
+
+
+@pytest.mark.parametrize("dims", [(0, 0), (None, 0), (0, None), (2, 1)])
+def test_vmap_and_its_gradients_agree_with_plain_torch(dims):
+    for images, grids in itertools.product((1, 2), repeat=2):
+        case = random_case(2, batch=images)[0], random_case(2, batch=grids)[1]
+        case = [t if dim is None else torch.stack([t, t / 2, -t], dim) for t, dim in zip(case, dims, strict=True)]
+        assert_close(gradients(vmap(ours, dims), *case), gradients(vmap(plain, dims), *case))
+        assert_close(vmap(grad(loss_of(ours), BOTH), dims)(*case), vmap(grad(loss_of(plain), BOTH), dims)(*case))
+
+
+def test_functionalize_raises_as_it_does_for_any_autograd_function():
+    with pytest.raises(RuntimeError, match="Functionalize"):
+        torch.func.functionalize(ours)(*random_case(2))
+
+
+def test_dual_tensors_carry_tangents_that_can_be_differentiated():
+    def tangent_of(sample):
+        def tangent(image, grid):
+            with forward_ad.dual_level():
+                duals = forward_ad.make_dual(image, image.cos()), forward_ad.make_dual(grid, grid.cos())
+                return forward_ad.unpack_dual(sample(*duals)).tangent
+
+        return tangent
+
+    case = random_case(2)
+    assert_close(gradients(tangent_of(ours), *case), gradients(tangent_of(plain), *case))
+
+
+def test_batched_gradients_can_be_differentiated_again():
+    def jacobian_of(sample):
+        def jacobian(image, grid):
+            rows = torch.eye(12, dtype=torch.float64).view(12, 2, 2, 3)
+            return torch.autograd.grad(sample(image, grid), grid, rows, is_grads_batched=True, create_graph=True)[0]
+
+        return jacobian
+
+    case = random_case(2)
+    assert_close(gradients(jacobian_of(ours), *case), gradients(jacobian_of(plain), *case))
+
+
+def test_autocast_gives_the_types_that_torch_gives():
+    image, grid = random_case(2, points=(3, 4), dtype=torch.float32)
+    with torch.autocast("cpu", torch.bfloat16):
+        for case in [(image, grid), (image.bfloat16(), grid), (image.bfloat16(), grid.bfloat16())]:
+            assert_close(gradients(grid_sample, *case), gradients(F.grid_sample, *case, "bilinear", "zeros", False))
+
+
+def test_inference_mode_and_checkpointing_change_nothing():
+    case = random_case(2)
+    with torch.inference_mode():
+        assert_close(ours(*[each.clone() for each in case]), plain(*case))
+    checkpointed = gradients(lambda *both: torch.utils.checkpoint.checkpoint(ours, *both, use_reentrant=False), *case)
+    assert_close(checkpointed, gradients(plain, *case))
+
+
+def test_meta_tensors_give_shapes():
+    result, by_image, by_grid = gradients(
+        ours, *[each.to("meta") for each in random_case(2)], cotangent=torch.empty(2, 2, 3, device="meta")
+    )
+    assert result.is_meta
+    assert (result.shape, by_image.shape, by_grid.shape) == ((2, 2, 3), (2, 2, 5, 6), (2, 3, 2))
+
+
+def test_one_compiled_graph_serves_every_size():
+    def model(image, flow):
+        moved = warp(image, flow, padding=("wrap", "border"), mode="cubic")
+        return grid_sample(moved, flow.movedim(1, -1), fill=0.5)
+
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    for stance, shape in [("default", (5, 6)), ("fail_on_recompile", (9, 7))]:
+        case = torch.randn(4, 3, *shape), torch.randn(4, 2, *shape)
+        with torch.compiler.set_stance(stance):
+            assert_close(gradients(compiled, *case), gradients(model, *case))
+
+
+def test_inductor_compiles_forward_and_backward():
+    image, grid = random_case(2)
+    case = channels_last(image), grid
+    assert_close(gradients(torch.compile(ours, fullgraph=True), *case), gradients(plain, *case))
+
+
+@pytest.mark.parametrize(
+    "transform", [lambda f: grad(f, BOTH), lambda f: lambda *both: jvp(f, both, both)], ids=["grad", "jvp"]
+)
+def test_transforms_compile(transform):
+    compiled = torch.compile(transform(loss_of(ours)), fullgraph=True, backend="aot_eager")
+    assert_close(compiled(*random_case(2)), transform(loss_of(plain))(*random_case(2)))
+
+
+def test_an_exported_program_keeps_its_derivatives():
+    class Model(torch.nn.Module):
+        forward = staticmethod(ours)
+
+    exported = torch.export.export(Model(), random_case(2)).module()
+    assert_close(gradients(exported, *random_case(2)), gradients(plain, *random_case(2)))
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_forked_workers_run_threaded_kernels():
+    image, flow = torch.randn(1, 3, 400, 400), torch.randn(1, 2, 400, 400)
+    expected = warp(image, flow)  # starts the parent's threads
+    loader = DataLoader(
+        [0],
+        collate_fn=lambda _: warp(image, flow).numpy(),
+        num_workers=1,
+        worker_init_fn=lambda _: torch.set_num_threads(2),
+        multiprocessing_context="fork",
+        timeout=60,
+    )
+    assert torch.equal(torch.from_numpy(next(iter(loader))), expected)
+
+
+def test_training_does_not_import_dynamo():
+    script = (
+        "import sys, torch; from warpcli.functional import warp;"
+        "warp(torch.ones(1, 1, 3), torch.zeros(1, 1, 3, requires_grad=True)).sum().backward();"
+        "assert 'torch._dynamo' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
