@@ -46,8 +46,7 @@ def cases(threads: int, folder: Path) -> Iterator[Case]:
     yield compare("forward + backward", features, (8, 32), ", channels-last", torch.channels_last, target=1.5)
     for name, make in HARD_FIELDS.items():
         yield compare("forward + backward", make(BRAIN), remark=f", {name}")
-    # On kinks torch's slopes are one-sided, so only the values and the image's gradient can agree.
-    yield compare("forward + backward", 0 * flow, remark=", zero displacement", compared=2)
+    yield compare("forward + backward", 0 * flow, remark=", zero displacement")
     for work in ("forward", "forward + backward"):
         yield compare(work, smooth((32, 32), 2), (1, 3), calls=200)
     yield compare("forward", smooth((416, 493, 416)), remark=", ten times the size")
@@ -59,7 +58,6 @@ def compare(
     leading: tuple[int, int] = (1, 1),
     remark: str = "",
     layout: torch.memory_format = torch.contiguous_format,
-    compared: int | None = None,
     **options: float,
 ) -> Case:
     shape = (*leading, *flow.shape[:-1])
@@ -72,8 +70,11 @@ def compare(
         return partial(WORK[work], partial(sample, padding_mode="border", align_corners=False), image, grid, cotangent)
 
     def check(ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...]) -> None:
-        for a, b in list(zip(ours, theirs, strict=True))[:compared]:
-            agree(1e-3 * float(b.abs().max()), share=0.999)(a, b)  # torch's rounding moves a few points to another cell
+        kinks = torch.from_numpy((np.abs(flow - np.rint(flow)) < 1e-3).any(-1, keepdims=True))
+        for a, b in zip(ours, theirs, strict=True):
+            if a.shape == grid.shape:  # torch's slope on a kink is one-sided
+                a, b = a.masked_fill(kinks, 0), b.masked_fill(kinks, 0)
+            agree(1e-3 * float(b.abs().max()), share=0.999)(a, b)
 
     moved = {"forward": 2 * image.nbytes + grid.nbytes, "forward + backward": 5 * image.nbytes + 3 * grid.nbytes}
     name, peer = f"{'x'.join(map(str, shape))}, {work}{remark}", contender(torch.nn.functional.grid_sample)

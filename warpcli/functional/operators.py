@@ -119,7 +119,7 @@ def _as_tuple(result: Any) -> tuple[Tensor, ...]:
     return (result,) if isinstance(result, Tensor) else result
 
 
-# The dispatch keys of a dense tensor whose memory holds its values, and of a thread that is not tracing or transforming.
+# The dispatch keys of a dense tensor whose memory holds its values, on a thread that is not tracing or transforming.
 _ORDINARY_KEYS = "CPU CUDA AutogradCPU AutogradCUDA AutocastCPU AutocastCUDA ADInplaceOrView BackendSelect"
 _UNUSUAL = ~reduce(
     int.__or__, [torch.DispatchKeySet(getattr(torch.DispatchKey, key)).raw_repr() for key in _ORDINARY_KEYS.split()]

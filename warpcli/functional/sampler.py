@@ -32,7 +32,8 @@ from warpcli.options import Sampling
 _FIELD, _IMAGE, _COTANGENT, _FIRST = range(4)
 _SCHEMA = (
     "sample(Tensor field, Tensor? image, Tensor? cotangent, Tensor? first, Tensor? second, str convention, str mode, "
-    "str padding, Scalar fill, bool align_corners, bool ties_to_even, SymInt[] image_shape, bool channels_last) -> Tensor"
+    "str padding, Scalar fill, bool align_corners, bool ties_to_even, SymInt[] image_shape, bool channels_last)"
+    " -> Tensor"
 )
 
 
