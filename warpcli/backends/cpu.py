@@ -3,19 +3,21 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
 from warpcli import _native
 from warpcli.backends.buffers import Buffer, is_addressable, layout_of
 from warpcli.backends.jobs import Job
+from warpcli.backends.pool_jobs import PoolJob
 from warpcli.errors import WarpError
 from warpcli.threads import parallel_map, thread_count
 
 _LEAST_SHARE = 1 << 20  # in `Job.cost`: below this, waking a thread takes longer than the work
 _LARGEST_SHARE = 1 << 27  # so that Ctrl-C is never far away
 _SHARES_PER_THREAD = 8
+_CHANNEL_GROUP = 16
 _ALL = (0, 1 << 30)
 _SUPPORTED = _native.instruction_sets()
 
@@ -63,16 +65,17 @@ class CpuBackend:
         parts = split_evenly(size, min(thread_count(), size // _LEAST_SHARE))
         parallel_map(lambda part: _native.clear(buffer.address + part[0], part[1] - part[0]), parts)
 
-    def run(self, job: Job, addresses: Sequence[int], channels: tuple[int, int] | None = None) -> None:
+    def run(self, job: Job | PoolJob, addresses: Sequence[int], channels: tuple[int, int] | None = None) -> None:
         if job.cost == 0:
             return
+        if isinstance(job, PoolJob):
+            return _run_shares(job, addresses, _pool_shares(job))
         target, blocks, channels = instruction_set(), block_count(job), channels or (0, job.channels)
         if job.cost < 2 * _LEAST_SHARE:
             return _native.run(target, job.kernel, job.packed, addresses, (0, blocks, *channels, *_ALL))
         if job.kernel == "scatter":
             return self._scatter(job, addresses)
-        parts = max(min(thread_count() * _SHARES_PER_THREAD, job.cost // _LEAST_SHARE), job.cost // _LARGEST_SHARE)
-        _run_shares(job, addresses, [(*part, *channels, *_ALL) for part in split_evenly(blocks, parts)])
+        _run_shares(job, addresses, [(*part, *channels, *_ALL) for part in split_evenly(blocks, _share_count(job))])
 
     def reach(self, job: Job, addresses: Sequence[int], axes: tuple[int, int]) -> np.ndarray:
         """For each block of the job's points and each of `axes`, the range of the image that it reads."""
@@ -95,7 +98,27 @@ class CpuBackend:
         _run_shares(culled, [addresses[0], ranges.address, *addresses[2:]], shares)
 
 
-def _run_shares(job: Job, addresses: Sequence[int], shares: Sequence[tuple[int, ...]]) -> None:
+def _share_count(job: Job | PoolJob) -> int:
+    return max(min(thread_count() * _SHARES_PER_THREAD, job.cost // _LEAST_SHARE), job.cost // _LARGEST_SHARE)
+
+
+def _pool_shares(job: PoolJob) -> list[tuple[int, ...]]:
+    """Boxes of what the job writes: images, channels, and slabs of its slowest axis that is longer than 1."""
+    parts, (images, channels, *spatial) = _share_count(job), job.written.shape
+    length = next((size for size in spatial if size > 1), 1)
+    if parts < 2:
+        return [(0, images, 0, channels, 0, length)]
+    # Channels that are neighbours in memory are vector lanes, and stay together as far as they can.
+    group = _CHANNEL_GROUP if job.arrays.image.strides[1] == 1 else 1
+    by_image = split_evenly(images, parts)
+    left = parts // len(by_image)
+    by_group = split_evenly(-(-channels // group), left if group == 1 else left // length)
+    by_channel = [(first * group, min(end * group, channels)) for first, end in by_group]
+    by_slab = split_evenly(length, left // len(by_channel))
+    return [(*image, *channel, *slab) for image, channel, slab in product(by_image, by_channel, by_slab)]
+
+
+def _run_shares(job: Job | PoolJob, addresses: Sequence[int], shares: Sequence[tuple[int, ...]]) -> None:
     target, packed = instruction_set(), job.packed
     parallel_map(lambda share: _native.run(target, job.kernel, packed, addresses, share), shares)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from warpcli.backends.buffers import Buffer
 from warpcli.backends.jobs import Job
+from warpcli.backends.pool_jobs import PoolJob
 
 
 class Backend(Protocol):
@@ -29,5 +30,5 @@ class Backend(Protocol):
     def clear(self, buffer: Buffer) -> None:
         """Zero a buffer whose elements fill one range of memory."""
 
-    def run(self, job: Job, addresses: Sequence[int]) -> None:
+    def run(self, job: Job | PoolJob, addresses: Sequence[int]) -> None:
         """Run a kernel on the arrays at `addresses`, which follow the order of `job.arrays`."""
