@@ -17,15 +17,15 @@ import numpy as np
 
 from warpcli.backends.buffers import Buffer, as_batch
 from warpcli.backends.interface import Backend
-from warpcli.errors import WarpError
 from warpcli.geometry.grid import SAME_GRID_TOLERANCE, Grid
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.tiles import Box, box_shape
 from warpcli.geometry.transforms import Affine, AffineSeries, Chain, Field, InverseField
+from warpcli.ops.forward import field_sampling
+from warpcli.ops.inverse import Inverse
 from warpcli.ops.positions import Positions
 from warpcli.ops.sampling import place
 from warpcli.ops.source import Source
-from warpcli.options import Sampling
 
 # Gives the points new `values` or a new `base`. It carries its own mappings, and ignores the one that it is given.
 Stage = Callable[[Positions], Positions]
@@ -96,7 +96,8 @@ class Route:
         return replace(route, mapping=mapping, stages=(*route.stages, stage), has_values=True)
 
     def _through_inverse(self, step: InverseField) -> "Route":
-        raise WarpError("A dense field cannot be inverted. Give the inverse field that the registration wrote.")
+        route = self._placed(step.field.grid)
+        return replace(route, stages=(*route.stages, _Solved(self.backend, Inverse(self.backend, step.field))))
 
     def _placed(self, grid: Grid) -> "Route":
         """With the positions so far written out as the base, in pixels of `grid` so that whole ones stay whole."""
@@ -137,12 +138,24 @@ class _SampledVectors:
         return positions._replace(values=values)
 
 
+@dataclass(frozen=True, eq=False)
+class _Solved:
+    """Replaces a base in a field's pixels by the points that the field takes there."""
+
+    backend: Backend
+    inverse: Inverse
+
+    def __call__(self, positions: Positions) -> Positions:
+        assert positions.base
+        targets = self.backend.download(positions.base)
+        found = self.inverse(targets.reshape(targets.shape[1], -1))
+        return positions._replace(base=self.backend.upload(found.reshape(targets.shape)))
+
+
 def field_source(backend: Backend, field: Field) -> Source:
     """The field's vectors, ready to be read at any position in its pixels."""
-    mode, padding = ("bspline", "zeros") if field.spline else ("linear", "fov")
-    sampling = Sampling(mode, (padding,) * field.grid.ndim, np.nan if field.absolute else 0)
     dtype = np.dtype("float64" if field.values.dtype.itemsize == 8 else "float32")
-    return Source(backend, field.values, sampling, dtype, prefiltered=True)
+    return Source(backend, field.values, field_sampling(field), dtype, prefiltered=True)
 
 
 def _on_whole_pixels(mapping: Mapping, start: Grid | None, end: Grid) -> Mapping:

@@ -13,7 +13,7 @@ from warpcli.ops.chains import Route, coordinates
 from warpcli.ops.matrices import determinant
 from warpcli.threads import parallel_map
 
-_REACH = 2  # of the five-point stencil
+_REACH = 2  # of the five-point stencil, which is ANTs'
 _THICKNESS, _ROW_LENGTH = 16, 4096
 
 
@@ -41,7 +41,6 @@ class Folds(NamedTuple):
 def jacobian_determinants(backend: Backend, chain: Chain, grid: Grid) -> np.ndarray:
     """Input volume over output volume, in the world, at each pixel of `grid`: float32, and NaN where unknown."""
     route, result = Route.from_grid(backend, grid).through(chain), np.empty(grid.shape, np.float32)
-    volume = np.linalg.det(grid.affine)
 
     def fill(box: Box) -> None:
         wide = tuple(
@@ -51,10 +50,10 @@ def jacobian_determinants(backend: Backend, chain: Chain, grid: Grid) -> np.ndar
         padding = [(_REACH - a.start + b.start, _REACH - b.stop + a.stop) for a, b in zip(box, wide, strict=True)]
         world = np.pad(coordinates(backend, route.tile(wide)), [(0, 0), *padding], constant_values=np.nan)
         with np.errstate(all="ignore"):
-            columns = [
-                _slope(world, axis) if size > 1 else grid.affine[:-1, axis] for axis, size in enumerate(grid.size)
-            ]
-            values = np.asarray(determinant(columns) / volume, np.float32)
+            values = _determinants(world, grid, five_point=True)
+            if (values <= 0).any():  # five points overshoot beside a tear, and would show a fold where there is none
+                narrow = _determinants(world, grid, five_point=False)
+                values = np.where((values <= 0) & (narrow > 0), narrow, values)
         known = np.isfinite(values) & ~np.isnan(_shifted(world, 0, 0)).any(axis=0)
         result[box] = np.where(known, values, np.nan)
 
@@ -69,6 +68,13 @@ def _blocks(shape: tuple[int, ...]) -> list[Box]:
     return list(product(*cuts))
 
 
+def _determinants(world: np.ndarray, grid: Grid, five_point: bool) -> np.ndarray:
+    columns = [
+        _slope(world, axis, five_point) if size > 1 else grid.affine[:-1, axis] for axis, size in enumerate(grid.size)
+    ]
+    return np.asarray(determinant(columns) / np.linalg.det(grid.affine), np.float32)
+
+
 def _shifted(world: np.ndarray, axis: int, by: int) -> np.ndarray:
     """The tile without its margins, moved along an axis that is counted x first."""
     box = [slice(_REACH, size - _REACH) for size in world.shape[1:]]
@@ -76,15 +82,12 @@ def _shifted(world: np.ndarray, axis: int, by: int) -> np.ndarray:
     return world[:, *box]
 
 
-def _slope(world: np.ndarray, axis: int) -> np.ndarray:
-    """Five-point differences, as in ANTs. Beside an edge or an unknown vector, the best that the known pixels give."""
+def _slope(world: np.ndarray, axis: int, five_point: bool) -> np.ndarray:
+    """Central differences. Beside an edge or an unknown vector, the best that the known pixels give."""
     taps = [_shifted(world, axis, by) for by in range(-_REACH, _REACH + 1)]
-    slope = taps[3] - taps[1]
-    slope *= 8
-    slope += taps[0]
-    slope -= taps[4]
-    slope /= 12
-    lacking = np.nonzero(np.isnan(slope))
+    across = taps[3] - taps[1]
+    slope = (8 * across + taps[0] - taps[4]) / 12 if five_point else across / 2
+    lacking = np.unravel_index(np.flatnonzero(np.isnan(slope)), slope.shape)
     far_below, below, here, above, far_above = (tap[lacking] for tap in taps)
     best = (above - below) / 2
     for estimate in (
