@@ -6,10 +6,10 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json, print_path
-from warpcli.errors import is_quiet
+from warpcli.errors import WarpError, is_quiet
 
 
-@click.command("apply")
+@click.command("apply", context_settings={"allow_extra_args": True})
 @click.argument("input", type=flags.FILE)
 @flags.transforms
 @flags.reference
@@ -32,6 +32,11 @@ def command(as_json: bool, **arguments: Any) -> None:
     A field lies on the output and points to where each pixel comes from in the input:
     output[y, x] = input[y + v, x + u]. The word `apply` can be left out.
     """
+    if extra := click.get_current_context().args:
+        raise WarpError(
+            f"{extra[0]}: only one input comes without a flag. For a transform write -t {extra[0]}, and for the output "
+            "-o FILE. For many inputs, use `warp batch`."
+        )
     from warpcli.pipeline.apply import warp_file
 
     result = warp_file(**arguments)

@@ -1,5 +1,6 @@
 """What surrounds every command: finding it, showing its notes, and turning how it ends into an exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 DEFAULT = "apply"
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED, TERMINATED = 2, 130, 141, 143
+BAD_INPUT, SIGNALLED = 2, 128
+INTERRUPTED, PIPE_CLOSED = SIGNALLED + 2, SIGNALLED + 13
 
 
 class Program(click.Group):
@@ -82,11 +84,23 @@ class Program(click.Group):
         if "numpy" not in sys.modules:  # our matrices are 4x4, and BLAS threads only slow NumPy's import
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
-            with _notes_on_stderr(), _unwinding_on_sigterm():
+            with _notes_on_stderr(), _unwinding_when_killed():
                 super().invoke(ctx)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
             ctx.exit(PIPE_CLOSED)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """The entry point of a process that is this command and nothing else."""
+        try:
+            self.main(*args, **kwargs)
+        except SystemExit as end:
+            gc.freeze()  # or Python searches every module for cycles as it exits
+            if end.code != INTERRUPTED:
+                raise
+        # A shell stops its loop only if the command dies of the signal, as Python does after this exception.
+        sys.excepthook = lambda *_: None
+        raise KeyboardInterrupt
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
         try:
@@ -123,13 +137,15 @@ def _notes_on_stderr() -> Iterator[None]:
 
 
 @contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """Let `kill` end a command as Ctrl-C does, through the code that removes unfinished files."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(TERMINATED))
+def _unwinding_when_killed() -> Iterator[None]:
+    """Let `kill` and a closed terminal end a command as Ctrl-C does, through the code that removes unfinished files."""
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # not so under nohup
+    for number in fatal:
+        signal.signal(number, lambda number, _: sys.exit(SIGNALLED + number))
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

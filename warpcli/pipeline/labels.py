@@ -7,6 +7,7 @@ from warpcli.geometry.grid import Pixels
 _ROWS = 12  # along each axis but x
 _ROW_LENGTH = 4096
 _LEAST_EDGES = 8
+_MOST_COLOURS = 256  # a palette
 
 
 def looks_like_labels(frame: Pixels) -> bool:
@@ -15,16 +16,17 @@ def looks_like_labels(frame: Pixels) -> bool:
     Where one label meets the next, the new value usually lasts. In a photo or a scan it changes again at once, or
     creeps by one level, whatever flat background surrounds it.
     """
-    if frame.shape[-1] != 1 or frame.dtype == bool:
+    coloured = frame.dtype == np.uint8 and frame.shape[-1] in (3, 4)
+    if not (frame.shape[-1] == 1 or coloured) or frame.dtype == bool:
         return False
     spread = [slice(size // (2 * _ROWS), None, -(-size // _ROWS)) for size in frame.shape[:-2]]
-    rows = frame[(*spread, slice(_ROW_LENGTH))][..., 0].astype(float)
+    rows = frame[(*spread, slice(_ROW_LENGTH))].astype(float)
     if not (np.isfinite(rows).all() and np.array_equal(rows, np.rint(rows))):
         return False
-    steps = np.abs(np.diff(rows))
+    steps = np.abs(np.diff(rows, axis=-2)).max(axis=-1)
     edges = steps[..., :-1] > 0
-    if edges.sum() < _LEAST_EDGES:
+    if edges.sum() < _LEAST_EDGES or (steps[..., 1:][edges] == 0).mean() <= 0.7:
         return False
-    lasting = (steps[..., 1:][edges] == 0).mean()
-    creeping = (steps[..., :-1][edges] <= 1).mean() > 0.5 and len(np.unique(rows)) > 8
-    return bool(lasting > 0.7 and not creeping)
+    count = len(np.unique(rows @ 256.0 ** np.arange(rows.shape[-1])))
+    creeping = (steps[..., :-1][edges] <= 1).mean() > 0.5 and count > 8
+    return not (creeping or (coloured and count > _MOST_COLOURS))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -25,19 +26,25 @@ class NpyMetadata:
     channel_axis: bool  # so that (H, W, 1) is written back as it came
 
 
-def load_npy(path: Path) -> np.ndarray:
-    """The array of numbers in the file, in native byte order."""
-    with reading(path, KIND), path.open("rb") as file:
-        major, _ = npy_format.read_magic(file)
-        read_header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
-        shape, fortran_order, dtype = read_header(file)
-        offset = file.tell()
+def read_npy_header(path: Path, file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape, whether it is in Fortran order, and the type, which must be one of numbers."""
+    major, _ = npy_format.read_magic(file)
+    read_header = npy_format.read_array_header_1_0 if major == 1 else npy_format.read_array_header_2_0
+    shape, fortran_order, dtype = read_header(file)
     if dtype.hasobject:
         raise WarpError(f"{path}: it holds pickled Python objects, which are never loaded. Save an array of numbers.")
     if dtype.kind not in "biuf" or dtype.itemsize > 8:
         raise WarpError(f"{path}: it holds {dtype} values. Save an array of integers or floats of up to 64 bits.")
     if not shape:
         raise WarpError(f"{path}: it holds one number, not an array.")
+    return shape, fortran_order, dtype
+
+
+def load_npy(path: Path) -> np.ndarray:
+    """The array of numbers in the file, in native byte order."""
+    with reading(path, KIND), path.open("rb") as file:
+        shape, fortran_order, dtype = read_npy_header(path, file)
+        offset = file.tell()
     array = RawArray(path, KIND, offset, dtype, shape[::-1] if fortran_order else shape).whole()
     return array.T if fortran_order else array
 

@@ -4,14 +4,22 @@ import pickle
 import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from warpcli.errors import WarpError, note
 from warpcli.io.files import check_size, reading
-from warpcli.io.images.npy import load_npy
-from warpcli.io.transforms.file import MATRIX_SHAPES, TransformFile, disparity_plane, field_conventions, matrix_file
+from warpcli.io.images.npy import load_npy, read_npy_header
+from warpcli.io.transforms.file import (
+    MATRIX_SHAPES,
+    TransformFile,
+    disparity_plane,
+    field_conventions,
+    matrix_file,
+    without_infinities,
+)
 from warpcli.io.transforms.spec import TransformSpec
 
 _USUAL_KEYS = ("flow", "vol", "field", "warp", "disparity")  # `vol` is VoxelMorph's
@@ -28,6 +36,11 @@ def read_zip(spec: TransformSpec) -> TransformFile:
             return read_pt(spec)
         key = choose_key(spec, [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")])
         with archive.open(f"{key}.npy") as member:
+            shape, _, dtype = read_npy_header(spec.path, member)
+            check_size(spec.path, shape, dtype.itemsize)
+            if prod(shape) * dtype.itemsize > archive.getinfo(member.name).file_size:
+                raise EOFError("it holds fewer values than its header describes")
+            member.seek(0)
             return array_file(spec, "NumPy .npz", np.lib.format.read_array(member, allow_pickle=False))
 
 
@@ -83,6 +96,7 @@ def array_file(spec: TransformSpec, format: str, array: np.ndarray) -> Transform
     ndim = fitting[0] if len(fitting) == 1 else None
     candidates = field_conventions(ndim) if fitting or len(shape) > 2 else ()
     if disparity_plane(array) is not None:
+        array = array if fitting else without_infinities(array)
         candidates, ndim = (*candidates, "disparity"), ndim if ndim == 2 else None if fitting else 2
     return TransformFile(spec.path, format, f"a bare array, {shape}", None, candidates, ndim, values=array, bare=True)
 

@@ -75,6 +75,12 @@ def disparity_plane(array: np.ndarray) -> np.ndarray | None:
     return array[..., None] if array.ndim == 2 else None
 
 
+def without_infinities(disparity: np.ndarray) -> np.ndarray:
+    """With NaN for the infinite values by which stereo data marks unknown pixels."""
+    infinite = np.isinf(disparity)
+    return np.where(infinite, np.nan, disparity) if infinite.any() else disparity
+
+
 def matrix_file(path: Path, format: str, rows: np.ndarray) -> TransformFile:
     """Matrices (count, rows, columns) that say nothing about themselves. The last row may be left out."""
     count, height, width = rows.shape

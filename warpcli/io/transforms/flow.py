@@ -8,7 +8,7 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.io.files import check_size
 from warpcli.io.images.pfm import read_pfm
-from warpcli.io.transforms.file import PIXEL_FIELD_CONVENTIONS, TransformFile
+from warpcli.io.transforms.file import PIXEL_FIELD_CONVENTIONS, TransformFile, without_infinities
 from warpcli.io.transforms.spec import TransformSpec
 
 FLO_HEADER = struct.Struct("<4s2i")
@@ -55,5 +55,5 @@ def flow_file(path: Path, format: str, evidence: str, values: np.ndarray, oversa
 def disparity_file(
     path: Path, format: str, evidence: str, plane: np.ndarray, oversampled: bool = False
 ) -> TransformFile:
-    values = plane[..., None]
+    values = without_infinities(plane)[..., None]
     return TransformFile(path, format, evidence, "disparity", ("disparity",), 2, values=values, oversampled=oversampled)
