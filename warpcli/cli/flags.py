@@ -112,6 +112,11 @@ dtype = click.option(
 )
 straight_alpha = click.option("--straight-alpha", is_flag=True, help="Blend colours without weighting them by alpha.")
 backend = click.option("--backend", default="auto", **completing(BACKENDS), help="auto (default), cpu or cuda.")
+scheduler = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Run on a Dask cluster: tcp://HOST:PORT joins one whose workers share your storage; local starts one here.",
+)
 json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 # These two hold for as long as the command runs, and its callback takes no argument for them.
