@@ -4,12 +4,23 @@ import numpy as np
 
 from warpcli.backends.buffers import Buffer
 from warpcli.backends.interface import Backend
-from warpcli.backends.jobs import Arrays, Job
+from warpcli.backends.jobs import Arrays, Job, Window
 from warpcli.geometry.mapping import Mapping
+from warpcli.geometry.tiles import Box
 from warpcli.options import Sampling
 
 # How far a pixel reaches into the coefficients around it (kernels/core/prefilter.h).
 RADIUS = {"float32": 13, "float64": 28}
+
+
+def spline_type(dtype: np.dtype) -> str:
+    """The type of the coefficients, for a result of `dtype`."""
+    return np.result_type(dtype, np.float32).name
+
+
+def spline_radius(stored: np.dtype, dtype: np.dtype) -> int:
+    """How far around a coefficient the pixels are read. Float64 pixels are filtered in float64, whatever the result."""
+    return RADIUS["float64" if stored == np.float64 else spline_type(dtype)]
 
 
 def spline_margins(sampling: Sampling, real: str) -> tuple[int, ...]:
@@ -21,16 +32,25 @@ def spline_margins(sampling: Sampling, real: str) -> tuple[int, ...]:
     return tuple(RADIUS[real] if padding in ("zeros", "border") else 0 for padding in sampling.padding)
 
 
-def spline_coefficients(backend: Backend, image: Buffer, sampling: Sampling, real: str) -> Buffer:
+def spline_coefficients(
+    backend: Backend,
+    image: Buffer,
+    sampling: Sampling,
+    real: str,
+    wanted: Box | None = None,
+    window: Window | None = None,
+) -> Buffer:
+    """All of them with their margins, or the box `wanted` (in pixels) from a `window` that reaches around it."""
     ndim = len(sampling.padding)
     unused = Mapping.of(np.eye(ndim + 1))
     for axis, margin in enumerate(spline_margins(sampling, real)):
         shape = list(image.layout.shape)
-        shape[-1 - axis] += 2 * margin
+        side = wanted[-1 - axis] if wanted else slice(-margin, shape[-1 - axis] + margin)
+        shape[-1 - axis] = side.stop - side.start
         out = backend.empty(tuple(shape), real)
-        origin = tuple(-margin if other == axis else 0 for other in range(ndim))
+        origin = tuple(side.start if other == axis else 0 for other in range(ndim))
         arrays = Arrays(image.layout, out.layout)
-        job = Job("prefilter", arrays, shape[0], tuple(shape[2:]), origin, unused, sampling, filter_axis=axis)
+        job = Job("prefilter", arrays, shape[0], tuple(shape[2:]), origin, unused, sampling, window, filter_axis=axis)
         backend.run(job, [image.address, out.address])
         image = out
     return image
