@@ -13,15 +13,20 @@ PADDINGS = ("zeros", "border", "reflection", "mirror", "wrap", "fov")
 MODE_ALIASES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic", "tricubic": "cubic"}
 MODE_NAMES = (*MODES, *MODE_ALIASES)
 COPYING_MODES = ("nearest", "label")
+DIFFERENTIABLE_MODES = ("nearest", "linear", "cubic")
+CHECKED_OPS = ("sample", "max-pool", "adaptive-max-pool")  # by `warp gradcheck`
+POOL_PADDINGS = ("same", "valid")
 
 ARRAY_CONVENTIONS = ("flow", "voxel", "map", "coords", "grid")
 DISPLACEMENT_CONVENTIONS = ("flow", "voxel")
 PICTURE_CONVENTIONS = ("kitti", "disparity", "stmap")
 WORLD_CONVENTIONS = ("itk", "fsl", "fsl-absolute", "ras", "ras-absolute")
 CONVENTIONS = ARRAY_CONVENTIONS + PICTURE_CONVENTIONS + WORLD_CONVENTIONS
+WRITTEN_CONVENTIONS = tuple(name for name in CONVENTIONS if name != "disparity")
 
 BACKENDS = ("auto", "cpu", "cuda")
 HEADER_FORMS = ("sform", "qform")
+POINT_SPACES = ("lps", "ras", "pixel")
 DTYPES = ("bool", *(f"{u}int{bits}" for bits in (8, 16, 32, 64) for u in ("u", "")), "float16", "float32", "float64")
 
 MAX_SIDE = 2**29  # pixels along one axis (kernels/core/locate.h)

@@ -1,5 +1,6 @@
 // The kernels of one instruction set, by name.
 #include "kernels.h"
+#include "../core/pool_job.h"
 
 namespace warp::WARP_TARGET {
 
@@ -10,6 +11,9 @@ void pick(const Job&, const Share&);
 void derive(const Job&, const Share&);
 void scatter(const Job&, const Share&);
 void prefilter(const Job&, const Share&);
+void pool(const PoolJob&, const Share&);
+void pool_gather(const PoolJob&, const Share&);
+void pool_scatter(const PoolJob&, const Share&);
 
 template <class Arguments, void (*Kernel)(const Arguments&, const Share&)>
 void run(const void* job, const Share& share) { Kernel(*static_cast<const Arguments*>(job), share); }
@@ -22,6 +26,9 @@ const NamedKernel kKernels[] = {
     {"derive", run<Job, derive>},
     {"scatter", run<Job, scatter>},
     {"prefilter", run<Job, prefilter>},
+    {"pool", run<PoolJob, pool>},
+    {"pool_gather", run<PoolJob, pool_gather>},
+    {"pool_scatter", run<PoolJob, pool_scatter>},
     {nullptr, nullptr},
 };
 

@@ -1,4 +1,4 @@
-"""A call to a pooling kernel, packed as `warp::PoolJob` (kernels/core/pool_job.h). Every backend runs the same bytes."""
+"""A call to a pooling kernel, packed as `warp::PoolJob` (kernels/core/pool_job.h) for every backend alike."""
 
 import struct
 from dataclasses import dataclass

@@ -1,5 +1,22 @@
 """PyTorch operators on warp's kernels."""
 
+from warpcli.functional.pooling import (
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
 from warpcli.functional.sampling import grid_sample, warp
 
-__all__ = ["grid_sample", "warp"]
+__all__ = [
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "grid_sample",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "warp",
+]

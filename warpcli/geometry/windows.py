@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from warpcli.errors import WarpError
-from warpcli.options import MAX_SIDE, one_of
+from warpcli.options import MAX_SIDE, POOL_PADDINGS, one_of
 
-NAMED_PADDINGS = ("same", "valid")
 Padding = int | tuple[int, int] | str  # on both sides; before and after; or by name, as in TensorFlow
 
 
@@ -50,7 +49,7 @@ def fixed(size: int, kernel: int, stride: int, padding: Padding = 0, dilation: i
     if isinstance(padding, str):
         if ceil:
             raise WarpError(f"Padding {padding!r} sets the output size itself. Leave out ceil mode, or give a number.")
-        same = one_of("padding", padding, NAMED_PADDINGS) == "same"
+        same = one_of("padding", padding, POOL_PADDINGS) == "same"
         total = max((size - 1) // stride * stride + extent - size, 0) if same else 0
         padding = total // 2, total - total // 2
     before, after = padding if isinstance(padding, tuple) else (padding, padding)

@@ -13,7 +13,6 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
 from warpcli.options import MAX_SIDE
 
-
 MAX_BYTES_IN_MEMORY = 2**36
 TEMPORARY_PREFIX = ".warp-tmp-"
 
@@ -28,6 +27,12 @@ def partner(path: Path) -> Path:
     """The other half of a NIfTI .hdr/.img pair."""
     other = ".hdr" if suffix(path) == ".img" else ".img"
     return path.with_suffix(other.upper() if path.suffix.isupper() else other)
+
+
+def memory_limit() -> int:
+    """In bytes. The system may promise more memory than it has, and then kill the process that uses it."""
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
+    return min(installed or MAX_BYTES_IN_MEMORY, MAX_BYTES_IN_MEMORY)
 
 
 def check_size(path: Path, shape: tuple[int, ...], itemsize: int) -> None:

@@ -17,6 +17,7 @@ from warpcli.backends.interface import Backend
 from warpcli.backends.pool_jobs import PoolArrays, PoolJob
 from warpcli.errors import WarpError
 from warpcli.geometry.windows import Windows, adaptive, misses_image
+from warpcli.ops.sampling import convert
 
 Axes = tuple[Windows, ...]  # x last
 _SUM_TYPES = {"float16": "float32", "bfloat16": "float32", "float32": "float32", "float64": "float64"}
@@ -39,14 +40,15 @@ def scatter(
     _follow_indices(backend, "pool_scatter", windows, out, cotangent, indices, checked)
 
 
-def pool_pixels(backend: Backend, windows: Axes, pixels: np.ndarray) -> np.ndarray:
-    """The maxima of an array shaped (*spatial, channels)."""
-    result = np.empty((*(axis.points for axis in windows), pixels.shape[-1]), pixels.dtype.newbyteorder("="))
-    batch = as_batch(result)
-    out = backend.destination(batch)
+def pool_pixels(backend: Backend, windows: Axes, pixels: np.ndarray, dtype: str) -> np.ndarray:
+    """The maxima of an array shaped (*spatial, channels), rounded and saturated if `dtype` is not its own."""
+    maxima = np.empty((*(axis.points for axis in windows), pixels.shape[-1]), pixels.dtype.name)
+    out = backend.destination(as_batch(maxima))
     pool(backend, windows, backend.upload(as_batch(pixels)), out)
-    backend.download(out, batch)
-    return result
+    if dtype != maxima.dtype:
+        return np.moveaxis(backend.download(convert(backend, out, dtype))[0], 0, -1)
+    backend.download(out, as_batch(maxima))
+    return maxima
 
 
 def _follow_indices(

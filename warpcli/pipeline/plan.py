@@ -45,10 +45,10 @@ class Plan:
         )
 
 
-def default_output(path: Path) -> Path:
+def default_output(path: Path, ending: str = "warped") -> Path:
     """NAME_warped.EXT, beside the input."""
     cut = len(path.name) - len(suffix(path))
-    return path.parent / f"{path.name[:cut]}_warped{path.name[cut:]}"
+    return path.parent / f"{path.name[:cut]}_{ending}{path.name[cut:]}"
 
 
 def files_behind(paths: Iterable[Path | None]) -> list[Path]:

@@ -1,6 +1,5 @@
 """Carry out a plan: tile by tile on the thread pool, and frame by frame through the writer."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 from warpcli.errors import WarpError, note
 from warpcli.geometry.grid import Pixels, size_text
 from warpcli.geometry.tiles import Box, tiles
-from warpcli.io.files import MAX_BYTES_IN_MEMORY, Outputs, suffix
+from warpcli.io.files import Outputs, memory_limit, suffix
 from warpcli.io.images import write_image
 from warpcli.ops.chains import Route, for_frame, split_at_series
 from warpcli.ops.positions import Positions
@@ -130,9 +129,7 @@ def _hint_at_labels(plan: Plan, frame: Pixels) -> None:
 
 
 def _check_memory(plan: Plan) -> None:
-    """The system may promise more memory than it has, and then kill the process that uses it."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
-    if _frame_bytes(plan) > min(installed or MAX_BYTES_IN_MEMORY, MAX_BYTES_IN_MEMORY):
+    if _frame_bytes(plan) > memory_limit():
         raise _too_large(plan)
 
 

@@ -1,0 +1,138 @@
+// The maximum of each window. Lanes are channels where those are neighbours in memory, and otherwise points of a row.
+#include <utility>
+
+#include "pool_boxes.h"
+
+namespace warp::WARP_TARGET {
+namespace {
+
+// Out of line, like the other rare steps here, or it would be compiled again for every type.
+WARP_OUT_OF_LINE Span window_at(const PoolAxis& axis, i64 point) { return window(axis, point); }
+
+// Elements 0, 2, 4, ... It reads nothing past the last of them.
+template <class V, class T, int... Lanes>
+WARP_INLINE V load_every_other(const T* from, std::integer_sequence<int, Lanes...>) {
+  constexpr int count = sizeof...(Lanes);
+  return __builtin_shufflevector(load_lanes<V>(from, 1), load_lanes<V>(from + count - 1, 1), 2 * Lanes + (2 * Lanes >= count)...);
+}
+
+// The windows of a vector of points along x, which are the same in every row and channel.
+template <class I>
+struct Columns {
+  I first, last;
+  i64 point, width;
+  i64 step;  // from each lane's taps to the next lane's, or 0 if the windows are uneven
+};
+
+template <class I>
+WARP_OUT_OF_LINE Columns<I> columns_at(const PoolAxis& axis, i64 point) {
+  Columns<I> columns{{}, {}, point, 0, 0};
+  for (int i = 0; i < Lane<I>::count; ++i) {
+    const Span xs = window_at(axis, point + i);
+    columns.first[i] = Element<I>(xs.first);
+    columns.last[i] = Element<I>(xs.last);
+    columns.width = at_least(columns.width, tap_count(axis, xs));
+  }
+  const Element<I> step = columns.first[1] - columns.first[0];
+  bool even = true;
+  for (int i = 1; i < Lane<I>::count; ++i)
+    even &= columns.first[i] - columns.first[i - 1] == step && columns.last[i] - columns.last[i - 1] == step;
+  columns.step = even ? step : 0;
+  return columns;
+}
+
+template <class T>
+class Pooler {
+  using V = Vector<decltype(+Stored<T>{})>;
+  using I = Indices<V>;
+  static constexpr int kLanes = Lane<V>::count, kStrip = 1024;  // points of a row whose windows are kept at once
+
+ public:
+  explicit Pooler(const PoolJob& job) : job(job) {}
+
+  void run(const Box& box) const {
+    const bool many_channels = length(box.channels) >= kLanes, long_rows = length(box.along[0]) >= kLanes;
+    if (!lanes_hold_indices<V>(job) || !(many_channels || long_rows)) one_by_one(box);
+    else if (many_channels && (job.image.channel == 1 || !long_rows)) across_channels(box);
+    else along_rows(box);
+  }
+
+ private:
+  const PoolJob job;  // a copy, which the compiler knows that no store changes
+
+  void one_by_one(const Box& box) const {
+    for_each_row(box, [&](Site point) {
+      for (point.channel = box.channels.begin; point.channel < box.channels.end; ++point.channel)
+        for (point.x = box.along[0].begin; point.x < box.along[0].end; ++point.x) pool_point<T>(job, point);
+    });
+  }
+
+  void across_channels(const Box& box) const {
+    const i64 dilation = job.axis[0].dilation, x_stride = job.image.stride[0], lane_stride = job.image.channel;
+    for_each_row(box, [&](Site point) {
+      const Span ys = window_at(job.axis[1], point.y), zs = window_at(job.axis[2], point.z);
+      for (; point.x < box.along[0].end; ++point.x) {
+        const Span xs = window_at(job.axis[0], point.x);
+        const i64 width = tap_count(job.axis[0], xs);
+        for_each_vector<V>(box.channels, [&](i64 channel) WARP_LAMBDA {
+          point.channel = channel;
+          const Stored<T>* pixels = channel_at<Stored<T>>(job.image, point);
+          const auto read = [&](i64 row, i64 k) WARP_LAMBDA {
+            const i64 x = xs.first + k * dilation;
+            return Tap<V, I>{load_lanes<V>(pixels + row + x * x_stride, lane_stride), splat<I>(x)};
+          };
+          write(point, job.pooled.channel, job.indices.channel, window_maximum<T>(job, width, ys, zs, read));
+        });
+      }
+    });
+  }
+
+  void along_rows(const Box& box) const {
+    const Range xs = box.along[0];
+    Columns<I> strip[kStrip / kLanes];
+    for (i64 start = xs.begin; start < xs.end; start += kStrip) {
+      int count = 0;
+      for_each_vector<V>({start, at_most(start + kStrip, xs.end)}, [&](i64 x) { strip[count++] = columns_at<I>(job.axis[0], x); });
+      for_each_channel(box, [&](const Box& channel) {
+        for_each_row(channel, [&](const Site& row) { pool_row(row, strip, count); });
+      });
+    }
+  }
+
+  WARP_OUT_OF_LINE void pool_row(Site point, const Columns<I>* strip, int count) const {
+    const Span ys = window_at(job.axis[1], point.y), zs = window_at(job.axis[2], point.z);
+    const Stored<T>* pixels = channel_at<Stored<T>>(job.image, point);
+    const i64 dilation = job.axis[0].dilation, x_stride = job.image.stride[0];
+    for (const Columns<I>* columns = strip; columns < strip + count; ++columns) {
+      const i64 step = columns->step * x_stride;
+      const auto read = [&](i64 row, i64 k) WARP_LAMBDA {
+        const I x = at_most(columns->first + Element<I>(k * dilation), columns->last);
+        const Stored<T>* first = pixels + row + x[0] * x_stride;
+        if (step == 1) return Tap<V, I>{load_lanes<V>(first, 1), x};
+        if (step == 2) return Tap<V, I>{load_every_other<V>(first, std::make_integer_sequence<int, kLanes>{}), x};
+        V elements{};
+        WARP_UNROLL
+        for (int i = 0; i < kLanes; ++i) elements[i] = pixels[row + x[i] * x_stride];
+        return Tap<V, I>{elements, x};
+      };
+      point.x = columns->point;
+      write(point, job.pooled.stride[0], job.indices.stride[0], window_maximum<T>(job, columns->width, ys, zs, read));
+    }
+  }
+
+  WARP_INLINE void write(const Site& point, i64 pooled_stride, i64 indices_stride, Tap<V, I> best) const {
+    store_lanes(element_at<Stored<T>>(job.pooled, point), pooled_stride, best.element);
+    if (present(job.indices)) store_lanes(element_at<i64>(job.indices, point), indices_stride, best.index);
+  }
+};
+
+}  // namespace
+
+void pool(const PoolJob& job, const Share& share) {
+  const Type type = job.image.type == Type::boolean ? Type::u8 : job.image.type;
+  with_type(type, [&]<class T>(Tag<T>) {
+    if constexpr (!same_type<T, Boolean>) Pooler<T>(job).run(Box(job, share, &PoolAxis::points));
+  });
+}
+
+}  // namespace warp::WARP_TARGET

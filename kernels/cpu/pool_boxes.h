@@ -1,0 +1,81 @@
+// How pooling kernels walk over their share, which is a box of the array that they write: no two threads meet.
+#pragma once
+
+#include "lanes.h"
+#include "kernels.h"
+#include "../core/pool_points.h"
+
+namespace warp::WARP_TARGET {
+
+inline i64 length(Range range) { return range.end - range.begin; }
+
+// `Share::blocks` counts images here, and `Share::slab` lies along the slowest axis that is longer than 1.
+struct Box {
+  Range batches, channels, along[kMaxDims];
+  int slab_axis = 0;
+
+  // `extent` says whether it is a box of pixels or of points.
+  Box(const PoolJob& job, const Share& share, i64 PoolAxis::*extent) : batches(share.blocks), channels(share.channels) {
+    for (int a = 0; a < kMaxDims; ++a) {
+      along[a] = {0, job.axis[a].*extent};
+      if (along[a].end > 1) slab_axis = a;
+    }
+    along[slab_axis] = share.slab;
+  }
+};
+
+// Visits the first site of each row of a box, in its first channel.
+template <class Visit>
+WARP_INLINE void for_each_row(const Box& box, Visit visit) {
+  for (i64 batch = box.batches.begin; batch < box.batches.end; ++batch)
+    for (i64 z = box.along[2].begin; z < box.along[2].end; ++z)
+      for (i64 y = box.along[1].begin; y < box.along[1].end; ++y) visit(Site{batch, box.channels.begin, box.along[0].begin, y, z});
+}
+
+// Visits each channel of each image as a box of its own.
+template <class Visit>
+WARP_INLINE void for_each_channel(const Box& box, Visit visit) {
+  Box part = box;
+  for (i64 batch = box.batches.begin; batch < box.batches.end; ++batch)
+    for (i64 channel = box.channels.begin; channel < box.channels.end; ++channel) {
+      part.batches = {batch, batch + 1};
+      part.channels = {channel, channel + 1};
+      visit(part);
+    }
+}
+
+// Visits the start of each vector in a range of at least one. The last overlaps the one before, so none is partial.
+template <class V, class Visit>
+WARP_INLINE void for_each_vector(Range range, Visit visit) {
+  constexpr int lanes = Lane<V>::count;
+  for (i64 start = range.begin; start < range.end; start += lanes) visit(at_most(start, range.end - lanes));
+}
+
+// Lanes of integers as wide as V's own, so that one comparison chooses both an element and its index.
+template <class V>
+using Indices = decltype(V{} < V{});
+
+template <class V>
+WARP_INLINE bool lanes_hold_indices(const PoolJob& job) { return sizeof(Element<V>) == 8 || pixel_count(job) < (1LL << 31); }
+
+template <class V, class T>
+WARP_INLINE V load_lanes(const T* from, i64 stride) {
+  if (stride == 1) return convert<V>(load<Vector<T, Lane<V>::count>>(from));
+  V v{};
+  WARP_UNROLL
+  for (int i = 0; i < Lane<V>::count; ++i) v[i] = from[i * stride];
+  return v;
+}
+
+template <class T, class V>
+WARP_OUT_OF_LINE void store_apart(T* to, i64 stride, V v) {
+  for (int i = 0; i < Lane<V>::count; ++i) to[i * stride] = T(v[i]);
+}
+
+template <class T, class V>
+WARP_INLINE void store_lanes(T* to, i64 stride, V v) {
+  if (stride == 1) store(to, convert<Vector<T, Lane<V>::count>>(v));
+  else store_apart(to, stride, v);
+}
+
+}  // namespace warp::WARP_TARGET
