@@ -10,6 +10,12 @@ from warpcli.cli.program import Program
 # Name: (module, its line in `warp --help`).
 COMMANDS = {
     "apply": ("apply", "Warp an image through a chain of transforms (the default)."),
+    "batch": ("batch", "Warp many files, from a list or a manifest, here or on a cluster."),
+    "diagnose": ("diagnose", "Find which way, in what order and in what units the transforms are meant."),
+    "pool": ("pool", "Shrink an image by the maximum of each window, which keeps thin lines."),
+    "gradcheck": ("gradcheck", "Check derivatives on real data, above all at its edges."),
+    "field": ("field", "Compose, convert, invert, measure and draw dense fields."),
+    "points": ("points", "Carry the landmarks in a CSV file through a chain of transforms."),
     "backends": ("backends", "Show which kernels will run on this machine."),
 }
 
