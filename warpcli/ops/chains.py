@@ -20,7 +20,7 @@ from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import SAME_GRID_TOLERANCE, Grid
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.tiles import Box, box_shape
-from warpcli.geometry.transforms import Affine, AffineSeries, Chain, Field, InverseField
+from warpcli.geometry.transforms import Affine, AffineSeries, Chain, Field, InverseField, Step
 from warpcli.ops.forward import field_sampling
 from warpcli.ops.inverse import Inverse
 from warpcli.ops.positions import Positions
@@ -176,6 +176,18 @@ def split_at_series(chain: Chain) -> tuple[Chain, Chain]:
 
 def for_frame(chain: Chain, frame: int) -> Chain:
     return tuple(Affine(step.matrices[frame]) if isinstance(step, AffineSeries) else step for step in chain)
+
+
+def inverted(chain: Chain) -> Chain:
+    """The chain that leads back. Raises NumPy's LinAlgError if one of its matrices is singular."""
+    steps: list[Step] = []
+    for step in reversed(chain):
+        assert not isinstance(step, AffineSeries)
+        if isinstance(step, Affine):
+            steps.append(Affine(np.linalg.inv(step.matrix)))
+        else:
+            steps.append(InverseField(step) if isinstance(step, Field) else step.field)
+    return tuple(steps)
 
 
 def coordinates(backend: Backend, positions: Positions) -> np.ndarray:

@@ -94,7 +94,8 @@ class Inverse:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The points after one step, their misses and squared errors, and which of them can get no further."""
         free = points - solve(self._forward.slopes(points), miss.astype(np.float32))
-        moved = np.clip(free, -self._rim, self._last + self._rim)
+        # The rim is entered only from the edge: where a field turns far, its rim folds back over better solutions.
+        moved = np.clip(free, -self._rim * (points <= 0), self._last + self._rim * (points >= self._last))
         miss, error = self._misses(moved, targets)
         # A point on the edge that is pushed outwards again, and gains little by it, has its solution out there.
         blocked = ((moved != free) & (moved == points)).any(axis=0) & ~(error < before / 2)

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-SUBCOMMANDS: list[str] = []
+SUBCOMMANDS = ("compose", "convert", "invert", "jacobian")
 
 
 @click.group("field")

@@ -15,6 +15,7 @@ from warpcli.io.transforms.meanings import fsl_coordinates
 from warpcli.io.transforms.spec import TransformSpec
 
 DISPLACEMENT, VECTOR, FNIRT_FIELD, FNIRT_CUBIC = 1006, 1007, 2006, 2007  # intent codes
+OWN_DESCRIPTION = "warp field, convention "  # and its name, where nothing else in the header could tell
 _FNIRT_REMEDY = "Make a dense field of it with FSL's fnirtfileutils."
 _TOPUP = "a topup file, which describes off-resonance and not positions. Give the field from topup --dfout."
 _UNSUPPORTED = {
@@ -38,7 +39,7 @@ def read_nifti_field(spec: TransformSpec, header_form: str) -> TransformFile:
     image = open_image(path, header_form=header_form)
     grid = volume_grid((*shape[::-1], 1)[:3], image.metadata.affine, ndim)
     convention, evidence = _recognise(header, values, grid)
-    if convention == "fsl-absolute" and not spec.convention:
+    if convention == "fsl-absolute" and not (spec.convention or _text(header, "descrip").startswith(OWN_DESCRIPTION)):
         note(f"{path}: its values look like absolute positions, and are read so. If they are relative, add ,fsl")
     if header["intent_code"] == DISPLACEMENT and spec.convention == "itk":
         note(f"{path}: read as LPS vectors, as asked. ITK itself reads intent 1006 as RAS; leave out ,itk to match it.")
@@ -76,6 +77,8 @@ def _recognise(header: Header, values: np.ndarray, grid: Grid) -> tuple[str | No
     """The convention that the file shows, if any, and the evidence."""
     intent, name, description = int(header["intent_code"]), _text(header, "intent_name"), _text(header, "descrip")
     five_axes = header["dim"][0] == 5
+    if not five_axes and description in [OWN_DESCRIPTION + each for each in field_conventions(grid.ndim)]:
+        return description.removeprefix(OWN_DESCRIPTION), "the description that warp field writes"
     if name == "NREG_TRANS":
         kind = header["intent_p1"]
         return "ras" if kind else "ras-absolute", f"NiftyReg's intent name, with intent_p1 {kind:g}"

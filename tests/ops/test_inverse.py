@@ -1,0 +1,124 @@
+"""The inverse of dense fields, against closed forms and an evaluator that shares no code with ours."""
+
+import numpy as np
+import pytest
+import reference_chain
+from scipy.ndimage import gaussian_filter
+from transform_helpers import oblique, pixel_indices
+
+from warpcli.backends.cpu import CPU
+from warpcli.geometry.grid import Grid, homogeneous
+from warpcli.geometry.tiles import tiles, whole
+from warpcli.geometry.transforms import Affine, Field, InverseField
+from warpcli.ops.chains import Route, coordinates, map_points
+from warpcli.threads import thread_limit
+
+
+def flow(values, absolute=False):
+    ndim = values.shape[-1]
+    return Field(values, Grid.of_pixels(values.shape[-2::-1]), homogeneous(np.eye(ndim) * (not absolute)), np.eye(ndim))
+
+
+def inverse_at_pixels(field):
+    route = Route.from_grid(CPU, field.grid).through((InverseField(field),))
+    return np.moveaxis(coordinates(CPU, route.tile(whole(field.grid.shape))), 0, -1)
+
+
+def swirl(points, angle, centre=100, radius=35):
+    """Turns each circle about the centre, so its inverse is the swirl by the opposite angle."""
+    z = (points - centre) @ [1, 1j]
+    z = z * np.exp(1j * angle * np.exp(-((abs(z) / radius) ** 2)))
+    return np.stack([z.real, z.imag], axis=-1) + centre
+
+
+@pytest.mark.parametrize("angle", [0.5, 4])
+def test_inverse_of_a_swirl_is_the_opposite_swirl(angle):
+    pixels = pixel_indices(201, 201)
+    field = flow(swirl(pixels, angle) - pixels)
+    found = inverse_at_pixels(field)
+    assert np.abs(found - swirl(pixels, -angle)).max() < 0.05 * angle  # the field only samples the swirl
+    points = pixels.reshape(-1, 2)
+    assert np.abs(reference_chain.apply_field(field, found.reshape(-1, 2)) - points).max() < 1e-3
+
+
+@pytest.mark.parametrize("ndim", [1, 2, 3])
+@pytest.mark.parametrize("stretch", [0.4, 3.5, 20])
+def test_a_scaling_inverts_however_strong(ndim, stretch):
+    pixels = pixel_indices(*[21] * ndim)
+    found = inverse_at_pixels(flow((stretch - 1) * (pixels - 10)))
+    expected = 10 + (pixels - 10) / stretch
+    reached = ((expected >= 0) & (expected <= 20)).all(axis=-1)
+    np.testing.assert_allclose(found[reached], expected[reached], atol=1e-3)
+    assert np.isnan(found[(np.abs(expected - 10) > 12).any(axis=-1)]).all()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int16"])
+def test_a_whole_shift_inverts_exactly_and_marks_what_nothing_reaches(dtype):
+    found = inverse_at_pixels(flow(np.tile(np.array([3, -2], dtype), (9, 12, 1))))
+    expected = pixel_indices(12, 9) - [3, -2]
+    expected[:, :3] = expected[-2:] = np.nan
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_unknown_vectors_leave_a_hole_of_their_own_size():
+    values = np.tile([2.0, 1.0], (20, 20, 1))
+    values[8:12, 8:12] = np.nan
+    unknown = np.isnan(inverse_at_pixels(flow(values))[..., 0])
+    expected = np.zeros((20, 20), bool)
+    expected[:1] = expected[:, :2] = expected[9:13, 10:14] = True
+    np.testing.assert_array_equal(unknown, expected)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
+def test_a_field_with_nothing_usable_has_no_inverse(value):
+    assert np.isnan(inverse_at_pixels(flow(np.full((5, 6, 2), value, np.float32)))).all()
+
+
+def test_beyond_its_grid_a_displacement_is_zero_and_a_position_unknown():
+    far = np.array([[50.0, -30.0], [np.nan, 1.0]])
+    np.testing.assert_array_equal(map_points(CPU, (InverseField(flow(np.ones((5, 6, 2)))),), far)[0], far[0])
+    assert np.isnan(map_points(CPU, (InverseField(flow(pixel_indices(6, 5), absolute=True)),), far)).all()
+
+
+def test_a_polar_map_inverts_to_radius_and_angle(rng):
+    radius, angle = np.moveaxis(pixel_indices(60, 400) * [1, 0.015] + [5, 0], -1, 0)
+    field = flow(np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=-1), absolute=True)
+    points = rng.uniform(0.1, [58.9, 398.9], (2000, 2))
+    z = (points[:, 0] + 5) * np.exp(0.015j * points[:, 1])
+    np.testing.assert_allclose(map_points(CPU, (InverseField(field),), np.c_[z.real, z.imag]), points, atol=5e-3)
+
+
+def test_slopes_that_jump_a_hundredfold_from_cell_to_cell(rng):
+    steps = rng.choice([0.05, 5], (2, 80)).cumsum(axis=1)
+    field = flow(np.stack(np.meshgrid(*steps), axis=-1), absolute=True)
+    targets = rng.uniform(steps[:, 0], steps[:, -1], (5000, 2))
+    expected = np.stack([np.interp(targets[:, axis], steps[axis], np.arange(80)) for axis in (0, 1)], axis=1)
+    np.testing.assert_allclose(map_points(CPU, (InverseField(field),), targets), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("spline", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_any_field_in_a_chain_is_undone(seed, spline):
+    rng, size = np.random.default_rng(seed), (14, 17, 12)
+    grid, matrix = Grid(size, oblique(rng, size)), oblique(rng, (1, 1, 1))
+    values = gaussian_filter(rng.normal(size=(*grid.shape, 3)), (2, 2, 2, 0)) * 8
+    field = Field(values, grid, matrix, matrix[:3, :3], spline=spline)
+    points = reference_chain.apply_matrix(grid.affine, rng.uniform(1, np.subtract(size, 2), (500, 3)))
+    moved = reference_chain.map_points((field, Affine(matrix)), points)
+    found = map_points(CPU, (Affine(np.linalg.inv(matrix)), InverseField(field)), moved)
+    np.testing.assert_allclose(found, points, atol=2e-3)
+
+
+def test_a_folded_field_gives_one_true_solution_whatever_the_tiles_and_threads(rng):
+    field = flow(gaussian_filter(rng.normal(size=(40, 50, 2)), (2, 2, 0)) * 25)
+    found, pieces = inverse_at_pixels(field), np.empty((2, 40, 50))
+    with thread_limit(1):
+        route = Route.from_grid(CPU, field.grid).through((InverseField(field),))
+    for box in tiles((40, 50), 350):
+        pieces[:, *box] = coordinates(CPU, route.tile(box))
+    np.testing.assert_array_equal(np.moveaxis(pieces, 0, -1), found)
+    known = ~np.isnan(found[..., 0])
+    assert known.mean() > 0.8
+    np.testing.assert_allclose(
+        reference_chain.apply_field(field, found[known]), pixel_indices(50, 40)[known], atol=3e-3
+    )

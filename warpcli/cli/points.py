@@ -1,0 +1,38 @@
+"""`warp points`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from warpcli.cli import flags
+from warpcli.cli.field import options
+from warpcli.options import POINT_SPACES
+
+
+@click.command("points")
+@click.argument("file", type=flags.FILE)
+@flags.transforms
+@click.option("--follow-image", is_flag=True, help="Carry points the way the picture moves: from input to output.")
+@click.option(
+    "--space",
+    **flags.completing(POINT_SPACES),
+    help="What x, y and z are: lps or ras millimetres, or pixel indices from 0. Default: lps; on pictures, pixel.",
+)
+@options.common
+def command(
+    file: Path, transforms: tuple[str, ...], follow_image: bool, space: str | None, as_json: bool, **common: Any
+) -> None:
+    """Carry the landmarks in FILE, a CSV with columns x, y and in 3D z, through a chain of transforms.
+
+    As in antsApplyTransformsToPoints, a point on a warp's output goes to where it comes from in the input: against the
+    picture. Other columns pass through.
+
+    \b
+    Example:
+      warp points on_moving.csv -t 1Warp.nii.gz -t 0GenericAffine.mat \\
+        --follow-image -o on_fixed.csv
+    """
+    from warpcli.pipeline.points import carry_points
+
+    options.report(carry_points(file, transforms, space, follow_image, options.request(**common)), as_json)
