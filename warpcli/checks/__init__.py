@@ -1,0 +1,1 @@
+"""Commands that verify things and change nothing."""

@@ -1,0 +1,75 @@
+"""`warp gradcheck`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from warpcli.cli import flags
+from warpcli.cli.printing import print_json
+from warpcli.options import BACKENDS, CHECKED_OPS, DIFFERENTIABLE_MODES, PADDINGS
+
+
+def _narrowing(flag: str, names: tuple[str, ...]) -> Any:
+    help = f"Check only these, of: {', '.join(names)}. Repeat it, or use commas."
+    return click.option(f"--{flag}", f"{flag}s", multiple=True, **flags.completing(names), help=help)
+
+
+@click.command("gradcheck")
+@click.argument("input", type=flags.FILE, required=False)
+@click.option(
+    "--impl",
+    default="warp",
+    metavar="NAME",
+    help="What to check: warp (default), torch, or package.module:function with grid_sample's signature "
+    "(with --op, that of torch's pooling).",
+)
+@_narrowing("op", CHECKED_OPS)
+@_narrowing("mode", DIFFERENTIABLE_MODES)
+@_narrowing("padding", PADDINGS)
+@click.option("--backend", default="auto", **flags.completing(BACKENDS), help="cpu or cuda. Default: all there are.")
+@click.option(
+    "--order", type=click.IntRange(1, 2), default=2, metavar="1|2", help="The highest derivative. Default: 2."
+)
+@click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Chooses the probes. Default: 0.")
+@click.option("--plot", type=flags.FILE, metavar="FILE.png", help="Draw the errors, and the slopes across the edges.")
+@flags.json
+@flags.chain
+@flags.quiet
+def command(
+    input: Path | None,
+    transforms: tuple[str, ...],
+    reference: Path | None,
+    convention: str | None,
+    align_corners: bool,
+    resize_field: bool,
+    header_form: str,
+    as_json: bool,
+    **arguments: Any,
+) -> None:
+    """Check derivatives against finite differences on real data, above all at its edges. Exits 1 if any is wrong.
+
+    INPUT is any picture or volume; without it, a small photo and a brain are used. With --field, the positions
+    that it points to are probed as well.
+
+    \b
+    Examples:
+      warp gradcheck
+      warp gradcheck t1.nii.gz --field 1Warp.nii.gz
+      warp gradcheck --impl torch --padding border --plot edges.png
+      warp gradcheck --impl my_package.ops:grid_sample --json
+    """
+    from warpcli.checks.gradcheck.run import gradcheck
+    from warpcli.checks.gradcheck.text import render
+    from warpcli.pipeline.settings import Settings
+
+    reading = Settings(
+        convention=convention, align_corners=align_corners, resize_field=resize_field, header_form=header_form
+    )
+    report = gradcheck(input, transforms, reference, reading, **arguments)
+    if as_json:
+        print_json(report)
+    else:
+        click.echo(render(report))
+    if not report.passed:
+        click.get_current_context().exit(1)
