@@ -1,9 +1,10 @@
 """What all readers and writers share: limits, errors that name the file, and outputs that appear whole."""
 
+import io
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from math import prod
 from pathlib import Path
 from types import TracebackType
@@ -11,10 +12,10 @@ from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
+from warpcli.io.temporaries import temporary_for
 from warpcli.options import MAX_SIDE
 
 MAX_BYTES_IN_MEMORY = 2**36
-TEMPORARY_PREFIX = ".warp-tmp-"
 
 
 def suffix(path: Path) -> str:
@@ -87,11 +88,11 @@ def library_log(name: str) -> Iterator[list[Any]]:
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
-    taken = {_identity(path): f"the input {path}" for path in inputs}
+    taken = {identity(path): f"the input {path}" for path in inputs}
     for path in outputs:
-        if _identity(path) in taken:
-            raise WarpError(f"{path}: this output would replace {taken[_identity(path)]}. Choose another name.")
-        taken[_identity(path)] = "another output"
+        if identity(path) in taken:
+            raise WarpError(f"{path}: this output would replace {taken[identity(path)]}. Choose another name.")
+        taken[identity(path)] = "another output"
         if path.is_dir():
             raise WarpError(f"{path}: this output is a folder. Give a file name.")
         if not path.parent.is_dir():
@@ -100,11 +101,23 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             raise WarpError(f"{path}: the folder {path.parent} is not writable.")
 
 
-def _identity(path: Path) -> object:
-    if not path.exists():
-        return path.resolve()
-    status = path.stat()
+def identity(path: Path) -> object:
+    """Equal for any two names of one file, whether or not it exists yet."""
+    try:
+        status = path.stat()
+    except OSError:
+        return os.path.realpath(path)
     return status.st_dev, status.st_ino
+
+
+class CheckedFile(io.BufferedWriter):
+    """A new file that hides its descriptor. Given one, Pillow and NumPy miss a full disk in their last write."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(os.fspath(path), "w"))
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
 
 
 class Outputs:
@@ -112,6 +125,7 @@ class Outputs:
 
     def __init__(self) -> None:
         self._staged: dict[Path, Path] = {}
+        self._temporaries = ExitStack()
 
     def __enter__(self) -> "Outputs":
         return self
@@ -119,18 +133,21 @@ class Outputs:
     @contextmanager
     def writing(self, path: Path) -> Iterator[Path]:
         """Give the temporary path to write `path` to. It lies in the same folder and has the same extension."""
-        self._staged[path] = path.with_name(f"{TEMPORARY_PREFIX}{os.urandom(6).hex()}{suffix(path)}")
-        try:
+        with _writing(path):
+            self._staged[path] = self._temporaries.enter_context(temporary_for(path, suffix(path)))
             yield self._staged[path]
-        except OSError as error:
-            raise WarpError(f"{path}: cannot be written ({error.strerror or error}).") from error
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        try:
+        with self._temporaries:
             if error is None:
                 for path, temporary in self._staged.items():
-                    temporary.replace(path)
-        finally:
-            for temporary in self._staged.values():
-                if temporary.exists():
-                    temporary.unlink()
+                    with _writing(path):
+                        temporary.replace(path)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WarpError(f"{path}: cannot be written ({error.strerror or error}).") from error

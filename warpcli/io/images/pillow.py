@@ -11,7 +11,7 @@ import numpy as np
 import PIL.Image
 
 from warpcli.errors import WarpError, note
-from warpcli.io.files import suffix
+from warpcli.io.files import CheckedFile, suffix
 from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.picture import (
     CMYK,
@@ -141,7 +141,8 @@ def write(image: Image, path: Path) -> None:
     if rest:
         options |= {"save_all": True, "append_images": rest, "duration": list(metadata.durations) or 100}
         options |= {} if metadata.loop is None else {"loop": metadata.loop}
-    first.save(path, format, **options)
+    with CheckedFile(path) as file:
+        first.save(file, format, **options)
 
 
 def _to_pillow(frame: np.ndarray, image: Image, format: str) -> PIL.Image.Image:

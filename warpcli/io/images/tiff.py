@@ -15,7 +15,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from warpcli.errors import WarpError, note
 from warpcli.geometry.grid import Grid
-from warpcli.io.files import check_size, library_log, reading
+from warpcli.io.files import CheckedFile, check_size, library_log, reading
 from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.picture import CMYK, ORIENTATION_TAG, PREMULTIPLIED, turns, upright
 from warpcli.io.images.raw import RawArray, check_claim
@@ -174,5 +174,5 @@ def write(image: Image, path: Path) -> None:
                     page = plane[..., first : first + samples]
                     yield np.ascontiguousarray(page if samples > 1 else page[..., 0], dtype)
 
-    with tifffile.TiffWriter(path, **options.pop("file")) as writer:
+    with CheckedFile(path) as file, tifffile.TiffWriter(file, **options.pop("file")) as writer:
         writer.write(pages(), dtype=dtype, **options)

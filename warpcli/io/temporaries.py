@@ -1,0 +1,86 @@
+"""The names that outputs have until they are whole, and removing those that a killed run left.
+
+    .warp-tmp-<hash of the output's name>-<random>.png      what is being written
+    .warp-tmp-<hash of the output's name>-<random>.lock     locked for as long as its writer lives
+
+The lock has a file of its own because HDF5 locks what it writes, and on SMB a lock shuts out its own holder's codec.
+"""
+
+import os
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+from zlib import crc32
+
+TEMPORARY_PREFIX = ".warp-tmp-"
+_NAME = re.compile(rf"{re.escape(TEMPORARY_PREFIX)}(?P<output>[0-9a-f]{{8}})-[0-9a-f]{{12}}")
+
+
+@contextmanager
+def temporary_for(output: Path, extension: str) -> Iterator[Path]:
+    """An unused name beside `output`. Whatever still has that name when the block ends is removed."""
+    while True:
+        stem = f"{TEMPORARY_PREFIX}{_hash(output)}-{os.urandom(6).hex()}"
+        temporary, lock = output.with_name(stem + extension), output.with_name(f"{stem}.lock")
+        try:
+            with lock.open("xb") as file:
+                if _lock(file) and lock.exists():  # or else another run took it for a leftover, just before the lock
+                    try:
+                        yield temporary
+                    finally:
+                        _remove(temporary)
+                    return
+        finally:
+            _remove(lock)
+
+
+def remove_leftovers(outputs: Iterable[Path]) -> None:
+    """Remove what dead runs had written of these outputs.
+
+    The temporaries of other outputs are never touched, so runs that share out a folder are safe from each other even
+    where locks do not reach from one machine to the next.
+    """
+    hashes = defaultdict(set)
+    for output in outputs:
+        hashes[output.parent].add(_hash(output))
+    for folder, wanted in hashes.items():
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if (match := _NAME.match(entry.name)) and match["output"] in wanted:
+                    _remove_if_abandoned(folder / entry.name, folder / f"{match[0]}.lock")
+
+
+def _remove_if_abandoned(path: Path, lock: Path) -> None:
+    try:
+        with lock.open("r+b") as file:  # NFS locks only what is open for writing
+            if _lock(file):
+                _remove(path)
+    except FileNotFoundError:
+        _remove(path)
+    except OSError:  # another user's
+        pass
+
+
+def _lock(file: BinaryIO) -> bool:
+    """Lock a file until it is closed or its process dies. False if another holds it."""
+    if sys.platform != "win32":  # there, a file that is open cannot be removed
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:  # some cluster file systems have no locks
+            return not isinstance(error, BlockingIOError)
+    return True
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _hash(output: Path) -> str:
+    return f"{crc32(os.fsencode(output.name)):08x}"
