@@ -7,6 +7,7 @@ from importlib import import_module
 from types import ModuleType
 
 _quiet = ContextVar("quiet", default=False)
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 class WarpError(ValueError):
@@ -17,7 +18,9 @@ def note(message: str) -> None:
     """Tell the user something that does not stop the job, through the `warpcli` logger (stderr by default)."""
     import logging
 
-    if not is_quiet():
+    if (held := _held.get()) is not None:
+        held.append(message)
+    elif not is_quiet():
         logging.getLogger("warpcli").warning(message)
 
 
@@ -33,6 +36,17 @@ def quietly(quiet: bool = True) -> Iterator[None]:
         yield
     finally:
         _quiet.reset(token)
+
+
+@contextmanager
+def holding_notes() -> Iterator[list[str]]:
+    """Within this block, show no progress and gather notes in a list, for whoever has the terminal to show."""
+    token = _held.set(notes := list[str]())
+    try:
+        with quietly():
+            yield notes
+    finally:
+        _held.reset(token)
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -32,6 +32,12 @@ class Progress:
 
                 self._bar = tqdm(initial=self._done, **self._style)
 
+    def hide(self) -> None:
+        """Make way for a line of text. The bar comes back as work advances."""
+        with self._lock:
+            if self._bar is not None:
+                self._bar.clear()
+
     def __exit__(self, *error: object) -> None:
         if self._bar is not None:
             self._bar.close()

@@ -34,20 +34,28 @@ class TransformSpec:
     ref: Path | None = None  # the image on whose grid it was made
 
     @classmethod
-    def parse(cls, text: "str | os.PathLike[str]") -> "TransformSpec":
-        """Read `FILE[,MODIFIER...]` or ANTs' `[FILE,1]`. A Path is a file name and nothing more."""
+    def parse(cls, text: "str | os.PathLike[str]", folder: Path = Path()) -> "TransformSpec":
+        """Read `FILE[,MODIFIER...]` or ANTs' `[FILE,1]`. A Path is a file name and nothing more.
+
+        Relative names start from `folder`.
+        """
         if not isinstance(text, str):
-            return cls(Path(text))
-        name, modifiers = _split(text)
-        if not os.path.lexists(name) and text.strip().startswith("[") and text.strip().endswith("]"):
-            name, modifiers = _split(re.sub(r"\s*,\s*(?=[01]$)", ",", text.strip()[1:-1].strip()))
+            return cls(folder / text)
+        name, modifiers = _split(text, folder)
+        if not os.path.lexists(folder / name) and text.strip().startswith("[") and text.strip().endswith("]"):
+            name, modifiers = _split(re.sub(r"\s*,\s*(?=[01]$)", ",", text.strip()[1:-1].strip()), folder)
         if not name:
             raise WarpError(f"The transform {text!r} names no file. Write FILE or FILE,MODIFIER.")
         spec = cls(Path(name))
         for part in _NEXT_MODIFIER.split(modifiers) if modifiers else ():
             for modifier in [part] if "=" in part else part.split(","):
                 spec = spec._with(modifier.strip())
-        return spec
+        return spec.under(folder)
+
+    def under(self, folder: Path) -> "TransformSpec":
+        """With its relative names starting from `folder`."""
+        src, ref = (path and folder / path for path in (self.src, self.ref))
+        return replace(self, path=folder / self.path, src=src, ref=ref)
 
     def _with(self, modifier: str) -> "TransformSpec":
         word, _, value = modifier.partition("=")
@@ -92,10 +100,10 @@ class TransformSpec:
         return (*named, *own, *(partner(path) for path in named if suffix(path) in (".hdr", ".img")))
 
 
-def _split(text: str) -> tuple[str, str]:
+def _split(text: str, folder: Path) -> tuple[str, str]:
     """The file's name and the modifiers after it: the longest name that exists, else up to the first modifier."""
     for end in [len(text), *(comma.start() for comma in reversed(list(re.finditer(",", text))))]:
-        if os.path.lexists(text[:end]):
+        if end and os.path.lexists(folder / text[:end]):
             return text[:end], text[end + 1 :]
     first = _NEXT_MODIFIER.search(text) or re.search(",(?=[01]$)", text)
     return (text[: first.start()], text[first.end() :]) if first else (text, "")
@@ -103,8 +111,9 @@ def _split(text: str) -> tuple[str, str]:
 
 def folder_files(folder: Path) -> list[Path]:
     """A folder's visible files, with 2 before 10."""
+    files = (path for path in sorted(folder.glob("[!.]*")) if path.is_file())
+    return sorted(files, key=lambda path: natural_order(path.name))
 
-    def natural(path: Path) -> list[Any]:
-        return [int(part) if odd % 2 else part.lower() for odd, part in enumerate(re.split(r"([0-9]+)", path.name))]
 
-    return sorted((path for path in sorted(folder.glob("[!.]*")) if path.is_file()), key=natural)
+def natural_order(name: str) -> list[Any]:
+    return [int(part) if odd % 2 else part.lower() for odd, part in enumerate(re.split(r"([0-9]+)", name))]

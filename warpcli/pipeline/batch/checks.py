@@ -1,0 +1,60 @@
+"""What refuses a whole batch before anything is written. Any other fault fails only its own job."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from warpcli.errors import WarpError
+from warpcli.io.files import identity
+from warpcli.options import BACKENDS, CONVENTIONS, DTYPES, HEADER_FORMS, Sampling, one_of
+from warpcli.pipeline.batch.job import Job
+from warpcli.pipeline.plan import files_behind
+from warpcli.pipeline.settings import Settings
+
+
+def check_settings(settings: Settings) -> None:
+    """Refuse a choice that is wrong whatever the input, once and not for every job."""
+    padding = settings.padding or "zeros"
+    axes = padding.count(",") + 1 if isinstance(padding, str) else len(padding)
+    Sampling.parse(settings.mode, padding, settings.fill, min(axes, 3))
+    for what, name, choices in (
+        ("convention", settings.convention, CONVENTIONS),
+        ("header form", settings.header_form, HEADER_FORMS),
+        ("dtype", settings.dtype, DTYPES),
+        ("backend", settings.backend, BACKENDS),
+    ):
+        if name is not None:
+            one_of(what, name, choices)
+
+
+def check_jobs(jobs: Sequence[Job], manifest: Path | None) -> None:
+    """Jobs run in any order, so none may write a file that another writes or that any reads."""
+    writers: dict[object, Job] = {}
+    for job in jobs:
+        for path in files_behind([job.output]):
+            if (first := writers.setdefault(identity(path), job)) is not job:
+                remedy = "Give each its own output" if manifest else "Name each output in a --manifest"
+                raise WarpError(f"{path}: {_title(first)} and {_title(job)} both have this output. {remedy}.")
+
+    def check_read(paths: list[Path], role: str) -> None:
+        for path in paths:
+            if writer := writers.get(identity(path)):
+                remedy = "Choose another name" if manifest else "Choose another --out-dir"
+                raise WarpError(f"{writer.output}: the output of {_title(writer)} would replace {role}. {remedy}.")
+
+    for job in jobs:
+        check_read(files_behind([job.input]), f"the input of {_title(job)}" if manifest else f"the input {job.input}")
+    for recipe, job in {job.recipe: job for job in jobs}.items():
+        check_read(recipe.paths, f"a transform or the reference of {_title(job)}")
+    check_read([manifest] if manifest else [], "the manifest")
+    for folder in {job.output.parent for job in jobs}:
+        if not (existing := nearest_existing(folder)).is_dir():
+            raise WarpError(f"{existing}: outputs are to go in this, but it is not a folder.")
+
+
+def nearest_existing(path: Path) -> Path:
+    return next((each for each in (path, *path.parents) if os.path.lexists(each)), path)
+
+
+def _title(job: Job) -> str:
+    return f"line {job.line}" if job.line else str(job.input)
