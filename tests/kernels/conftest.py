@@ -1,10 +1,17 @@
+import cuda_shim
 import pytest
 
 from warpcli import _native
 
 
-@pytest.fixture(params=_native.instruction_sets())
+@pytest.fixture(params=[*_native.instruction_sets(), "shim", pytest.param("gpu", marks=pytest.mark.gpu)])
 def backend(request, monkeypatch):
-    """The name to pass as `backend=`, once for each instruction set that this machine has."""
-    monkeypatch.setenv("WARP_ISA", request.param)
-    return "cpu"
+    """The name to pass as `backend=`: for each instruction set here, and for the CUDA kernels on the host and a GPU."""
+    if request.param == "shim":
+        cuda_shim.install(monkeypatch)
+    elif request.param == "gpu":
+        cuda_shim.require_gpu()
+    else:
+        monkeypatch.setenv("WARP_ISA", request.param)
+        return "cpu"
+    return "cuda"

@@ -7,6 +7,13 @@ from warpcli.options import BACKENDS, one_of
 
 
 def choose_backend(name: str) -> Backend:
-    if one_of("backend", name, BACKENDS) == "cuda":
-        raise WarpError("The CUDA backend is not part of this build. Use --backend cpu.")
-    return CPU
+    """`auto` is the CPU: no measurement yet shows a job on which a GPU wins back its start-up and its copies."""
+    if one_of("backend", name, BACKENDS) != "cuda":
+        return CPU
+    from warpcli.backends.cuda.backend import CudaBackend
+    from warpcli.backends.cuda.driver import open_device
+
+    try:
+        return CudaBackend(open_device())
+    except WarpError as error:
+        raise WarpError(f"{error}\nTo run without CUDA, use --backend cpu.") from error

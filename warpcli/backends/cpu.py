@@ -43,6 +43,9 @@ def block_count(job: Job) -> int:
 class CpuBackend:
     name = "cpu"
 
+    def room(self) -> None:
+        return None
+
     def upload(self, array: np.ndarray) -> Buffer:
         return self.destination(array if is_addressable(array) else array.astype(array.dtype.newbyteorder("=")))
 

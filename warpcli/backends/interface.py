@@ -15,6 +15,9 @@ class Backend(Protocol):
 
     name: str
 
+    def room(self) -> int | None:
+        """How many bytes one image may take now, on a device with memory of its own."""
+
     def upload(self, array: np.ndarray) -> Buffer:
         """The array's values on the device."""
 

@@ -1,13 +1,15 @@
 """Tensors as kernels see them: their memory, their backend, and new ones to hold results."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor
 
 from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
 from warpcli.backends.cpu import CPU
+from warpcli.backends.cuda.backend import CudaBackend
+from warpcli.backends.cuda.driver import open_device
 from warpcli.backends.interface import Backend
 from warpcli.errors import WarpError
 from warpcli.threads import thread_limit
@@ -49,7 +51,19 @@ def backend_for(tensor: Tensor) -> AbstractContextManager[Backend]:
     """`with backend_for(tensor) as backend:` runs kernels where torch would run its own."""
     if tensor.is_cpu:
         return _OnTorchThreads()
+    if tensor.is_cuda:
+        return nullcontext(_on_torch_stream(tensor))
     raise TensorError(f"There are no kernels for {tensor.device.type} tensors. Move them to the CPU.")
+
+
+def _on_torch_stream(tensor: Tensor) -> Backend:
+    def scratch(size: int) -> Buffer:
+        """torch's allocator never waits, knows the stream, and keeps memory for a graph that is being captured."""
+        return as_buffer(torch.empty(size, dtype=torch.uint8, device=tensor.device))
+
+    number = tensor.get_device()
+    stream = torch._C._cuda_getCurrentRawStream(number)
+    return CudaBackend(open_device(number), stream, scratch, torch.are_deterministic_algorithms_enabled())
 
 
 class _OnTorchThreads(AbstractContextManager):

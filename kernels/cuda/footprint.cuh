@@ -1,0 +1,117 @@
+// The taps of one point, and where they lie in a channel of the image. Most points are Inside and need no padding.
+#pragma once
+
+#include "positions.cuh"
+#include "../core/interpolate.h"
+
+namespace warp::device {
+
+template <class Offset>
+struct TapAddress {
+  Offset offset;  // safe to read even where filled
+  bool filled;
+};
+
+template <class Real, int Dim, int K, int Order, class Offset>
+struct Inside {
+  static constexpr int taps = K;
+  static constexpr bool padded = false;
+  Weights<Real, K, Order> weights[Dim];
+  Offset first = 0;
+
+  WARP_INLINE Inside(const Job& job, const Place<Real> (&place)[Dim]) {
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) {
+      weights[a] = interior_weights<K, Order>(place[a].fraction, job.mode);
+      first += (place[a].cell - taps_below<K> - int(job.axis[a].start)) * Offset(job.image.stride[a]);
+    }
+  }
+
+  WARP_INLINE TapAddress<Offset> start(Offset plane) const { return {plane + first, false}; }
+  WARP_INLINE TapAddress<Offset> step(const Array& image, TapAddress<Offset> from, int axis, int k) const {
+    return {from.offset + k * Offset(image.stride[axis]), false};
+  }
+};
+
+template <class Real, int Dim, int K, int Order, class Offset>
+struct Padded : Stencil<Real, Dim, K, Order> {
+  static constexpr int taps = K;
+  static constexpr bool padded = true;
+
+  WARP_INLINE Padded(const Job& job, const Place<Real> (&place)[Dim]) { make_stencil(job, place, *this); }
+
+  WARP_INLINE TapAddress<Offset> start(Offset plane) const { return {plane, this->blank}; }
+  WARP_INLINE TapAddress<Offset> step(const Array& image, TapAddress<Offset> from, int axis, int k) const {
+    return {from.offset + this->index[axis][k] * Offset(image.stride[axis]), bool(from.filled | this->filled[axis][k])};
+  }
+};
+
+template <int Dim, class Footprint, class Offset>
+WARP_INLINE TapAddress<Offset> address_of(const Footprint& footprint, const Array& image, Offset plane, const Tap& tap) {
+  TapAddress<Offset> address = footprint.start(plane);
+  WARP_UNROLL
+  for (int a = Dim - 1; a >= 0; --a) address = footprint.step(image, address, a, tap.along[a]);
+  return address;
+}
+
+template <int K, class Real, int Dim>
+WARP_INLINE bool is_inside(const Job& job, const Place<Real> (&place)[Dim]) {
+  bool inside = true;
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) {
+    const int start = int(job.axis[a].start), end = at_most(start + int(job.axis[a].extent), int(job.axis[a].size));
+    inside &= unsigned(place[a].cell - taps_below<K> - start) < unsigned(at_least(end - start - K + 1, 0));
+  }
+  return inside;
+}
+
+// Calls `visit(footprint)`. Kinks go the way of the edge, with the wide stencil. That way is right for any point, so a
+// warp takes it together and never waits for memory on both.
+template <int K, int Order, class Offset, class Real, int Dim, class Visit>
+WARP_INLINE void with_footprint(const Job& job, const Place<Real> (&place)[Dim], Visit visit) {
+  constexpr bool kinks = has_kinks(K, Order);
+  const bool plain = is_inside<K>(job, place) && !(kinks && whole_axes(place));
+  if (__all_sync(__activemask(), plain)) visit(Inside<Real, Dim, K, Order, Offset>(job, place));
+  else visit(Padded<Real, Dim, K + kinks, Order, Offset>(job, place));
+}
+
+// The Source of core/interpolate.h, for C channels from `plane` on.
+template <class Footprint, int C, class Offset>
+struct Reader {
+  static constexpr int channels = C;
+  static constexpr bool finite = false;
+  using Cursor = TapAddress<Offset>;
+
+  const Job& job;
+  const Footprint& footprint;
+  Offset plane;
+
+  WARP_INLINE Cursor start() const { return footprint.start(plane); }
+  WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return footprint.step(job.image, from, axis, k); }
+  template <class Real, int K>
+  WARP_INLINE void read(Cursor row, Real (&taps)[K][C]) const {
+    WARP_UNROLL
+    for (int k = 0; k < K; ++k) {
+      const Cursor tap = step(row, 0, k);
+      WARP_UNROLL
+      for (int c = 0; c < C; ++c) {
+        const Real value = load<Real>(job.image, tap.offset + c * Offset(job.image.channel));
+        taps[k][c] = tap.filled ? Real(job.fill) : value;
+      }
+    }
+  }
+};
+
+// One channel's value, or its derivatives.
+template <class Footprint, class Offset>
+WARP_INLINE auto evaluate(const Job& job, const Footprint& footprint, Offset plane) {
+  auto result = interpolate(Reader<Footprint, 1, Offset>{job, footprint, plane}, footprint.weights);
+  if constexpr (Footprint::padded) apply_blanks(job, footprint, result);
+  return result;
+}
+
+// How many channels to have in flight. The edge is rare, and must not decide how many registers the kernel takes.
+template <class Footprint, int Dim>
+constexpr int group_for = Footprint::padded || tap_count<Footprint::taps, Dim> > 8 ? 1 : Dim == 3 ? 2 : kGroup;
+
+}  // namespace warp::device

@@ -1,0 +1,120 @@
+// Walking a thread's points, and finding where each lies in the image.
+#pragma once
+
+#include "memory.cuh"
+#include "../core/locate.h"
+
+namespace warp::device {
+
+// The same job, with the constants written over it. Branches on them then fold away, in core code too.
+WARP_INLINE Job specialised(Job job) {
+  const Constants known = constants();
+  job.image.type = Type(known.types[0]);
+  job.out.type = Type(known.types[1]);
+  job.values.type = Type(known.types[2]);
+  job.base.type = Type(known.types[3]);
+  job.cotangent.type = Type(known.types[4]);
+  job.direction[0].type = Type(known.types[5]);
+  job.direction[1].type = Type(known.types[6]);
+  job.form = Form(known.form);
+  job.mode = Mode(known.mode);
+  if (known.channels) job.channels = known.channels;
+  if (known.dense_rows) job.image.stride[0] = 1;
+  WARP_UNROLL
+  for (int a = 0; a < kMaxDims; ++a) {
+    Axis& axis = job.axis[a];
+    axis.padding = Padding(known.padding[a]);
+    if (!known.windowed) axis = {axis.size, axis.padding, 0, axis.size};
+  }
+  return job;
+}
+
+// A point's vector as it lies in memory. Nothing waits for the load until this is decoded.
+template <int Dim>
+struct Stored { u64 bits[Dim]; };
+
+template <int Dim, class Offset>
+WARP_INLINE Stored<Dim> load_vector(const Array& array, const Point<Offset>& point) {
+  Stored<Dim> vector{};
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a)
+    if (present(array)) vector.bits[a] = load_bits(array, point.offset_in(array, a));
+  return vector;
+}
+
+// Calls `visit(point, values)`. The next point's values are on their way meanwhile, which hides one of the two trips
+// to memory that each point needs.
+template <int Dim, class Offset, class Visit>
+WARP_INLINE void for_each_point(const Job& job, const Launch& launch, Visit visit) {
+  Point<Offset> point = first_point<Offset>(job.points, launch);
+  if (point.rows <= 0) return;
+  Stored<Dim> coming = load_vector<Dim>(job.values, point);
+  _Pragma("unroll 1")
+  for (; point.rows > 0; point = point.next(launch)) {
+    const Stored<Dim> values = coming;
+    if (point.rows > 1) coming = load_vector<Dim>(job.values, point.next(launch));
+    visit(point, values);
+  }
+}
+
+template <class Offset>
+WARP_INLINE int index_along(const Job& job, const Point<Offset>& point, int axis) {
+  return int(job.origin[axis]) + int(point.at[axis]);
+}
+
+// In pixels; under Form::displacement, still without the index.
+template <int Dim, class Offset>
+WARP_INLINE void read_position(const Job& job, const Point<Offset>& point, const Stored<Dim>& stored,
+                               double (&position)[Dim]) {
+  double values[Dim], base[Dim];
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) {
+    values[a] = decode<double>(job.values.type, stored.bits[a]);
+    position[a] = job.form == Form::scaled ? Normalisation(job, a).pixels(values[a]) : values[a];
+  }
+  if (job.form < Form::affine) return;
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a)
+    base[a] = present(job.base) ? load<double>(job.base, point.offset_in(job.base, a)) : index_along(job, point, a);
+  transform(job, values, base, position);
+}
+
+template <class Real, class Position, class Offset>
+WARP_INLINE Place<Real> place_along(const Job& job, const Point<Offset>& point, int axis, Position position) {
+  Place<Position> place = split(position, job.axis[axis]);
+  if (job.form == Form::displacement) place.cell += index_along(job, point, axis);
+  if (job.mode == Mode::nearest) place = nearest(place, job.axis[axis], job.like_torch);
+  return {place.cell, narrow_fraction<Real>(place.fraction)};
+}
+
+template <class Real, int Dim, class Offset>
+WARP_INLINE void locate(const Job& job, const Point<Offset>& point, const Stored<Dim>& stored, Place<Real> (&place)[Dim]) {
+  const Type type = job.values.type;
+  if (same_type<Real, float> && job.form <= Form::absolute && type >= Type::f16 && type <= Type::f32) {
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) place[a] = place_along<Real>(job, point, a, decode<Real>(type, stored.bits[a]));
+    return;
+  }
+  double position[Dim];
+  read_position(job, point, stored, position);
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) place[a] = place_along<Real>(job, point, a, position[a]);
+}
+
+template <class Real, int Dim>
+WARP_INLINE int whole_axes(const Place<Real> (&place)[Dim]) {
+  int count = 0;
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) count += place[a].fraction == 0;
+  return count;
+}
+
+// One of the job's directions, in pixels.
+template <class Real, int Dim, class Offset>
+WARP_INLINE void read_direction(const Job& job, const Point<Offset>& point, int which, Real (&direction)[Dim]) {
+  const Array& array = job.direction[which];
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) direction[a] = load<Real>(array, point.offset_in(array, a)) * Real(position_scale(job, a));
+}
+
+}  // namespace warp::device

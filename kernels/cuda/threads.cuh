@@ -1,0 +1,126 @@
+// How GPU threads share out a job's points, and what a kernel knows when it is compiled.
+//
+//   threads.cuh    a thread -> its points and channels
+//   memory.cuh     elements of any type, in and out
+//   positions.cuh  a point  -> its place in the image
+//   footprint.cuh  a place  -> its taps, inside the image or at the edge
+//   *.cu           the entry points, a file for each kernel, each compiled alone
+//
+// Every rule comes from ../core. Nothing is fused into an FMA, so results have the CPU's bits.
+#pragma once
+
+#include "../core/elements.h"
+
+namespace warp::device {
+
+constexpr int kThreads = 128;  // in a block
+constexpr int kGroup = 4;      // the most channels that a thread has in flight
+
+// Whether threads share the channels of a point, and if so whether those threads are neighbours.
+enum class Spread : i64 { none, neighbours, apart };
+
+// A kernel's second argument (warpcli/backends/cuda/geometry.py). Each thread walks down `rows` points of one column.
+struct Launch {
+  i64 threads;
+  i64 width, strips, rows;  // a slice has `width` columns, each cut into `strips`
+  i64 slots;                // threads for each point
+  char* sums;               // for repeatable sums (sums.cuh), with the number of bits that one term may fill
+  i64 sum_bits;
+};
+
+// What NVRTC specialises on, besides template arguments (warpcli/backends/cuda/variants.py).
+struct Constants {
+  i64 folded;  // the points are one long row, which is walked as rows of `Launch::width`
+  i64 spread;
+  i64 channels;  // 0 where there are more than kGroup
+  i64 pass;      // of a sum (sums.cuh)
+  i64 types[7];
+  i64 form, mode, padding[kMaxDims], windowed, dense_rows;
+  i64 windows[kMaxDims][4];  // of pooling: kernel, stride, dilation and padding
+};
+
+#ifdef WARP_CONSTANTS
+WARP_INLINE constexpr Constants constants() { return {WARP_CONSTANTS}; }
+#else
+const Constants& constants();
+#endif
+
+// Offset is int where that can count every thread and reach every element, and otherwise i64.
+template <class Offset>
+struct Point {
+  Offset batch, at[kMaxDims];
+  Offset slot, slots;  // this thread's channels are slot, slot + slots, and so on
+  int rows;            // left to walk, with this one
+
+  WARP_INLINE Offset plane_in(const Array& array, Offset channel) const {
+    return batch * Offset(array.batch) + channel * Offset(array.channel);
+  }
+
+  WARP_INLINE Offset offset_in(const Array& array, Offset channel) const {
+    return plane_in(array, channel) + at[0] * Offset(array.stride[0]) + at[1] * Offset(array.stride[1]) +
+           at[2] * Offset(array.stride[2]);
+  }
+
+  WARP_INLINE Point next(const Launch& launch) const {
+    Point point = *this;
+    if (constants().folded) point.at[0] += Offset(launch.width);
+    else ++point.at[1];
+    --point.rows;
+    return point;
+  }
+};
+
+template <class Offset>
+WARP_INLINE Offset thread_number() { return Offset(blockIdx.x) * kThreads + Offset(threadIdx.x); }
+
+// Unsigned division is the cheaper.
+WARP_INLINE int quotient(int a, int b) { return int(unsigned(a) / unsigned(b)); }
+WARP_INLINE i64 quotient(i64 a, i64 b) { return i64(u64(a) / u64(b)); }
+
+// Where this thread starts, among `points`. It has no rows if there is nothing for it to do.
+template <class Offset>
+WARP_INLINE Point<Offset> first_point(const i64 (&points)[kMaxDims], const Launch& launch) {
+  const Spread spread = Spread(constants().spread);
+  Offset rest = thread_number<Offset>();
+  const bool spare = rest >= Offset(launch.threads);
+  const auto take = [&](i64 count) {
+    const Offset before = rest;
+    rest = quotient(rest, Offset(count));
+    return before - rest * Offset(count);
+  };
+
+  Point<Offset> point{};
+  point.slots = spread == Spread::none ? 1 : Offset(launch.slots);
+  if (spread == Spread::neighbours) point.slot = take(launch.slots);
+  const Offset column = take(launch.width), row = take(launch.strips) * Offset(launch.rows);
+  point.at[2] = take(points[2]);
+  if (spread == Spread::apart) point.slot = take(launch.slots);
+  point.batch = rest;
+
+  const Offset width = Offset(launch.width);
+  point.at[0] = constants().folded ? row * width + column : column;
+  point.at[1] = constants().folded ? 0 : row;
+  const Offset height = constants().folded ? quotient(Offset(points[0]) - column + width - 1, width) : Offset(points[1]);
+  point.rows = spare ? 0 : int(at_most(height - row, Offset(launch.rows)));
+  return point;
+}
+
+// Calls `fetch(channel)` for up to Group of the thread's channels and only then `use(channel, fetched)` for each, so
+// that their loads wait for memory together.
+template <int Group, class Offset, class Fetch, class Use>
+WARP_INLINE void for_each_channel(i64 count, const Point<Offset>& point, Fetch fetch, Use use) {
+  const int group = constants().channels ? at_most(int(constants().channels), Group) : Group;
+  const Offset channels = Offset(count);
+  _Pragma("unroll 1")
+  for (Offset first = point.slot; first < channels; first += group * point.slots) {
+    decltype(fetch(first)) fetched[Group];
+    WARP_UNROLL
+    for (int c = 0; c < Group; ++c)
+      if (c < group) fetched[c] = fetch(at_most(first + c * point.slots, channels - 1));
+    WARP_UNROLL
+    for (int c = 0; c < Group; ++c)
+      if (c < group && first + c * point.slots < channels) use(first + c * point.slots, fetched[c]);
+  }
+}
+
+}  // namespace warp::device

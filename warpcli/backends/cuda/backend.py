@@ -1,0 +1,150 @@
+"""The CUDA backend: memory on a GPU, and jobs launched on one of its streams."""
+
+import os
+import weakref
+from array import array as Words
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpcli.backends.buffers import ARRAY_STRUCT, Buffer, Layout, layout_of
+from warpcli.backends.cuda.driver import CudaError, Device
+from warpcli.backends.cuda.geometry import THREADS, Geometry
+from warpcli.backends.cuda.variants import plan_job
+from warpcli.backends.jobs import Job
+from warpcli.backends.pool_jobs import PoolJob
+
+# CU_STREAM_LEGACY. It is what torch means by stream 0, which cuda-bindings can be told to read otherwise.
+_DEFAULT_STREAM = 1
+_WORD = 8
+_ARRAY_WORDS = ARRAY_STRUCT.size // _WORD
+
+
+class Memory:
+    """Bytes on a GPU, freed with the last buffer that holds them."""
+
+    def __init__(self, device: Device, stream: int, size: int) -> None:
+        self.size, self.address = size, int(device.call("cuMemAlloc", max(size, 1)))
+        weakref.finalize(self, _free, device, stream, self.address).atexit = False
+
+
+def _free(device: Device, stream: int, address: int) -> None:
+    if device.process == os.getpid():
+        with suppress(CudaError):  # a fault stays with the context, so the next call reports it
+            device.call("cuStreamSynchronize", stream)
+            device.call("cuMemFree", address)
+
+
+class CudaBackend:
+    """`scratch(size)` gives bytes that stay usable on `stream` after their owner is dropped. Only `download` waits."""
+
+    name = "cuda"
+
+    def __init__(
+        self, device: Device, stream: int = 0, scratch: Callable[[int], Buffer] | None = None, repeatable: bool = False
+    ) -> None:
+        self.device, self.stream = device, stream or _DEFAULT_STREAM
+        self._scratch, self._repeatable = scratch, repeatable
+
+    def room(self) -> int:
+        free, _ = self.device.call("cuMemGetInfo")
+        return free // 2
+
+    def upload(self, array: np.ndarray) -> Buffer:
+        host = array if _is_dense(array) else np.array(array, array.dtype.newbyteorder("="), order="K")
+        buffer = self.destination(host)
+        if host.size:
+            self.device.call("cuMemcpyHtoDAsync", buffer.address, host.ctypes.data, host.nbytes, self.stream)
+            self.device.call("cuStreamSynchronize", self.stream)  # the caller may now change or drop the array
+        return buffer
+
+    def empty(self, shape: tuple[int, ...], dtype: str) -> Buffer:
+        return self._allocate(Layout.dense(shape, dtype))
+
+    def destination(self, array: np.ndarray) -> Buffer:
+        """With its axes in the order that they have in the array's memory."""
+        like = array if _is_dense(array) else np.empty_like(array, array.dtype.newbyteorder("="))
+        return self._allocate(layout_of(like.dtype, like.shape, like.strides))
+
+    def download(self, buffer: Buffer, into: np.ndarray | None = None) -> np.ndarray:
+        (dtype, shape, strides), memory = buffer.layout, buffer.owner
+        if into is not None and _is_dense(into) and layout_of(into.dtype, into.shape, into.strides) == buffer.layout:
+            self._copy_to_host(into, buffer.address)
+            return into
+        host = np.empty(memory.size, np.uint8)
+        self._copy_to_host(host, memory.address)
+        steps = [stride * np.dtype(dtype).itemsize for stride in strides]
+        values = np.ndarray(shape, dtype, host.data, buffer.address - memory.address, steps)
+        if into is None:
+            return values
+        into[...] = values
+        return into
+
+    def clear(self, buffer: Buffer) -> None:
+        if size := buffer.layout.nbytes:
+            self.device.call("cuMemsetD8Async", buffer.address, 0, size, self.stream)
+
+    def run(self, job: Job | PoolJob, addresses: Sequence[int]) -> None:
+        if job.cost == 0:
+            return
+        launches, sum_bytes = _launches(self.device, job, self._repeatable)
+        sums = None
+        if sum_bytes:
+            sums = self._scratch(sum_bytes) if self._scratch else self.empty((sum_bytes,), "uint8")
+            self.clear(sums)
+        for launch in launches:
+            self._launch(launch, addresses, sums.address if sums else 0)
+
+    def _launch(self, launch: "_Launch", addresses: Sequence[int], sums: int) -> None:
+        words = launch.words[:]
+        words[: len(addresses) * _ARRAY_WORDS : _ARRAY_WORDS] = Words("Q", addresses)
+        start, count = words.buffer_info()
+        words[_SUMS], words[-2], words[-1] = sums, start, start + (count + _GEOMETRY) * _WORD
+        pointers = start + (count - 2) * _WORD  # the driver copies both arguments before it returns
+        self.device.call(
+            "cuLaunchKernel", launch.function, launch.blocks, 1, 1, THREADS, 1, 1, 0, self.stream, pointers, 0
+        )
+
+    def _allocate(self, layout: Layout) -> Buffer:
+        memory = Memory(self.device, self.stream, layout.nbytes)
+        return Buffer(memory.address, layout, memory)
+
+    def _copy_to_host(self, host: np.ndarray, address: int) -> None:
+        if host.size:
+            self.device.call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, self.stream)
+            self.device.call("cuStreamSynchronize", self.stream)
+
+
+def _is_dense(array: np.ndarray) -> bool:
+    """Whether the elements fill one range of memory, upwards from the first, in a form that a kernel can read."""
+    slowest_first = sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+    return array.dtype.isnative and array.transpose(slowest_first).flags.c_contiguous
+
+
+class _Launch(NamedTuple):
+    function: Any
+    blocks: int
+    words: "Words[int]"  # the job, `warp::device::Launch`, and room for a pointer to each
+
+
+_GEOMETRY, _SUMS = -9, -4  # places among those words
+
+
+@lru_cache(maxsize=512)
+def _launches(device: Device, job: Job | PoolJob, repeatable: bool) -> tuple[list[_Launch], int]:
+    """All that does not depend on addresses, and the scratch bytes needed."""
+    plan = plan_job(job, repeatable)
+
+    def words(geometry: Geometry) -> "Words[int]":
+        threads, width, strips, rows, slots, *_ = geometry
+        return Words("Q", job.packed) + Words("Q", [threads, width, strips, rows, slots, 0, plan.sum_bits, 0, 0])
+
+    launches = [
+        _Launch(device.function(variant), geometry.blocks, words(geometry))
+        for variant, geometry in plan.launches
+        if geometry.threads
+    ]
+    return launches, plan.sum_bytes

@@ -1,0 +1,61 @@
+"""How threads share out a job's points: `Launch` and `first_point` in kernels/cuda/threads.cuh."""
+
+from math import prod
+from typing import NamedTuple
+
+from warpcli.errors import WarpError
+
+THREADS = 128  # in a block
+GROUP = 4  # channels that a thread has in flight
+ALONE, NEIGHBOURS, APART = range(3)  # how the threads that share a point's channels lie
+
+_WARP = 32
+_MAX_BLOCKS = 2**31 - 1
+_MAX_ROWS = 8
+_ENOUGH_THREADS = 1 << 20  # to fill a large GPU a few times over
+_FOLD_WIDTHS = range(_WARP, 1 << 16)
+
+
+class Geometry(NamedTuple):
+    threads: int
+    width: int = 1
+    strips: int = 1
+    rows: int = 1
+    slots: int = 1
+    folded: bool = False
+    spread: int = ALONE
+
+    @property
+    def blocks(self) -> int:
+        blocks = _parts(self.threads, THREADS)
+        if blocks > _MAX_BLOCKS:
+            raise WarpError("The job has more points than one CUDA launch can cover. Split the batch.")
+        return blocks
+
+
+def share_out(
+    points: tuple[int, ...], batches: int, channels: int = 1, interleaved: bool = False, image_width: int = 0
+) -> Geometry:
+    """For (x, y, z) `points` whose `channels` may go to different threads.
+
+    Neighbouring threads take neighbours in memory: channels if those are `interleaved`, and otherwise columns.
+    """
+    count, groups = batches * prod(points), _parts(channels, GROUP)
+    if count * channels == 0:
+        return Geometry(0)
+    slots = min(groups, _WARP if interleaved else _parts(_ENOUGH_THREADS, count))
+    width, height, depth = points
+    folded = height == 1
+    if folded:
+        # One long row is most often a grid of the image's own size. Walking down it then finds the taps in cache.
+        fits = image_width in _FOLD_WIDTHS and width % image_width == 0
+        width = image_width if fits else min(width, THREADS)
+        height = _parts(points[0], width)
+    rows = max(1, min(_MAX_ROWS, height, count * slots // _ENOUGH_THREADS))
+    strips = _parts(height, rows)
+    spread = ALONE if slots == 1 else NEIGHBOURS if interleaved else APART
+    return Geometry(batches * depth * strips * width * slots, width, strips, rows, slots, folded, spread)
+
+
+def _parts(count: int, size: int) -> int:
+    return -(-count // size)

@@ -1,0 +1,151 @@
+"""The launches that a job takes, and what each of their kernels is specialised on.
+
+Sizes and strides are not among those things, so a new shape seldom needs a new kernel.
+"""
+
+from collections.abc import Iterable
+from math import prod
+from typing import NamedTuple
+
+from warpcli.backends.buffers import MAX_DIMS, TYPE_CODES, Layout, x_first
+from warpcli.backends.cuda.geometry import GROUP, Geometry, share_out
+from warpcli.backends.jobs import FORMS, Job
+from warpcli.backends.pool_jobs import PoolJob
+from warpcli.options import MODES, PADDINGS
+
+ATOMIC, MEASURE, ADD = range(3)  # `Pass` in kernels/cuda/sums.cuh
+
+_TAPS = {"nearest": 1, "linear": 2, "label": 2, "cubic": 4, "bspline": 4}
+_C_TYPES = {
+    "bool": "warp::device::Boolean",
+    "uint8": "unsigned char",
+    "int8": "signed char",
+    "uint16": "unsigned short",
+    "int16": "short",
+    "uint32": "unsigned",
+    "int32": "int",
+    "uint64": "warp::u64",
+    "int64": "warp::i64",
+    "float16": "warp::device::Half",
+    "bfloat16": "warp::device::BFloat",
+    "float32": "float",
+    "float64": "double",
+}
+SHORT_REACH = 2**31  # elements that a 32-bit offset reaches
+
+
+class Constants(NamedTuple):
+    """`Constants` in kernels/cuda/threads.cuh."""
+
+    folded: bool = False
+    spread: int = 0
+    channels: int = 0
+    sum_pass: int = ATOMIC
+    types: tuple[int, ...] = (0,) * 7
+    form: int = 0
+    mode: int = 0
+    padding: tuple[int, ...] = (0,) * MAX_DIMS
+    windowed: bool = False
+    dense_rows: bool = False
+    windows: tuple[int, ...] = (0,) * 4 * MAX_DIMS
+
+    def flat(self) -> list[int]:
+        return [int(number) for field in self for number in (field if isinstance(field, tuple) else [field])]
+
+
+class Variant(NamedTuple):
+    """One compiled kernel."""
+
+    source: str  # a file in kernels/cuda
+    template: str
+    arguments: tuple[object, ...]
+    constants: Constants = Constants()
+
+    @property
+    def name(self) -> str:
+        return f"warp::device::{self.template}<{', '.join(map(str, self.arguments))}>"
+
+
+class Plan(NamedTuple):
+    launches: list[tuple[Variant, Geometry]]
+    sum_bytes: int = 0  # of zeroed scratch memory, for a repeatable sum
+    sum_bits: int = 0
+
+
+def plan_job(job: Job | PoolJob, repeatable: bool = False) -> Plan:
+    """`repeatable` asks for sums whose bits do not depend on the order of the threads."""
+    if isinstance(job, PoolJob):
+        checks = ["pool_check"] if job.kernel == "pool_scatter" and job.arrays.fault else []
+        return Plan([_pooling(job, template) for template in (job.kernel, *checks)])
+    variant, geometry = _sampling(job)
+    if job.kernel != "scatter" or not repeatable:
+        return Plan([(variant, geometry)])
+
+    image = job.arrays.image
+    assert image
+    passes = [variant._replace(constants=variant.constants._replace(sum_pass=each)) for each in (MEASURE, ADD)]
+    finish = Variant("finish.cu", "finish", (_C_TYPES[image.dtype],)), Geometry(prod(image.shape))
+    # Even if every tap of every point lands on one pixel, the sum stays below 2^62.
+    terms = prod(job.points) * (job.batches // image.shape[0]) * (_TAPS[job.sampling.mode] + 1) ** job.mapping.ndim
+    return Plan([*((each, geometry) for each in passes), finish], 2 * image.nbytes, 62 - terms.bit_length())
+
+
+def _sampling(job: Job) -> tuple[Variant, Geometry]:
+    image, sampling, ndim = job.arrays.image, job.sampling, job.mapping.ndim
+    weighted = job.channels if sampling.alpha_weighted and ndim == 2 and job.channels in (2, 4) else 0
+    sums_channels = job.kernel == "derive" and job.arrays.cotangent is not None
+    if image is None:
+        geometry = share_out(job.points, job.batches)
+    else:
+        apart = 1 if sums_channels else job.channels
+        geometry = share_out(job.points, job.batches, apart, image.strides[1] == 1, image.shape[-1] * (ndim > 1))
+
+    real, taps = _C_TYPES[job.real], _TAPS[sampling.mode]
+    arguments = {
+        "place": (ndim,),
+        "sample": (real, ndim, taps, weighted),
+        "pick": (ndim, taps),
+        "derive": (real, ndim, taps, job.order),
+        "scatter": (real, ndim, taps, job.order),
+        "prefilter": (real, job.filter_axis),
+    }[job.kernel]
+    constants = _constants(job, geometry)._replace(
+        channels=job.channels if job.channels <= GROUP else 0,
+        form=FORMS.index(job.form),
+        mode=MODES.index(sampling.mode),
+        padding=(*map(PADDINGS.index, sampling.padding), *[0] * (MAX_DIMS - ndim)),
+        windowed=job.window is not None,
+    )
+    offset = _offset_type(job.arrays, geometry.threads, job.channels, *job.points)
+    return Variant(f"{job.kernel}.cu", job.kernel, (offset, *arguments), constants), geometry
+
+
+def _pooling(job: PoolJob, template: str) -> tuple[Variant, Geometry]:
+    covered = job.arrays.image if template == "pool_scatter" else job.arrays.pooled
+    batches, channels, *spatial = covered.shape
+    geometry = share_out(x_first(spatial, 1), batches, channels, covered.strides[1] == 1)
+    shapes = x_first([(axis.kernel, axis.stride, axis.dilation, axis.before) for axis in job.windows], (1, 1, 1, 0))
+    constants = _constants(job, geometry)._replace(windows=sum(shapes, ()))
+    reach = max((axis.size + axis.kernel * axis.dilation + axis.before for axis in job.windows), default=0)
+    offset = _offset_type(job.arrays, geometry.threads, channels, *spatial, reach, prod(job.arrays.image.shape[2:]))
+    return Variant("pool.cu", template, (offset, _C_TYPES[job.arrays.pooled.dtype], len(spatial)), constants), geometry
+
+
+def _constants(job: Job | PoolJob, geometry: Geometry) -> Constants:
+    image, types = job.arrays.image, [TYPE_CODES[layout.dtype] if layout else 0 for layout in job.arrays]
+    return Constants(
+        folded=geometry.folded,
+        spread=geometry.spread,
+        types=(*types, *Constants().types[len(types) :]),
+        dense_rows=image is not None and image.strides[-1] == 1 and image.shape[-1] > 1,
+    )
+
+
+def _offset_type(layouts: Iterable[Layout | None], *counts: int) -> str:
+    spans = [
+        sum((size - 1) * abs(stride) for size, stride in zip(layout.shape, layout.strides, strict=True))
+        for layout in layouts
+        if layout
+    ]
+    # Counts are rounded up on the way, to whole blocks, strips and groups.
+    return _C_TYPES["int32" if max(*spans, 2 * max(counts), 0) < SHORT_REACH else "int64"]
