@@ -112,6 +112,8 @@ class Program(click.Group):
             _fail(f"{error.format_message()}\nSee `{error.ctx.command_path if error.ctx else self.name} --help`.")
         except (WarpError, click.ClickException) as error:
             _fail(str(error))
+        except OSError as error:  # such as a full disk behind stdout
+            _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
         except MemoryError:
             _fail("There is not enough memory for this job.")
         except (click.Abort, KeyboardInterrupt):

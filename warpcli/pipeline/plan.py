@@ -86,7 +86,7 @@ def _sampling(source: Image, settings: Settings) -> Sampling:
     padding = settings.padding or ("fov" if source.anatomical else "zeros")
     sampling = Sampling.parse(settings.mode, padding, settings.fill, source.grid.ndim, settings.align_corners)
     has_alpha = source.alpha and source.grid.ndim == 2 and source.channels in (2, 4)
-    weighted = has_alpha and sampling.mode in ("linear", "cubic") and not settings.straight_alpha
+    weighted = has_alpha and not settings.copies and not settings.straight_alpha
     return sampling._replace(alpha_weighted=weighted)
 
 

@@ -12,6 +12,7 @@ from warpcli.geometry.grid import Pixels, size_text
 from warpcli.geometry.tiles import Box, tiles
 from warpcli.io.files import Outputs, memory_limit, suffix
 from warpcli.io.images import write_image
+from warpcli.ops.alpha import WeightedSpline
 from warpcli.ops.chains import Route, for_frame, split_at_series
 from warpcli.ops.positions import Positions
 from warpcli.ops.source import Source
@@ -42,6 +43,8 @@ class Warper:
         return bool(self._per_frame)
 
     def source(self, frame: Pixels) -> Source:
+        if self.plan.sampling.alpha_weighted and self.plan.sampling.mode == "bspline":
+            return WeightedSpline(self.plan.backend, frame, self.plan.sampling)
         return Source(self.plan.backend, frame, self.plan.sampling, self.plan.result.dtype)
 
     def positions(self, box: Box, frame: int = 0) -> Positions:

@@ -15,6 +15,7 @@ from warpcli.io.images.raw import RawArray, check_claim
 KIND = "Netpbm"
 MAX_HEADER_BYTES = 1 << 16
 _COMMENT = r"#[^\r\n]*"
+_NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class NetpbmMetadata:
 def match_header(path: Path, kinds: str) -> re.Match[bytes]:
     """The kind, width, height and last number of a header that PFM shares."""
     gap = rf"(?:\s|{_COMMENT})++"
-    pattern = rf"P({kinds}){gap}(\d{{1,18}}){gap}(\d{{1,18}}){gap}([-+.\deE]+)(?=\s)"
+    pattern = rf"P({kinds}){gap}(\d{{1,18}}){gap}(\d{{1,18}}){gap}({_NUMBER})(?=\s)"
     with path.open("rb") as file:
         header = re.match(pattern.encode(), file.read(MAX_HEADER_BYTES))
     if not header:

@@ -22,7 +22,11 @@ def _stored_array(path: Path) -> RawArray:
             raise ValueError("its scale has no sign to give the byte order")
         shape = int(header[3]), int(header[2]), 3 if header[1] == b"F" else 1
         stored = np.dtype("<f4" if scale < 0 else ">f4")
-        return RawArray(path, KIND, values_offset(path, header, shape, stored), stored, shape)
+        array = RawArray(path, KIND, values_offset(path, header, shape, stored), stored, shape)
+        # There is no checksum, so only the length shows that a size is wrong.
+        if (spare := path.stat().st_size - array.offset - array.frame_bytes) >= stored.itemsize:
+            raise ValueError(f"it holds {spare} bytes more than its size, {shape[1]}x{shape[0]}, needs")
+        return array
 
 
 def read_pfm(path: Path) -> np.ndarray:

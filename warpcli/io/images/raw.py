@@ -12,12 +12,13 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels
 from warpcli.io.files import check_size, reading
+from warpcli.io.regions import copy_out
 
 GZIP_SIGNATURE = b"\x1f\x8b"
 MAX_DEFLATE_RATIO = 1032  # a match of 258 bytes in two bits
 INFLATE_BYTES = 1 << 20  # gzip files read into a temporary as large as the request, so ask for little at a time
 SLAB_BYTES = 1 << 23
-MAX_CONVERTED_BYTES = 1 << 27  # a larger mapped frame is swapped or scaled one box at a time
+MAX_CONVERTED_BYTES = 1 << 23  # a larger mapped frame is swapped or scaled one box at a time
 
 
 def is_gzipped(path: Path) -> bool:
@@ -38,7 +39,14 @@ def open_inflated(path: Path) -> Iterator[Any]:
             yield file
 
 
+def refuse_pipe(path: Path) -> None:
+    """Readers open a file more than once."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise WarpError(f"{path}: it is a pipe or a device. Save it to a file first.")
+
+
 def leading_bytes(path: Path, count: int) -> bytes:
+    refuse_pipe(path)
     with open_inflated(path) as file:
         return file.read(count)
 
@@ -79,6 +87,10 @@ class RawArray:
             check_claim(self.path, self.offset + self.count * self.frame_bytes, deflated=gzipped)
 
     @property
+    def mapped(self) -> bool:
+        return not is_gzipped(self.path)
+
+    @property
     def frame_bytes(self) -> int:
         return prod(self.shape) * self.stored.itemsize
 
@@ -89,7 +101,7 @@ class RawArray:
 
     def frames(self) -> Iterator[Pixels]:
         with reading(self.path, self.kind):
-            yield from self._inflated_frames() if is_gzipped(self.path) else self._mapped_frames()
+            yield from self._mapped_frames() if self.mapped else self._inflated_frames()
 
     def whole(self) -> np.ndarray:
         (frame,) = self.frames()
@@ -146,7 +158,7 @@ class _ConvertedOnRead:
         self.shape, self.dtype = mapped.shape, source.dtype
 
     def __getitem__(self, box: Any, /) -> np.ndarray:
-        return self._source.convert(np.asarray(self._mapped[box]))
+        return self._source.convert(copy_out(np.asarray(self._mapped[box])))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[...], dtype)

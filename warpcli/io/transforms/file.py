@@ -14,6 +14,7 @@ from warpcli.options import ARRAY_CONVENTIONS, WORLD_CONVENTIONS
 PIXEL_FIELD_CONVENTIONS = (*ARRAY_CONVENTIONS, "stmap")
 PIXEL_MATRIX_CONVENTIONS = ("map", "coords", "grid")
 MATRIX_SHAPES = ((2, 3), (3, 3), (3, 4), (4, 4))
+MAX_MATRIX_ENTRY = 1e30  # so that the product of a chain cannot overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class TransformFile:
     values: np.ndarray | None = None  # a dense field (*shape, components), x last, with NaN for unknown vectors
     bare: bool = False  # `values` or `matrices` as a user saved them: the image settles layout and default convention
     image: Image | None = None  # the header of a field that says where it lies in the world
+    placed: Image | None = None  # the same for an OME-Zarr field, whose place counts only beside OME-Zarr images
     knots: Knots | None = None  # `values` are spline coefficients
     oversampled: bool = False  # `values` may have two vectors a pixel on each axis, as Spring's ground truth does
 
@@ -79,6 +81,10 @@ def without_infinities(disparity: np.ndarray) -> np.ndarray:
     """With NaN for the infinite values by which stereo data marks unknown pixels."""
     infinite = np.isinf(disparity)
     return np.where(infinite, np.nan, disparity) if infinite.any() else disparity
+
+
+def is_computable(matrices: np.ndarray) -> bool:
+    return bool((np.abs(matrices) <= MAX_MATRIX_ENTRY).all())
 
 
 def matrix_file(path: Path, format: str, rows: np.ndarray) -> TransformFile:

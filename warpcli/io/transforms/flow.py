@@ -17,7 +17,9 @@ UNKNOWN_ABOVE = 1e9
 
 def read_flo(spec: TransformSpec) -> TransformFile:
     with spec.path.open("rb") as stream:
-        _, width, height = FLO_HEADER.unpack(stream.read(FLO_HEADER.size))
+        if len(header := stream.read(FLO_HEADER.size)) < FLO_HEADER.size:
+            raise EOFError("it ends inside its header")
+        _, width, height = FLO_HEADER.unpack(header)
         check_size(spec.path, (width, height), 8)
         needed, held = FLO_HEADER.size + 8 * width * height, spec.path.stat().st_size
         if needed != held:

@@ -13,7 +13,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.transforms import Affine, Field
 from warpcli.io.images.nifti import is_invertible
-from warpcli.io.transforms.file import TransformFile
+from warpcli.io.transforms.file import TransformFile, is_computable
 from warpcli.io.transforms.matrix_text import numbers_in, read_small, text_lines
 from warpcli.io.transforms.meanings import flipped
 from warpcli.io.transforms.spec import TransformSpec
@@ -57,12 +57,15 @@ def read_itk_mat(spec: TransformSpec) -> TransformFile:
     data, position, arrays = read_small(spec.path), 0, []
     while position < len(data):
         order = "<" if data[position + 19 : position + 20] == b"\0" else ">"  # a name is shorter than 256 bytes
-        code, rows, columns, imaginary, name_length = struct.unpack_from(f"{order}5I", data, position)
+        header = data[position : position + 20].ljust(20, b"\0")
+        code, rows, columns, imaginary, name_length = struct.unpack(f"{order}5I", header)
         if code not in (0, 10, 1000, 1010) or imaginary:
             raise ValueError("it holds something other than real numbers")
-        start = position + 20 + name_length
+        start, dtype = position + 20 + name_length, np.dtype(f"{order}f{4 if code % 1000 else 8}")
+        if start + rows * columns * dtype.itemsize > len(data):
+            raise EOFError("it ends inside one of its records")
         name = data[position + 20 : start].rstrip(b"\0").decode("latin-1")
-        values = np.frombuffer(data, f"{order}f{4 if code % 1000 else 8}", rows * columns, start)
+        values = np.frombuffer(data, dtype, rows * columns, start)
         arrays.append((name, values))
         position = start + values.nbytes
     if [name for name, _ in arrays[1::2]] != ["fixed"] * len(arrays[::2]):
@@ -82,8 +85,8 @@ def itk_file(path: Path, format: str, records: list[Record]) -> TransformFile:
         if len(set(ndims)) > 1:
             raise WarpError(f"{path}: it mixes 2D and 3D transforms.")
         stack = np.array([reduce(np.matmul, matrices)] if composite and matrices else matrices)
-    if not np.isfinite(stack).all():
-        raise WarpError(f"{path}: its parameters hold NaN or an infinite value.")
+    if not is_computable(stack):
+        raise WarpError(f"{path}: its parameters hold NaN, or an infinite or huge value; it may be damaged.")
     about = path, format, f"ITK's {', '.join(dict.fromkeys(record.name for record in records))}", "itk"
     if len(matrices) < len(steps):
         return TransformFile(*about, ("itk",), ndims[0], chain=tuple(map(flipped, steps[::-1])))
@@ -92,7 +95,7 @@ def itk_file(path: Path, format: str, records: list[Record]) -> TransformFile:
 
 def _step(path: Path, record: Record) -> tuple[int, Affine | Field]:
     """The record's dimension, and its step in LPS."""
-    match = re.fullmatch(r"(\w+?)_(?:double|float)_([23])_\2", record.name)
+    match = re.fullmatch(r"(\w{1,60}?)_(?:double|float)_([23])_\2", record.name)
     if not match:
         raise WarpError(f"{path}: {record.name[:60]!r} is not the name of a 2D or 3D ITK transform.")
     kind, ndim = match[1].removesuffix("Transform"), int(match[2])
@@ -166,7 +169,7 @@ def _versor(vector: np.ndarray) -> np.ndarray:
 
 def _field(path: Path, record: Record, ndim: int) -> Field:
     fixed = record.fixed.astype(float)
-    if len(fixed) == ndim * (3 + ndim) and np.isfinite(fixed).all():
+    if len(fixed) == ndim * (3 + ndim) and is_computable(fixed):
         size, origin, spacing, direction = np.split(fixed, [ndim, 2 * ndim, 3 * ndim])
         grid = Grid(tuple(map(int, size)), homogeneous(direction.reshape(ndim, ndim) * spacing, origin))
         if min(size) >= 1 and prod(grid.size) * ndim == len(record.parameters) and is_invertible(grid.affine):

@@ -7,9 +7,11 @@ from importlib import import_module
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.io.files import reading
+from warpcli.io.files import reading, suffix
 from warpcli.io.images import open_image
 from warpcli.io.images.nifti import is_nifti
+from warpcli.io.images.raw import refuse_pipe
+from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.io.transforms.file import TransformFile
 from warpcli.io.transforms.spec import TransformSpec, folder_files
 
@@ -48,8 +50,9 @@ def _open_file(spec: TransformSpec, header_form: str = "sform") -> TransformFile
         from warpcli.io.transforms.nifti import read_nifti_field
 
         return read_nifti_field(spec, header_form)
-    if spec.path.exists() and not spec.path.is_file():
-        raise WarpError(f"{spec.path}: it is a pipe or a device. Save the transform to a file first.")
+    refuse_pipe(spec.path)
+    if str(spec.path) == "identity" and not spec.path.exists():  # antsApplyTransforms knows this name
+        raise WarpError("identity: there is no such file. To reslice, give -r REFERENCE and no -t.")
     with spec.path.open("rb") as stream:
         start = stream.read(1024)
     for pattern, reason in _REFUSALS:
@@ -60,12 +63,16 @@ def _open_file(spec: TransformSpec, header_form: str = "sform") -> TransformFile
             return getattr(import_module(f"{__package__}.{module}"), reader)(spec)
     raise WarpError(
         f"{spec.path}: it is damaged, or not a transform. These are read: NIfTI fields; ITK .mat, .txt, .tfm and .h5; "
-        "text matrices; .npy, .npz, .pt; .flo, .flo5, .dsp5, PFM; KITTI PNG; EXR and TIFF maps."
+        "text matrices; .npy, .npz, .pt, Zarr; .flo, .flo5, .dsp5, PFM; KITTI PNG; EXR and TIFF maps."
     )
 
 
 def _open_folder(spec: TransformSpec) -> TransformFile:
-    """One matrix for each frame, as `mcflirt -mats` writes them."""
+    """A Zarr store, or one matrix for each frame, as `mcflirt -mats` writes them."""
+    if is_store(spec.path) or suffix(spec.path) in STORE_SUFFIXES:
+        from warpcli.io.transforms.zarr_field import read_zarr_field
+
+        return read_zarr_field(spec)
     files: list[TransformFile] = []
     stacks = []
     for path in folder_files(spec.path):

@@ -8,6 +8,7 @@ import numpy as np
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.transforms import Affine, AffineSeries, Chain, Field, InverseField, Step
 from warpcli.io.image import Image
+from warpcli.io.transforms.file import is_computable
 from warpcli.io.transforms.link import Link
 from warpcli.io.transforms.meanings import (
     ABSOLUTE_CONVENTIONS,
@@ -87,7 +88,7 @@ def _inverse_matrices(link: Link, matrices: np.ndarray) -> np.ndarray:
 
 
 def _finite(link: Link, matrices: np.ndarray) -> np.ndarray:
-    if not np.isfinite(matrices).all():
+    if not is_computable(matrices):
         raise link.error("its matrix holds numbers too large or too small to compute with; it may be damaged.")
     return matrices
 
@@ -157,10 +158,24 @@ def _bind_field(link: Link) -> Bound:
         reference, source = link.required("ref"), link.required("src")
         field = coefficient_field(values, knots, reference, source)
         bound = Bound((), source if link.spec.inverse else reference)
+    elif placed := link.placed:
+        field, bound = _placed_field(link, values, placed)
     else:
         field, bound = (_pixel_field if link.convention in PIXEL_CONVENTIONS else _world_field)(link, values)
     gain = (field.gain[:, ::-1] if link.spec.swap else field.gain) * (-1 if link.spec.negate else 1)
     return replace(bound, steps=(replace(field, gain=gain),))
+
+
+def _placed_field(link: Link, values: np.ndarray, placed: Image) -> tuple[Field, Bound]:
+    """An OME-Zarr field lies where it says, and displacements in pixels count its own."""
+    convention, grid = link.convention, placed.grid
+    counted = link.neighbour("src") or grid if convention in ABSOLUTE_CONVENTIONS else grid
+    if convention == link.file.default and not link.spec.convention:
+        link.file.note(f"its vectors are read as {convention}, in its own pixels. For its units, x first, add ,itk")
+    carry, gain = field_map(convention, grid, counted, align_corners=link.align_corners)
+    normalised = convention in NORMALISED_CONVENTIONS and values.dtype in (np.float32, np.float64)
+    seen = flipped_grid(grid) if convention == "itk" else grid  # `bind_link` turns it back
+    return Field(values, seen, carry, gain, normalised=normalised), Bound((), grid, placed)
 
 
 def _world_field(link: Link, values: np.ndarray) -> tuple[Field, Bound]:
