@@ -11,6 +11,7 @@ from warpcli.cli.program import Program
 COMMANDS = {
     "apply": ("apply", "Warp an image through a chain of transforms (the default)."),
     "batch": ("batch", "Warp many files, from a list or a manifest, here or on a cluster."),
+    "info": ("info", "Say what an image or a transform file is, and measure a field."),
     "diagnose": ("diagnose", "Find which way, in what order and in what units the transforms are meant."),
     "pool": ("pool", "Shrink an image by the maximum of each window, which keeps thin lines."),
     "gradcheck": ("gradcheck", "Check derivatives on real data, above all at its edges."),

@@ -23,8 +23,17 @@ from warpcli.errors import WarpError, is_quiet
 @click.option(
     "--mask", type=flags.FILE, metavar="FILE", help="Also write which pixels had a known position inside the input."
 )
+@click.option(
+    "--preview", type=flags.FILE, metavar="FILE", help="Also draw a PNG of the input, the result and an overlay."
+)
 @flags.sampling
 @flags.reading
+@click.option(
+    "--memory",
+    metavar="SIZE",
+    help="Keep the process, or each Dask worker, within this much, such as 512M or 8G, by working tile by tile.",
+)
+@flags.scheduler
 @flags.running
 def command(as_json: bool, **arguments: Any) -> None:
     """Warp INPUT, a picture, a volume or a series, through a chain of transforms with one interpolation.

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from warpcli.errors import WarpError, quietly
 from warpcli.io.files import Outputs
 from warpcli.pipeline.inputs import PathLike, open_together, parse_specs
+from warpcli.pipeline.memory import parse_memory
 from warpcli.pipeline.plan import Plan, check_names, default_output, plan_warp
 from warpcli.pipeline.run import run_plan
 from warpcli.pipeline.settings import Settings
@@ -24,6 +25,7 @@ class Warped:
     input: Path
     output: Path
     mask: Path | None
+    preview: Path | None
     size: tuple[int, ...]  # x first: (width, height), or NIfTI's (i, j, k)
     channels: int
     frames: int
@@ -36,12 +38,13 @@ class Warped:
     seconds: float
 
     @classmethod
-    def _of(cls, plan: Plan, unknown: int, seconds: float) -> "Warped":
+    def _of(cls, plan: Plan, preview: Path | None, unknown: int, seconds: float) -> "Warped":
         result, sampling = plan.result, plan.sampling
         return cls(
             input=plan.source.path,
             output=plan.output,
             mask=plan.mask,
+            preview=preview,
             size=tuple(map(int, result.grid.size)),
             channels=int(result.channels),
             frames=int(result.frame_count),
@@ -71,8 +74,11 @@ def warp_file(
     dtype: DTypeLike | None = None,
     straight_alpha: bool = False,
     mask: PathLike | None = None,
+    preview: PathLike | None = None,
     backend: str = "auto",
     threads: int | None = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
     quiet: bool = False,
 ) -> Warped:
     """Warp an image file through a chain of transforms, with one interpolation, and write the result.
@@ -83,6 +89,7 @@ def warp_file(
             A string may end in modifiers, such as "affine.mat,inverse". With none, the input is resliced.
         output: Its extension chooses the format. By default NAME_warped.EXT, beside the input.
         reference: An image that gives the output's grid. By default the first field does, or else the input.
+        memory: Bytes, or text such as "512M". Memory that the calling program already holds is not counted.
 
     The other arguments are the command's flags of the same names: see `warp --help`.
 
@@ -104,11 +111,17 @@ def warp_file(
     )
     input, specs = Path(input), parse_specs(transforms)
     output = default_output(input) if output is None else Path(output)
-    reference, mask = (None if path is None else Path(path) for path in (reference, mask))
+    reference, mask, preview = (None if path is None else Path(path) for path in (reference, mask, preview))
     if not (specs or reference):
         raise WarpError(f"{input}: there is nothing to warp it by. Give a transform with -t, or a grid with -r.")
-    check_names([output, mask], [input, reference], specs)
+    limit = None if memory is None else parse_memory(memory)
+    check_names([output, mask, preview], [input, reference], specs)
     with quietly(quiet), thread_limit(threads), Outputs() as outputs:
-        plan = plan_warp(*open_together(input, specs, reference, settings), settings, output, mask)
+        source, opened = open_together(input, specs, reference, settings)
+        plan = plan_warp(source, opened, settings, output, mask)
+        if preview:
+            from warpcli.pipeline.drawing.preview import write_preview
+
+            write_preview(plan, opened.reference(source), preview, outputs)
         unknown = run_plan(plan, outputs)
-    return Warped._of(plan, unknown, perf_counter() - start)
+    return Warped._of(plan, preview, unknown, perf_counter() - start)

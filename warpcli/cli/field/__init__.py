@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-SUBCOMMANDS = ("compose", "convert", "invert", "jacobian")
+SUBCOMMANDS = ("compose", "convert", "invert", "jacobian", "show")
 
 
 @click.group("field")

@@ -1,0 +1,124 @@
+"""`warp info`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from warpcli.cli import flags
+from warpcli.cli.printing import print_json
+
+_MEANINGS = {
+    "flow": "displacements in pixels, x first",
+    "voxel": "displacements in pixels, in array-axis order",
+    "map": "positions in pixels, x first",
+    "coords": "positions in pixels, in array-axis order",
+    "grid": "positions from -1 to 1, x first",
+    "kitti": "displacements in pixels, x first",
+    "disparity": "leftward displacements in pixels",
+    "stmap": "positions from 0 to 1, with y upwards",
+    "itk": "LPS millimetres, or pixels on a picture",
+    "ras": "RAS millimetres",
+    "ras-absolute": "positions in RAS millimetres",
+    "fsl": "FSL's millimetres",
+    "fsl-absolute": "positions in FSL's millimetres",
+}
+
+
+@click.command("info")
+@click.argument("file", type=click.Path(readable=False))
+@click.option(
+    "-i",
+    "--input",
+    type=flags.FILE,
+    metavar="FILE",
+    help="The image that a field warps, where that gives it its scale.",
+)
+@flags.reference
+@flags.reading
+@flags.threads
+@flags.json
+@flags.quiet
+def command(file: str, input: Path | None, reference: Path | None, as_json: bool, **settings: Any) -> None:
+    """Say what FILE is and on what evidence, with its grid, orientation, type and units.
+
+    For a field, also measure its displacements and the shares that are unknown or folded. FILE takes the modifiers
+    of -t, such as FILE,map.
+    """
+    from warpcli.pipeline.info import describe
+    from warpcli.pipeline.settings import Settings
+
+    facts = describe(file, input, reference, Settings(**settings))
+    if as_json:
+        return print_json(facts)
+    rows = [*_identity(facts), *_layout(facts), *_measures(facts)]
+    click.echo(os.fsencode("\n".join([str(facts["path"]), *(f"  {name:<14}{words}" for name, words in rows)])))
+
+
+def _identity(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield facts["kind"], facts["format"]
+    yield "evidence", facts["evidence"]
+    name, fits = facts.get("convention"), ", ".join(facts["fits"])
+    if name:
+        yield "convention", f"{name}: {_MEANINGS[name]}"
+    if facts["kind"] == "image" and fits:
+        yield "as a field", f"it could also be read as: {fits}"
+    elif facts["kind"] != "image" and not facts["declared"]:
+        yield "" if name else "convention", f"the file does not say. These fit: {fits}"
+    if "steps" in facts:
+        yield "steps", ", then ".join(facts["steps"])
+
+
+def _layout(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if "size" in facts:
+        spacing = " x ".join(f"{step:.4g}" for step in facts["spacing"])
+        plain = facts["space"] == "pixels" and set(facts["spacing"]) == {1}
+        yield "grid", " x ".join(map(str, facts["size"])) + (" pixels" if plain else f", of {spacing} {facts['space']}")
+    if facts.get("orientation"):
+        yield (
+            "orientation",
+            facts["orientation"] + f", oblique by {facts['obliquity']:g} degrees" * (facts["obliquity"] > 0),
+        )
+        yield from _matrix("index to RAS", facts["affine"][:-1])
+    if facts.get("frames", 1) > 1:
+        yield "frames", str(facts["frames"])
+    if "dtype" in facts:
+        channels = f", {facts['channels']} channels" if facts.get("channels", 1) > 1 else ""
+        yield "type", facts["dtype"] + channels + " with alpha" * facts.get("alpha", False)
+    if facts.get("range"):
+        first = " in the first frame" * (facts.get("frames", 1) > 1)
+        labels = "; they look like labels" * bool(facts.get("labels"))
+        yield "values", f"{_span(facts['range'])}{first}{labels}"
+
+
+def _measures(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if "matrix" in facts:
+        yield from _matrix(f"first of {facts['count']}" if facts["count"] > 1 else "rows", facts["matrix"])
+    if facts.get("determinant") is not None:
+        yield "determinant", f"{facts['determinant']:.4g}"
+    if lengths := facts.get("displacement"):
+        yield (
+            "displacement",
+            f"{lengths['min']:.3g} to {lengths['max']:.4g} {facts['space']}, mean {lengths['mean']:.4g}",
+        )
+    if facts.get("unknown_share") is not None:
+        yield "unknown", _percent(facts["unknown_share"])
+    if facts.get("jacobian"):
+        yield "folded", f"{_percent(facts['folded_share'])} (Jacobian determinant {_span(facts['jacobian'])})"
+    if facts.get("unmeasured"):
+        yield "not measured", facts["unmeasured"]
+
+
+def _matrix(name: str, rows: Sequence[Sequence[float]]) -> Iterator[tuple[str, str]]:
+    for index, row in enumerate(rows):
+        yield "" if index else name, " ".join(f"{round(value, 9) + 0.0:>10.5g}" for value in row)
+
+
+def _span(ends: Sequence[float]) -> str:
+    return " to ".join(str(end) if isinstance(end, int) else f"{end:.4g}" for end in ends)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

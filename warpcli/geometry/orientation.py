@@ -1,0 +1,28 @@
+"""Which way a volume's axes run in the body."""
+
+from itertools import permutations
+
+import numpy as np
+
+from warpcli.geometry.grid import Grid
+
+SIDES = ("LR", "PA", "IS")  # where each world axis starts and ends
+
+
+def aligned_axes(grid: Grid) -> tuple[np.ndarray, tuple[int, ...]]:
+    """The grid's unit axes as columns, reordered and turned to lie nearest the world's, and which axis each was."""
+    axes = grid.affine[:-1, :-1] / grid.spacing
+    order = max(permutations(range(grid.ndim)), key=lambda order: np.abs(axes[:, order].diagonal()).sum())
+    return axes[:, order] * np.where(axes[:, order].diagonal() < 0, -1, 1), order
+
+
+def axis_codes(grid: Grid) -> str:
+    """The side towards which each index grows, as in "LAS"."""
+    order = aligned_axes(grid)[1]
+    worlds = [order.index(axis) for axis in range(grid.ndim)]
+    return "".join(SIDES[world][int(grid.affine[world, axis] > 0)] for axis, world in enumerate(worlds))
+
+
+def obliquity(grid: Grid) -> float:
+    """The largest angle, in degrees, between an axis of the grid and its world axis."""
+    return float(np.degrees(np.arccos(min(1, aligned_axes(grid)[0].diagonal().min()))))
