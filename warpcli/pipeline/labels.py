@@ -13,8 +13,8 @@ _MOST_COLOURS = 256  # a palette
 def looks_like_labels(frame: Pixels) -> bool:
     """Whether whole numbers lie in flat patches, judged from a few rows.
 
-    Where one label meets the next, the new value usually lasts. In a photo or a scan it changes again at once, or
-    creeps by one level, whatever flat background surrounds it.
+    Where one label meets the next, the new value usually lasts. In a photo or a scan it changes again at once (or,
+    if the pixels were doubled, after one more), or creeps by one level, whatever flat background surrounds it.
     """
     coloured = frame.dtype == np.uint8 and frame.shape[-1] in (3, 4)
     if not (frame.shape[-1] == 1 or coloured) or frame.dtype == bool:
@@ -24,9 +24,9 @@ def looks_like_labels(frame: Pixels) -> bool:
     if not (np.isfinite(rows).all() and np.array_equal(rows, np.rint(rows))):
         return False
     steps = np.abs(np.diff(rows, axis=-2)).max(axis=-1)
-    edges = steps[..., :-1] > 0
-    if edges.sum() < _LEAST_EDGES or (steps[..., 1:][edges] == 0).mean() <= 0.7:
+    jump, after, later = (steps[..., shift : shift - 2 or None][steps[..., :-2] > 0] for shift in range(3))
+    if len(jump) < _LEAST_EDGES or (after == 0).mean() <= 0.7 or (after + later == 0).mean() <= 0.4:
         return False
     count = len(np.unique(rows @ 256.0 ** np.arange(rows.shape[-1])))
-    creeping = (steps[..., :-1][edges] <= 1).mean() > 0.5 and count > 8
+    creeping = (jump <= 1).mean() > 0.5 and count > 8
     return not (creeping or (coloured and count > _MOST_COLOURS))

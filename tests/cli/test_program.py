@@ -1,0 +1,158 @@
+"""What only a real process shows: signals, a terminal, pipes and shell completion."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cli_helpers import WARP, succeeds, warp
+from PIL import Image
+
+from warpcli.cli import COMMANDS, main
+
+pty = pytest.importorskip("pty")
+termios = pytest.importorskip("termios")
+
+# The command, with a bar that does not wait.
+IMPATIENT = "import warpcli.pipeline.progress as p; p.PATIENCE = 0; from warpcli.cli import main; main()"
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("series.npy", np.zeros((3, 8, 8, 1), np.uint8))
+    np.savetxt("m.txt", [[0.004, 0, 0], [0, 0.004, 0]])
+    Image.new("1", (1000, 1000)).save("ref.png")
+
+
+def long_job(ignoring=None):
+    """A warp of many seconds, once it has begun to write."""
+
+    def set_signals():
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN if number == ignoring else signal.SIG_DFL)
+
+    np.save("series.npy", np.zeros((5000, 8, 8, 1), np.uint8))
+    Path("out.nii.gz").write_bytes(b"an earlier result")
+    words = [*WARP, "series.npy", "-t", "m.txt", "-r", "ref.png", "-o", "out.nii.gz", "--mask", "mask.png"]
+    process = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=set_signals)
+    while not any(Path().glob(".warp-tmp-*")):
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+    return process
+
+
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", -2), ("SIGTERM", 143), ("SIGHUP", 129)])
+def test_a_signal_leaves_no_partial_file_and_no_traceback(name, status):
+    process = long_job()
+    process.send_signal(getattr(signal, name))
+    stdout, stderr = process.communicate(timeout=60)
+    assert (process.returncode, stdout, stderr.strip()) == (status, b"", b"")
+    assert {path.name for path in Path().iterdir()} == {"series.npy", "m.txt", "ref.png", "out.nii.gz"}
+    assert Path("out.nii.gz").read_bytes() == b"an earlier result"
+
+
+def test_under_nohup_a_closed_terminal_is_ignored():
+    process = long_job(ignoring=signal.SIGHUP)
+    process.send_signal(signal.SIGHUP)
+    time.sleep(0.1)
+    process.terminate()
+    process.communicate(timeout=60)
+    assert process.returncode == 143
+
+
+def shown_at_a_terminal(*words):
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    with os.fdopen(ours, "rb", 0) as screen, os.fdopen(theirs, "wb", 0) as terminal:
+        subprocess.run(words, stdout=subprocess.DEVNULL, stderr=terminal, check=True, timeout=120)
+        terminal.write(b"$")
+        shown = b""
+        while not shown.endswith(b"$"):
+            shown += screen.read(4096)
+    return shown[:-1].decode()
+
+
+def test_progress_shows_at_a_terminal_and_nowhere_else():
+    words = sys.executable, "-c", IMPATIENT, "series.npy", "-t", "m.txt", "-r", "ref.png"
+    shown = shown_at_a_terminal(*words)
+    assert "series_warped.npy" in shown and "%|" in shown
+    assert shown.split("\r")[-2].isspace()  # the bar is wiped at the end
+    assert shown_at_a_terminal(*words, "--quiet") == ""
+    assert subprocess.run(words, capture_output=True, check=True, timeout=120).stderr == b""
+
+
+@pytest.mark.parametrize(("words", "status"), [(["--help"], 1), (["series.npy", "-t", "m.txt"], 141)])
+def test_a_closed_pipe_ends_quietly(words, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        done = subprocess.run([*WARP, *words], stdout=pipe, stderr=subprocess.PIPE, timeout=120)
+    assert (done.returncode, done.stderr) == (status, b"")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_behind_stdout_is_an_error_and_not_a_traceback():
+    with Path("/dev/full").open("wb") as full:
+        done = subprocess.run([*WARP, "series.npy", "-t", "m.txt"], stdout=full, stderr=subprocess.PIPE, timeout=120)
+    assert (done.returncode, done.stderr) == (2, b"Error: No space left on device.\n")
+
+
+def test_any_file_name_is_printed_as_its_own_bytes():
+    name = "-a b,\N{LATIN SMALL LETTER E WITH ACUTE}[1].npy"
+    Path("series.npy").rename(name)
+    done = subprocess.run([*WARP, "-t", "m.txt", "--", name], capture_output=True, check=True, timeout=120)
+    assert done.stdout == os.fsencode(name.replace(".npy", "_warped.npy\n"))
+
+
+def completions(monkeypatch, line):
+    words = line.split(" ")
+    for name, value in {"_WARP_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": len(words) - 1}.items():
+        monkeypatch.setenv(name, str(value))
+    return succeeds().stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("warp back", ["plain,backends"]),
+        ("warp ser", ["file,ser"]),
+        ("warp --pad", ["plain,--padding"]),
+        ("warp in.png --str", ["plain,--straight-alpha"]),
+        ("warp in.png --threads 2 --mode l", ["plain,linear", "plain,label"]),
+        ("warp apply in.png --convention fs", ["plain,fsl", "plain,fsl-absolute"]),
+        ("warp in.png -t m", ["file,m"]),
+        ("warp -t m.txt ser", ["file,ser"]),
+    ],
+)
+def test_completion_offers_commands_flags_values_and_files(monkeypatch, line, expected):
+    assert completions(monkeypatch, line) == expected
+
+
+def test_a_first_word_completes_to_commands_and_files(monkeypatch):
+    Path("back.png").touch()
+    assert completions(monkeypatch, "warp back") == ["plain,backends", "plain,back.png"]
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_each_shell_gets_a_completion_script(monkeypatch, shell):
+    monkeypatch.setenv("_WARP_COMPLETE", f"{shell}_source")
+    assert f"_WARP_COMPLETE={shell}_complete" in succeeds().stdout
+
+
+def test_help_gives_the_direction_examples_every_flag_and_every_command():
+    text = " ".join(succeeds("--help").stdout.split())
+    assert "points to where each pixel comes from in the input" in text and "Examples: warp " in text
+    flags = [name for option in main.get_command(None, "apply").params for name in option.opts if name[0] == "-"]
+    assert [word for word in [*flags, *COMMANDS] if word not in text] == []
+    assert warp() == (2, "", succeeds("-h").stdout)
+
+
+def test_backends_shows_what_will_run(monkeypatch):
+    monkeypatch.setenv("WARP_ISA", "baseline")
+    assert "baseline kernels on 3 threads" in succeeds("backends", "--threads", 3).stdout
+    assert succeeds("backends", "--json").json["cpu"]["instruction_set"] == "baseline"

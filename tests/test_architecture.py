@@ -1,0 +1,73 @@
+"""Imports run in one direction, and nothing is imported that a job does not need."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import warpcli
+
+PACKAGE = Path(warpcli.__file__).parent
+SAMPLES = Path(__file__).parents[1] / "sample_data"
+BASE = ["errors", "options", "threads", "geometry"]
+LAYERS = [*BASE, "_native", "backends", "ops", "io", "pipeline", "functional", "checks", "cli"]
+ALLOWED = {layer: set(LAYERS[: index + 1]) for index, layer in enumerate(LAYERS)} | {"io": {*BASE, "io"}}
+PEERS = {"cv2", "scipy", "SimpleITK", "skimage", "onnx", "fsl"}
+
+
+def imports(path):
+    """Every module that a file names in an import statement, at any depth."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_each_layer_imports_only_those_before_it_and_no_peer():
+    faults = []
+    for path in PACKAGE.rglob("*.py"):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        if layer in ("__init__", "__main__"):
+            continue
+        assert layer in ALLOWED, f"{layer} has no place among the layers"
+        for name in imports(path):
+            top, second, *_ = [*name.split("."), ""]
+            if top in PEERS or (top == "warpcli" and second not in ALLOWED[layer]):
+                faults.append(f"{path.relative_to(PACKAGE)} imports {name}")
+    assert faults == []
+
+
+def packages_after(*commands):
+    """The top-level packages in a fresh process that has run these commands."""
+    script = f"""
+import sys
+from warpcli.cli import main
+for words in {[list(map(str, words)) for words in commands]}:
+    try:
+        main(words)
+    except SystemExit as end:
+        assert end.code == 0, words
+print(*{{name.split(".")[0] for name in sys.modules}})
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.splitlines()[-1].split())
+
+
+def test_help_imports_neither_numpy_nor_torch():
+    from warpcli.cli import COMMANDS
+
+    found = packages_after(["--help"], ["--version"], *([name, "--help"] for name in COMMANDS))
+    assert "click" in found
+    assert not found & {"numpy", "torch"}
+
+
+@pytest.mark.parametrize(("source", "field"), [("input.png", "flow.npy"), ("brain.nii.gz", "brain_field.nii.gz")])
+def test_a_cpu_warp_imports_neither_torch_nor_a_peer(tmp_path, source, field):
+    found = packages_after([SAMPLES / source, "-t", SAMPLES / field, "-o", tmp_path / source])
+    assert (tmp_path / source).exists()
+    assert not found & {"torch", "matplotlib", "dask", "zarr", "h5py", "tqdm", *PEERS - {"scipy"}}  # nibabel's own
