@@ -1,6 +1,8 @@
 """Cutting a grid into boxes, each small enough to work on at once."""
 
+from collections.abc import Iterator
 from itertools import product
+from math import prod
 
 Box = tuple[slice, ...]  # with a start and a stop on each axis, in NumPy's order: it indexes `Pixels`
 
@@ -23,3 +25,37 @@ def tiles(shape: tuple[int, ...], points: int = TILE_POINTS) -> list[Box]:
         cuts.insert(0, [slice(start, min(start + step, size)) for start in range(0, size, step)])
         points //= step
     return list(product(*cuts))
+
+
+def compact(shape: tuple[int, ...], points: int, unit: tuple[int, ...]) -> tuple[int, ...]:
+    """A tile of whole `unit`s with up to `points` of `shape`. Near to a cube, it reads little however it is turned."""
+    tile = list(unit)
+    while growing := [axis for axis in reversed(range(len(shape))) if tile[axis] < shape[axis]]:
+        larger = tile.copy()
+        larger[min(growing, key=tile.__getitem__)] *= 2
+        if prod(map(min, larger, shape)) > points:
+            break
+        tile = larger
+    return tuple(tile)
+
+
+def tile_count(shape: tuple[int, ...], tile: tuple[int, ...]) -> int:
+    return prod(-(-size // step) for size, step in zip(shape, tile, strict=True))
+
+
+def cut(box: Box, tile: tuple[int, ...]) -> Iterator[Box]:
+    """The box in tiles, one half after the other, so that those close in order are close in space on every axis."""
+    shape = box_shape(box)
+    axis = max(range(len(box)), key=lambda axis: shape[axis] * (shape[axis] > tile[axis]))
+    if shape[axis] <= tile[axis]:
+        yield box
+        return
+    side, count = box[axis], -(-shape[axis] // tile[axis])
+    middle = side.start + count // 2 * tile[axis]
+    for half in (slice(side.start, middle), slice(middle, side.stop)):
+        yield from cut((*box[:axis], half, *box[axis + 1 :]), tile)
+
+
+def within(box: Box, outer: Box) -> Box:
+    """The box as an index into an array that holds `outer`."""
+    return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))

@@ -12,6 +12,7 @@ from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
+from warpcli.io.stores import STORE_SUFFIXES, check_apart, check_replaceable, replace_store
 from warpcli.io.temporaries import temporary_for
 from warpcli.options import MAX_SIDE
 
@@ -88,12 +89,16 @@ def library_log(name: str) -> Iterator[list[Any]]:
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
+    outputs, inputs = list(outputs), list(inputs)
     taken = {identity(path): f"the input {path}" for path in inputs}
     for path in outputs:
         if identity(path) in taken:
             raise WarpError(f"{path}: this output would replace {taken[identity(path)]}. Choose another name.")
         taken[identity(path)] = "another output"
-        if path.is_dir():
+        check_apart(path, [*inputs, *outputs])
+        if suffix(path) in STORE_SUFFIXES:
+            check_replaceable(path)
+        elif path.is_dir():
             raise WarpError(f"{path}: this output is a folder. Give a file name.")
         if not path.parent.is_dir():
             raise WarpError(f"{path}: the folder {path.parent} does not exist.")
@@ -142,7 +147,7 @@ class Outputs:
             if error is None:
                 for path, temporary in self._staged.items():
                     with _writing(path):
-                        temporary.replace(path)
+                        (replace_store if temporary.is_dir() else Path.replace)(temporary, path)
 
 
 @contextmanager

@@ -27,6 +27,7 @@ class Image:
     palette: np.ndarray | None = None  # uint8 (colours, 3 or 4), when frames hold indices into it
     metadata: Any = None  # what the format's own writer carries over: header, ICC profile, axes
     space: "Image | None" = None  # for a result, the image that lent its grid; None if that is the image itself
+    by_region: bool = False  # the file's frames are mapped or chunked, so a box of one is read without the rest
 
     @property
     def frame_count(self) -> int:

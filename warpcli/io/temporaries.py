@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
+from warpcli.io.stores import remove
+
 TEMPORARY_PREFIX = ".warp-tmp-"
 _NAME = re.compile(rf"{re.escape(TEMPORARY_PREFIX)}(?P<output>[0-9a-f]{{8}})-[0-9a-f]{{12}}")
 
@@ -28,7 +30,9 @@ def temporary_for(output: Path, extension: str) -> Iterator[Path]:
         temporary, lock = output.with_name(stem + extension), output.with_name(f"{stem}.lock")
         try:
             with lock.open("xb") as file:
-                if _lock(file) and lock.exists():  # or else another run took it for a leftover, just before the lock
+                if (
+                    lock_file(file) and lock.exists()
+                ):  # or else another run took it for a leftover, just before the lock
                     try:
                         yield temporary
                     finally:
@@ -57,7 +61,7 @@ def remove_leftovers(outputs: Iterable[Path]) -> None:
 def _remove_if_abandoned(path: Path, lock: Path) -> None:
     try:
         with lock.open("r+b") as file:  # NFS locks only what is open for writing
-            if _lock(file):
+            if lock_file(file):
                 _remove(path)
     except FileNotFoundError:
         _remove(path)
@@ -65,7 +69,7 @@ def _remove_if_abandoned(path: Path, lock: Path) -> None:
         pass
 
 
-def _lock(file: BinaryIO) -> bool:
+def lock_file(file: BinaryIO) -> bool:
     """Lock a file until it is closed or its process dies. False if another holds it."""
     if sys.platform != "win32":  # there, a file that is open cannot be removed
         import fcntl
@@ -79,7 +83,7 @@ def _lock(file: BinaryIO) -> bool:
 
 def _remove(path: Path) -> None:
     with suppress(OSError):
-        path.unlink()
+        remove(path)
 
 
 def _hash(output: Path) -> str:

@@ -1,5 +1,6 @@
 """An image made ready to be sampled many times."""
 
+import os
 from math import prod
 
 import numpy as np
@@ -25,6 +26,7 @@ from warpcli.ops.regions import (
 from warpcli.ops.sampling import convert, sample
 from warpcli.ops.spline import spline_coefficients, spline_margins, spline_radius, spline_type
 from warpcli.options import COPYING_MODES, Sampling
+from warpcli.threads import thread_count
 
 LEAST_SIDE = 16  # of a group's region: with smaller ones, the time goes on calls and on the margins around them
 
@@ -38,6 +40,16 @@ def held_bytes(shape: tuple[int, ...], stored: np.dtype, sampling: Sampling, dty
     return prod(shape) * (stored.itemsize + converted * dtype.itemsize)
 
 
+def _within(room: int | None, pixels: Pixels, sampling: Sampling, dtype: np.dtype) -> Pixels:
+    """By region, if they would not fit a device that has `room` bytes for them. Every thread may then hold a region."""
+    if room is None:
+        return pixels
+    limit = room // (2 * max(thread_count(), os.cpu_count() or 1))
+    if isinstance(pixels, ByRegion):
+        return ByRegion(pixels.pixels, min(pixels.limit, limit))
+    return pixels if held_bytes(pixels.shape, pixels.dtype, sampling, dtype) <= room else ByRegion(pixels, limit)
+
+
 class Source:
     """Holds `pixels` on the backend's device, in the form that the mode reads. Results have the type `dtype`.
 
@@ -47,6 +59,7 @@ class Source:
     def __init__(
         self, backend: Backend, pixels: Pixels, sampling: Sampling, dtype: np.dtype, *, prefiltered: bool = False
     ) -> None:
+        pixels = _within(backend.room(), pixels, sampling, dtype)
         self.backend, self.sampling, self.dtype, self._pixels = backend, sampling, dtype, pixels
         self._shape = tuple(pixels.shape[:-1])  # of what kernels read: the pixels, or their coefficients
         self._filters = sampling.mode == "bspline" and not prefiltered
@@ -110,7 +123,7 @@ class Source:
             # The points keep their places, so their arithmetic is unchanged. Those of other groups are thrown away.
             part = backend.empty((*result.shape[:2], *members.shape), out.layout.dtype)
             self._sample_region(region, cropped(positions, box), part)
-            np.copyto(result[(..., *box)], backend.download(part), where=members)
+            np.copyto(result[:, :, *box], backend.download(part), where=members)
         ndim = len(positions.shape)
         unmoved = Positions(Mapping.of(np.eye(ndim + 1)), positions.shape)
         sample(backend, backend.upload(result), unmoved, Sampling("nearest", ("border",) * ndim), out)

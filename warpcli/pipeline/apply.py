@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 from warpcli.errors import WarpError, quietly
 from warpcli.io.files import Outputs
 from warpcli.pipeline.inputs import PathLike, open_together, parse_specs
-from warpcli.pipeline.memory import parse_memory
-from warpcli.pipeline.plan import Plan, check_names, default_output, plan_warp
+from warpcli.pipeline.memory import check_transform_fits, parse_memory
+from warpcli.pipeline.plan import Plan, Request, check_names, default_output, plan_warp
 from warpcli.pipeline.run import run_plan
 from warpcli.pipeline.settings import Settings
 from warpcli.threads import thread_limit
@@ -117,11 +117,15 @@ def warp_file(
     limit = None if memory is None else parse_memory(memory)
     check_names([output, mask, preview], [input, reference], specs)
     with quietly(quiet), thread_limit(threads), Outputs() as outputs:
-        source, opened = open_together(input, specs, reference, settings)
-        plan = plan_warp(source, opened, settings, output, mask)
+        if limit is None:
+            plan = plan_warp(*open_together(input, specs, reference, settings), settings, output, mask)
+        else:  # nothing may be decoded before it is known to fit
+            for spec in specs:
+                check_transform_fits(spec, limit)
+            plan = Request(input, specs, reference, settings, output, mask).plan()
         if preview:
             from warpcli.pipeline.drawing.preview import write_preview
 
-            write_preview(plan, opened.reference(source), preview, outputs)
-        unknown = run_plan(plan, outputs)
+            write_preview(plan, plan.transforms.reference(plan.source), preview, outputs)
+        unknown = run_plan(plan, outputs, limit, scheduler)
     return Warped._of(plan, preview, unknown, perf_counter() - start)

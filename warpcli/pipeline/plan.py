@@ -15,8 +15,30 @@ from warpcli.io.image import Image
 from warpcli.io.images import check_writable
 from warpcli.io.transforms import TransformSpec
 from warpcli.options import DTYPES, Sampling, one_of
-from warpcli.pipeline.inputs import Transforms
+from warpcli.pipeline.inputs import Transforms, open_source
 from warpcli.pipeline.settings import Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    """A warp by the names of its files, from which another process can make the same plan."""
+
+    input: Path
+    specs: tuple[TransformSpec, ...]
+    reference: Path | None
+    settings: Settings
+    output: Path
+    mask: Path | None
+
+    @property
+    def paths(self) -> list[Path]:
+        """All that the warp reads."""
+        return files_behind([self.input, self.reference]) + [path for spec in self.specs for path in spec.paths]
+
+    def plan(self) -> "Plan":
+        transforms = Transforms.open(self.specs, self.reference, self.settings)
+        source = open_source(self.input, transforms.ndim, self.settings)
+        return plan_warp(source, transforms, self.settings, self.output, self.mask)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +51,22 @@ class Plan:
     result: Image  # describes the output; running the plan supplies its frames
     output: Path
     mask: Path | None
+    transforms: Transforms
+    settings: Settings
+
+    @property
+    def request(self) -> Request:
+        """With absolute paths."""
+
+        def absolute(path: Path | None) -> Path | None:
+            return path and path.absolute()
+
+        specs = tuple(
+            replace(spec, path=spec.path.absolute(), src=absolute(spec.src), ref=absolute(spec.ref))
+            for spec in self.transforms.specs
+        )
+        input, reference = self.source.path.absolute(), absolute(self.transforms.reference_path)
+        return Request(input, specs, reference, self.settings, self.output.absolute(), absolute(self.mask))
 
     @property
     def mask_image(self) -> Image:
@@ -75,7 +113,7 @@ def plan_warp(source: Image, transforms: Transforms, settings: Settings, output:
     palette = source.palette if dtype == np.uint8 else None
     result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=lambda: iter(()))
     backend = choose_backend(settings.backend)
-    plan = Plan(source, bound.chain, bound.conventions, sampling, backend, result, output, mask)
+    plan = Plan(source, bound.chain, bound.conventions, sampling, backend, result, output, mask, transforms, settings)
     check_writable(result, output)
     if mask:
         check_writable(plan.mask_image, mask)

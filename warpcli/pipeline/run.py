@@ -10,12 +10,14 @@ import numpy as np
 from warpcli.errors import WarpError, note
 from warpcli.geometry.grid import Pixels, size_text
 from warpcli.geometry.tiles import Box, tiles
+from warpcli.geometry.transforms import Field
 from warpcli.io.files import Outputs, memory_limit, suffix
 from warpcli.io.images import write_image
+from warpcli.io.stores import STORE_SUFFIXES
 from warpcli.ops.alpha import WeightedSpline
 from warpcli.ops.chains import Route, for_frame, split_at_series
 from warpcli.ops.positions import Positions
-from warpcli.ops.source import Source
+from warpcli.ops.source import Source, held_bytes
 from warpcli.options import COPYING_MODES
 from warpcli.pipeline.coverage import count_unknown, inside
 from warpcli.pipeline.labels import looks_like_labels
@@ -24,7 +26,7 @@ from warpcli.pipeline.progress import Progress
 from warpcli.threads import parallel_map
 
 # A mask in one of these formats is multiplied with data, so it holds 1. In any other it is looked at, and holds 255.
-_ARRAY_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".mgz", ".mgh", ".npy")
+_ARRAY_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".mgz", ".mgh", ".npy", *STORE_SUFFIXES)
 
 
 class Warper:
@@ -85,7 +87,7 @@ class _Frames:
     def __call__(self) -> Iterator[np.ndarray]:
         for number, frame in enumerate(self.plan.source.frames()):
             if number == 0:
-                _hint_at_labels(self.plan, frame)
+                hint_at_labels(self.plan, frame)
             yield self._warp(number, frame)
 
     def _warp(self, number: int, frame: Pixels) -> np.ndarray:
@@ -105,25 +107,51 @@ class _Frames:
         return count_unknown(plan.backend, positions)
 
 
-def run_plan(plan: Plan, outputs: Outputs) -> int:
+def run_plan(plan: Plan, outputs: Outputs, memory: int | None = None, scheduler: str | None = None) -> int:
     """Write the result and its mask among `outputs`. Returns how many output pixels have no known position."""
-    _check_memory(plan)
     try:
-        frames = _Frames(plan)
-        with frames.progress:
-            write_image(replace(plan.result, frames=frames), plan.output, outputs)
-        if plan.mask and frames.mask is not None:
-            mask = frames.mask[..., None] * np.uint8(1 if suffix(plan.mask) in _ARRAY_SUFFIXES else 255)
-            write_image(replace(plan.mask_image, frames=lambda: iter([mask])), plan.mask, outputs)
+        if memory is None and scheduler is None and not _is_for_tiles(plan):
+            unknown = _run_in_memory(plan, outputs)
+        else:
+            from warpcli.pipeline.tiled import run_in_tiles
+
+            unknown = run_in_tiles(plan, outputs, memory, scheduler)
     except MemoryError as error:
         raise _too_large(plan) from error
-    if frames.unknown:
+    if unknown:
         total = prod(plan.result.grid.size)
-        note(f"{plan.output}: {frames.unknown} of {total} pixels have an unknown position, and hold the fill.")
+        note(f"{plan.output}: {unknown} of {total} pixels have an unknown position, and hold the fill.")
+    return unknown
+
+
+def _is_for_tiles(plan: Plan) -> bool:
+    """Whether the result is a store, or the job would fill half the machine and need not."""
+    source, written = plan.source, suffix(plan.output)
+    if written in STORE_SUFFIXES:
+        return True
+    fields = [step.values for step in plan.chain if isinstance(step, Field)]
+    held = held_bytes((*source.grid.shape, source.channels), source.dtype, plan.sampling, plan.result.dtype)
+    held += _frame_bytes(plan) + sum(prod(values.shape) * values.dtype.itemsize for values in fields)
+    chunked = any(hasattr(values, "chunks") for values in fields)  # thin tiles would decode each chunk many times
+    return (chunked or held > memory_limit() // 2) and written in (*_ARRAY_SUFFIXES, ".tif", ".tiff", ".btf")
+
+
+def _run_in_memory(plan: Plan, outputs: Outputs) -> int:
+    _check_memory(plan)
+    frames = _Frames(plan)
+    with frames.progress:
+        write_image(replace(plan.result, frames=frames), plan.output, outputs)
+    if plan.mask and frames.mask is not None:
+        mask = frames.mask[..., None] * mask_value(plan)
+        write_image(replace(plan.mask_image, frames=lambda: iter([mask])), plan.mask, outputs)
     return frames.unknown
 
 
-def _hint_at_labels(plan: Plan, frame: Pixels) -> None:
+def mask_value(plan: Plan) -> np.uint8:
+    return np.uint8(1 if plan.mask and suffix(plan.mask) in _ARRAY_SUFFIXES else 255)
+
+
+def hint_at_labels(plan: Plan, frame: Pixels) -> None:
     if plan.sampling.mode not in COPYING_MODES and looks_like_labels(frame):
         note(
             f"{plan.source.path}: this looks like a label map, and {plan.sampling.mode} interpolation blends labels. "

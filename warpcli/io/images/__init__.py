@@ -11,6 +11,7 @@ from warpcli.io.files import Outputs, check_outputs, partner, reading, suffix
 from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.formats import FORMATS, Format
 from warpcli.io.images.raw import is_gzipped, leading_bytes
+from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.options import one_of
 
 _BY_SUFFIX = {name: format for format in FORMATS for name in format.suffixes}
@@ -27,6 +28,8 @@ def open_image(path: Path, *, header_form: str = "sform", keep_palette: bool = F
 
 
 def _recognise(path: Path) -> Format:
+    if is_store(path) or (suffix(path) in STORE_SUFFIXES and path.is_dir()):
+        return _BY_SUFFIX[".zarr"]
     named = _BY_SUFFIX.get(suffix(path))
     with reading(path, named.name if named else "an image"):
         start = leading_bytes(partner(path) if suffix(path) == ".img" else path, 16)
@@ -50,6 +53,11 @@ def check_writable(image: Image, path: Path) -> None:
         check_outputs([partner(path)], sources)
 
 
+def format_named(path: Path) -> Format:
+    """The format that an output's extension chooses, once `check_writable` has passed it."""
+    return _BY_SUFFIX[suffix(path)]
+
+
 def write_image(image: Image, path: Path, outputs: Outputs) -> None:
     """Write in the format that the extension names, pulling one frame at a time."""
     check_writable(image, path)
@@ -57,4 +65,4 @@ def write_image(image: Image, path: Path, outputs: Outputs) -> None:
         image = replace(image, palette=None)
     for name in (path, partner(path)) if suffix(path) in _PAIR else (path,):
         with outputs.writing(name) as temporary:
-            _BY_SUFFIX[suffix(path)].module.write(image, temporary)
+            format_named(path).module.write(image, temporary)

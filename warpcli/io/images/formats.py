@@ -7,9 +7,9 @@ from importlib import import_module
 from types import ModuleType
 
 from warpcli.geometry.grid import size_text
-from warpcli.options import MAX_SIDE
 from warpcli.io.image import Image
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, picture_metadata
+from warpcli.options import MAX_SIDE
 
 MAX_PNG_SIDE = 1_000_000  # libpng reads no more
 _NUMBERS = ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
@@ -85,6 +85,8 @@ FORMATS = (
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=4,
            series_channels=False, gzip=True),
     Format("NumPy", "npy", (".npy",), rb"\x93NUMPY",
+           dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64),
+    Format("Zarr", "zarr_image", (".zarr", ".ome.zarr"), rb"(?!)",  # a folder, which starts with nothing
            dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64),
     Format("MGH", "mgh", (".mgz", ".mgh"), rb"\0\0\0\x01\0",
            dtypes=("bool", "uint8", "int8", "uint16", "int16", "int32", "float16", "float32"), channels=(1,),

@@ -3,6 +3,7 @@
 import struct
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,8 @@ def read(path: Path, request: ReadRequest) -> Image:
     frames = RawArray(path, KIND, array.offset, array.stored, (*grid.shape, 1), array.count).frames
     series_shape = (array.count,) if array.count > 1 else ()
     metadata = VolumeMetadata(affine)
-    return Image(path, KIND, grid, array.dtype, 1, frames, series_shape, anatomical=True, metadata=metadata)
+    details: dict[str, Any] = {"anatomical": True, "metadata": metadata, "by_region": array.mapped}
+    return Image(path, KIND, grid, array.dtype, 1, frames, series_shape, **details)
 
 
 def _scan_parameters(image: Image) -> bytes:

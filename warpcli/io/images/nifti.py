@@ -189,17 +189,22 @@ def new_header(
     return header
 
 
+def header_bytes(header: Header, *, paired: bool = False) -> bytes:
+    """All that comes before the values, which are unscaled and little-endian."""
+    header = header.as_byteswapped("<")
+    header["magic"] = header.pair_magic if paired else header.single_magic
+    header["vox_offset"] = 0 if paired else header.single_vox_offset
+    header["scl_slope"], header["scl_inter"] = 1, 0
+    return header.binaryblock + bytes(4)
+
+
 def write_array(path: Path, header: Header, frames: Iterable[Pixels]) -> None:
     """Write `frames`, which end to end make up `read_array`'s layout, unscaled and in the header's type.
 
     A path ending in .gz is compressed. One ending in .hdr or .img gets only that half of a pair.
     """
     header = header.as_byteswapped("<")
-    paired = suffix(path) in (".hdr", ".img")
-    header["magic"] = header.pair_magic if paired else header.single_magic
-    header["vox_offset"] = 0 if paired else header.single_vox_offset
-    header["scl_slope"], header["scl_inter"] = 1, 0
-    start = [] if suffix(path) == ".img" else [header.binaryblock + bytes(4)]
+    start = [] if suffix(path) == ".img" else [header_bytes(header, paired=suffix(path) == ".hdr")]
     values = [] if suffix(path) == ".hdr" else _checked_slabs(path, header, frames)
     write_blocks(path, chain(start, values), gzipped=suffix(path).endswith(".gz"))
 

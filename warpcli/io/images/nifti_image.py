@@ -13,6 +13,8 @@ from warpcli.geometry.grid import Grid, Pixels
 from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images import nifti
 from warpcli.io.images.formats import is_one_nifti_value
+from warpcli.io.images.ome import grid_in_ras
+from warpcli.io.images.raw_output import RawOutput
 
 CIFTI_INTENTS = range(3000, 3100)
 DIRECTED_INTENTS = (1005, 1006, 1007)  # tensors, displacements and vectors
@@ -35,11 +37,12 @@ def volume_grid(size: tuple[int, ...], affine: np.ndarray, ndim: int | None) -> 
 
 def world_affine(image: Image) -> np.ndarray:
     """The 4x4 matrix of a result. A 2D one stays in the plane of the slice that lent its grid."""
-    if image.grid.ndim == 3:
-        return image.grid.affine
+    grid = grid_in_ras(image)
+    if grid.ndim == 3:
+        return grid.affine
     space, in_plane = (image.space or image).metadata, np.eye(4)
     if not isinstance(space, VolumeMetadata):
-        in_plane[_PLANE] = image.grid.affine
+        in_plane[_PLANE] = grid.affine
         return in_plane
     in_plane[_PLANE] = np.linalg.solve(nifti.plane_affine(space.affine), image.grid.affine)
     return space.affine @ in_plane
@@ -58,7 +61,9 @@ def read(path: Path, request: ReadRequest) -> Image:
     metadata = VolumeMetadata(affine, header, complex=channels == 2)
     format = "NIfTI-1" if header.sizeof_hdr == 348 else "NIfTI-2"
     details: dict[str, Any] = {"anatomical": True, "alpha": channels == 4, "metadata": metadata}
-    return Image(path, format, grid, array.dtype, channels, array.frames, series_shape, **details)
+    return Image(
+        path, format, grid, array.dtype, channels, array.frames, series_shape, by_region=array.mapped, **details
+    )
 
 
 def _trimmed(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
@@ -71,9 +76,23 @@ def _header_of(image: Image) -> nifti.Header:
 
 
 def write(image: Image, path: Path) -> None:
+    nifti.write_array(path, _new_header(image), _component_planes(image) if _has_components(image) else image.frames())
+
+
+def allocate(image: Image, path: Path) -> RawOutput:
+    """The .nii that `write` would make, with its values still to come."""
+    stored = image.dtype if is_one_nifti_value(image) else _stored_type(image)
+    return RawOutput.create(path, nifti.header_bytes(_new_header(image)), image, stored, planar=_has_components(image))
+
+
+def _has_components(image: Image) -> bool:
+    """Whether channels go along the fifth axis."""
+    return image.channels > 1 and not is_one_nifti_value(image)
+
+
+def _new_header(image: Image) -> nifti.Header:
     source, space = _header_of(image), _header_of(image.space or image)
-    components = image.channels > 1 and not is_one_nifti_value(image)  # these go along the fifth axis
-    later = (1, image.channels) if components else image.series_shape[::-1]
+    later = (1, image.channels) if _has_components(image) else image.series_shape[::-1]
     shape = (*(*image.grid.size, 1)[:3], *later, 1, 1, 1, 1)[:7]
     shape = _trimmed(shape, image.grid.ndim if source is None else max(2, source["dim"][0]))
     unit = 1.0 if space is None else nifti.millimetres_per_unit(space)
@@ -86,7 +105,7 @@ def write(image: Image, path: Path) -> None:
         _copy_time_and_intent(source, header)
     if header["intent_code"] in DIRECTED_INTENTS:
         note(f"{image.path}: its vectors are moved but not turned. To join transforms, use warp field compose.")
-    nifti.write_array(path, header, _component_planes(image) if components else image.frames())
+    return header
 
 
 def _component_planes(image: Image) -> Iterator[Pixels]:

@@ -16,6 +16,8 @@ from warpcli.io.files import reading
 from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.raw import RawArray, slabs
+from warpcli.io.images.raw_output import RawOutput
+from warpcli.io.regions import is_in_memory
 
 KIND = "NumPy"
 MAX_COLOURS = 4  # an axis this short is taken for channels
@@ -49,7 +51,7 @@ def load_npy(path: Path) -> np.ndarray:
     return array.T if fortran_order else array
 
 
-def _axes(path: Path, shape: tuple[int, ...], ndim: int | None) -> tuple[int, bool]:
+def bare_axes(path: Path, shape: tuple[int, ...], ndim: int | None) -> tuple[int, bool]:
     """How many axes are spatial, and whether channels follow them. Axes before them are a series."""
     short_last = shape[-1] <= MAX_COLOURS
     if ndim is None:
@@ -64,7 +66,7 @@ def _axes(path: Path, shape: tuple[int, ...], ndim: int | None) -> tuple[int, bo
 
 def read(path: Path, request: ReadRequest) -> Image:
     array = load_npy(path)
-    ndim, channel_axis = _axes(path, array.shape, request.ndim)
+    ndim, channel_axis = bare_axes(path, array.shape, request.ndim)
     shape = array.shape if channel_axis else (*array.shape, 1)
     series_shape = shape[: -ndim - 1]
 
@@ -75,19 +77,33 @@ def read(path: Path, request: ReadRequest) -> Image:
             yield frame if channel_axis else frame[..., None]
 
     grid = Grid.of_pixels(shape[-ndim - 1 : -1][::-1])
-    return Image(path, KIND, grid, array.dtype, shape[-1], frames, series_shape, metadata=NpyMetadata(channel_axis))
+    metadata, mapped = NpyMetadata(channel_axis), not is_in_memory(array)
+    return Image(path, KIND, grid, array.dtype, shape[-1], frames, series_shape, metadata=metadata, by_region=mapped)
+
+
+def has_channel_axis(image: Image) -> bool:
+    return image.channels > 1 or (isinstance(image.metadata, NpyMetadata) and image.metadata.channel_axis)
+
+
+def _header(image: Image) -> bytes:
+    channels = (image.channels,) if has_channel_axis(image) else ()
+    if image.anatomical:  # Fortran order, which keeps the bytes of a one-channel frame as they are
+        shape = (*image.grid.size, *channels, *image.series_shape[::-1])
+    else:
+        shape = (*image.series_shape, *image.grid.shape, *channels)
+    description = {"descr": image.dtype.newbyteorder("<").str, "fortran_order": image.anatomical}
+    header = BytesIO()
+    npy_format.write_array_header_1_0(header, {**description, "shape": tuple(map(int, shape))})
+    return header.getvalue()
 
 
 def write(image: Image, path: Path) -> None:
     """Save (*series, *grid.shape, channels) or, for a NIfTI or MGH image, [x, y, z, ...] as nibabel gives it."""
-    channel_axis = image.channels > 1 or (isinstance(image.metadata, NpyMetadata) and image.metadata.channel_axis)
-    channels = (image.channels,) if channel_axis else ()
-    if image.anatomical:  # Fortran order, which keeps the bytes of a one-channel frame as they are
-        shape = (*image.grid.size, *channels, *image.series_shape[::-1])
-        frames = (np.moveaxis(frame[...], -1, 0) if channel_axis else frame for frame in image.frames())
-    else:
-        shape, frames = (*image.series_shape, *image.grid.shape, *channels), (frame for frame in image.frames())
-    description = {"descr": image.dtype.newbyteorder("<").str, "fortran_order": image.anatomical}
-    header = BytesIO()
-    npy_format.write_array_header_1_0(header, {**description, "shape": tuple(map(int, shape))})
-    write_blocks(path, chain([header.getvalue()], chain.from_iterable(map(slabs, frames))), gzipped=False)
+    planar = image.anatomical and image.channels > 1
+    frames = (np.moveaxis(frame[...], -1, 0) if planar else frame for frame in image.frames())
+    write_blocks(path, chain([_header(image)], chain.from_iterable(map(slabs, frames))), gzipped=False)
+
+
+def allocate(image: Image, path: Path) -> RawOutput:
+    """The file that `write` would make, with its values still to come."""
+    return RawOutput.create(path, _header(image), image, image.dtype, planar=image.anatomical)

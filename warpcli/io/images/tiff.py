@@ -131,6 +131,13 @@ def _describe(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadR
         **read_calibration(tiff, page, turns(orientation)),
     )
     details: dict[str, Any] = {"alpha": last == EXTRASAMPLE.UNASSALPHA, "palette": kept, "metadata": metadata}
+    plain = (
+        stack.offset is not None
+        and page.dtype.newbyteorder(tiff.byteorder).isnative
+        and not layers
+        and expanded is None
+    )
+    details["by_region"] = plain and depth in (None, len(stack.axes) - 1)
     return Image(path, KIND, grid, dtype, prod(layers) * samples, frames, series_shape, **details)
 
 

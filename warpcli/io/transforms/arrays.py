@@ -107,7 +107,7 @@ def real_array(spec: TransformSpec, array: np.ndarray) -> np.ndarray:
         raise WarpError(
             f"{spec.path}: a transform is an array of real numbers, but this is {array.dtype} {array.shape}."
         )
-    check_size(spec.path, array.shape, array.itemsize)
+    check_size(spec.path, array.shape, 0)  # it is loaded already, or mapped
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 

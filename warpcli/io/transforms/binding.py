@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from warpcli.errors import WarpError
+import numpy as np
+
+from warpcli.errors import WarpError, note
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.transforms import Affine, Chain
 from warpcli.io.image import Image
+from warpcli.io.images.ome import MILLIMETRE, in_unit, ome_metadata, ratio
 from warpcli.io.transforms.file import TransformFile
 from warpcli.io.transforms.link import Link
 from warpcli.io.transforms.meanings import flipped_grid, lps_flip
@@ -37,6 +40,8 @@ def bind(
     """The chain and output grid for these images. No field's values are read or copied."""
     convention = one_of("convention", convention, CONVENTIONS) if convention else None
     _check_dimensions(files, source, reference)
+    unit = _common_unit(files, source, reference)
+    given, (source, reference) = source, (image and in_unit(image, unit) for image in (source, reference))
     pairs = list(zip(specs, files, strict=True))
     names = tuple(_convention(spec, file, convention, source or reference) for spec, file in pairs)
     if convention and files and convention not in names:
@@ -53,13 +58,26 @@ def bind(
         link = Link(spec, file, names[index], source, seen_reference, target, index == 0, corners, resize_field)
         bound.insert(0, bind_link(link))
     chain = entry + tuple(step for part in bound for step in part.steps)
+    converted = None if source is given else source
+    if converted and given:
+        chain += (Affine(given.grid.affine @ np.linalg.inv(converted.grid.affine)),)
     if reference:
         return BoundChain(chain, reference.grid, reference, names)
     for part in bound:
         if part.grid:
-            return BoundChain(chain, part.grid, part.space, names)
+            return BoundChain(chain, part.grid, part.space or converted, names)
     grid = source.grid if source else Grid.of_pixels((1,) * _ndim(files))
-    return BoundChain(chain, grid, None, names, has_grid=source is not None)
+    return BoundChain(chain, grid, converted, names, has_grid=source is not None)
+
+
+def _common_unit(files: Sequence[TransformFile], source: Image | None, reference: Image | None) -> str | None:
+    """The unit in which OME-Zarr images meet: NIfTI's millimetres if a NIfTI takes part, or else the input's own."""
+    images = [image for image in (source, reference, *(file.image for file in files)) if image]
+    unit = next((metadata.unit for metadata in map(ome_metadata, images) if metadata), None)
+    volume = next((image for image in images if image.anatomical), None)
+    if volume and ratio(unit, MILLIMETRE) != 1:
+        note(f"{volume.path}: it counts in millimetres, so OME-Zarr's {unit}s are converted to those.")
+    return MILLIMETRE if volume else unit
 
 
 def _into_source_world(

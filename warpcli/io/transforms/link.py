@@ -9,6 +9,7 @@ from warpcli.geometry.conventions import components_last
 from warpcli.geometry.grid import Grid, size_text
 from warpcli.io.image import Image
 from warpcli.io.images import open_image
+from warpcli.io.images.ome import in_unit, ome_metadata
 from warpcli.io.transforms.file import TransformFile, disparity_plane
 from warpcli.io.transforms.meanings import ABSOLUTE_CONVENTIONS, fsl_grid
 from warpcli.io.transforms.spec import TransformSpec
@@ -46,6 +47,14 @@ class Link:
         """Whether the user's array axes are (i, j, k), the reverse of ours."""
         image = self.source or self.reference or self.named("ref") or self.named("src")
         return bool(self.file.image or (self.file.bare and image and image.anatomical))
+
+    @property
+    def placed(self) -> Image | None:
+        """An OME-Zarr field that has a scale or a translation, in the unit of the OME-Zarr image that it warps."""
+        field, metadata = self.file.placed, ome_metadata(self.source or self.reference)
+        if not (field and metadata) or self.resize_field:
+            return None
+        return None if np.array_equal(field.grid.affine, np.eye(field.grid.ndim + 1)) else in_unit(field, metadata.unit)
 
     def named(self, role: str) -> Image | None:
         """The image given as src= or ref=."""

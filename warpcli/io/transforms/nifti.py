@@ -10,6 +10,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.io.images import open_image
 from warpcli.io.images.nifti import Header, is_invertible, read_array, read_header
 from warpcli.io.images.nifti_image import volume_grid
+from warpcli.io.regions import copy_out
 from warpcli.io.transforms.file import Knots, TransformFile, field_conventions
 from warpcli.io.transforms.meanings import fsl_coordinates
 from warpcli.io.transforms.spec import TransformSpec
@@ -99,7 +100,8 @@ def _by_values(relative: str, evidence: str, values: np.ndarray, to_own: np.ndar
     """Positions spread less once each voxel's own position is taken from them; displacements spread more."""
     picks = [np.arange(0, n, -(-n // _SAMPLES_PER_AXIS)) for n in values.shape[:-1]]
     indices = np.stack(np.meshgrid(*picks, indexing="ij")).reshape(len(picks), -1)
-    sample = values[tuple(indices)].astype(float)
+    spread = values[tuple(slice(None, None, -(-n // _SAMPLES_PER_AXIS)) for n in values.shape[:-1])]
+    sample = copy_out(spread).reshape(-1, values.shape[-1]).astype(float)
     known = (np.abs(sample) < 1e9).all(axis=1)
     if known.any():
         own = indices[::-1].T @ to_own[:-1, :-1].T

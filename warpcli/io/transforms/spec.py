@@ -9,6 +9,7 @@ from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.io.files import partner, suffix
+from warpcli.io.stores import is_store
 from warpcli.options import CONVENTIONS
 
 _SWITCHES = ("inverse", "negate", "swap", "align-corners")
@@ -95,7 +96,7 @@ class TransformSpec:
     @property
     def paths(self) -> tuple[Path, ...]:
         """Every file that opening this reads."""
-        own = folder_files(self.path) if os.path.isdir(self.path) else []  # noqa: PTH112 (Path raises on a long name)
+        own = folder_files(self.path) if os.path.isdir(self.path) and not is_store(self.path) else []  # noqa: PTH112 (Path raises on a long name)
         named = [path for path in (self.path, self.src, self.ref) if path]
         return (*named, *own, *(partner(path) for path in named if suffix(path) in (".hdr", ".img")))
 

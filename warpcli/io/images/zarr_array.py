@@ -1,0 +1,120 @@
+"""One Zarr array in a local folder, of format 2 or 3, seen with its axes in any order."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError, require
+from warpcli.io.files import check_size, reading
+from warpcli.io.stores import JOURNAL
+
+KIND = "Zarr"
+
+
+class DamagedChunk(WarpError):
+    """Trying again would not help."""
+
+
+def local_store(folder: Path, *, read_only: bool) -> Any:
+    """Given a string, zarr would take some names for URLs."""
+    return require("zarr.storage", "zarr", f"{folder}: a Zarr store").LocalStore(folder.absolute(), read_only=read_only)
+
+
+def open_array(folder: Path, *, writable: bool = False) -> Any:
+    store = local_store(folder, read_only=not writable)
+    import zarr
+
+    with warnings.catch_warnings(action="ignore"):  # about codecs and types that are not yet in Zarr's specification
+        return zarr.open_array(store, mode="r+" if writable else "r")
+
+
+def open_numbers(folder: Path) -> Any:
+    """A user's array, if it is finished and holds plain numbers."""
+    if any((parent / JOURNAL).is_file() for parent in folder.resolve().parents[:2]):
+        raise WarpError(f"{folder}: this store is unfinished. Run the command that was writing it again.")
+    with reading(folder, KIND):
+        array = open_array(folder)
+    described = array.metadata.to_dict()
+    if "pickle" in str([described.get(key) for key in ("filters", "compressor", "codecs")]).lower():
+        raise WarpError(f"{folder}: its chunks are Python pickles, which are never loaded. Save it with another codec.")
+    if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8 or not array.shape:
+        raise WarpError(f"{folder}: it holds {array.dtype} {array.shape}, not an array of integers or floats.")
+    check_size(folder, array.shape, 0)
+    check_size(folder, array.chunks, array.dtype.itemsize)
+    return array
+
+
+@dataclass(frozen=True, eq=False)
+class ZarrView:
+    """`Pixels` that are decoded when they are indexed."""
+
+    path: Path
+    array: Any
+    axes: tuple[int | None, ...]  # for each of ours, the array's; None for a new one of length 1
+    at: tuple[int, ...] = ()  # the index on each of the array's other axes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(1 if axis is None else self.array.shape[axis] for axis in self.axes)
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        return tuple(1 if axis is None else self.array.chunks[axis] for axis in self.axes)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.axes)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.array.dtype.newbyteorder("=")
+
+    def transpose(self, order: Iterable[int]) -> "ZarrView":
+        return replace(self, axes=tuple(self.axes[axis] for axis in order))
+
+    @property
+    def T(self) -> "ZarrView":
+        return replace(self, axes=self.axes[::-1])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[...], dtype)
+
+    def __getitem__(self, box: Any, /) -> np.ndarray:
+        box = () if box is ... else box if isinstance(box, tuple) else (box,)
+        if box and isinstance(box[0], int):
+            return self[slice(box[0], box[0] + 1 or None), *box[1:]][0]
+        if not all(isinstance(side, slice) and (side.step or 1) > 0 for side in box):
+            return self[...][box]
+        key, order = self._selection(box)
+        try:
+            values = self.array[key]
+        except OSError as error:
+            if error.errno:
+                raise WarpError(f"{error.filename or self.path}: {error.strerror}.") from error
+            raise self._damage(error) from error
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise self._damage(error) from error
+        new = tuple(ours for ours, axis in enumerate(self.axes) if axis is None)
+        return np.expand_dims(values.transpose(order), new).astype(self.dtype, copy=False)
+
+    def __setitem__(self, box: tuple[slice, ...], values: np.ndarray) -> None:
+        key, order = self._selection(box)
+        new = tuple(ours for ours, axis in enumerate(self.axes) if axis is None)
+        self.array[key] = values.squeeze(new).transpose(np.argsort(order))
+
+    def _selection(self, box: tuple[slice, ...]) -> tuple[tuple[Any, ...], list[int]]:
+        """The index into the array, and the order in which we see the axes that it leaves."""
+        sides = dict(zip(self.axes, box, strict=False))
+        seen, at = [axis for axis in self.axes if axis is not None], iter(self.at)
+        key = tuple(sides.get(axis, slice(None)) if axis in seen else next(at) for axis in range(self.array.ndim))
+        return key, [sorted(seen).index(axis) for axis in seen]
+
+    def _damage(self, error: Exception) -> DamagedChunk:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        return DamagedChunk(f"{self.path}: one of its chunks is damaged or cut short ({cause}).")

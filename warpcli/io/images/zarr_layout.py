@@ -1,0 +1,104 @@
+"""How a result is laid out as a Zarr array: like its input where that is Zarr, and placed by whatever lent its grid."""
+
+from dataclasses import replace
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import WarpError, note
+from warpcli.geometry.tiles import compact
+from warpcli.io.files import suffix
+from warpcli.io.image import Image
+from warpcli.io.images.npy import has_channel_axis
+from warpcli.io.images.ome import CHANNEL, MILLIMETRE, SPACE, TIME, Axis, ZarrMetadata, ome_metadata, ratio, world_rows
+
+TILE_VALUES = 1 << 21  # written at once: a chunk, a shard, or several small chunks
+_MOST_CHUNK_VALUES = 4 * TILE_VALUES  # an input's larger chunks are not copied
+_COARSEST_SIDE = 64
+
+
+def layout(image: Image, path: Path) -> ZarrMetadata:
+    source, lender = image.metadata, ome_metadata(image.space or image)
+    ome = suffix(path) == ".ome.zarr" or bool(lender or ome_metadata(image))
+    kept = isinstance(source, ZarrMetadata) and _still_describes(source, image) and bool(source.levels) == ome
+    result = source if kept else _new_axes(image, path, ome)
+    if isinstance(source, ZarrMetadata):
+        result = replace(result, zarr_format=source.zarr_format, sharded=source.sharded)
+    space = [replace(axis, size=size) for axis, size in zip(result.space, image.grid.size, strict=True)]
+    if ome:
+        space = _placed(image, path, space, lender)
+    elif (image.space or image).anatomical:
+        note(f"{path}: a plain Zarr array holds no voxel size or position. Name it .ome.zarr to keep them.")
+    axes = [replace(axis, chunk=1) for axis in result.axes]  # frames are written apart, so they share no chunk
+    for index, axis, chunk in zip(result.grid_axes, space[::-1], _chunks(image, space[::-1]), strict=True):
+        axes[index] = replace(axis, chunk=chunk)
+    if result.channel_axis is not None:
+        axes[result.channel_axis] = result.axes[result.channel_axis]
+    return replace(result, axes=tuple(axes), levels=max(result.levels, ome))
+
+
+def _still_describes(source: ZarrMetadata, image: Image) -> bool:
+    channels = 1 if source.channel_axis is None else source.axes[source.channel_axis].size
+    counts = len(source.grid_axes), channels, prod(source.other_shape)
+    return counts == (image.grid.ndim, image.channels, image.frame_count)
+
+
+def _new_axes(image: Image, path: Path, ome: bool) -> ZarrMetadata:
+    """OME's order is t, c, z, y, x. A plain array is laid out as a .npy is."""
+    ndim, series = image.grid.ndim, [size for size in image.series_shape if size > 1 or not ome]
+    space = [Axis(name if ome else None, SPACE, 0) for name in "zyx"[-ndim:]]
+    if not ome:
+        channel = [Axis(None, CHANNEL, image.channels, chunk=image.channels)] * has_channel_axis(image)
+        axes = (*(Axis(None, None, size) for size in series), *space, *channel)
+        return ZarrMetadata(axes, tuple(range(len(series), len(series) + ndim)), len(axes) - 1 if channel else None)
+    if len(series) > 1 or ndim < 2:
+        raise WarpError(f"{path}: OME-Zarr holds 2D or 3D frames along one axis of time. Write a .npy instead.")
+    channel = [Axis("c", CHANNEL, image.channels, chunk=1)] * (image.channels > 1)
+    axes = (*(Axis("t", TIME, size) for size in series), *channel, *space)
+    return ZarrMetadata(axes, tuple(range(len(axes) - ndim, len(axes))), len(series) if channel else None)
+
+
+def _placed(image: Image, path: Path, space: list[Axis], lender: ZarrMetadata | None) -> list[Axis]:
+    """The grid's axes, x first, with its scale and translation."""
+    affine, own = image.grid.affine, ome_metadata(image)
+    unit = (lender or own).unit if lender or own else None  # type: ignore[union-attr]
+    if (image.space or image).anatomical:
+        affine, unit = np.diag([-1, -1, 1, 1][: len(affine)]) @ affine, MILLIMETRE
+    names = lender.space if lender and len(lender.space) == len(space) else [replace(axis, unit=unit) for axis in space]
+    rows = world_rows(names)
+    scale, translation = affine[rows, range(len(rows))], affine[rows, -1]
+    if not np.allclose(
+        scale if lender else image.grid.spacing, image.grid.spacing * np.sign(scale) if lender else scale
+    ):
+        note(f"{path}: OME-Zarr holds no orientation, so only the voxel size and the first voxel's position are kept.")
+        scale = image.grid.spacing
+    return [
+        replace(axis, name=named.name, unit=named.unit, scale=step / factor, translation=start / factor)
+        for axis, named, step, start in zip(space, names, scale.tolist(), translation.tolist(), strict=True)
+        for factor in [ratio(named.unit, unit)]
+    ]
+
+
+def _chunks(image: Image, space: list[Axis]) -> tuple[int, ...]:
+    shape = image.grid.shape
+    chunks = tuple(axis.chunk or size for axis, size in zip(space, shape, strict=True))
+    if not space[0].chunk or prod(map(min, chunks, shape)) * image.channels > _MOST_CHUNK_VALUES:
+        chunks = compact(shape, TILE_VALUES // image.channels, (1,) * len(shape))
+    return tuple(map(min, chunks, shape))
+
+
+def pyramid(top: ZarrMetadata, blends: bool) -> list[ZarrMetadata]:
+    """Each level halves the finest axes of the one before, so pixels tend to cubes. A plain array has one level."""
+    levels = [top]
+    while top.levels and (longest := max(axis.size for axis in levels[-1].space)) > 1:
+        if longest <= _COARSEST_SIDE and len(levels) >= top.levels:
+            break
+        axes = list(levels[-1].axes)
+        steps = {i: abs(axes[i].scale) * ratio(axes[i].unit, top.unit) for i in top.grid_axes if axes[i].size > 1}
+        for index in (index for index, step in steps.items() if step < 2 * min(steps.values())):
+            axis = axes[index]
+            centre = axis.translation + blends * axis.scale / 2
+            axes[index] = replace(axis, size=-(-axis.size // 2), scale=2 * axis.scale, translation=centre)
+        levels.append(replace(top, axes=tuple(axes)))
+    return levels

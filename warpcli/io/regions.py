@@ -1,0 +1,135 @@
+"""Reading boxes of a large array while little of it stays in memory."""
+
+import mmap
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from warpcli.geometry.grid import Pixels
+from warpcli.geometry.tiles import Box, box_shape, compact, whole, within
+
+_SPAN_BYTES = 1 << 22  # of a mapped file, read between two releases of its pages
+_HUGE_PAGE = 1 << 21  # touching one byte of a file may map this much around it
+MAPPED_BYTES = _SPAN_BYTES + 2 * _HUGE_PAGE  # the most that one read leaves mapped at a time
+_LEAST_BLOCK_BYTES = 1 << 18  # smaller chunks are fetched several at a time
+
+
+def _mapping_of(array: Any) -> mmap.mmap | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, mmap.mmap) else None
+
+
+def is_in_memory(pixels: Pixels) -> bool:
+    return isinstance(pixels, np.ndarray) and _mapping_of(pixels) is None
+
+
+def copy_out(view: np.ndarray) -> np.ndarray:
+    """A copy of any view. If that is of a mapped file, its pages leave the process again: they count as its memory."""
+    result, mapping = np.empty_like(view), _mapping_of(view)
+    if mapping is None or not view.size:
+        result[...] = view
+    else:
+        _copy_and_release(view, result, mapping, byte_bounds(np.frombuffer(mapping, np.uint8))[0])
+    return result
+
+
+def _copy_and_release(view: np.ndarray, result: np.ndarray, mapping: mmap.mmap, address: int) -> None:
+    low, high = byte_bounds(view)
+    if high - low > _SPAN_BYTES:
+        axis = max(range(view.ndim), key=lambda axis: abs(view.strides[axis]) * (view.shape[axis] > 1))
+        view, result = view.swapaxes(0, axis), result.swapaxes(0, axis)
+        step = max(1, _SPAN_BYTES // abs(view.strides[0]))
+        for start in range(0, len(view), step):
+            _copy_and_release(view[start : start + step], result[start : start + step], mapping, address)
+        return
+    result[...] = view
+    start = max(0, (low - _HUGE_PAGE - address) // mmap.PAGESIZE * mmap.PAGESIZE)
+    mapping.madvise(mmap.MADV_DONTNEED, start, high + _HUGE_PAGE - address - start)
+
+
+class BlockCache:
+    """The decoded blocks that were used last, up to `limit` bytes. Threads that want the same one decode it once."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._held = limit, 0
+        self._blocks: OrderedDict[Hashable, np.ndarray] = OrderedDict()
+        self._decoding: set[Hashable] = set()
+        self._changed = threading.Condition()
+
+    def get(self, key: Hashable, decode: Callable[[], np.ndarray]) -> np.ndarray:
+        with self._changed:
+            self._changed.wait_for(lambda: key not in self._decoding)
+            if key in self._blocks:
+                self._blocks.move_to_end(key)
+                return self._blocks[key]
+            self._decoding.add(key)
+        block = None
+        try:
+            block = decode()
+            return block
+        finally:
+            with self._changed:
+                self._decoding.remove(key)
+                self._changed.notify_all()
+                if block is not None:
+                    self._blocks[key] = block
+                    self._held += block.nbytes
+                while self._held > self._limit:
+                    self._held -= self._blocks.popitem(last=False)[1].nbytes
+
+
+def block_shape(pixels: Pixels) -> tuple[int, ...] | None:
+    """The spatial shape of the whole chunks in which the pixels are best decoded, if they are stored in chunks."""
+    chunks = getattr(pixels, "chunks", None)
+    points = _LEAST_BLOCK_BYTES // (pixels.shape[-1] * pixels.dtype.itemsize)
+    return None if chunks is None else compact(pixels.shape[:-1], points, chunks[:-1])
+
+
+def block_bytes(pixels: Pixels) -> int:
+    block = block_shape(pixels)
+    return prod(block) * pixels.shape[-1] * pixels.dtype.itemsize if block else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """Pixels that are not in memory. A box of them comes as a new array, and only `cache` holds on to anything."""
+
+    pixels: Pixels
+    cache: BlockCache
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pixels.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.pixels.dtype
+
+    def __getitem__(self, box: Any, /) -> np.ndarray:
+        block = block_shape(self.pixels)
+        if block and isinstance(box, tuple):
+            return self._from_blocks(box, block)
+        values = self.pixels[box]
+        return values if is_in_memory(values) else copy_out(values)
+
+    def _from_blocks(self, box: Box, block: tuple[int, ...]) -> np.ndarray:
+        result = np.empty((*box_shape(box), self.shape[-1]), self.dtype)
+        firsts = (range(side.start // n * n, side.stop, n) for side, n in zip(box, block, strict=True))
+        for first in product(*firsts):
+            held = _overlap(tuple(slice(a, a + n) for a, n in zip(first, block, strict=True)), whole(self.shape[:-1]))
+            values = self.cache.get((self, first), lambda held=held: self.pixels[held])  # type: ignore[misc]
+            shared = _overlap(held, box)
+            result[within(shared, box)] = values[within(shared, held)]
+        return result
+
+
+def _overlap(first: Box, second: Box) -> Box:
+    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))

@@ -1,0 +1,98 @@
+"""Zarr stores as folders: what shows that a folder is one, and when one may be replaced. This needs no `zarr`."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from warpcli.errors import WarpError
+
+STORE_SUFFIXES = (".zarr", ".ome.zarr")
+JOURNAL = "warp-journal"  # lies beside a store for as long as it is unfinished
+_MARKS = ("zarr.json", ".zarray", ".zgroup")
+_DESCRIPTIONS = (*_MARKS, ".zattrs", ".zmetadata", "METADATA.ome.xml", ".DS_Store")
+_CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
+
+
+def is_store(path: Path) -> bool:
+    """Whether the path is the folder of a Zarr array or group."""
+    return any(os.path.isfile(path / name) for name in _MARKS)  # noqa: PTH113 (Path raises on a long name)
+
+
+def _json(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def is_array(folder: Path) -> bool:
+    return (folder / ".zarray").is_file() or _json(folder / "zarr.json").get("node_type") == "array"
+
+
+def ome_attributes(folder: Path) -> dict[str, Any]:
+    """A group's attributes. From OME-Zarr 0.5 on, those that matter lie under "ome"."""
+    attributes = _json(folder / "zarr.json").get("attributes") or _json(folder / ".zattrs")
+    return attributes.get("ome", attributes)
+
+
+def check_apart(output: Path, others: Iterable[Path]) -> None:
+    """Refuse an output that lies inside a store among `others`, or that is a store with one of them inside it."""
+    ours, replaced = Path(os.path.realpath(output)), is_store(output)
+    for other in others:
+        theirs = Path(os.path.realpath(other))
+        if replaced and (ours in theirs.parents or ours in map(Path, map(os.path.realpath, other.parents))):
+            raise WarpError(f"{output}: replacing this store would remove {other}. Choose another name.")
+        if theirs in ours.parents and is_store(other):
+            raise WarpError(f"{output}: it lies inside the store {other}, which the job uses. Put it elsewhere.")
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse whatever lies at `path`, unless it is an empty folder or one Zarr image with nothing else in it."""
+    if not path.exists():
+        return
+    try:
+        problem = _obstacle(path)
+    except (ValueError, AttributeError, TypeError):
+        problem = "its Zarr metadata cannot be read"
+    if problem:
+        raise WarpError(f"{path}: it is not replaced, because {problem}. Choose another name, or remove it yourself.")
+
+
+def _obstacle(path: Path) -> str | None:
+    if not path.is_dir() or not is_store(path):
+        return None if path.is_dir() and not any(path.iterdir()) else "it is not a Zarr store"
+    if not (is_array(path) or "multiscales" in ome_attributes(path)):
+        return "it is a Zarr group and not one image"
+    array: Path | None = None
+    for name, _, files in os.walk(path):
+        folder = Path(name)
+        if array is None or not folder.is_relative_to(array):
+            array = folder if is_array(folder) else None
+        for file in (folder / file for file in files if file not in _DESCRIPTIONS):
+            if not (array and _CHUNK_KEY.fullmatch(file.relative_to(array).as_posix())):
+                return f"it holds {file.relative_to(path)}, which is no part of a Zarr store"
+    return None
+
+
+def replace_store(new: Path, path: Path) -> None:
+    """A folder cannot be renamed over another, so the old one steps aside first."""
+    check_replaceable(path)
+    old = new.with_name(f"{new.name}-old")
+    if os.path.lexists(path):
+        path.rename(old)
+    try:
+        new.rename(path)
+    finally:
+        if os.path.lexists(path):
+            remove(old)
+        elif os.path.lexists(old):
+            old.rename(path)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, a link or a folder that warp made or has checked, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

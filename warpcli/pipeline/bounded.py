@@ -1,0 +1,87 @@
+"""Computing tiles of a plan's result within a memory budget."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from math import prod
+
+import numpy as np
+
+from warpcli.geometry.grid import Pixels
+from warpcli.geometry.tiles import Box, box_shape, compact, cut, within
+from warpcli.geometry.transforms import Field, Step
+from warpcli.io.regions import BlockCache, Regions
+from warpcli.ops.regions import ByRegion
+from warpcli.ops.source import Source
+from warpcli.pipeline.coverage import count_unknown, inside
+from warpcli.pipeline.memory import Budget, is_held_whole, source_bytes
+from warpcli.pipeline.plan import Plan
+from warpcli.pipeline.run import Warper
+
+_ROW = 128  # kernels slow down on shorter rows
+_MIDDLE_POINTS = 1 << 19
+_LEAST_SHARE_READ = 8  # an input this many times the result's size is not worth loading whole
+
+
+class BoundedWarper:
+    """Threads may share one. `alone` says that it will compute every tile, so an input that fits is loaded whole."""
+
+    def __init__(self, plan: Plan, budget: Budget, *, alone: bool) -> None:
+        self.plan, self._budget = plan, budget
+        whole = source_bytes(plan, plan.source.grid.shape)
+        worth_it = prod(plan.source.grid.size) <= _LEAST_SHARE_READ * prod(plan.result.grid.size)
+        self._loads_whole = alone and worth_it and 2 * whole <= budget.spare
+        self._cache = BlockCache(min(budget.cache, budget.spare - self._loads_whole * 2 * whole))
+        self._warper = Warper(replace(plan, chain=tuple(map(self._by_region, plan.chain))))
+        self._lock = threading.Lock()
+        self._number = -1
+        self._frames: Iterator[Pixels] = plan.source.frames()
+        self._current: tuple[Pixels, Source] | None = None
+
+    def _by_region(self, step: Step) -> Step:
+        if not isinstance(step, Field) or is_held_whole(step.values):
+            return replace(step, values=step.values[...]) if isinstance(step, Field) else step
+        return replace(step, values=ByRegion(Regions(step.values, self._cache), self._budget.region))
+
+    def _frame(self, number: int) -> tuple[Pixels, Source]:
+        with self._lock:
+            if self._current is None or number != self._number:
+                if number <= self._number or self._current is None:
+                    self._frames, self._number = self.plan.source.frames(), -1
+                self._current = None
+                frame: Pixels = next(islice(self._frames, number - self._number - 1, None))
+                by_region = ByRegion(Regions(frame, self._cache), self._budget.region)
+                frame = frame[...] if self._loads_whole else by_region
+                self._number, self._current = number, (frame, self._warper.source(frame))
+            return self._current
+
+    def middle(self) -> np.ndarray:
+        """A box at the centre of the input's first frame, to judge it by."""
+        shape = self.plan.source.grid.shape
+        sides = map(min, compact(shape, _MIDDLE_POINTS, (1,) * len(shape)), shape)
+        return self._frame(0)[0][
+            tuple(slice((n - side) // 2, (n + side) // 2) for n, side in zip(shape, sides, strict=True))
+        ]
+
+    def _pieces(self, box: Box) -> Iterator[Box]:
+        return cut(box, compact(box_shape(box), self._budget.piece, (*[1] * (len(box) - 1), _ROW)))
+
+    def result(self, frame: int, box: Box) -> tuple[np.ndarray, int]:
+        """A box of the result, and how many of its pixels have no known position."""
+        plan, (_, source) = self.plan, self._frame(frame)
+        pixels, unknown = np.empty((*box_shape(box), plan.result.channels), plan.result.dtype), 0
+        for piece in self._pieces(box):
+            positions = self._warper.compute(source, piece, frame, pixels[within(piece, box)])
+            if frame == 0 or self._warper.moves:
+                unknown += count_unknown(plan.backend, positions)
+        return pixels, unknown
+
+    def mask(self, box: Box) -> np.ndarray:
+        """Which pixels of a box have a known position inside the input, in every frame."""
+        plan, found = self.plan, np.ones(box_shape(box), bool)
+        for frame in range(plan.source.frame_count if self._warper.moves else 1):
+            for piece in self._pieces(box):
+                positions = self._warper.positions(piece, frame)
+                found[within(piece, box)] &= inside(plan.backend, positions, plan.source.grid, plan.sampling)
+        return found

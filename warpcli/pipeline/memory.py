@@ -1,0 +1,147 @@
+"""Sharing out a limit on the memory of the whole process."""
+
+import re
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Pixels
+from warpcli.geometry.transforms import Field, InverseField
+from warpcli.io.files import reading
+from warpcli.io.image import Image
+from warpcli.io.images.nifti import is_nifti, read_header, stored_array
+from warpcli.io.images.ome import ZarrMetadata
+from warpcli.io.images.raw import MAX_CONVERTED_BYTES, leading_bytes
+from warpcli.io.regions import MAPPED_BYTES, block_bytes, is_in_memory
+from warpcli.io.transforms import TransformSpec
+from warpcli.ops.source import LEAST_SIDE, held_bytes
+from warpcli.pipeline.plan import Plan
+
+MEBIBYTE = 1 << 20
+OVERHEAD = 96 * MEBIBYTE  # Python, its libraries, and what the allocator keeps back
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([kmgt])i?b?|(\d+) *b?")
+_PIECES = [1 << bits for bits in range(18, 13, -1)]  # points that are sampled at once, from the fastest down
+_SMALL_FIELD_BYTES = 4 * MEBIBYTE  # is held whole
+_STRETCH = 6  # a piece turned by 45 degrees about two axes reads up to this many times its own size
+_CACHE_BYTES_A_THREAD = 512 * MEBIBYTE  # more gains nothing
+_CONVERT = "as Zarr, .npy or uncompressed .nii, which are read by region"
+
+
+def parse_memory(size: int | str) -> int:
+    """Bytes, from a number of them or from text such as 512M or 1.5GiB."""
+    match = _SIZE.fullmatch(str(size).strip().lower())
+    if not match:
+        raise WarpError(f"{size!r} is not an amount of memory. Write it as 512M or 4G.")
+    return int(match[3]) if match[3] else int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2])))
+
+
+def require_memory(path: Path, what: str, needed: int, memory: int, remedy: str = "") -> None:
+    if OVERHEAD + needed > memory:
+        least = -(-(OVERHEAD + needed) // MEBIBYTE)
+        raise WarpError(
+            f"{path}: {what} does not fit in {memory / MEBIBYTE:.0f}M of memory. "
+            f"Give --memory {least}M or more{f', or {remedy}' if remedy else ''}."
+        )
+
+
+def check_transform_fits(spec: TransformSpec, memory: int) -> None:
+    """Refuse a file that opening would load whole, before it is opened."""
+    path = spec.path
+    with reading(path, "a transform"):
+        if not path.is_file() or leading_bytes(path, 6) == b"\x93NUMPY":
+            return
+        needed = path.stat().st_size
+        if is_nifti(path):
+            header = read_header(path)
+            array = stored_array(path, header, tuple(map(int, header.get_data_shape())))
+            converted = array.dtype != array.stored or array.scaling is not None
+            needed = prod(array.shape) * (converted * array.dtype.itemsize + (not array.mapped) * array.stored.itemsize)
+    if needed > _SMALL_FIELD_BYTES:
+        require_memory(path, "it is read whole, which", needed, memory, f"save it {_CONVERT}")
+
+
+def frame_bytes(image: Image) -> int:
+    return prod(image.grid.size) * image.channels * image.dtype.itemsize
+
+
+def is_held_whole(values: Pixels) -> bool:
+    return is_in_memory(values) or _bytes(values) <= _SMALL_FIELD_BYTES
+
+
+def _bytes(pixels: Pixels) -> int:
+    return prod(pixels.shape) * pixels.dtype.itemsize
+
+
+def source_bytes(plan: Plan, shape: tuple[int, ...]) -> int:
+    """What it takes to hold a box of the input, ready to be sampled."""
+    weighted = plan.sampling.alpha_weighted and plan.sampling.mode == "bspline"  # and so premultiplied in float64
+    stored, dtype = (np.dtype(float),) * 2 if weighted else (plan.source.dtype, plan.result.dtype)
+    return held_bytes((*shape, plan.source.channels), stored, plan.sampling, dtype)
+
+
+@dataclass(frozen=True)
+class Budget:
+    threads: int
+    piece: int  # points that a thread samples at once
+    region: int  # bytes of the input or of a field that it holds for them
+    cache: int  # bytes of decoded chunks, for all threads
+    spare: int  # bytes that are left with no cache
+
+    @classmethod
+    def of(cls, plan: Plan, memory: int, tile_points: int, threads: int, besides: int = 0) -> "Budget":
+        """As many threads as fit, with room for chunks to be decoded once and used by several tiles."""
+        held = _held(plan)
+        fixed = sum(held.values()) + besides
+        choices = [(count, piece) for count in range(threads, 0, -1) for piece in _PIECES[: 3 if count > 1 else None]]
+        for count, piece in choices:
+            piece = min(piece, tile_points)
+            region = _region_bytes(plan, piece)
+            working = count * _thread_bytes(plan, tile_points, piece, region)
+            if 5 * working <= 2 * (memory - OVERHEAD - fixed):
+                break
+        largest = max(held, key=held.__getitem__)
+        if held[largest] > working:
+            require_memory(largest[0], largest[1], fixed + working, memory, largest[2])
+        require_memory(plan.output, "the work on one tile", fixed + working, memory)
+        spare = (memory - OVERHEAD - fixed - working) * 4 // 5  # freed blocks leave gaps
+        return cls(count, piece, region, min(spare, (1 + count) * _CACHE_BYTES_A_THREAD), spare)
+
+
+def _held(plan: Plan) -> dict[tuple[Path, str, str], int]:
+    """What stays in memory throughout, each with its file, and the cause and remedy for a message."""
+    source, fields = plan.source, 0
+    for step in plan.chain:
+        if isinstance(step, InverseField):  # with a table of first guesses
+            fields += _bytes(step.field.values) + 10 * prod(step.field.grid.size)
+        elif isinstance(step, Field) and is_held_whole(step.values):
+            fields += _bytes(step.values)
+    # A decoder holds the frame twice, and the frame before it may not have gone yet.
+    frames = frame_bytes(source) * (2 + (source.frame_count > 1))
+    if source.by_region:
+        frames = frames * (frame_bytes(source) <= MAX_CONVERTED_BYTES)
+    return {
+        (source.path, "it is decoded whole, which", f"save it {_CONVERT}"): frames,
+        (plan.output, "holding its inverted and compressed fields whole", f"save them {_CONVERT}"): fields,
+    }
+
+
+def _region_bytes(plan: Plan, piece: int) -> int:
+    ndim = plan.source.grid.ndim
+    side = max(round((_STRETCH * piece) ** (1 / ndim)), 2 * LEAST_SIDE)
+    return max(64 * piece, source_bytes(plan, tuple(min(side, size) for size in plan.source.grid.shape)))
+
+
+def _thread_bytes(plan: Plan, tile_points: int, piece: int, region: int) -> int:
+    pixel = plan.result.channels * plan.result.dtype.itemsize
+    fields = [step for step in plan.chain if isinstance(step, Field | InverseField)]
+    # To sort scattered points takes 80 bytes for each. A field gives them vectors and positions, or solves for those.
+    point = 80 + 2 * pixel + sum(48 if isinstance(step, Field) else 200 for step in fields)
+    blocks = [block_bytes(step.values) for step in fields if isinstance(step, Field)]
+    if isinstance(metadata := plan.source.metadata, ZarrMetadata):
+        chunks = [axis.chunk or 1 for index, axis in enumerate(metadata.axes) if index != metadata.channel_axis]
+        blocks.append(prod(chunks) * plan.source.channels * np.dtype(plan.source.dtype).itemsize)
+    sampling = piece * point + 2 * region + max([MAPPED_BYTES, *(3 * size for size in blocks)])
+    return tile_points * pixel + max(sampling, 4 * tile_points * pixel)  # or encoding it, or halving it for a pyramid
