@@ -58,7 +58,7 @@ def test_a_formula_stays_text():
 
 
 def test_points_without_a_position_are_marked_and_counted():
-    assert carried("x,y,n\n27,17,a\n,,b\nnan,nan,c\n1,1,d\n") == "x,y,n\nnan,nan,a\nnan,nan,b\nnan,nan,c\n3,0,d\n"
+    assert carried("x,y,n\n27,17,a\n,,b\n4,NaN,c\n1,1,d\n") == "x,y,n\nnan,nan,a\nnan,nan,b\nnan,nan,c\n3,0,d\n"
     result = succeeds("points", "in.csv", "-t", "shift.npy", "-o", "out.csv", "--json").json
     assert (result["points"], result["unknown"], result["space"]) == (4, 3, "pixel")
     assert carried("x,y\n") == "x,y\n"
@@ -104,7 +104,7 @@ def test_each_space_matches_simpleitk_both_ways(rng):
     [
         ("1,2\n3,4\n", "header"),
         ("x,y\n1,2\n3 mm,4\n", "line 3"),
-        ("x,y\n1,\n", "for y"),
+        ("x,y\n1,#REF!\n", "for y"),
         ("x,y\n1e999,2\n", "1e999"),
         ("x,y\n1,5,2,5\n", "4 cells"),
         ('x,y\n"1,234",5\n', "thousands"),

@@ -1,5 +1,7 @@
 """The inverse of dense fields, against closed forms and an evaluator that shares no code with ours."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import reference_chain
@@ -107,6 +109,21 @@ def test_any_field_in_a_chain_is_undone(seed, spline):
     moved = reference_chain.map_points((field, Affine(matrix)), points)
     found = map_points(CPU, (Affine(np.linalg.inv(matrix)), InverseField(field)), moved)
     np.testing.assert_allclose(found, points, atol=2e-3)
+
+
+def test_a_spline_is_inverted_as_it_fades_out_beyond_its_knots(rng):
+    field = replace(flow(np.full((6, 7, 2), 0.4)), spline=True)
+    points = rng.uniform(-4, 10, (2000, 2))
+    found = map_points(CPU, (InverseField(field),), map_points(CPU, (field,), points))
+    np.testing.assert_allclose(found, points, atol=2e-3)
+
+
+def test_a_far_turn_is_not_solved_on_the_rim():
+    pixels = pixel_indices(31, 31)
+    z = ((pixels - 15) @ [1, 1j])[..., None] * np.exp([2.6j, -2.6j])
+    turned, expected = np.moveaxis(np.stack([z.real, z.imag], axis=-1), 2, 0) + 15
+    inside = (np.abs(expected - 15) < 15).all(axis=-1)
+    np.testing.assert_allclose(inverse_at_pixels(flow(turned - pixels))[inside], expected[inside], atol=1e-3)
 
 
 def test_a_folded_field_gives_one_true_solution_whatever_the_tiles_and_threads(rng):

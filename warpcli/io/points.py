@@ -14,7 +14,7 @@ from warpcli.io.tables import Table, read_table
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_UNKNOWN = ("", "nan", "na", "#n/a")
+_UNKNOWN = ("", "nan", "na", "n/a", "#n/a")
 # What a spreadsheet would compute. A sign before a number or a plain word can call nothing.
 _FORMULA = re.compile(r"\s*(=.|[+\-@].*[(|!])", re.DOTALL)
 _DECIMALS = 6
@@ -38,7 +38,7 @@ def read_points(path: Path, ndim: int) -> Landmarks:
 
 
 def _point(path: Path, line: int, texts: dict[str, str]) -> list[float]:
-    if all(text.lower() in _UNKNOWN for text in texts.values()):
+    if any(text.lower() in _UNKNOWN for text in texts.values()):
         return [np.nan] * len(texts)
     point = [float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else np.nan for text in texts.values()]
     for (name, text), number in zip(texts.items(), point, strict=True):

@@ -11,7 +11,9 @@ vectors that the mapping reads. Without `into`, a route ends at world points, wh
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from dataclasses import field as dataclass_field
 from functools import cached_property
+from threading import Lock
 
 import numpy as np
 
@@ -127,14 +129,17 @@ class _SampledVectors:
     backend: Backend
     field: Field
     mapping: Mapping  # to the field's pixels
+    loading: Lock = dataclass_field(default_factory=Lock)  # or each thread would upload a copy of its own
 
     @cached_property
     def source(self) -> Source:
         return field_source(self.backend, self.field)
 
     def __call__(self, positions: Positions) -> Positions:
-        values = self.backend.empty((1, self.field.grid.ndim, *positions.shape), self.source.dtype.name)
-        self.source.sample(positions._replace(mapping=self.mapping), values)
+        with self.loading:
+            source = self.source
+        values = self.backend.empty((1, self.field.grid.ndim, *positions.shape), source.dtype.name)
+        source.sample(positions._replace(mapping=self.mapping), values)
         return positions._replace(values=values)
 
 

@@ -14,8 +14,8 @@ from warpcli.ops.seeds import EMPTY, Seeds
 
 # Distances, in the field's pixels.
 _AIM = 1e-4  # a point that misses its target by less is left alone
-_ACCEPTED = 2e-3  # one that cannot get this close has no inverse
-_MARGIN = 5e-4  # from the edge where a displacement drops to zero, so that rounding cannot take a solution over it
+_ACCEPTED = 5e-4  # one that cannot get this close has no inverse
+_MARGIN = 1e-4  # from the edge where a displacement drops to zero, so that rounding cannot take a solution over it
 _NOISE = 1e-7
 
 _MAX_STEPS = 50
@@ -34,8 +34,9 @@ class Inverse:
         self._forward = Forward(backend, field)
         self._seeds = Seeds(self._forward)
         self._last = np.array(field.grid.size)[:, None] - 1.0
-        # Over its outer half pixel a displacement still moves points apart. Absolute positions are flat there.
-        self._rim = 0.0 if field.absolute else 0.5 - _MARGIN
+        self._reach = 2.0 if field.spline else 0.5  # of its vectors, past its outer pixels
+        # Over that rim a displacement still keeps points apart. Absolute positions are flat there.
+        self._rim = 0.0 if field.absolute else self._reach - _MARGIN
 
     def __call__(self, targets: np.ndarray) -> np.ndarray:
         found = np.full(targets.shape, np.nan)
@@ -65,7 +66,8 @@ class Inverse:
             return np.full(targets.shape, np.nan)
         back = np.linalg.inv(self._forward.mapping.carry)[:-1]
         points = np.stack([dot(row[:-1], targets) + row[-1] for row in back])
-        return np.where(((points < -0.5) | (points >= self._last + 0.5)).any(axis=0), points, np.nan)
+        outside = (points < -self._reach) | (points >= self._last + self._reach)
+        return np.where(outside.any(axis=0), points, np.nan)
 
     def _newton(self, targets: np.ndarray, cells: np.ndarray) -> np.ndarray:
         found, active = np.full(targets.shape, np.nan), np.arange(len(cells))
