@@ -140,6 +140,13 @@ def test_an_identity_grid_keeps_every_pixel_and_masks_none(photo, align_corners)
     assert read("mask.png").all()
 
 
+@pytest.mark.parametrize("words", ["grid.npy,grid --align-corners", "grid.npy,grid,align-corners"])
+def test_with_aligned_corners_reflection_turns_about_the_edge_pixel_as_in_torch(photo, flow, words):
+    np.save("grid.npy", 2 * positions(flow) / [WIDTH - 1, HEIGHT - 1] - 1)
+    succeeds("in.png", "-t", *words.split(), "--padding", "reflection")
+    assert_rounds(read(), remapped(photo, flow, "mirror"))
+
+
 def test_a_quarter_turn_from_sines_and_cosines_masks_no_edge_pixel(rng):
     pixels = rng.integers(0, 256, (9, 9), np.uint8)
     Image.fromarray(pixels).save("in.png")

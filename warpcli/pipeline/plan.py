@@ -108,7 +108,8 @@ def plan_warp(source: Image, transforms: Transforms, settings: Settings, output:
     bound = transforms.bind(source)
     if bound.grid.ndim != source.grid.ndim:
         raise WarpError(f"{source.path}: it is {source.grid.ndim}D, but the transforms are {bound.grid.ndim}D.")
-    sampling, dtype = _sampling(source, settings), _result_type(source, settings)
+    corners = settings.align_corners or any(spec.align_corners for spec in transforms.specs)
+    sampling, dtype = _sampling(source, settings, corners), _result_type(source, settings)
     _check_fill(sampling, dtype)
     palette = source.palette if dtype == np.uint8 else None
     result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=lambda: iter(()))
@@ -120,9 +121,9 @@ def plan_warp(source: Image, transforms: Transforms, settings: Settings, output:
     return plan
 
 
-def _sampling(source: Image, settings: Settings) -> Sampling:
+def _sampling(source: Image, settings: Settings, align_corners: bool) -> Sampling:
     padding = settings.padding or ("fov" if source.anatomical else "zeros")
-    sampling = Sampling.parse(settings.mode, padding, settings.fill, source.grid.ndim, settings.align_corners)
+    sampling = Sampling.parse(settings.mode, padding, settings.fill, source.grid.ndim, align_corners)
     has_alpha = source.alpha and source.grid.ndim == 2 and source.channels in (2, 4)
     weighted = has_alpha and not settings.copies and not settings.straight_alpha
     return sampling._replace(alpha_weighted=weighted)
