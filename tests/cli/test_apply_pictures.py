@@ -321,9 +321,19 @@ def test_json_describes_the_result_and_warp_file_returns_the_same(photo, flow):
     printed = succeeds("apply", "in.png", "-t", "flow.npy", "--mask", "m.png", "--backend", "cpu", "--json").json
     assert printed.pop("seconds") >= 0
     assert printed == {
-        **{"input": "in.png", "output": "in_warped.png", "mask": "m.png", "size": [WIDTH, HEIGHT], "channels": 3},
-        **{"frames": 1, "dtype": "uint8", "conventions": ["flow"], "mode": "linear", "padding": ["zeros", "zeros"]},
-        **{"backend": "cpu", "unknown": 0},
+        "input": "in.png",
+        "output": "in_warped.png",
+        "mask": "m.png",
+        "preview": None,
+        "size": [WIDTH, HEIGHT],
+        "channels": 3,
+        "frames": 1,
+        "dtype": "uint8",
+        "conventions": ["flow"],
+        "mode": "linear",
+        "padding": ["zeros", "zeros"],
+        "backend": "cpu",
+        "unknown": 0,
     }
     result = warpcli.warp_file("in.png", "flow.npy", "library.png", backend="cpu")
     assert (result.output, result.size) == (Path("library.png"), (WIDTH, HEIGHT))
