@@ -82,6 +82,14 @@ def before_and_after():
     return sheet
 
 
+def preview():
+    """What --preview draws, in few enough colours to keep the file small."""
+    with TemporaryDirectory() as folder:
+        warped, drawn = Path(folder, "warped.png"), Path(folder, "preview.png")
+        warp_file(HERE / "input.png", HERE / "flow.npy", warped, padding="border", preview=drawn)
+        return Image.open(drawn).quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=3)
+
+
 def main():
     photo = Image.fromarray(data.chelsea())
     photo.save(HERE / "input.png", optimize=True)
@@ -93,6 +101,7 @@ def main():
     photo.resize((144, 96), Image.Resampling.LANCZOS).save(PACKAGED / "photo.png", optimize=True)
     save_nifti(*brain(4), PACKAGED / "brain.nii.gz")
     before_and_after().save(PICTURE, optimize=True)
+    preview().save(PICTURE.with_name("preview.png"), optimize=True)
 
 
 if __name__ == "__main__":

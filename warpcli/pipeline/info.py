@@ -136,12 +136,16 @@ def _stored_facts(file: TransformFile) -> Facts:
 
 def _measured_facts(transforms: Transforms, input: Path | None) -> Facts:
     facts: Facts = dict.fromkeys(("displacement", "unknown_share", "folded_share", "jacobian", "unmeasured"))
+    (file,) = transforms.files
+    if not (stated_convention(transforms) or file.bare):
+        series = " Or it is no field, but a series." if file.image and len(file.image.series_shape) == 1 else ""
+        return facts | {"unmeasured": f"give its convention as FILE,NAME; warp diagnose can find it.{series}"}
     try:
         span = lone_span(transforms, input)
     except WarpError as error:
         if input or transforms.reference_path or transforms.specs[0].negate:
             raise
-        return facts | {"unmeasured": str(error).removeprefix(f"{transforms.files[0].path}: ")}
+        return facts | {"unmeasured": str(error).removeprefix(f"{file.path}: ")}
     grid = span.start.grid
     facts |= _grid_facts(grid, span.start.anatomical) | {"convention": span.bound.conventions[0]}
     if prod(grid.size) > MOST_MEASURED:

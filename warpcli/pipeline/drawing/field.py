@@ -17,6 +17,7 @@ from warpcli.pipeline.span import Request
 
 _GRID_CELL, _LINE_WIDTH = 14, 1.1  # screen pixels, at least
 _LINE_COLOUR = np.array([0.1, 0.2, 0.4])
+_PALE = (0.85, 0.85, 0.85)  # black would drown the lines of a sparse field
 _SCALE_QUANTILE = 0.995  # so that a few wild vectors do not bleach the rest
 
 
@@ -44,7 +45,8 @@ class _Plane:
         pixels = view.nearest_pixels(grid)
         inside = ~np.isnan(pixels[0])
         with np.errstate(all="ignore"):
-            found = shifts(np.where(inside, view.indices(grid), np.nan))
+            last = np.array(grid.size)[:, None, None] - 1  # past it, stored positions stay put and would seem to move
+            found = shifts(np.where(inside, view.indices(grid).clip(0, last), np.nan))
             lacking = inside & np.isnan(found[0])  # in a sparse field, a known vector has unknown neighbours
             if lacking.any():
                 found[:, lacking] = shifts(pixels[:, lacking])
@@ -55,8 +57,8 @@ class _Plane:
     def known(self) -> np.ndarray:
         return ~np.isnan(self.shifts[0])
 
-    def panel(self, rgb: np.ndarray) -> sheet.Piece:
-        blank = np.where(self.inside[..., None], colours.BLACK, colours.OUTSIDE)
+    def panel(self, rgb: np.ndarray, unknown: tuple[float, ...] = colours.BLACK) -> sheet.Piece:
+        blank = np.where(self.inside[..., None], unknown, colours.OUTSIDE)
         return sheet.panel(self.view, np.where(self.known[..., None], rgb, blank))
 
     def grid_lines(self, cell: float) -> np.ndarray:
@@ -94,9 +96,9 @@ def show_field(transform: str, request: Request) -> Shown:
         low, high = (f"{length} {units} {end}" for end in ends)
         legends.append(sheet.bar("From", low, high, lambda share: colours.signed_colours(2 * share - 1)))
     with np.errstate(all="ignore"):
-        groups[f"A grid of {cell:g} {units}, warped"] = [plane.panel(plane.grid_lines(cell)) for plane in planes]
+        groups[f"A grid of {cell:g} {units}, warped"] = [plane.panel(plane.grid_lines(cell), _PALE) for plane in planes]
     if any((plane.inside & ~plane.known).any() for plane in planes):
-        legends.append(sheet.swatch(colours.BLACK, "unknown"))
+        legends += [sheet.swatch(colours.BLACK, "unknown"), sheet.swatch(_PALE, "unknown, in the grid")]
     with Outputs() as outputs:
         sheet.save_sheet(groups, legends, request.output, outputs)
     return Shown(request.output, convention, scale, units)

@@ -100,16 +100,15 @@ def bar(title: str, low: str, high: str, colours: Callable[[np.ndarray], np.ndar
 
 
 def wheel(*lines: str) -> Piece:
-    down, right = np.mgrid[-1 : 1 : 3j * _WHEEL, -1 : 1 : 3j * _WHEEL]  # type: ignore[misc]
+    down, right = np.linspace(-1, 1, 3 * _WHEEL)[np.indices((3 * _WHEEL, 3 * _WHEEL))]
     disc = _from_rgb(np.where((np.hypot(right, down) <= 1)[..., None], wheel_colours(right, down), 1)).reduce(3)
     return row([disc, column([text(line, faint=True) for line in lines], 0)])
 
 
-def save_sheet(groups: dict[str, list[Piece]], legends: Sequence[Piece], path: Path, outputs: Outputs) -> Piece:
+def save_sheet(groups: dict[str, list[Piece]], legends: Sequence[Piece], path: Path, outputs: Outputs) -> None:
     """Each group is a title and its panels. Single panels stand side by side, unless they are wide."""
-    blocks = [column([text(title), row(panels, 4)]) for title, panels in groups.items()]
-    first, *more = next(iter(groups.values()))
-    if more or first.width > WIDE * first.height:
+    blocks = [column([text(title), row(panels, 2 * _GAP)]) for title, panels in groups.items()]
+    if any(more or first.width > WIDE * first.height for first, *more in groups.values()):
         body = column(blocks, _GAP)
     else:
         across = 2 if len(blocks) == 4 else 3
@@ -123,4 +122,3 @@ def save_sheet(groups: dict[str, list[Piece]], legends: Sequence[Piece], path: P
     sheet.paste(content, (_GAP, _GAP))
     with outputs.writing(path) as temporary:
         sheet.save(temporary, "PNG")
-    return sheet

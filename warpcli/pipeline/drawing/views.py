@@ -90,7 +90,9 @@ def views_of(image: Image, centre: np.ndarray, zoom: float) -> list[View]:
         points = (frame @ origin)[:, None, None] + axes[:, 0, None, None] * x + axes[:, 1, None, None] * y[:, None]
         where = [f"{name}, {'xyz'[axis]} = {round(through[axis], 1) + 0.0:g}{' mm' * image.anatomical}" for axis in out]
         sides = SIDES[across] + SIDES[along][::-1] if image.anatomical and out else ""
-        views.append(View("".join(where), sides, axes, points, samples, step))
+        views.append(
+            View("".join(where) or "x rightwards, y upwards" * image.anatomical, sides, axes, points, samples, step)
+        )
     return views
 
 
@@ -104,6 +106,8 @@ def _planes(image: Image) -> list[tuple]:
 
 def _frame(image: Image) -> np.ndarray:
     """The axes that planes follow: the world's, but for a single slice, which they would miss if it is oblique."""
+    if not image.anatomical:  # ITK's world has a picture upside down
+        return np.diag(np.where(image.grid.affine.diagonal()[:-1] < 0, -1.0, 1.0))
     if image.grid.ndim == 2 or min(image.grid.size) > 1:
         return np.eye(image.grid.ndim)
     left, _, right = np.linalg.svd(aligned_axes(image.grid)[0])
