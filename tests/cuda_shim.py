@@ -11,7 +11,7 @@ import subprocess
 import threading
 from array import array
 from contextlib import nullcontext
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -68,6 +68,16 @@ def library(source, types):
     return ctypes.PyDLL(str(path))  # keeps the GIL, so launches take turns as they do on a stream
 
 
+def host_kernel(variant):
+    """A function of the number of blocks, their size, cuLaunchKernel's `kernelParams`, and whether to go backwards."""
+    types = tuple(each for each in variant.arguments if isinstance(each, str))
+    built, constants = library(variant.source, types), array("q", variant.constants.flat()).tobytes()
+    assert len(constants) == built.constants_size()
+    entry = getattr(built, symbol(variant.template, variant.arguments[len(types) :]))
+    entry.argtypes = [ctypes.c_char_p, ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_int]
+    return partial(entry, constants)
+
+
 def in_context(method):
     @wraps(method)
     def guarded(self, *arguments):
@@ -91,9 +101,8 @@ class FakeDriver:
         self.codes, self.ok = real.CUresult, real.CUresult.CUDA_SUCCESS
         self.thread, self.lock = ThreadState(), threading.RLock()
         self.memory, self.version, self.capability, self.init_result = 1 << 31, 99000, (9, 0), self.ok
-        self.allocations, self.peak = {}, 0
+        self.allocations = {}
         self.calls, self.launches = [], []  # names; (variant, stream)
-        self.backwards = False  # the order in which threads run
         self.owns_all_memory = True  # false where CPU tensors stand in for CUDA ones
         self.variants = []
 
@@ -147,16 +156,12 @@ class FakeDriver:
 
     @in_context
     def cuModuleGetFunction(self, variant, name):
-        types = tuple(each for each in variant.arguments if isinstance(each, str))
-        built, constants = library(variant.source, types), array("q", variant.constants.flat()).tobytes()
-        assert (name, len(constants)) == (variant.name.encode(), built.constants_size())
-        entry = getattr(built, symbol(variant.template, variant.arguments[len(types) :]))
-        entry.argtypes = [ctypes.c_char_p, ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_int]
-        return self.ok, (variant, entry, constants, self.thread.contexts[-1])
+        assert name == variant.name.encode()
+        return self.ok, (variant, host_kernel(variant), self.thread.contexts[-1])
 
     @in_context
     def cuLaunchKernel(self, function, gx, gy, gz, bx, by, bz, shared, stream, arguments, extra):
-        variant, entry, constants, context = function
+        variant, kernel, context = function
         if context != self.thread.contexts[-1]:
             return (self.codes.CUDA_ERROR_INVALID_HANDLE,)
         if not (0 < gx < 2**31 and 0 < bx <= 1024) or (gy, gz, by, bz, shared, extra) != (1, 1, 1, 1, 0, 0):
@@ -165,7 +170,7 @@ class FakeDriver:
         if not all(self.holds(job[7 * n]) for n, code in enumerate(variant.constants.types) if code):
             return (self.codes.CUDA_ERROR_ILLEGAL_ADDRESS,)
         self.launches.append((variant, stream))
-        entry(constants, gx, bx, arguments, self.backwards)
+        kernel(gx, bx, arguments, len(self.launches) % 2)  # no kernel may count on the order of threads
         return (self.ok,)
 
     @in_context
@@ -179,7 +184,7 @@ class FakeDriver:
             if not size or used > self.memory:
                 return self.codes.CUDA_ERROR_OUT_OF_MEMORY if size else self.codes.CUDA_ERROR_INVALID_VALUE, None
             address = ctypes.memset(libc.malloc(size), 0xFE, size)
-            self.allocations[address], self.peak = size, max(self.peak, used)
+            self.allocations[address] = size
         return self.ok, address
 
     @in_context

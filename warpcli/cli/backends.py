@@ -10,20 +10,54 @@ from warpcli.errors import WarpError
 
 
 @click.command("backends")
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Compare each backend with the plain CPU kernels on boundary cases. Exits 1 if any differs.",
+)
 @flags.threads
 @flags.json
-def command(as_json: bool) -> None:
+def command(check: bool, as_json: bool) -> None:
     """Show which kernels will run on this machine, and what --backend auto chooses."""
     from warpcli.backends.choice import choose_backend
 
     cpu, cuda, auto = _cpu(), _cuda(), choose_backend("auto").name
+    report: dict[str, Any] = {"cpu": cpu, "cuda": cuda, "auto": auto}
+    if not as_json:
+        _describe(cpu, cuda, auto)
+    if check:
+        report["check"] = _check(cuda["available"], as_json)
     if as_json:
-        return print_json({"cpu": cpu, "cuda": cuda, "auto": auto})
+        print_json(report)
+    if any(result["differing"] for result in report.get("check", ())):
+        raise click.exceptions.Exit(1)
+
+
+def _check(with_cuda: bool, silent: bool) -> list[dict[str, Any]]:
+    from warpcli.checks.backends import compare_backends
+
+    results = []
+    for result in compare_backends(with_cuda):
+        results.append(result._asdict())
+        if not silent:
+            click.echo(f"check {result.backend}: {result.cases - len(result.differing)} of {result.cases} cases agree")
+            for case in result.differing:
+                click.echo(f"      differs: {case}")
+    return results
+
+
+def _describe(cpu: dict[str, Any], cuda: dict[str, Any], auto: str) -> None:
     click.echo(
         f"cpu   {cpu['instruction_set']} kernels on {cpu['threads']} thread{'s' * (cpu['threads'] > 1)} "
         f"(WARP_ISA can be: {', '.join(cpu['instruction_sets'])})"
     )
-    click.echo(f"cuda  {'available' if cuda['available'] else 'not available: ' + cuda['reason']}")
+    if cuda["available"]:
+        click.echo(
+            f"cuda  {cuda['device']}, compute capability {cuda['capability']}, "
+            f"{cuda['memory'] / 2**30:.0f} GiB (NVRTC {cuda['nvrtc']})"
+        )
+    else:
+        click.echo(f"cuda  not available: {cuda['reason']}")
     click.echo(f"auto  uses {auto}")
 
 
@@ -41,10 +75,17 @@ def _cpu() -> dict[str, Any]:
 
 
 def _cuda() -> dict[str, Any]:
-    from warpcli.backends.choice import choose_backend
+    from warpcli.backends.cuda.compiler import nvrtc_version
+    from warpcli.backends.cuda.driver import open_device
 
     try:
-        choose_backend("cuda")
+        device = open_device()
     except WarpError as error:
         return {"available": False, "reason": str(error)}
-    return {"available": True}
+    return {
+        "available": True,
+        "device": device.name,
+        "capability": device.capability,
+        "memory": device.memory,
+        "nvrtc": "{}.{}".format(*nvrtc_version()),
+    }

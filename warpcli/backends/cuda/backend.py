@@ -71,6 +71,8 @@ class CudaBackend:
 
     def download(self, buffer: Buffer, into: np.ndarray | None = None) -> np.ndarray:
         (dtype, shape, strides), memory = buffer.layout, buffer.owner
+        if 0 in shape:
+            return np.empty(shape, dtype) if into is None else into
         if into is not None and _is_dense(into) and layout_of(into.dtype, into.shape, into.strides) == buffer.layout:
             self._copy_to_host(into, buffer.address)
             return into
@@ -113,9 +115,8 @@ class CudaBackend:
         return Buffer(memory.address, layout, memory)
 
     def _copy_to_host(self, host: np.ndarray, address: int) -> None:
-        if host.size:
-            self.device.call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, self.stream)
-            self.device.call("cuStreamSynchronize", self.stream)
+        self.device.call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, self.stream)
+        self.device.call("cuStreamSynchronize", self.stream)
 
 
 def _is_dense(array: np.ndarray) -> bool:

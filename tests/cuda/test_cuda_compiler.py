@@ -1,0 +1,108 @@
+"""The real NVRTC, which needs no GPU."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from cuda_jobs import PICTURES, VOLUME, pooling_job, sampling_job, variants
+
+from warpcli.backends.cuda import compiler
+
+pytest.importorskip("cuda.bindings.nvrtc")
+
+# With the most registers that each may take: 64 lets a multiprocessor hold half of its 2048 threads.
+FAMILIES = {
+    "linear 2D": (sampling_job("sample", PICTURES), 48),
+    "linear 3D": (sampling_job("sample", VOLUME), 48),
+    "half by flow": (sampling_job("sample", PICTURES, dtype="float16", convention="flow", padding="reflection"), 64),
+    "bspline": (sampling_job("sample", PICTURES, "bspline", dtype="float64", padding="fov"), 128),
+    "alpha": (sampling_job("sample", (1, 4, 99, 99), dtype="uint8", alpha=True), 128),
+    "64-bit offsets": (sampling_job("sample", (1, 1, 2**16, 2**16), dtype="int64"), 64),
+    "nearest": (sampling_job("pick", PICTURES, "nearest", dtype="bfloat16", padding="wrap"), 48),
+    "label": (sampling_job("pick", VOLUME, "label", dtype="int16", padding="mirror"), 128),
+    "place": (sampling_job("place", VOLUME), 48),
+    "prefilter": (sampling_job("prefilter", VOLUME, "bspline"), 48),
+    "field gradient": (sampling_job("derive", VOLUME, order=1), 96),
+    "second derivative": (sampling_job("derive", PICTURES, "cubic", order=2), 128),
+    "image gradient": (sampling_job("scatter", VOLUME), 64),
+    "mixed derivative": (sampling_job("scatter", PICTURES, order=1, dtype="float64"), 128),
+    "pool": (pooling_job("pool"), 64),
+    "adaptive pool": (pooling_job("pool", "float16", adaptive=True), 96),
+    "pool gather": (pooling_job("pool_gather"), 64),
+    "pool scatter": (pooling_job("pool_scatter", "bfloat16", fault=True), 64),
+}
+
+
+@pytest.mark.parametrize("architecture", [80, 90])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_compiles_and_stays_in_registers(family, architecture):
+    job, most = FAMILIES[family]
+    for variant in {*variants(job), *variants(job, repeatable=family == "image gradient")}:
+        kernel, report = compiler.compile_variant(variant, architecture)
+        assert kernel.cubin.startswith(b"\x7fELF")
+        assert kernel.symbol in kernel.cubin
+        assert "warning" not in report
+        assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}, report
+        assert int(re.search(r"Used (\d+) registers", report)[1]) <= most
+
+
+def test_those_families_cover_every_source():
+    covered = {variant.source for job, _ in FAMILIES.values() for variant in variants(job, repeatable=True)}
+    assert covered == {path.name for path in compiler.SOURCES.glob("cuda/*.cu")}
+
+
+def test_offsets_are_long_only_where_needed():
+    offsets = [variants(sampling_job("sample", (1, 1, side, side)))[0].arguments[0] for side in (2**14, 2**16)]
+    assert offsets == ["int", "warp::i64"]
+
+
+def test_a_newer_minor_architecture_takes_the_closest_older_one():
+    assert [compiler.architecture_for(*each) for each in [(8, 0), (8, 6), (9, 0), (9, 7)]] == [80, 86, 90, 90]
+
+
+SMALL = variants(sampling_job("scatter", PICTURES), repeatable=True)[-1]
+
+
+@pytest.fixture
+def compilations(monkeypatch, tmp_path):
+    """Grows with each call to NVRTC. The cache starts empty."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    calls, real = [], compiler.compile_variant
+    monkeypatch.setattr(compiler, "compile_variant", lambda *arguments: calls.append(arguments) or real(*arguments))
+    return calls
+
+
+def test_the_cache_is_keyed_on_source_options_architecture_and_version(compilations, monkeypatch):
+    assert compiler.compiled(SMALL, 80) == compiler.compiled(SMALL, 80)
+    assert len(compilations) == 1
+    compiler.compiled(SMALL, 90)
+    compiler.compiled(SMALL._replace(constants=SMALL.constants._replace(form=1)), 80)
+    for name, changed in [("nvrtc_version", (99, 0)), ("sources_digest", "edited")]:
+        monkeypatch.setattr(compiler, name, lambda changed=changed: changed)
+        compiler.compiled(SMALL, 80)
+    assert len(compilations) == 5
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:99] + b"?" + data[100:]]
+)
+def test_a_damaged_entry_is_replaced(compilations, damage):
+    compiler.compiled(SMALL, 80)
+    (entry,) = compiler.cache_folder().iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert compiler.compiled(SMALL, 80) == compiler.compiled(SMALL, 80)
+    assert len(compilations) == 2
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(compilations, tmp_path):
+    (tmp_path / "warpcli").touch()  # unlike permissions, this also stops root
+    assert all(compiler.compiled(SMALL, 80).cubin.startswith(b"\x7fELF") for _ in range(2))
+    assert len(compilations) == 2
+
+
+def test_writers_at_the_same_time_leave_one_whole_entry(compilations):
+    with ThreadPoolExecutor(4) as pool:
+        kernels = list(pool.map(compiler.compiled, [SMALL] * 4, [80] * 4))
+    count = len(compilations)
+    assert compiler.compiled(SMALL, 80) in kernels
+    assert (len(compilations), len(list(compiler.cache_folder().iterdir()))) == (count, 1)

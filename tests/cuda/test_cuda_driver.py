@@ -1,0 +1,111 @@
+"""What the backend asks of the driver: contexts, streams, memory and errors."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cuda_shim
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import warpcli
+from warpcli.backends.choice import choose_backend
+from warpcli.backends.cuda import driver
+from warpcli.backends.cuda.geometry import share_out
+
+HERE = Path(__file__).parent
+
+
+def shifted():
+    return warpcli.warp(np.float32([10, 20, 30]), np.full((3, 1), 0.5, np.float32), backend="cuda").tolist()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the stub is a Linux library")
+def test_the_real_bindings_pass_on_every_call(tmp_path):
+    pytest.importorskip("cuda.bindings.driver")
+    stub = tmp_path / "libcuda.so.1"
+    subprocess.run(["cc", "-shared", "-fPIC", f"-Wl,-soname,{stub.name}", HERE / "libcuda.c", "-o", stub], check=True)
+    paths = os.pathsep.join([str(HERE.parent), *sys.path])
+    environment = os.environ | {"PYTHONPATH": paths, "XDG_CACHE_HOME": str(tmp_path)}
+    command = [sys.executable, HERE / "through_bindings.py", stub]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr
+
+
+def test_threads_keep_their_own_context_and_load_a_kernel_once(shim):
+    def work(contexts):
+        shim.thread.contexts = list(contexts)
+        return shifted(), shim.thread.contexts, shim.thread.capture_mode
+
+    before = [[], [100], [101], [100, 101]]  # none, this GPU's, another's
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, before)) == [([15, 25, 15], each, 0) for each in before]
+    assert shim.calls.count("cuModuleLoadData") == 1
+    assert shim.allocations == {}
+
+
+def test_tensors_use_their_stream_and_never_copy_allocate_or_wait(shim, monkeypatch, deterministic):
+    import torch
+
+    from warpcli import functional
+
+    cuda_shim.send_tensors_to(shim, monkeypatch, stream=77)
+    image, field = torch.rand(1, 2, 6, 6, requires_grad=True), torch.rand(1, 2, 6, 6, requires_grad=True)
+    functional.warp(image, field).sum().backward()
+    functional.max_pool2d(image, 2)
+    assert {stream for _, stream in shim.launches} == {77}
+    assert set(shim.calls) == {"cuModuleLoadData", "cuModuleGetFunction", "cuLaunchKernel", "cuMemsetD8Async"}
+
+
+def test_a_failed_launch_is_an_error(shim, monkeypatch):
+    monkeypatch.setattr(shim, "cuLaunchKernel", lambda *_: (shim.codes.CUDA_ERROR_LAUNCH_FAILED,))
+    with pytest.raises(RuntimeError, match="cuLaunchKernel failed with CUDA_ERROR_LAUNCH_FAILED"):
+        shifted()
+    assert shim.thread.contexts == []
+
+
+def test_a_forked_child_is_refused_and_frees_nothing(shim):
+    buffer = choose_backend("cuda").empty((1, 1, 4), "uint8")
+    driver.open_device().process += 1
+    del buffer
+    with pytest.raises(warpcli.WarpError, match="after a fork"):
+        shifted()
+    assert len(shim.allocations) == 1
+
+
+def test_any_view_comes_back_as_it_went(cuda, rng):
+    backend, array = choose_backend("cuda"), rng.random((2, 3, 4, 5))
+    views = [
+        array,
+        array.T,
+        array[:, ::-1, ::2],
+        array.astype(">f8"),
+        array[:0],
+        np.broadcast_to(array[:1], array.shape),
+    ]
+    for view in views:
+        buffer = backend.upload(view)
+        assert_array_equal(backend.download(buffer), view)
+        assert_array_equal(backend.download(buffer.with_channels_reversed()), view[:, ::-1])
+        assert_array_equal(backend.download(buffer, np.empty(view.shape)), view)
+
+
+def test_a_pooling_index_out_of_range_is_reported(cuda):
+    from warpcli.geometry.windows import fixed
+    from warpcli.ops import pooling
+
+    backend, windows = choose_backend("cuda"), (fixed(4, 2, 2),)
+    image, pooled = backend.upload(np.ones((1, 1, 4), "f")), backend.upload(np.ones((1, 1, 2), "f"))
+    indices = backend.upload(np.array([[[0, 1 << 40]]]))
+    for follow, source, out in [(pooling.gather, image, pooled), (pooling.scatter, pooled, image)]:
+        with pytest.raises(warpcli.WarpError, match="out of range"):
+            follow(backend, windows, source, indices, out)
+
+
+def test_more_blocks_than_a_grid_holds_are_refused():
+    assert share_out((2**16, 2**16, 1), 4).blocks == 2**34 // 8 // 128
+    with pytest.raises(warpcli.WarpError, match="Split the batch"):
+        assert share_out((1, 1, 1), 2**40).blocks

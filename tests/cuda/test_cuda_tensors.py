@@ -1,0 +1,167 @@
+"""The tensor operators give the CPU's results on the CUDA kernels. Other tests hold the CPU's to its peers."""
+
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+from tensor_helpers import PADDINGS, SHAPES, channels_last
+from torch.autograd import forward_ad
+from torch.testing import assert_close
+
+from warpcli import functional
+from warpcli.backends.cuda import geometry, variants
+from warpcli.backends.cuda.backend import _launches
+
+same = partial(assert_close, rtol=0, atol=0, equal_nan=True)
+
+
+def noise(like, seed):
+    values = torch.randn(like.shape, generator=torch.Generator().manual_seed(seed))
+    return values.to(like.device, like.dtype)
+
+
+def boundary_case(ndim, dtype, channels=2, batch=2):
+    """A third of the displacements are whole, so many points lie on kinks, and a few lie nowhere."""
+    torch.manual_seed(ndim)
+    image, field = torch.randn(batch, channels, *SHAPES[ndim]), 1.2 * torch.randn(batch, ndim, *SHAPES[ndim])
+    field = torch.where(torch.rand_like(field) < 0.3, field.round(), field)
+    field.view(-1)[:3] = torch.tensor([torch.nan, torch.inf, -1e30])
+    return image.to(dtype), field.to(dtype)
+
+
+def derivatives(function, image, field):
+    """The results that hold no sum over points, and then the two that do."""
+    image, field = image.detach().requires_grad_(), field.detach().requires_grad_()
+    result = function(image, field)
+    cotangent = noise(result, 1).requires_grad_()
+    to_image, to_field = torch.autograd.grad(result, (image, field), cotangent, create_graph=True)
+    mixed, *second = torch.autograd.grad(to_field, (image, field, cotangent), noise(field, 2))
+    with forward_ad.dual_level():
+        dual = function(image.detach(), forward_ad.make_dual(field.detach(), noise(field, 3)))
+        tangent = forward_ad.unpack_dual(dual).tangent
+    return [each.detach() for each in (result, to_field, *second, tangent, to_image, mixed)]
+
+
+def assert_matches_cpu(on_cuda, function, image, field):
+    found, expected = on_cuda(partial(derivatives, function), image, field), derivatives(function, image, field)
+    same(found[:-2], expected[:-2])
+    for ours, theirs in zip(found[-2:], expected[-2:], strict=True):  # summed in another order
+        scale = 1 + theirs.square().mean().sqrt().nan_to_num(0, 0)
+        assert_close(ours / scale, theirs / scale, equal_nan=True)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("ndim", [1, 2, 3])
+def test_derivatives_on_kinks_and_edges(on_cuda, ndim, mode):
+    for first in range(0, len(PADDINGS), ndim):
+        function = partial(functional.warp, mode=mode, padding=PADDINGS[first : first + ndim], fill=0.5)
+        assert_matches_cpu(on_cuda, function, *boundary_case(ndim, torch.float32))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_other_floating_types(on_cuda, dtype):
+    assert_matches_cpu(on_cuda, functional.warp, *boundary_case(2, dtype))
+
+
+def test_second_derivative_in_forward_mode(on_cuda):
+    def curvature(image, field):
+        def slope(field):
+            return torch.func.jvp(partial(functional.warp, image, mode="cubic"), (field,), (noise(field, 1),))[1]
+
+        return torch.func.jvp(slope, (field,), (noise(field, 2),))
+
+    case = boundary_case(2, torch.float32)
+    same(on_cuda(curvature, *case), list(curvature(*case)))
+
+
+@pytest.fixture
+def replanned():
+    _launches.cache_clear()
+    yield
+    _launches.cache_clear()
+
+
+@pytest.mark.parametrize("enough_threads", [1, 100, 1 << 20])
+@pytest.mark.parametrize("channels", [3, 5, 37])
+def test_every_way_of_sharing_out_points(on_cuda, replanned, monkeypatch, enough_threads, channels):
+    monkeypatch.setattr(geometry, "_ENOUGH_THREADS", enough_threads)
+    torch.manual_seed(0)
+    image = torch.randn(1, channels, 5, 33)
+    for layout, points in [(torch.clone, (11, 33)), (channels_last, (131, 1)), (channels_last, (3, 10, 4))]:
+        grid = 2.2 * torch.rand(2, *points, 2) - 1.1
+        assert_matches_cpu(
+            on_cuda, functional.grid_sample, layout(image), grid.transpose(1, 2) if grid.ndim > 4 else grid
+        )
+
+
+def test_64_bit_offsets(on_cuda, cuda, replanned, monkeypatch):
+    monkeypatch.setattr(variants, "SHORT_REACH", 0)
+    assert_matches_cpu(on_cuda, functional.warp, *boundary_case(3, torch.float32))
+    assert cuda is None or {variant.arguments[0] for variant, _ in cuda.launches} == {"warp::i64"}
+
+
+def test_empty_batches_and_channels(on_cuda):
+    for batch, channels in [(0, 2), (2, 0)]:
+        assert_matches_cpu(on_cuda, functional.warp, torch.ones(batch, channels, 4, 5), torch.ones(batch, 2, 4, 5))
+
+
+def image_gradient(image, field, cotangent, mode="linear"):
+    image = image.detach().requires_grad_()
+    return torch.autograd.grad(functional.warp(image, field, convention="map", mode=mode), image, cotangent)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-6), (torch.float64, 1e-14)])
+def test_the_deterministic_gradient_ignores_the_order_of_points(on_cuda, deterministic, dtype, tolerance):
+    torch.manual_seed(0)
+    # Magnitudes differ by 10^60 between channels, and each keeps its own digits.
+    image, field = channels_last(torch.zeros(1, 3, 4, 4, dtype=dtype)), 3 * torch.rand(2, 2, 3000)
+    cotangent = torch.rand(2, 3, 3000, dtype=dtype) * torch.tensor([1e-30, 1, 1e30])[:, None]
+    order = torch.randperm(3000)
+    (found,) = on_cuda(image_gradient, image, field, cotangent)
+    same(on_cuda(image_gradient, image, field[..., order], cotangent[..., order])[0], found)
+    assert_close(found.double(), image_gradient(image.double(), field, cotangent.double())[0], rtol=tolerance, atol=0)
+
+
+def test_plain_atomics_do_depend_on_that_order(on_cuda):
+    torch.manual_seed(0)
+    image, field, cotangent = torch.zeros(1, 1, 4, 4), 3 * torch.rand(1, 2, 3000), torch.randn(1, 1, 3000)
+    orders = torch.arange(3000), torch.randperm(3000)
+    results = [on_cuda(image_gradient, image, field[..., order], cotangent[..., order])[0] for order in orders]
+    assert not torch.equal(*results)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_deterministic_gradient_keeps_inf_and_nan_where_they_land(on_cuda, deterministic, dtype):
+    inf, nan, tiny, huge = torch.inf, torch.nan, torch.finfo(dtype).smallest_normal / 8, torch.finfo(dtype).max
+    terms = [(inf, 1), (-inf, 1), (inf, -inf), (nan, inf), (1, nan), (tiny, tiny), (huge, huge), (huge, -huge), (0, 0)]
+    cotangent = torch.tensor(terms, dtype=dtype)
+    field = torch.arange(9.0).repeat_interleave(2).view(1, 1, -1)
+    (found,) = on_cuda(image_gradient, torch.zeros(1, 1, 9, dtype=dtype), field, cotangent.view(1, 1, -1))
+    same(found[0, 0], cotangent.sum(1))
+
+
+def pooled(pool, image):
+    image = image.detach().requires_grad_()
+    result, indices = pool(image, return_indices=True)
+    cotangent = noise(result, 1).round().requires_grad_()  # whole numbers, whose sums are exact
+    (gradient,) = torch.autograd.grad(result, image, cotangent, create_graph=True)
+    return result.detach(), indices, gradient.detach(), *torch.autograd.grad(gradient, cotangent, noise(image, 2))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("ndim", [1, 2, 3])
+def test_pooling_matches_torch(on_cuda, ndim, dtype):
+    torch.manual_seed(0)
+    values = torch.tensor([-torch.inf, -1, 0, 0, 1, 1, 2, 3, 3, torch.nan], dtype=dtype)
+    image = values[torch.randint(10, (2, 6, *(7, 8, 9)[-ndim:]))]
+    for name, options in [
+        ("max_pool", {"kernel_size": 2}),
+        ("max_pool", {"kernel_size": 3, "stride": 2, "padding": 1, "ceil_mode": True}),
+        ("max_pool", {"kernel_size": 2, "stride": 3, "dilation": 2}),
+        ("max_pool", {"kernel_size": 6, "stride": 1, "padding": 2}),
+        ("adaptive_max_pool", {"output_size": 5}),
+    ]:
+        ours, theirs = (partial(getattr(module, f"{name}{ndim}d"), **options) for module in (functional, F))
+        expected = pooled(theirs, image)
+        same(on_cuda(partial(pooled, ours), channels_last(image) if "stride" in options else image), list(expected))
