@@ -15,7 +15,7 @@ from warpcli.checks.gradcheck.sampling import SamplingCheck
 from warpcli.checks.gradcheck.slopes import SLOPE, laid_out, measure
 from warpcli.checks.gradcheck.specimen import Specimen
 from warpcli.checks.gradcheck.tally import Places
-from warpcli.checks.gradcheck.text import title
+from warpcli.checks.gradcheck.text import extent
 
 _RIGHT, _WRONG = "#0072b2", "#d7191c"
 _LEVELS, _COLOURS = (0, 0.1, 1, 100, 1e4), (_RIGHT, "#7fd0ff", "#ff9d3c", _WRONG)
@@ -26,10 +26,10 @@ def draw(checks: Sequence[SamplingCheck], path: Path) -> None:
     figure = Figure(figsize=(12, 3.3 * len(checks)), layout="constrained")
     for check, (left, *edges) in zip(checks, figure.subplots(len(checks), 3, squeeze=False), strict=True):
         _draw_errors(figure, left, check)
-        sampler = _most_telling(check)
+        sampler, directions = _most_telling(check)
         for axes, is_high in zip(edges, (False, True), strict=True):
             try:
-                _draw_slopes(axes, check.specimen, sampler, is_high)
+                _draw_slopes(axes, check.specimen, sampler, directions, is_high)
             except Refused:
                 axes.set_axis_off()
     figure.savefig(path, format="png", dpi=90)
@@ -50,22 +50,28 @@ def _draw_errors(figure: Figure, axes: Any, check: SamplingCheck) -> None:
     axes.set(xlim=(-0.5 - width / 8, width - 0.5 + width / 8), ylim=(height - 0.5 + height / 8, -0.5 - height / 8))
     bar = figure.colorbar(dots, ax=axes, ticks=_LEVELS[:-1], format="%g", shrink=0.8)
     bar.set_label("error / tolerance (above 1 fails)")
-    axes.set_title(title(check.tally.section).removeprefix("sample: "), fontsize=10, parse_math=False)
+    name = check.specimen.name
+    name = name if len(name) <= 36 else f"{name[:20]}...{name[-13:]}"
+    axes.set_title(f"{name}\n{extent(check.tally.section)}", fontsize=10, parse_math=False)
 
 
-def _most_telling(check: SamplingCheck) -> Sampler:
-    """Where a slope failed, or else earned a warning, or else linear with border padding if that was checked."""
-    problems = [each for row in check.tally.section.rows for each in row.problems]
-    failed = [each.worst.conditions for each in problems if each.worst.check == SLOPE]
+def _most_telling(check: SamplingCheck) -> tuple[Sampler, Sequence[int]]:
+    """The settings and axis of a slope that failed, or else linear with border padding, on any axis."""
+    for problem in (each for row in check.tally.section.rows for each in row.problems):
+        if problem.worst.check == SLOPE:
+            values = problem.worst.conditions
+            setting, variant = (
+                Setting._make(map(values.get, Setting._fields)),
+                Variant._make(map(values.get, Variant._fields)),
+            )
+            return Sampler(check.implementation, setting, variant), ["xyz".index(problem.worst.quantity[-1])]
     setting = min(check.settings, key=lambda each: (each.mode != "linear", each.padding != "border"))
-    variant = Variant("float32", "contiguous", check.backends[0])
-    if failed:
-        setting, variant = (kind._make(failed[0][name] for name in kind._fields) for kind in (Setting, Variant))  # type: ignore[assignment]
-    return Sampler(check.implementation, setting, variant)
+    variant = Variant("float32", "contiguous", check.tally.section.covered.get("backend", check.backends)[0])
+    return Sampler(check.implementation, setting, variant), range(check.specimen.ndim)
 
 
-def _draw_slopes(axes: Any, specimen: Specimen, sampler: Sampler, is_high: bool) -> None:
-    axis, start = _steepest_crossing(specimen, is_high)
+def _draw_slopes(axes: Any, specimen: Specimen, sampler: Sampler, directions: Sequence[int], is_high: bool) -> None:
+    _, axis, start = max(_steepest_crossing(specimen, axis, is_high) for axis in directions)
     offsets = np.arange(-_SPAN, _SPAN + 1 / 64, 1 / 32)
     positions = start + offsets[:, None] * np.eye(specimen.ndim)[axis]
     weights = np.full((len(specimen.pixels), len(positions)), 1 / len(specimen.pixels))
@@ -80,7 +86,9 @@ def _draw_slopes(axes: Any, specimen: Specimen, sampler: Sampler, is_high: bool)
     on_centre, shown, name = along % 1 == 0, along % 0.25 == 0, "xyz"[axis]
     inside = (-0.5, specimen.size[axis] - 0.5)
     axes.axvspan(*np.clip(inside, along[0], along[-1]), color="0.92", label="image")
-    axes.plot(along, np.where(along % 0.5 == 0, np.nan, slope.expected.low[:, axis]), "k", lw=1, label="differences")
+    axes.plot(
+        along, np.where(along % 0.5 == 0, np.nan, slope.expected.low[:, axis]), "k", lw=1, label="finite differences"
+    )
     for mask, marker, size, colour, label in (
         (shown & ~on_centre & ~wrong, ".", 30, _RIGHT, "autograd"),
         (on_centre & ~wrong, "o", 45, _RIGHT, "on a pixel centre"),
@@ -94,12 +102,11 @@ def _draw_slopes(axes: Any, specimen: Specimen, sampler: Sampler, is_high: bool)
     axes.legend(fontsize=8)
 
 
-def _steepest_crossing(specimen: Specimen, is_high: bool) -> tuple[int, np.ndarray]:
-    """The longest axis, and the pixel on its edge that differs most from the next one in."""
-    axis = int(np.argmax(specimen.size))
+def _steepest_crossing(specimen: Specimen, axis: int, is_high: bool) -> tuple[float, int, np.ndarray]:
+    """The largest step from an edge pixel to the next one in, the axis, and that edge pixel."""
     last = specimen.size[axis] - 1
     edge, inner = (last, max(last - 1, 0)) if is_high else (0, min(1, last))
     step = np.abs(np.diff(specimen.pixels.take([edge, inner], -1 - axis).mean(0), axis=-1 - axis))
     position = np.array(np.unravel_index(step.argmax(), step.shape)[::-1], float)
     position[axis] = edge
-    return axis, position
+    return float(step.max()), axis, position

@@ -18,7 +18,7 @@ from warpcli.checks.gradcheck.specimen import Specimen
 from warpcli.checks.gradcheck.tally import Expected, Places, Tally
 from warpcli.checks.gradcheck.windows import ABSENT, Geometry, adaptive_geometries, fixed_geometries
 
-ROWS = ("interior", "edges", "ties", "near ties", "overlap", "no overlap")
+ROWS = ("interior", "edges", "ties", "near ties", "overlap", "other pixels")
 WEIGHT_SUM = "sum of weights"
 _CROPS = {1: (256,), 2: (45, 32), 3: (13, 10, 9)}
 _NEAR = 2.0**-8  # two values that are closer than this can be equal in their top 16 bits
@@ -80,12 +80,18 @@ class _Windows:
 
         where = np.tile(np.indices(shape).reshape(len(shape), -1).T[:, ::-1], (channels, 1))
         on_edge = ((where == 0) | (where == np.subtract(shape, 1)[::-1])).any(1)
-        near = (maximum - runner_up <= _NEAR * np.abs(maximum))[:, 0]
-        kind = np.select([near, is_maximum.sum(1) > 1, (on_edge[taps] & (taps != ABSENT)).any(1)], [3, 2, 1], 0)
-        first_maximum = taps[np.arange(len(taps)), is_maximum.argmax(1)]
-        places = Places(where[first_maximum], {name: np.flatnonzero(kind == i) for i, name in enumerate(ROWS[:4])})
         shared = np.bincount(taps[is_maximum], minlength=image.size) > 1
-        pixel_places = Places(where, {"overlap": np.flatnonzero(shared), "no overlap": np.flatnonzero(~shared)})
+        kinds = {  # a window is of the first kind that fits it
+            "near ties": (maximum - runner_up <= _NEAR * np.abs(maximum))[:, 0],
+            "ties": is_maximum.sum(1) > 1,
+            "overlap": (shared[taps] & is_maximum).any(1),
+            "edges": (on_edge[taps] & (taps != ABSENT)).any(1),
+            "interior": np.ones(len(taps), bool),
+        }
+        kind = np.argmax(list(kinds.values()), 0)
+        first_maximum = taps[np.arange(len(taps)), is_maximum.argmax(1)]
+        places = Places(where[first_maximum], {name: np.flatnonzero(kind == i) for i, name in enumerate(kinds)})
+        pixel_places = Places(where, {"overlap": np.flatnonzero(shared), "other pixels": np.flatnonzero(~shared)})
 
         def draw(count: int) -> np.ndarray:  # with every bit of the type in use
             return (rng.uniform(0.5, 2, count) * rng.choice([-1, 1], count)).astype(image.dtype).astype(float)

@@ -11,6 +11,7 @@ from warpcli.checks.gradcheck.tally import Places
 EDGE_REGIONS = ("low edge", "high edge", "corners", "just inside", "just outside", "far outside")
 REGIONS = ("interior", "pixel centres", *EDGE_REGIONS)
 FIELD = "field"
+_FIELD_PROBES = 256
 _CANDIDATES = 16  # for each probe, so that the few places where an image is not flat are found
 
 
@@ -23,7 +24,9 @@ def choose_probes(specimen: Specimen, count: int, rng: np.random.Generator, row:
         # A column's candidates are all of one kind, so preferring some cannot starve an axis or a side.
         chosen[region] = candidates.reshape(_CANDIDATES, count, -1)[varied.argmax(0), np.arange(count)]
     if specimen.field is not None:
-        chosen[FIELD] = specimen.field
+        varied = is_varied(specimen, specimen.field)
+        runs = np.array_split(np.arange(len(varied)), min(len(varied), _FIELD_PROBES))
+        chosen[FIELD] = specimen.field[[run[varied[run].argmax()] for run in runs]]
     ends = np.cumsum([len(points) for points in chosen.values()])
     regions = {name: slice(end - len(points), end) for (name, points), end in zip(chosen.items(), ends, strict=True)}
     return Places(np.concatenate(list(chosen.values())), regions, row)

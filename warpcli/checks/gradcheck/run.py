@@ -18,7 +18,7 @@ from warpcli.checks.gradcheck.sampler import Setting
 from warpcli.checks.gradcheck.sampling import SamplingCheck
 from warpcli.checks.gradcheck.slopes import SLOPE
 from warpcli.checks.gradcheck.specimen import SHIPPED, Specimen, open_specimen
-from warpcli.errors import WarpError, require
+from warpcli.errors import WarpError, note, require
 from warpcli.io.files import Outputs, suffix
 from warpcli.options import CHECKED_OPS, DIFFERENTIABLE_MODES, MODE_ALIASES, PADDINGS, one_of
 from warpcli.pipeline.inputs import parse_specs
@@ -52,6 +52,8 @@ def gradcheck(
     specs, rng = parse_specs(transforms), np.random.default_rng(seed)
     if input is None and (specs or reference):
         raise WarpError("A field needs the image that it points into: warp gradcheck INPUT --field FILE.")
+    if reading.align_corners and not specs:
+        note("--align-corners only says how to read a field. Both settings are always checked.")
     if plot:
         if suffix(plot) != ".png":
             raise WarpError(f"{plot}: the plot is a PNG picture, so its name must end in .png.")

@@ -61,7 +61,7 @@ def measure(sampler: Sampler, image: Tensor, case: Case) -> Iterator[Measured]:
     names = [f"d2/d{a}d{b}" for a in axes for b in axes]
     yield Measured("second derivative", names, hessian.reshape(count, -1), verdict.curvature)
     tangents = np.stack([mean(tangent) for _, tangent in rows], 1) / along / unit
-    yield Measured("second derivative in the cotangent", [f"d2/d{a}dc" for a in axes], tangents, verdict.slope)
+    yield Measured("second derivative, grid then cotangent", [f"d2/d{a}dc" for a in axes], tangents, verdict.slope)
 
 
 def warn_of_flat_side(tally: Tally, case: Case, slope: Measured) -> None:

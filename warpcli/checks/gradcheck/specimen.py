@@ -18,7 +18,7 @@ from warpcli.pipeline.settings import Settings
 SHIPPED = Path(__file__).parent.parent / "data"
 MAX_CHANNELS = 4
 MAX_VALUES = 1 << 27
-FIELD_PROBES = 256
+_FIELD_POSITIONS = 4096  # kept, for probes to be chosen from
 FIELD_REACH = 1 << 16  # pixels outside the image; further out, a float32 grid cannot tell them apart
 _EXPONENTS = (-20, 60)  # of the largest pixel: within these, no float32 derivative overflows or vanishes
 
@@ -102,8 +102,8 @@ def _finite_float32(pixels: np.ndarray, notes: list[str]) -> np.ndarray:
 def _field_probes(
     route: Route, shape: tuple[int, ...], size: tuple[int, ...], rng: np.random.Generator, notes: list[str]
 ) -> np.ndarray:
-    """Some of the route's positions: half from all over, and half from those within a pixel of the image's edge."""
-    last, anywhere, at_edge, lost = np.subtract(size, 1)[:, None], [], [], 0
+    """Some of the route's positions: up to half from within a pixel of the image's edge, the rest from elsewhere."""
+    last, elsewhere, at_edge, lost = np.subtract(size, 1)[:, None], [], [], 0
 
     def some(points: np.ndarray, count: int) -> np.ndarray:
         return points[rng.choice(len(points), min(count, len(points)), replace=False)]
@@ -113,9 +113,9 @@ def _field_probes(
         outside = np.maximum(-positions, positions - last).max(0)
         usable = outside <= FIELD_REACH  # and not NaN
         lost += int(np.count_nonzero(~usable))
-        anywhere.append(positions.T[some(np.flatnonzero(usable), FIELD_PROBES)])
-        at_edge.append(positions.T[some(np.flatnonzero(np.abs(outside) <= 1), FIELD_PROBES)])
+        elsewhere.append(positions.T[some(np.flatnonzero(usable & (np.abs(outside) > 1)), _FIELD_POSITIONS)])
+        at_edge.append(positions.T[some(np.flatnonzero(np.abs(outside) <= 1), _FIELD_POSITIONS)])
     if lost:
         notes.append(f"{lost} of the field's positions are unknown or over {FIELD_REACH} pixels away, and not probed.")
-    edge = some(np.concatenate(at_edge), FIELD_PROBES // 2)
-    return np.concatenate([edge, some(np.concatenate(anywhere), FIELD_PROBES - len(edge))])
+    edge = some(np.concatenate(at_edge), _FIELD_POSITIONS // 2)
+    return np.concatenate([edge, some(np.concatenate(elsewhere), _FIELD_POSITIONS - len(edge))])

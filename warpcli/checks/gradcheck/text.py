@@ -21,16 +21,17 @@ _WARNINGS = {
 def render(report: Report) -> str:
     lines = []
     for section in report.sections:
+        title = f"{section.op}: {section.input}, {extent(section)}"
         notes = [f"  Note: {note}" for note in section.notes]
-        lines += [title(section), *notes, *(_table(section.rows) or ["  Nothing ran."]), *_failures(section), ""]
+        lines += [title, *notes, *(_table(section.rows) or ["  Nothing ran."]), *_failures(section), ""]
     remarks = [*_warnings(report), *_unsupported(report)]
     return "\n".join([*lines, *remarks, *[""] * bool(remarks), _verdict(report)])
 
 
-def title(section: Section) -> str:
+def extent(section: Section) -> str:
     crop = f" crop from {_point(section.crop)}" if section.crop else ""
     channels = f", {section.channels} channels" if section.channels > 1 else ""
-    return f"{section.op}: {section.input}, {size_text(section.size)}{crop}{channels}"
+    return f"{size_text(section.size)}{crop}{channels}"
 
 
 def _table(rows: Sequence[Row]) -> list[str]:
@@ -52,7 +53,7 @@ def _failures(section: Section) -> Iterator[str]:
             problem = next(each for each in failed if each.worst == row.worst)
             regions = dict.fromkeys(each.worst.region for each in failed if each.worst.region != row.name)
             where = f"{row.name} ({', '.join(regions)})" if regions else row.name
-            checks = "; ".join(dict.fromkeys(each.worst.check for each in [problem, *failed]))
+            checks = ", ".join(dict.fromkeys(each.worst.check.partition(",")[0] for each in [problem, *failed]))
             yield f"  FAILED {where}: {checks}"
             yield from _details(section, row, problem, failed)
 
