@@ -1,6 +1,4 @@
 // The maximum of each window. Lanes are channels where those are neighbours in memory, and otherwise points of a row.
-#include <utility>
-
 #include "pool_boxes.h"
 
 namespace warp::WARP_TARGET {
@@ -8,13 +6,6 @@ namespace {
 
 // Out of line, like the other rare steps here, or it would be compiled again for every type.
 WARP_OUT_OF_LINE Span window_at(const PoolAxis& axis, i64 point) { return window(axis, point); }
-
-// Elements 0, 2, 4, ... It reads nothing past the last of them.
-template <class V, class T, int... Lanes>
-WARP_INLINE V load_every_other(const T* from, std::integer_sequence<int, Lanes...>) {
-  constexpr int count = sizeof...(Lanes);
-  return __builtin_shufflevector(load_lanes<V>(from, 1), load_lanes<V>(from + count - 1, 1), 2 * Lanes + (2 * Lanes >= count)...);
-}
 
 // The windows of a vector of points along x, which are the same in every row and channel.
 template <class I>
@@ -45,15 +36,19 @@ template <class T>
 class Pooler {
   using V = Vector<decltype(+Stored<T>{})>;
   using I = Indices<V>;
-  static constexpr int kLanes = Lane<V>::count, kStrip = 1024;  // points of a row whose windows are kept at once
+  static constexpr int kLanes = Lane<V>::count;
+  static constexpr int kBundle = 4;  // vectors of channels that share one walk over a window
 
  public:
   explicit Pooler(const PoolJob& job) : job(job) {}
 
   void run(const Box& box) const {
-    const bool many_channels = length(box.channels) >= kLanes, long_rows = length(box.along[0]) >= kLanes;
-    if (!lanes_hold_indices<V>(job) || !(many_channels || long_rows)) one_by_one(box);
-    else if (many_channels && (job.image.channel == 1 || !long_rows)) across_channels(box);
+    const i64 channels = length(box.channels);
+    const bool long_rows = length(box.along[0]) >= kLanes, neighbours = job.image.channel == 1;
+    if (!lanes_hold_indices<V>(job) || (channels < kLanes && !long_rows)) return one_by_one(box);
+    if constexpr (same_type<T, float>)  // the type that networks train in is worth the time to compile more
+      if (neighbours && channels >= kBundle * kLanes) return across_channels<kBundle>(box, 1);
+    if (channels >= kLanes && (neighbours || !long_rows)) across_channels<1>(box, job.image.channel);
     else along_rows(box);
   }
 
@@ -67,21 +62,23 @@ class Pooler {
     });
   }
 
-  void across_channels(const Box& box) const {
-    const i64 dilation = job.axis[0].dilation, x_stride = job.image.stride[0], lane_stride = job.image.channel;
-    for_each_row(box, [&](Site point) {
+  template <int Count>
+  WARP_INLINE void across_channels(const Box& box, i64 lane_stride) const {
+    const i64 dilation = job.axis[0].dilation, x_stride = job.image.stride[0];
+    for_each_row(box, [&](Site point) WARP_LAMBDA {
       const Span ys = window_at(job.axis[1], point.y), zs = window_at(job.axis[2], point.z);
       for (; point.x < box.along[0].end; ++point.x) {
         const Span xs = window_at(job.axis[0], point.x);
         const i64 width = tap_count(job.axis[0], xs);
-        for_each_vector<V>(box.channels, [&](i64 channel) WARP_LAMBDA {
+        for_each_group(box.channels, Count * kLanes, [&](i64 channel) WARP_LAMBDA {
           point.channel = channel;
           const Stored<T>* pixels = channel_at<Stored<T>>(job.image, point);
-          const auto read = [&](i64 row, i64 k) WARP_LAMBDA {
+          Tap<V, I> best[Count];
+          window_maxima<T>(job, splat<I>(xs.first), width, ys, zs, best, [&](int j, i64 row, i64 k) WARP_LAMBDA {
             const i64 x = xs.first + k * dilation;
-            return Tap<V, I>{load_lanes<V>(pixels + row + x * x_stride, lane_stride), splat<I>(x)};
-          };
-          write(point, job.pooled.channel, job.indices.channel, window_maximum<T>(job, width, ys, zs, read));
+            return Tap<V, I>{load_lanes<V>(pixels + row + x * x_stride + j * kLanes * lane_stride, lane_stride), splat<I>(x)};
+          });
+          write(point, job.pooled.channel, job.indices.channel, best);
         });
       }
     });
@@ -92,7 +89,7 @@ class Pooler {
     Columns<I> strip[kStrip / kLanes];
     for (i64 start = xs.begin; start < xs.end; start += kStrip) {
       int count = 0;
-      for_each_vector<V>({start, at_most(start + kStrip, xs.end)}, [&](i64 x) { strip[count++] = columns_at<I>(job.axis[0], x); });
+      for_each_group({start, at_most(start + kStrip, xs.end)}, kLanes, [&](i64 x) { strip[count++] = columns_at<I>(job.axis[0], x); });
       for_each_channel(box, [&](const Box& channel) {
         for_each_row(channel, [&](const Site& row) { pool_row(row, strip, count); });
       });
@@ -105,24 +102,31 @@ class Pooler {
     const i64 dilation = job.axis[0].dilation, x_stride = job.image.stride[0];
     for (const Columns<I>* columns = strip; columns < strip + count; ++columns) {
       const i64 step = columns->step * x_stride;
-      const auto read = [&](i64 row, i64 k) WARP_LAMBDA {
+      Tap<V, I> best[1];
+      window_maxima<T>(job, columns->first, columns->width, ys, zs, best, [&](int, i64 row, i64 k) WARP_LAMBDA {
         const I x = at_most(columns->first + Element<I>(k * dilation), columns->last);
         const Stored<T>* first = pixels + row + x[0] * x_stride;
         if (step == 1) return Tap<V, I>{load_lanes<V>(first, 1), x};
-        if (step == 2) return Tap<V, I>{load_every_other<V>(first, std::make_integer_sequence<int, kLanes>{}), x};
+        if (step == 2) return Tap<V, I>{load_every_other<V>(first), x};
         V elements{};
         WARP_UNROLL
         for (int i = 0; i < kLanes; ++i) elements[i] = pixels[row + x[i] * x_stride];
         return Tap<V, I>{elements, x};
-      };
+      });
       point.x = columns->point;
-      write(point, job.pooled.stride[0], job.indices.stride[0], window_maximum<T>(job, columns->width, ys, zs, read));
+      write(point, job.pooled.stride[0], job.indices.stride[0], best);
     }
   }
 
-  WARP_INLINE void write(const Site& point, i64 pooled_stride, i64 indices_stride, Tap<V, I> best) const {
-    store_lanes(element_at<Stored<T>>(job.pooled, point), pooled_stride, best.element);
-    if (present(job.indices)) store_lanes(element_at<i64>(job.indices, point), indices_stride, best.index);
+  template <int Count>
+  WARP_INLINE void write(const Site& point, i64 pooled_stride, i64 indices_stride, const Tap<V, I> (&best)[Count]) const {
+    Stored<T>* pooled = element_at<Stored<T>>(job.pooled, point);
+    WARP_UNROLL
+    for (int j = 0; j < Count; ++j) store_lanes(pooled + j * kLanes * pooled_stride, pooled_stride, best[j].element);
+    if (!present(job.indices)) return;
+    i64* indices = element_at<i64>(job.indices, point);
+    WARP_UNROLL
+    for (int j = 0; j < Count; ++j) store_lanes(indices + j * kLanes * indices_stride, indices_stride, best[j].index);
   }
 };
 

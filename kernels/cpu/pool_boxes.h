@@ -1,6 +1,8 @@
 // How pooling kernels walk over their share, which is a box of the array that they write: no two threads meet.
 #pragma once
 
+#include <utility>
+
 #include "lanes.h"
 #include "kernels.h"
 #include "../core/pool_points.h"
@@ -44,12 +46,13 @@ WARP_INLINE void for_each_channel(const Box& box, Visit visit) {
     }
 }
 
-// Visits the start of each vector in a range of at least one. The last overlaps the one before, so none is partial.
-template <class V, class Visit>
-WARP_INLINE void for_each_vector(Range range, Visit visit) {
-  constexpr int lanes = Lane<V>::count;
-  for (i64 start = range.begin; start < range.end; start += lanes) visit(at_most(start, range.end - lanes));
+// Visits the start of each group of `size` in a range. The last overlaps the one before, so that none is partial.
+template <class Visit>
+WARP_INLINE void for_each_group(Range range, int size, Visit visit) {
+  for (i64 start = range.begin; start < range.end; start += size) visit(at_most(start, range.end - size));
 }
+
+constexpr int kStrip = 1024;  // columns whose windows are worked out once, for all rows
 
 // Lanes of integers as wide as V's own, so that one comparison chooses both an element and its index.
 template <class V>
@@ -65,6 +68,33 @@ WARP_INLINE V load_lanes(const T* from, i64 stride) {
   WARP_UNROLL
   for (int i = 0; i < Lane<V>::count; ++i) v[i] = from[i * stride];
   return v;
+}
+
+// Lane i of the result is lane `Source{}(i)` of `low` and `high`, put end to end.
+template <class V, class Source>
+WARP_INLINE V shuffle(V low, V high, Source) {
+  return [&]<int... Lanes>(std::integer_sequence<int, Lanes...>) WARP_LAMBDA {
+    return __builtin_shufflevector(low, high, Source{}(Lanes)...);
+  }(std::make_integer_sequence<int, Lane<V>::count>{});
+}
+
+// Elements 0, 2, 4, ... It reads nothing past the last of them.
+template <class V, class T>
+WARP_INLINE V load_every_other(const T* from) {
+  constexpr int count = Lane<V>::count;
+  return shuffle(load_lanes<V>(from, 1), load_lanes<V>(from + count - 1, 1), [](int i) { return 2 * i + (2 * i >= count); });
+}
+
+// The low halves of 64-bit indices, in two shuffles that x86 has. GCC makes five of a plain conversion.
+template <class V>
+WARP_INLINE Indices<V> load_indices(const i64* from) {
+  if constexpr (sizeof(Element<V>) == 8) {
+    return load<Indices<V>>(from);
+  } else {
+    constexpr int half = Lane<V>::count / 2;
+    const auto pairs = Vector<double>(shuffle(load<V>(from), load<V>(from + half), [](int i) { return i / 4 * 4 + i % 2 * 2 + (i & 2) * half; }));
+    return Indices<V>(shuffle(pairs, pairs, [](int i) { return 2 * i % half + 2 * i / half; }));
+  }
 }
 
 template <class T, class V>
