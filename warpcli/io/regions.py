@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from math import prod
 from typing import Any
@@ -19,6 +20,7 @@ _SPAN_BYTES = 1 << 22  # of a mapped file, read between two releases of its page
 _HUGE_PAGE = 1 << 21  # touching one byte of a file may map this much around it
 MAPPED_BYTES = _SPAN_BYTES + 2 * _HUGE_PAGE  # the most that one read leaves mapped at a time
 _LEAST_BLOCK_BYTES = 1 << 18  # smaller chunks are fetched several at a time
+LEAST_BLOCKS = 12  # a cache must hold: a box may touch eight, and its neighbour four more
 
 
 def _mapping_of(array: Any) -> mmap.mmap | None:
@@ -59,7 +61,7 @@ class BlockCache:
     """The decoded blocks that were used last, up to `limit` bytes. Threads that want the same one decode it once."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._held = limit, 0
+        self.limit, self._held = limit, 0
         self._blocks: OrderedDict[Hashable, np.ndarray] = OrderedDict()
         self._decoding: set[Hashable] = set()
         self._changed = threading.Condition()
@@ -82,20 +84,8 @@ class BlockCache:
                 if block is not None:
                     self._blocks[key] = block
                     self._held += block.nbytes
-                while self._held > self._limit:
+                while self._held > self.limit:
                     self._held -= self._blocks.popitem(last=False)[1].nbytes
-
-
-def block_shape(pixels: Pixels) -> tuple[int, ...] | None:
-    """The spatial shape of the whole chunks in which the pixels are best decoded, if they are stored in chunks."""
-    chunks = getattr(pixels, "chunks", None)
-    points = _LEAST_BLOCK_BYTES // (pixels.shape[-1] * pixels.dtype.itemsize)
-    return None if chunks is None else compact(pixels.shape[:-1], points, chunks[:-1])
-
-
-def block_bytes(pixels: Pixels) -> int:
-    block = block_shape(pixels)
-    return prod(block) * pixels.shape[-1] * pixels.dtype.itemsize if block else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +103,20 @@ class Regions:
     def dtype(self) -> np.dtype:
         return self.pixels.dtype
 
+    @cached_property
+    def _block(self) -> tuple[int, ...] | None:
+        """What is decoded and kept at a time: a few small chunks, one, or a part of one that would crowd the cache."""
+        if not hasattr(self.pixels, "chunks"):
+            return None
+        shape, pixel = self.shape[:-1], self.shape[-1] * self.dtype.itemsize
+        block = list(map(min, compact(shape, _LEAST_BLOCK_BYTES // pixel, self.pixels.chunks[:-1]), shape))
+        while max(block) > 1 and prod(block) * pixel > max(self.cache.limit // LEAST_BLOCKS, _LEAST_BLOCK_BYTES):
+            block[block.index(max(block))] = -(-max(block) // 2)
+        return tuple(block)
+
     def __getitem__(self, box: Any, /) -> np.ndarray:
-        block = block_shape(self.pixels)
-        if block and isinstance(box, tuple):
-            return self._from_blocks(box, block)
+        if self._block and _is_box(box, len(self._block)):
+            return self._from_blocks(box, self._block)
         values = self.pixels[box]
         return values if is_in_memory(values) else copy_out(values)
 
@@ -129,6 +129,12 @@ class Regions:
             shared = _overlap(held, box)
             result[within(shared, box)] = values[within(shared, held)]
         return result
+
+
+def _is_box(key: Any, ndim: int) -> bool:
+    if not isinstance(key, tuple) or len(key) != ndim:
+        return False
+    return all(isinstance(side, slice) and None not in (side.start, side.stop) and not side.step for side in key)
 
 
 def _overlap(first: Box, second: Box) -> Box:

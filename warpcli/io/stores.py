@@ -30,6 +30,12 @@ def is_array(folder: Path) -> bool:
     return (folder / ".zarray").is_file() or _json(folder / "zarr.json").get("node_type") == "array"
 
 
+def is_pickled(folder: Path) -> bool:
+    """Whether decoding the array's chunks would unpickle them."""
+    described = [_json(folder / name) for name in (".zarray", "zarr.json")]
+    return "pickle" in str([each.get(key) for each in described for key in ("filters", "compressor", "codecs")]).lower()
+
+
 def ome_attributes(folder: Path) -> dict[str, Any]:
     """A group's attributes. From OME-Zarr 0.5 on, those that matter lie under "ome"."""
     attributes = _json(folder / "zarr.json").get("attributes") or _json(folder / ".zattrs")

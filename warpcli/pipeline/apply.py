@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from warpcli.errors import WarpError, quietly
-from warpcli.io.files import Outputs
+from warpcli.io.files import Outputs, memory_limit
 from warpcli.pipeline.inputs import PathLike, open_together, parse_specs
-from warpcli.pipeline.memory import check_transform_fits, parse_memory
+from warpcli.pipeline.memory import check_transform_fits, frame_bytes, parse_memory
 from warpcli.pipeline.plan import Plan, Request, check_names, default_output, plan_warp
 from warpcli.pipeline.run import run_plan
 from warpcli.pipeline.settings import Settings
@@ -124,8 +124,16 @@ def warp_file(
                 check_transform_fits(spec, limit)
             plan = Request(input, specs, reference, settings, output, mask).plan()
         if preview:
-            from warpcli.pipeline.drawing.preview import write_preview
-
-            write_preview(plan, plan.transforms.reference(plan.source), preview, outputs)
+            _write_preview(plan, preview, outputs, limit)
         unknown = run_plan(plan, outputs, limit, scheduler)
     return Warped._of(plan, preview, unknown, perf_counter() - start)
+
+
+def _write_preview(plan: Plan, path: Path, outputs: Outputs, memory: int | None) -> None:
+    from warpcli.pipeline.bounded import for_preview
+    from warpcli.pipeline.drawing.preview import write_preview
+
+    reference = plan.transforms.reference(plan.source)
+    if memory is not None or frame_bytes(plan.source) > memory_limit() // 8:
+        plan, reference = for_preview(plan, reference, memory_limit() // 2 if memory is None else memory)
+    write_preview(plan, reference, path, outputs)

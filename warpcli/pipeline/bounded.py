@@ -9,19 +9,44 @@ from math import prod
 import numpy as np
 
 from warpcli.geometry.grid import Pixels
-from warpcli.geometry.tiles import Box, box_shape, compact, cut, within
-from warpcli.geometry.transforms import Field, Step
+from warpcli.geometry.tiles import TILE_POINTS, Box, box_shape, compact, cut, within
+from warpcli.geometry.transforms import Chain, Field, Step
+from warpcli.io.image import Image
 from warpcli.io.regions import BlockCache, Regions
 from warpcli.ops.regions import ByRegion
 from warpcli.ops.source import Source
 from warpcli.pipeline.coverage import count_unknown, inside
-from warpcli.pipeline.memory import Budget, is_held_whole, source_bytes
+from warpcli.pipeline.memory import Budget, frame_bytes, is_held_whole, require_memory, source_bytes
 from warpcli.pipeline.plan import Plan
 from warpcli.pipeline.run import Warper
 
 _ROW = 128  # kernels slow down on shorter rows
 _MIDDLE_POINTS = 1 << 19
 _LEAST_SHARE_READ = 8  # an input this many times the result's size is not worth loading whole
+
+
+def _chain_by_region(chain: Chain, cache: BlockCache, budget: Budget) -> Chain:
+    def by_region(step: Step) -> Step:
+        if not isinstance(step, Field):
+            return step
+        held = is_held_whole(step.values)
+        return replace(step, values=step.values[...] if held else ByRegion(Regions(step.values, cache), budget.region))
+
+    return tuple(map(by_region, chain))
+
+
+def for_preview(plan: Plan, reference: Image | None, memory: int) -> tuple[Plan, Image | None]:
+    """The same, with pixels that are read only where they are sampled."""
+    if reference and not reference.by_region:
+        require_memory(reference.path, "the preview's copy of it", 2 * frame_bytes(reference), memory)
+    budget = Budget.of(plan, memory, TILE_POINTS, 1)
+    cache = BlockCache(budget.cache // 4)
+
+    def by_region(image: Image) -> Image:
+        return replace(image, frames=lambda: (ByRegion(Regions(each, cache), budget.region) for each in image.frames()))
+
+    chain = _chain_by_region(plan.chain, cache, budget)
+    return replace(plan, source=by_region(plan.source), chain=chain), reference and by_region(reference)
 
 
 class BoundedWarper:
@@ -33,16 +58,11 @@ class BoundedWarper:
         worth_it = prod(plan.source.grid.size) <= _LEAST_SHARE_READ * prod(plan.result.grid.size)
         self._loads_whole = alone and worth_it and 2 * whole <= budget.spare
         self._cache = BlockCache(min(budget.cache, budget.spare - self._loads_whole * 2 * whole))
-        self._warper = Warper(replace(plan, chain=tuple(map(self._by_region, plan.chain))))
+        self._warper = Warper(replace(plan, chain=_chain_by_region(plan.chain, self._cache, budget)))
         self._lock = threading.Lock()
         self._number = -1
-        self._frames: Iterator[Pixels] = plan.source.frames()
+        self._frames: Iterator[Pixels] = iter(())
         self._current: tuple[Pixels, Source] | None = None
-
-    def _by_region(self, step: Step) -> Step:
-        if not isinstance(step, Field) or is_held_whole(step.values):
-            return replace(step, values=step.values[...]) if isinstance(step, Field) else step
-        return replace(step, values=ByRegion(Regions(step.values, self._cache), self._budget.region))
 
     def _frame(self, number: int) -> tuple[Pixels, Source]:
         with self._lock:

@@ -19,13 +19,14 @@ from warpcli.io.images.raw_output import RawOutput, tile_of_rows
 from warpcli.io.images.zarr_output import ZarrOutput
 from warpcli.io.regions import BlockCache, Regions
 from warpcli.io.stores import STORE_SUFFIXES
-from warpcli.io.temporaries import temporary_for
+from warpcli.io.temporaries import remove_leftovers, temporary_for
 from warpcli.pipeline.journal import Journal, fingerprint, partial_folder, resuming
 from warpcli.pipeline.memory import MEBIBYTE, frame_bytes, require_memory
 from warpcli.pipeline.plan import Plan
 
 IN_PLACE_SUFFIXES = (*STORE_SUFFIXES, ".npy", ".nii")  # take tiles in any order
 MAX_TILES = 1 << 24
+_FILE_TILE_BYTES = 2 * MEBIBYTE, 32 * MEBIBYTE  # the least and the most
 _SCRATCH_HEADER = bytes(4096)  # so that no values can look like gzip's signature
 TileWriter = ZarrOutput | RawOutput
 
@@ -40,8 +41,8 @@ class Destination:
             self._store = ZarrOutput.of(image, path, path, blends=blends and image.dtype != bool)
             self.tile, self.shapes = self._store.tile, self._store.shapes
         else:
-            size = int(np.clip(memory // 48, 2 * MEBIBYTE, 32 * MEBIBYTE))
-            pixel = max(4, image.channels * image.dtype.itemsize)
+            size = int(np.clip(memory // 48, *_FILE_TILE_BYTES))
+            pixel = max(2, image.channels * image.dtype.itemsize)
             self.tile, self.shapes = tile_of_rows(image.grid.shape, max(1, size // pixel)), [image.grid.shape]
         self.counts = [tile_count(shape, self.tile) for shape in self.shapes]  # in a frame of each level
         self.tiles = sum(self.counts) * image.frame_count
@@ -60,6 +61,8 @@ class Destination:
     @contextmanager
     def open(self, outputs: Outputs) -> Iterator[tuple[TileWriter, Journal]]:
         """When the block ends well, the whole output is among `outputs`."""
+        if not self._store or partial_folder(self.path).exists():
+            remove_leftovers([self.path])
         if self._store:
             with outputs.writing(self.path) as temporary, self._open_store(self._store, temporary) as opened:
                 yield opened

@@ -1,5 +1,7 @@
 """Sharing out a limit on the memory of the whole process."""
 
+import ctypes
+import platform
 import re
 from dataclasses import dataclass
 from math import prod
@@ -7,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.errors import WarpError
+from warpcli.errors import WarpError, note
 from warpcli.geometry.grid import Pixels
 from warpcli.geometry.transforms import Field, InverseField
 from warpcli.io.files import reading
@@ -15,7 +17,8 @@ from warpcli.io.image import Image
 from warpcli.io.images.nifti import is_nifti, read_header, stored_array
 from warpcli.io.images.ome import ZarrMetadata
 from warpcli.io.images.raw import MAX_CONVERTED_BYTES, leading_bytes
-from warpcli.io.regions import MAPPED_BYTES, block_bytes, is_in_memory
+from warpcli.io.images.zarr_array import ZarrView
+from warpcli.io.regions import LEAST_BLOCKS, MAPPED_BYTES, is_in_memory
 from warpcli.io.transforms import TransformSpec
 from warpcli.ops.source import LEAST_SIDE, held_bytes
 from warpcli.pipeline.plan import Plan
@@ -27,6 +30,7 @@ _PIECES = [1 << bits for bits in range(18, 13, -1)]  # points that are sampled a
 _SMALL_FIELD_BYTES = 4 * MEBIBYTE  # is held whole
 _STRETCH = 6  # a piece turned by 45 degrees about two axes reads up to this many times its own size
 _CACHE_BYTES_A_THREAD = 512 * MEBIBYTE  # more gains nothing
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 _CONVERT = "as Zarr, .npy or uncompressed .nii, which are read by region"
 
 
@@ -107,6 +111,10 @@ class Budget:
             require_memory(largest[0], largest[1], fixed + working, memory, largest[2])
         require_memory(plan.output, "the work on one tile", fixed + working, memory)
         spare = (memory - OVERHEAD - fixed - working) * 4 // 5  # freed blocks leave gaps
+        chunks = min(LEAST_BLOCKS * _chunk_bytes(plan), frame_bytes(plan.source))
+        if _chunk_bytes(plan) and spare < chunks:
+            enough = (memory + 2 * chunks) // MEBIBYTE
+            note(f"{plan.source.path}: chunks will be decoded many times over. --memory {enough}M would be faster.")
         return cls(count, piece, region, min(spare, (1 + count) * _CACHE_BYTES_A_THREAD), spare)
 
 
@@ -139,9 +147,18 @@ def _thread_bytes(plan: Plan, tile_points: int, piece: int, region: int) -> int:
     fields = [step for step in plan.chain if isinstance(step, Field | InverseField)]
     # To sort scattered points takes 80 bytes for each. A field gives them vectors and positions, or solves for those.
     point = 80 + 2 * pixel + sum(48 if isinstance(step, Field) else 200 for step in fields)
-    blocks = [block_bytes(step.values) for step in fields if isinstance(step, Field)]
-    if isinstance(metadata := plan.source.metadata, ZarrMetadata):
-        chunks = [axis.chunk or 1 for index, axis in enumerate(metadata.axes) if index != metadata.channel_axis]
-        blocks.append(prod(chunks) * plan.source.channels * np.dtype(plan.source.dtype).itemsize)
-    sampling = piece * point + 2 * region + max([MAPPED_BYTES, *(3 * size for size in blocks)])
+    sampling = piece * point + 2 * region + max(MAPPED_BYTES, 3 * _chunk_bytes(plan))
     return tile_points * pixel + max(sampling, 4 * tile_points * pixel)  # or encoding it, or halving it for a pyramid
+
+
+def _chunk_bytes(plan: Plan) -> int:
+    """The most that is decoded at once: a chunk of the input or of a field, for each of its channels."""
+    arrays = [step.values for step in plan.chain if isinstance(step, Field)]
+    arrays += [next(plan.source.frames())] if isinstance(plan.source.metadata, ZarrMetadata) else []
+    return max((array.chunk_bytes for array in arrays if isinstance(array, ZarrView)), default=0)
+
+
+def share_freed_memory() -> None:
+    """glibc keeps what each thread frees for that thread, which for chunks adds up to more than the work itself."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

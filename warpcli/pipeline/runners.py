@@ -14,7 +14,7 @@ from warpcli.io.images.zarr_output import ZarrOutput
 from warpcli.pipeline.bounded import BoundedWarper
 from warpcli.pipeline.cluster import Cluster
 from warpcli.pipeline.destinations import TileWriter
-from warpcli.pipeline.memory import MEBIBYTE, Budget
+from warpcli.pipeline.memory import MEBIBYTE, Budget, share_freed_memory
 from warpcli.pipeline.plan import Plan, Request
 from warpcli.pipeline.run import hint_at_labels, mask_value
 from warpcli.threads import parallel_map, thread_count, thread_limit
@@ -99,6 +99,7 @@ def _opened(job: _Job) -> tuple[BoundedWarper, threading.Semaphore]:
     """What a worker's threads share, and a turnstile for as many of them as its memory has room for."""
     from distributed import get_worker
 
+    share_freed_memory()
     threads, plan = get_worker().state.nthreads, job.request.plan()
     budget = Budget.of(plan, job.memory or threads * WORKER_MEMORY, job.tile_points, threads, DASK_BYTES)
     return BoundedWarper(plan, budget, alone=False), threading.Semaphore(budget.threads)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from warpcli.errors import WarpError, require
 from warpcli.io.files import check_size, reading
-from warpcli.io.stores import JOURNAL
+from warpcli.io.stores import JOURNAL, is_pickled
 
 KIND = "Zarr"
 
@@ -37,10 +38,9 @@ def open_numbers(folder: Path) -> Any:
     if any((parent / JOURNAL).is_file() for parent in folder.resolve().parents[:2]):
         raise WarpError(f"{folder}: this store is unfinished. Run the command that was writing it again.")
     with reading(folder, KIND):
+        if is_pickled(folder):
+            raise WarpError(f"{folder}: its chunks are Python pickles, which are never loaded. Use another codec.")
         array = open_array(folder)
-    described = array.metadata.to_dict()
-    if "pickle" in str([described.get(key) for key in ("filters", "compressor", "codecs")]).lower():
-        raise WarpError(f"{folder}: its chunks are Python pickles, which are never loaded. Save it with another codec.")
     if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8 or not array.shape:
         raise WarpError(f"{folder}: it holds {array.dtype} {array.shape}, not an array of integers or floats.")
     check_size(folder, array.shape, 0)
@@ -64,6 +64,11 @@ class ZarrView:
     @property
     def chunks(self) -> tuple[int, ...]:
         return tuple(1 if axis is None else self.array.chunks[axis] for axis in self.axes)
+
+    @property
+    def chunk_bytes(self) -> int:
+        """What is decoded to give one pixel with all its channels."""
+        return prod(self.array.chunks) * -(-self.shape[-1] // self.chunks[-1]) * self.dtype.itemsize
 
     @property
     def ndim(self) -> int:

@@ -13,9 +13,13 @@ from warpcli.io.image import Image
 from warpcli.io.images.npy import has_channel_axis
 from warpcli.io.images.ome import CHANNEL, MILLIMETRE, SPACE, TIME, Axis, ZarrMetadata, ome_metadata, ratio, world_rows
 
-TILE_VALUES = 1 << 21  # written at once: a chunk, a shard, or several small chunks
-_MOST_CHUNK_VALUES = 4 * TILE_VALUES  # an input's larger chunks are not copied
+_TILE_BYTES = 1 << 22  # written at once: a chunk, a shard, or several small chunks
+_MOST_TILES_A_CHUNK = 4  # an input's larger chunks are not copied
 _COARSEST_SIDE = 64
+
+
+def tile_points(image: Image) -> int:
+    return _TILE_BYTES // max(2, image.channels * image.dtype.itemsize)
 
 
 def layout(image: Image, path: Path) -> ZarrMetadata:
@@ -83,8 +87,8 @@ def _placed(image: Image, path: Path, space: list[Axis], lender: ZarrMetadata | 
 def _chunks(image: Image, space: list[Axis]) -> tuple[int, ...]:
     shape = image.grid.shape
     chunks = tuple(axis.chunk or size for axis, size in zip(space, shape, strict=True))
-    if not space[0].chunk or prod(map(min, chunks, shape)) * image.channels > _MOST_CHUNK_VALUES:
-        chunks = compact(shape, TILE_VALUES // image.channels, (1,) * len(shape))
+    if not space[0].chunk or prod(map(min, chunks, shape)) > _MOST_TILES_A_CHUNK * tile_points(image):
+        chunks = compact(shape, tile_points(image), (1,) * len(shape))
     return tuple(map(min, chunks, shape))
 
 

@@ -15,7 +15,7 @@ from warpcli.io.files import suffix
 from warpcli.io.image import Image
 from warpcli.io.images.ome import ZarrMetadata, attributes
 from warpcli.io.images.zarr_array import ZarrView, local_store, open_array
-from warpcli.io.images.zarr_layout import TILE_VALUES, layout, pyramid
+from warpcli.io.images.zarr_layout import layout, pyramid, tile_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class ZarrOutput:
         """For a result that will be named `path`, and is written in `folder`."""
         top = layout(image, path)
         chunks = tuple(axis.chunk or 1 for axis in reversed(top.space))
-        tile = compact(image.grid.shape, TILE_VALUES // image.channels, chunks)
+        tile = compact(image.grid.shape, tile_points(image), chunks)
         name = image.path.name[: len(image.path.name) - len(suffix(image.path))]
         return cls(folder, name, tuple(pyramid(top, blends)), tile, image.dtype, blends)
 
