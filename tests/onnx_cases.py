@@ -1,23 +1,16 @@
 """ONNX's own conformance cases."""
 
-import warnings
-from functools import cache
+from importlib import import_module
 
+from onnx.backend.test.case import node as node_cases
 from onnx.helper import get_attribute_value
-
-
-@cache
-def _all_cases():
-    from onnx.backend.test.case.node import collect_testcases
-
-    # Asked once and for everything, because an operator name given to this function sticks for the whole process.
-    with warnings.catch_warnings(action="ignore"):
-        return collect_testcases()
 
 
 def conformance_cases(operator):
     """Yields (name, attributes, inputs, outputs)."""
-    for case in _all_cases():
+    # Importing an operator's module makes its cases. `collect_testcases` would take seconds to make every operator's.
+    import_module(f"{node_cases.__name__}.{operator.lower()}")
+    for case in node_cases._NodeTestCases:
         node = case.model.graph.node[0]
         if node.op_type == operator and len(case.model.graph.node) == 1:
             values = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}

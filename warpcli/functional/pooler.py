@@ -5,7 +5,7 @@ that is the map again, so derivatives of any order go through the saved indices 
 Each operator takes the numbers of its `Windows` end to end, since a schema holds only simple values.
 """
 
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -18,25 +18,23 @@ from warpcli.geometry.windows import Windows
 from warpcli.ops import pooling as kernels
 
 _FIELDS = len(Windows._fields)
+_SIZES, _POINTS = (slice(Windows._fields.index(name), None, _FIELDS) for name in ("size", "points"))
 
 
-def _axes(numbers: Sequence[int]) -> kernels.Axes:
-    return tuple([Windows(*numbers[start : start + _FIELDS]) for start in range(0, len(numbers), _FIELDS)])
-
-
-def _new_pooled(image: Tensor, windows: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
-    return new_result(image, (*image.shape[:2], *[axis.points for axis in _axes(windows)]), dtype, channels_last)
+@lru_cache(maxsize=256)
+def _axes(*numbers: int) -> kernels.Axes:
+    return tuple(Windows(*numbers[start : start + _FIELDS]) for start in range(0, len(numbers), _FIELDS))
 
 
 class _Pool(Operator):
     def allocate(self, *arguments: Any) -> tuple[Tensor, ...]:
         image, windows = arguments
-        channels_last = is_channels_last(image)
-        return tuple([_new_pooled(image, windows, dtype, channels_last) for dtype in (image.dtype, torch.int64)])
+        shape, channels_last = (*image.shape[:2], *windows[_POINTS]), is_channels_last(image)
+        return tuple([new_result(image, shape, dtype, channels_last) for dtype in (image.dtype, torch.int64)])
 
     def run(self, backend: Backend, result: tuple[Tensor, Tensor], *arguments: Any) -> None:
         image, windows = arguments
-        kernels.pool(backend, _axes(windows), as_buffer(image), *map(as_buffer, result))
+        kernels.pool(backend, _axes(*windows), as_buffer(image), *map(as_buffer, result))
 
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
         image, windows, indices = arguments
@@ -50,12 +48,12 @@ class _Pool(Operator):
 class _Gather(Operator):
     def allocate(self, *arguments: Any) -> Tensor:
         image, indices, windows = arguments
-        return _new_pooled(image, windows, image.dtype, is_channels_last(indices))
+        return new_result(image, (*image.shape[:2], *windows[_POINTS]), image.dtype, is_channels_last(indices))
 
     def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
         image, indices, windows = arguments
         check_tensors(image=image, indices=indices)
-        kernels.gather(backend, _axes(windows), as_buffer(image), as_buffer(indices), as_buffer(result), result.is_cpu)
+        kernels.gather(backend, _axes(*windows), as_buffer(image), as_buffer(indices), as_buffer(result), result.is_cpu)
 
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
         image, indices, windows = arguments
@@ -68,14 +66,14 @@ class _Gather(Operator):
 class _Scatter(Operator):
     def allocate(self, *arguments: Any) -> Tensor:
         cotangent, _, windows, channels_last = arguments
-        shape = (*cotangent.shape[:2], *[axis.size for axis in _axes(windows)])
+        shape = (*cotangent.shape[:2], *windows[_SIZES])
         return new_result(cotangent, shape, torch.promote_types(cotangent.dtype, torch.float32), channels_last)
 
     def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
         cotangent, indices, windows, _ = arguments
         check_tensors(cotangent=cotangent, indices=indices)
         kernels.scatter(
-            backend, _axes(windows), as_buffer(cotangent), as_buffer(indices), as_buffer(result), result.is_cpu
+            backend, _axes(*windows), as_buffer(cotangent), as_buffer(indices), as_buffer(result), result.is_cpu
         )
 
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
