@@ -97,7 +97,7 @@ def _sampled(backend: Backend, shape: tuple[int, ...], options: Sampling) -> Res
 
 
 def _pooled(backend: Backend) -> Results:
-    pixels = np.random.default_rng(0).choice(np.float32([-np.inf, -1, 0, 1, 1, 2, np.nan]), (2, 3, 9, 9))
+    pixels = np.random.default_rng(0).choice(np.array([-np.inf, -1, 0, 1, 1, 2, np.nan], "f"), (2, 3, 9, 9))
     image, shape = backend.upload(pixels), (2, 3, 5, 5)
     for name, axis in (("padded", Windows(9, 5, 3, 2, 1, 1)), ("adaptive", Windows(9, 5, 0, 1, 1, 0))):
         maxima, indices = backend.empty(shape, "float32"), backend.empty(shape, "int64")

@@ -54,12 +54,17 @@ class CudaBackend:
         return free // 2
 
     def upload(self, array: np.ndarray) -> Buffer:
-        host = array if _is_dense(array) else np.array(array, array.dtype.newbyteorder("="), order="K")
+        """What a broadcast array repeats is sent once."""
+        once = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+        host = once if _is_dense(once) else np.array(once, once.dtype.newbyteorder("="), order="K")
         buffer = self.destination(host)
         if host.size:
             self.device.call("cuMemcpyHtoDAsync", buffer.address, host.ctypes.data, host.nbytes, self.stream)
             self.device.call("cuStreamSynchronize", self.stream)  # the caller may now change or drop the array
-        return buffer
+        strides = tuple(
+            ours if theirs else 0 for ours, theirs in zip(buffer.layout.strides, array.strides, strict=True)
+        )
+        return buffer._replace(layout=Layout(buffer.layout.dtype, array.shape, strides))
 
     def empty(self, shape: tuple[int, ...], dtype: str) -> Buffer:
         return self._allocate(Layout.dense(shape, dtype))

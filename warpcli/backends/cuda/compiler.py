@@ -75,8 +75,9 @@ def compile_variant(variant: Variant, architecture: int) -> tuple[Compiled, str]
 
 def _options(variant: Variant, architecture: int) -> list[bytes]:
     constants = ",".join(map(str, variant.constants.flat()))
-    # Warning 549, of use before assignment, is wrong about variables that a lambda captures before they are set.
-    options = f"--gpu-architecture=sm_{architecture} --std=c++20 --fmad=false --ptxas-options=-v --diag-suppress=549"
+    options = f"--gpu-architecture=sm_{architecture} --std=c++20 --fmad=false --ptxas-options=-v"
+    options += " --device-as-default-execution-space"  # or NVRTC 13.0 takes generic lambdas for host code
+    options += " --diag-suppress=549"  # wrongly warns of variables that a lambda captures before they are set
     if nvrtc_version() >= (12, 9):
         options += " --no-cache"  # its own would start the driver, and keep a second copy
     return [*options.encode().split(), f"-DWARP_CONSTANTS={constants}".encode()]

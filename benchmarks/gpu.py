@@ -1,0 +1,201 @@
+"""The CUDA kernels against torch's and against a plain copy, timed with events on rotating inputs.
+
+Run from the source folder, on a machine with a GPU: python -m benchmarks.gpu [--only TEXT] [--small]
+"""
+
+import argparse
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import cycle
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from benchmarks.tensors import WORK
+from warpcli import functional
+
+ROTATION = 3  # sets of inputs, each larger than the second-level cache
+HEADER = "| Work | warp ms | torch ms | Speed-up | Target | Share of copy bandwidth |\n|---|--:|--:|--:|--:|--:|"
+Work = Callable[..., Sequence[Tensor]]
+
+
+class Case(NamedTuple):
+    name: str
+    ours: Work
+    theirs: Work
+    inputs: Callable[[], Sequence[Tensor]]
+    target: float | None = None  # the speed-up to reach
+    streams: bool = False  # whether to hold it to 70% of a copy, counting each input and result once
+
+
+def milliseconds(
+    works: Sequence[Callable[..., Any]], sets: Sequence[Sequence[Tensor]], rounds: int = 15
+) -> list[float]:
+    """The median time of each, taken in turns. Calls go in runs, so that the host stays ahead of the GPU."""
+    times: list[list[float]] = [[] for _ in works]
+    for _ in range(rounds + 1):
+        for work, series in zip(works, times, strict=True):
+            start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+            work(*sets[-1])
+            start.record()
+            for inputs in sets:
+                work(*inputs)
+            end.record()
+            end.synchronize()
+            series.append(start.elapsed_time(end) / len(sets))
+    return [statistics.median(series[1:]) for series in times]
+
+
+def copy_bandwidth(count: int) -> float:
+    """Bytes read and written each millisecond."""
+    sets = [(torch.empty(count, device="cuda"), torch.rand(count, device="cuda")) for _ in range(ROTATION)]
+    return 8 * count / milliseconds([Tensor.copy_], sets)[0]
+
+
+def smooth_flow(shape: Sequence[int]) -> Tensor:
+    """Displacements of a few pixels, which vary over some 64."""
+    coarse = 4 * torch.randn(shape[0], len(shape) - 2, *(size // 64 + 2 for size in shape[2:]), device="cuda")
+    return F.interpolate(coarse, tuple(shape[2:]), mode="bilinear" if len(shape) == 4 else "trilinear")
+
+
+def grid_maker(shape: Sequence[int]) -> Callable[[Tensor], Tensor]:
+    """As a careful user of torch would write it: what does not depend on the flow is worked out beforehand."""
+    centres = [(2 * torch.arange(size, device="cuda") + 1) / size - 1 for size in shape[2:]]
+    identity = torch.stack(torch.meshgrid(*centres, indexing="ij")[::-1], -1)
+    scale = 2 / torch.tensor(shape[:1:-1], device="cuda")
+    return lambda flow: torch.addcmul(identity, flow.movedim(1, -1), scale)
+
+
+def sampling(work: str, shape: tuple[int, ...], target: float | None = None, remark: str = "", **layout: Any) -> Case:
+    def inputs() -> tuple[Tensor, ...]:
+        image, cotangent = (torch.rand(shape, device="cuda").to(**layout) for _ in range(2))
+        return image, grid_maker(shape)(smooth_flow(shape)).contiguous(), cotangent
+
+    ours, theirs = (partial(WORK[work], partial(module.grid_sample, align_corners=False)) for module in (functional, F))
+    return Case(f"{label(shape)}, {work}{remark}", ours, theirs, inputs, target, work == "forward" and not layout)
+
+
+def displacement(shape: tuple[int, ...]) -> Case:
+    grid = grid_maker(shape)
+    return Case(
+        f"{label(shape)}, displacement",
+        lambda image, flow: [functional.warp(image, flow)],
+        lambda image, flow: [F.grid_sample(image, grid(flow), align_corners=False)],
+        lambda: (torch.rand(shape, device="cuda"), smooth_flow(shape)),
+        target=2,
+    )
+
+
+def pooling(name: str, shape: tuple[int, ...], *options: Any, backward: bool = False, **layout: Any) -> Case:
+    def work(module: Any, image: Tensor) -> list[Tensor]:
+        image = image.detach().requires_grad_(backward)
+        result = getattr(module, name)(image, *options)
+        return [result.detach(), *(torch.autograd.grad(result, image, result.detach()) if backward else ())]
+
+    title = f"{label(shape)}, {name}{options}{' + backward' * backward}{', channels-last' * bool(layout)}"
+    return Case(
+        title, partial(work, functional), partial(work, F), lambda: [torch.randn(shape, device="cuda").to(**layout)], 1
+    )
+
+
+def repeatable(case: Case) -> Case:
+    def ours(*inputs: Tensor) -> Sequence[Tensor]:
+        torch.use_deterministic_algorithms(True)
+        try:
+            return case.ours(*inputs)
+        finally:
+            torch.use_deterministic_algorithms(False)
+
+    return case._replace(name=f"{case.name}, deterministic (torch's is not)", ours=ours, target=None)
+
+
+def cases(shrink: int) -> Iterator[Case]:
+    pictures, volume = (8, 3, 2160 // shrink, 3840 // shrink), (1, 1, *[512 // shrink] * 3)
+    features, last = (32, 64, 224 // shrink, 224 // shrink), {"memory_format": torch.channels_last}
+    for shape in (pictures, volume):
+        yield sampling("forward", shape, 1.2)
+        yield sampling("forward + backward", shape, 1.5)
+        yield repeatable(sampling("forward + backward", shape))
+        yield displacement(shape)
+    yield sampling("second derivative", (1, 1, *[256 // shrink] * 3), 5)
+    yield sampling("forward + backward", features)
+    yield sampling("forward + backward", features, remark=", channels-last", **last)
+    for backward in (False, True):
+        yield pooling("max_pool2d", features, 2, backward=backward)
+        yield pooling("max_pool2d", features, 3, 2, 1, backward=backward)
+        yield pooling("max_pool2d", features, 3, 2, 1, backward=backward, **last)
+        yield pooling("max_pool3d", (4, 16, *[128 // shrink] * 3), 2, backward=backward)
+        yield pooling("adaptive_max_pool2d", features, 7, backward=backward)
+
+
+def label(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def check(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:
+    """A few may differ: torch's float32 positions fall on the other side of some kinks."""
+    for a, b in zip(ours, theirs, strict=True):
+        close = ((a - b).abs() <= 2e-3 * b.abs().max()).float().mean()
+        assert close >= 0.99, f"only {close:.2%} of the results agree with torch's"
+
+
+def row(case: Case, bandwidth: float) -> str:
+    sets = [case.inputs() for _ in range(ROTATION)]
+    results = case.ours(*sets[0])
+    try:
+        expected = case.theirs(*sets[0])
+    except RuntimeError as error:
+        if "not implemented" not in str(error):
+            raise
+        return f"| {case.name} | {milliseconds([case.ours], sets)[0]:.3f} | not in this torch | | | |"
+    check(results, expected)
+    ours, theirs = milliseconds([case.ours, case.theirs], sets)
+    share = sum(tensor.nbytes for tensor in (*sets[0][:2], *results)) / ours / bandwidth
+    target = f"{case.target:g}x{' missed' * (theirs / ours < case.target)}" if case.target else ""
+    streamed = f"{share:.0%}{', 70% missed' * (share < 0.7)}" if case.streams else ""
+    return f"| {case.name} | {ours:.3f} | {theirs:.3f} | {theirs / ours:.2f}x | {target} | {streamed} |"
+
+
+def latency(module: Any, calls: int = 1000) -> str:
+    """Of a small call: from Python, where the host sets the pace, and replayed from a graph, where the GPU does."""
+    shape = (1, 3, 32, 32)
+    grids = cycle([grid_maker(shape)(smooth_flow(shape)).contiguous() for _ in range(ROTATION)])
+    image = torch.rand(shape, device="cuda")
+
+    def run() -> None:
+        for _ in range(calls):
+            module.grid_sample(image, next(grids), align_corners=False)
+
+    run()
+    torch.cuda.synchronize()
+    start = perf_counter()
+    run()
+    torch.cuda.synchronize()
+    eager, graph = (perf_counter() - start) * 1e6 / calls, torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        run()
+    replayed = milliseconds([graph.replay], [()])[0] * 1e3 / calls
+    return f"{label(shape)}, {module.__name__}: {eager:.1f} us a call, {replayed:.1f} us in a graph"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description="Time the CUDA kernels.")
+    parser.add_argument("--only", default="", metavar="TEXT", help="Time only the rows whose name holds this text.")
+    parser.add_argument("--small", action="store_true", help="Quarter each side, for a GPU with less than 24 GiB.")
+    arguments = parser.parse_args()
+    if not torch.cuda.is_available():
+        parser.error("torch finds no GPU")
+    bandwidth = copy_bandwidth(1 << (24 if arguments.small else 28))
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, copies {bandwidth / 1e6:.0f} GB/s\n\n{HEADER}")
+    for case in cases(4 if arguments.small else 1):
+        if arguments.only in case.name:
+            print(row(case, bandwidth), flush=True)
+    print("", latency(functional), latency(F), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
