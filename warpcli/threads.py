@@ -16,7 +16,9 @@ Result = TypeVar("Result")
 
 MAX_THREADS = 256
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_limit: ContextVar[int] = ContextVar("threads", default=min(_CORES, MAX_THREADS))
+_DEFAULT_THREADS = min(_CORES, MAX_THREADS)
+_limit: ContextVar[int] = ContextVar("threads", default=_DEFAULT_THREADS)
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 def thread_count() -> int:
@@ -35,6 +37,16 @@ def thread_limit(threads: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
+@contextmanager
+def interrupted_by(stop: threading.Event) -> Iterator[None]:
+    """Ctrl-C reaches only the main thread. Within this block, `parallel_map` treats `stop` being set as Ctrl-C."""
+    token = _stop.set(stop)
+    try:
+        yield
+    finally:
+        _stop.reset(token)
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="warp")
@@ -51,9 +63,15 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     Calls nested inside `function` share out the threads that are left. After an error or Ctrl-C no new item starts,
     and this returns only once no thread is still at work on the caller's memory.
     """
-    workers = min(thread_count(), len(items))
+    workers, stop = min(thread_count(), len(items)), _stop.get()
+
+    def call(item: Item) -> Result:
+        if stop and stop.is_set():
+            raise KeyboardInterrupt
+        return function(item)
+
     if workers <= 1:
-        return [function(item) for item in items]
+        return [call(item) for item in items]
     results: list[Any] = [None] * len(items)
     turns = iter(range(len(items)))
     failed = threading.Event()
@@ -63,7 +81,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             for turn in turns:
                 if failed.is_set():
                     return
-                results[turn] = function(items[turn])
+                results[turn] = call(items[turn])
         except BaseException:
             failed.set()
             raise

@@ -1,6 +1,7 @@
 import json
 import os
 import threading
+import time
 import weakref
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from cli_helpers import refused, succeeds, warp
 from PIL import Image
 
 from warpcli.pipeline.batch import job, sharing
+from warpcli.threads import parallel_map
 
 SAMPLES = Path(__file__).parents[2] / "sample_data"
 SHIFT = ("-t", "by1.npy", "--padding", "wrap", "--out-dir", "out")
@@ -178,6 +180,22 @@ def test_a_bad_manifest_is_refused_by_line_before_anything_is_written(columns, r
     assert not Path("out").exists()
 
 
+def test_stores_are_inputs_and_outputs_and_nothing_goes_inside_one():
+    zarr = pytest.importorskip("zarr")
+    succeeds("batch", "in", *SHIFT, "--out-dir", "stores", "--ext", "zarr")
+    succeeds("batch", "stores", *SHIFT, "--ext", "png")
+    assert_shifted("out/2.png", 2, 2)
+    again = succeeds("batch", "in", *SHIFT, "--out-dir", "stores", "--ext", "zarr", "--skip-existing", "--json")
+    assert set(statuses(again.stdout).values()) == {"skipped"}
+    zarr.create_group("group.zarr").create_array("0", data=picture(0))
+    for rows, message in [
+        ("stores/0.zarr,a.png\nin/1.png,stores/0.zarr/b.png", "lies inside stores/0.zarr"),
+        ("in/0.png,new.zarr\nin/1.png,new.zarr/b.png", "lies inside new.zarr"),
+        ("group.zarr/0,a.png\nin/1.png,group.zarr", "would replace the input of line 2"),
+    ]:
+        assert message in refused(*manifest(f"input,output\n{rows}", "-t", "by1.npy"))
+
+
 def test_a_piped_manifest_is_relative_to_the_current_folder():
     read, write = os.pipe()
     os.write(write, b"input,output\nin/0.png,a.png\n")
@@ -202,7 +220,7 @@ def test_each_transform_is_read_once_and_few_are_held(monkeypatch):
     rows = [f"in/0.png,out/{n}.png,by{3 + n % 10}.npy,by1.txt" for n in range(30)]
     succeeds(*manifest("\n".join(["input,output,field1,field2", *rows]), "--jobs", 2))
     assert sorted(opened) == sorted(["by1.txt", *(f"by{shift}.npy" for shift in range(3, 13))])
-    assert max(most) <= 3
+    assert max(most) <= 5  # one for each job that is submitted, and the matrix
     assert_shifted("out/12.png", 0, 6)
 
 
@@ -211,6 +229,24 @@ def test_as_many_jobs_run_at_once_as_were_asked_for(monkeypatch):
     monkeypatch.setattr(job, "run_plan", lambda *arguments: (meeting.wait(), real(*arguments)))
     succeeds("batch", "in", *SHIFT, "--jobs", 3)
     assert len(names("out")) == 3
+
+
+def test_an_interrupt_stops_the_jobs_under_way(monkeypatch):
+    begun, real = threading.Event(), job.run_plan
+
+    def endless(*arguments):
+        begun.set()
+        for _ in range(6000):
+            parallel_map(time.sleep, [0.01])
+        real(*arguments)
+
+    def interrupt(*_, **__):
+        begun.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(job, "run_plan", endless)
+    monkeypatch.setattr("warpcli.pipeline.batch.run.wait", interrupt)
+    assert (warp("batch", "in", *SHIFT).code, names("out")) == (130, [])
 
 
 def test_notes_from_jobs_are_shown_but_not_without_end():

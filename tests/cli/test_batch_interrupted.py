@@ -110,9 +110,14 @@ def test_only_a_run_with_the_same_outputs_removes_leftovers(batch):
     left = temporaries()
     succeeds(*batch, "--ext", "bmp")  # as if from a machine that cannot see the first run's locks
     assert temporaries() == left != set()
+    for name in set(ALL) - set(names("out")):
+        succeeds(f"in/{name}", *batch[2:6], "-o", f"out/{name}")
+    assert not {name for name in temporaries() if name.endswith(".png")}
 
 
-@pytest.mark.parametrize("extension", [format.suffixes[0] for format in FORMATS] + [".nii", ".hdr"])
+@pytest.mark.parametrize(
+    "extension", [format.suffixes[0] for format in FORMATS if ".zarr" not in format.suffixes] + [".nii", ".hdr"]
+)
 def test_a_disk_that_fills_at_the_last_byte_leaves_no_file(batch, extension):
     np.save("grey.npy", picture(0, SIZE)[..., 0].astype("f4" if extension in (".exr", ".pfm") else "u1"))
     words = ("batch", "grey.npy", *batch[2:], "--ext", extension)

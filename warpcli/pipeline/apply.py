@@ -10,9 +10,10 @@ from numpy.typing import DTypeLike
 
 from warpcli.errors import WarpError, quietly
 from warpcli.io.files import Outputs, memory_limit
+from warpcli.io.temporaries import remove_leftovers
 from warpcli.pipeline.inputs import PathLike, open_together, parse_specs
 from warpcli.pipeline.memory import check_transform_fits, frame_bytes, parse_memory
-from warpcli.pipeline.plan import Plan, Request, check_names, default_output, plan_warp
+from warpcli.pipeline.plan import Plan, Request, check_names, default_output, files_behind, plan_warp
 from warpcli.pipeline.run import run_plan
 from warpcli.pipeline.settings import Settings
 from warpcli.threads import thread_limit
@@ -116,6 +117,7 @@ def warp_file(
         raise WarpError(f"{input}: there is nothing to warp it by. Give a transform with -t, or a grid with -r.")
     limit = None if memory is None else parse_memory(memory)
     check_names([output, mask, preview], [input, reference], specs)
+    remove_leftovers(files_behind([output, mask, preview]))
     with quietly(quiet), thread_limit(threads), Outputs() as outputs:
         if limit is None:
             plan = plan_warp(*open_together(input, specs, reference, settings), settings, output, mask)

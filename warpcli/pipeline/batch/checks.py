@@ -1,11 +1,13 @@
 """What refuses a whole batch before anything is written. Any other fault fails only its own job."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from warpcli.errors import WarpError
 from warpcli.io.files import identity
+from warpcli.io.stores import is_store
 from warpcli.options import BACKENDS, CONVENTIONS, DTYPES, HEADER_FORMS, Sampling, one_of
 from warpcli.pipeline.batch.job import Job
 from warpcli.pipeline.plan import files_behind
@@ -36,20 +38,36 @@ def check_jobs(jobs: Sequence[Job], manifest: Path | None) -> None:
                 remedy = "Give each its own output" if manifest else "Name each output in a --manifest"
                 raise WarpError(f"{path}: {_title(first)} and {_title(job)} both have this output. {remedy}.")
 
-    def check_read(paths: list[Path], role: str) -> None:
-        for path in paths:
-            if writer := writers.get(identity(path)):
+    around, stores = cache(_enclosing), dict[object, Path]()
+    for path, role in _reads(jobs, manifest):
+        for key in (identity(path), *around(path.parent)):  # a store takes all that is in it when it is replaced
+            if writer := writers.get(key):
                 remedy = "Choose another name" if manifest else "Choose another --out-dir"
                 raise WarpError(f"{writer.output}: the output of {_title(writer)} would replace {role}. {remedy}.")
-
-    for job in jobs:
-        check_read(files_behind([job.input]), f"the input of {_title(job)}" if manifest else f"the input {job.input}")
-    for recipe, job in {job.recipe: job for job in jobs}.items():
-        check_read(recipe.paths, f"a transform or the reference of {_title(job)}")
-    check_read([manifest] if manifest else [], "the manifest")
-    for folder in {job.output.parent for job in jobs}:
+        if os.path.isdir(path) and is_store(path):  # noqa: PTH112 (Path raises on a long name)
+            stores[identity(path)] = path
+    for folder, job in {job.output.parent: job for job in jobs}.items():
+        for key in around(folder):
+            if other := writers[key].output if key in writers else stores.get(key):
+                raise WarpError(f"{job.output}: it lies inside {other}, which the batch uses. Put it elsewhere.")
         if not (existing := nearest_existing(folder)).is_dir():
             raise WarpError(f"{existing}: outputs are to go in this, but it is not a folder.")
+
+
+def _reads(jobs: Sequence[Job], manifest: Path | None) -> Iterator[tuple[Path, str]]:
+    """Each file that the batch reads, and what it is to the user."""
+    for job in jobs:
+        role = f"the input of {_title(job)}" if manifest else f"the input {job.input}"
+        yield from ((path, role) for path in files_behind([job.input]))
+    for recipe, job in {job.recipe: job for job in reversed(jobs)}.items():
+        yield from ((path, f"a transform or the reference of {_title(job)}") for path in recipe.paths)
+    if manifest:
+        yield manifest, "the manifest"
+
+
+def _enclosing(folder: Path) -> list[object]:
+    real = Path(os.path.realpath(folder))
+    return [identity(each) for each in (real, *real.parents)]
 
 
 def nearest_existing(path: Path) -> Path:

@@ -1,16 +1,12 @@
 """One job of a batch, and doing it: the same on a thread here as on a worker of a cluster."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
 from time import perf_counter
 from typing import NamedTuple
 
 from warpcli.errors import WarpError, holding_notes
-from warpcli.geometry.grid import Pixels
 from warpcli.io.files import Outputs
-from warpcli.io.image import Image
 from warpcli.io.transforms import TransformSpec
 from warpcli.pipeline.batch.sharing import SharedTransforms
 from warpcli.pipeline.inputs import open_source
@@ -55,10 +51,10 @@ class Outcome(NamedTuple):
 
 
 class Runner:
-    """Does jobs, on any number of threads at once. Once `stop` is set, each gives up at its next frame."""
+    """Does jobs, on any number of threads at once."""
 
     def __init__(self) -> None:
-        self.transforms, self.stop = SharedTransforms(), Event()
+        self.transforms = SharedTransforms()
 
     def __call__(self, job: Job) -> Outcome:
         start, problem = perf_counter(), None
@@ -73,17 +69,8 @@ class Runner:
 
     def _warp(self, job: Job) -> None:
         recipe = job.recipe
-        check_names([job.output], [], [])
+        check_names([job.output], [job.input, recipe.reference], ())
         transforms = self.transforms.open(recipe.specs, recipe.reference, recipe.settings)
-        source = self._stoppable(open_source(job.input, transforms.ndim, recipe.settings))
+        source = open_source(job.input, transforms.ndim, recipe.settings)
         with Outputs() as outputs:
             run_plan(plan_warp(source, transforms, recipe.settings, job.output, None), outputs)
-
-    def _stoppable(self, image: Image) -> Image:
-        def frames() -> Iterator[Pixels]:
-            for frame in image.frames():
-                if self.stop.is_set():
-                    raise WarpError(f"{image.path}: the run was stopped.")
-                yield frame
-
-        return replace(image, frames=frames)

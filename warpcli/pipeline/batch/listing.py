@@ -8,6 +8,7 @@ from pathlib import Path
 from warpcli.errors import WarpError
 from warpcli.io.files import identity, partner, suffix
 from warpcli.io.images import IMAGE_SUFFIXES
+from warpcli.io.stores import is_store
 from warpcli.io.transforms.spec import natural_order
 from warpcli.options import one_of
 from warpcli.pipeline.batch.job import Job, Recipe
@@ -50,7 +51,7 @@ def _expand(text: str, transforms: set[object]) -> list[Path]:
 
 
 def _is_folder(path: Path) -> bool:
-    return suffix(path) not in IMAGE_SUFFIXES and os.path.isdir(path)
+    return suffix(path) not in IMAGE_SUFFIXES and os.path.isdir(path) and not is_store(path)
 
 
 def _images_in(folder: Path) -> list[Path]:

@@ -7,16 +7,18 @@ from contextlib import ExitStack, closing
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
+from threading import Event
 
 from warpcli.backends.choice import choose_backend
 from warpcli.errors import WarpError, note
+from warpcli.io.stores import is_store
 from warpcli.io.temporaries import remove_leftovers
 from warpcli.pipeline.batch.checks import check_jobs, nearest_existing
 from warpcli.pipeline.batch.job import Job, Outcome, Recipe, Runner
 from warpcli.pipeline.cluster import Cluster, connect
 from warpcli.pipeline.plan import files_behind
 from warpcli.pipeline.progress import Progress
-from warpcli.threads import MAX_THREADS, thread_count, thread_limit
+from warpcli.threads import MAX_THREADS, interrupted_by, thread_count, thread_limit
 
 MAX_NOTES = 10
 PROBED_JOBS = 200  # whose files each worker must see; a missing mount shows long before that
@@ -94,7 +96,8 @@ class _Notes:
 
 def _is_finished(job: Job) -> bool:
     """An output gets its name only once it is whole. An empty file is some other program's failure."""
-    return all(os.path.exists(path) and path.stat().st_size for path in files_behind([job.output]))  # noqa: PTH110
+    paths = files_behind([job.output])
+    return all(path.stat().st_size if os.path.isfile(path) else is_store(path) for path in paths)  # noqa: PTH113
 
 
 def _grouped(jobs: list[Job]) -> list[Job]:
@@ -106,20 +109,21 @@ def _grouped(jobs: list[Job]) -> list[Job]:
 def _on_threads(runner: Runner, jobs: list[Job], at_once: int) -> Generator[tuple[Job, Outcome], None, None]:
     """Each thread takes a job from decoding to encoding. Codecs and kernels release the GIL, so the stages overlap."""
     workers = max(1, min(at_once, len(jobs), MAX_THREADS))
-    threads_each = max(1, thread_count() // workers)
+    threads_each, stop = max(1, thread_count() // workers), Event()
 
-    def work(job: Job) -> tuple[Job, Outcome]:
-        with thread_limit(threads_each):
+    def work(job: Job, _reserved: object) -> tuple[Job, Outcome]:
+        with thread_limit(threads_each), interrupted_by(stop):
             return job, runner(job)
 
-    pool, waiting = ThreadPoolExecutor(workers, "warp-job"), iter(jobs)
+    pool = ThreadPoolExecutor(workers, "warp-job")
+    waiting = (pool.submit(work, job, runner.transforms.reserve(job.recipe.specs, job.recipe.settings)) for job in jobs)
     running: set[Future[tuple[Job, Outcome]]] = set()
     try:
-        while running := running | {pool.submit(work, job) for job in islice(waiting, 2 * workers - len(running))}:
+        while running := running | set(islice(waiting, 2 * workers - len(running))):
             done, running = wait(running, return_when=FIRST_COMPLETED)
             yield from (future.result() for future in done)
     finally:
-        runner.stop.set()
+        stop.set()
         pool.shutdown(cancel_futures=True)
 
 

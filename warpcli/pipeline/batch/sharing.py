@@ -36,9 +36,14 @@ class SharedTransforms:
         self._references: WeakValueDictionary[Path | None, _Reference] = WeakValueDictionary()
         self._latest, self._lock = threading.local(), threading.Lock()
 
-    def open(self, specs: tuple[TransformSpec, ...], reference: Path | None, settings: Settings) -> Transforms:
+    def reserve(self, specs: tuple[TransformSpec, ...], settings: Settings) -> list[_File]:
+        """Reads nothing, but whatever is read of these files stays in memory for as long as the result is kept."""
         with self._lock:
-            files = [self._files.setdefault(spec, _File(spec, settings.header_form)) for spec in specs]
+            return [self._files.setdefault(spec, _File(spec, settings.header_form)) for spec in specs]
+
+    def open(self, specs: tuple[TransformSpec, ...], reference: Path | None, settings: Settings) -> Transforms:
+        files = self.reserve(specs, settings)
+        with self._lock:
             opened = self._references.setdefault(reference, _Reference())
         self._latest.held = files, opened
         return Transforms(specs, tuple(parallel_map(_File.read, files)), reference, settings, opened)
