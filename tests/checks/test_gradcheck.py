@@ -131,6 +131,11 @@ def test_code_that_rounds_to_float32_is_judged_by_our_forward_pass(picture):
     assert run.code == 0 and section["covered"]["dtype"] == ["float32"] and "float64" in section["notes"][0]
 
 
+def test_right_code_earns_no_warning_beside_a_kink_or_on_a_jump(picture):
+    run = succeeds("gradcheck", picture, "--impl", "warpcli.functional:grid_sample", "--padding", "fov")
+    assert run.stdout.splitlines()[-1].startswith("Passed: ")
+
+
 def test_other_code_never_sees_a_position_that_is_not_finite(picture, tmp_path, monkeypatch):
     def watchful(input, grid, **options):
         seen.append(bool(torch.isfinite(grid).all()))

@@ -45,6 +45,8 @@ class Case:
             return np.einsum("cp...,cp->p...", reference.values(image, points), weights)
 
         verdict = judge(forward, knots, size, setting, limits, order, exact)
+        # A probe aimed a hair outside the border counts as on it for other code, but a slope of 0 is right there.
+        verdict = replace(verdict, inner_slope=np.where(places.positions % 1 == 0, verdict.inner_slope, 0))
         return cls(places._replace(positions=knots.positions), grid, weights, verdict, informative)
 
 

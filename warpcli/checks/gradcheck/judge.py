@@ -49,8 +49,14 @@ def locate(grid: np.ndarray, size: tuple[int, ...], setting: Setting, exact: boo
         snaps = np.abs(positions - knots) <= doubt
     positions = np.where(snaps, knots, positions)
     away = np.sign(positions - knots)[..., None]
-    promoted = np.where(snaps, setting.normalise(knots, size), grid)
+    inward = _on_cliff(positions, size, setting) * np.sign(shift - knots) * doubt / 2
+    promoted = np.where(snaps, setting.normalise(knots + inward, size), grid)
     return Knots(positions, promoted, np.where(away == 0, [-1, 1], away), doubt)
+
+
+def _on_cliff(positions: np.ndarray, size: tuple[int, ...], setting: Setting) -> np.ndarray:
+    """Where `fov` jumps to the fill. Other code may land on either side, so it is judged inside and allowed 0."""
+    return (setting.padding == "fov") & ((positions == -0.5) | (positions == np.subtract(size, 0.5)))
 
 
 def lower_share(positions: np.ndarray, size: tuple[int, ...], setting: Setting) -> np.ndarray:
@@ -91,13 +97,16 @@ def judge(
     """With `exact`, what the kink rule gives. Otherwise anything between the sides."""
     count, ndim = knots.grid.shape
     unit, share = setting.unit(size), lower_share(knots.positions, size, setting)
-    shares = np.stack([share, 1 - share], -1)
+    shares, on_cliff = np.stack([share, 1 - share], -1), _on_cliff(knots.positions, size, setting).any(1)
     # For each axis, (probes, side, node, ndim): the steps along it.
     steps = [(knots.sides[:, a, :, None] * _NODES / unit[a])[..., None] * np.eye(ndim)[a] for a in range(ndim)]
 
     def expect(sided: np.ndarray, weights: np.ndarray, tolerance: np.ndarray) -> Expected:
-        ruled = (sided * weights).sum(-1)
-        return Expected(ruled, ruled, tolerance) if exact else Expected(sided.min(-1), sided.max(-1), tolerance)
+        if exact:
+            ruled = (sided * weights).sum(-1)
+            return Expected(ruled, ruled, tolerance)
+        allowed = np.concatenate([sided, np.where(on_cliff[:, None, None], 0, sided)], -1)
+        return Expected(allowed.min(-1), allowed.max(-1), tolerance)
 
     lines = np.stack([forward(knots.grid[:, None, None] + step) for step in steps], 1)  # (probes, axis, side, node)
     slopes = lines @ _SLOPE * knots.sides
