@@ -97,7 +97,7 @@ def judge(
     """With `exact`, what the kink rule gives. Otherwise anything between the sides."""
     count, ndim = knots.grid.shape
     unit, share = setting.unit(size), lower_share(knots.positions, size, setting)
-    shares, on_cliff = np.stack([share, 1 - share], -1), _on_cliff(knots.positions, size, setting).any(1)
+    shares, on_cliff = np.stack([share, 1 - share], -1), _on_cliff(knots.positions, size, setting)
     # For each axis, (probes, side, node, ndim): the steps along it.
     steps = [(knots.sides[:, a, :, None] * _NODES / unit[a])[..., None] * np.eye(ndim)[a] for a in range(ndim)]
 
@@ -105,7 +105,7 @@ def judge(
         if exact:
             ruled = (sided * weights).sum(-1)
             return Expected(ruled, ruled, tolerance)
-        allowed = np.concatenate([sided, np.where(on_cliff[:, None, None], 0, sided)], -1)
+        allowed = np.concatenate([sided, np.where(on_cliff[..., None].any(1, keepdims=True), 0, sided)], -1)
         return Expected(allowed.min(-1), allowed.max(-1), tolerance)
 
     lines = np.stack([forward(knots.grid[:, None, None] + step) for step in steps], 1)  # (probes, axis, side, node)
