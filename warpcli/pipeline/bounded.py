@@ -85,7 +85,8 @@ class BoundedWarper:
         ]
 
     def _pieces(self, box: Box) -> Iterator[Box]:
-        return cut(box, compact(box_shape(box), self._budget.piece, (*[1] * (len(box) - 1), _ROW)))
+        row = 1 if self.plan.sampling.mode == "bspline" else _ROW  # a cube needs the fewest coefficients around it
+        return cut(box, compact(box_shape(box), self._budget.piece, (*[1] * (len(box) - 1), row)))
 
     def result(self, frame: int, box: Box) -> tuple[np.ndarray, int]:
         """A box of the result, and how many of its pixels have no known position."""

@@ -28,7 +28,7 @@ OVERHEAD = 96 * MEBIBYTE  # Python, its libraries, and what the allocator keeps 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([kmgt])i?b?|(\d+) *b?")
 _PIECES = [1 << bits for bits in range(18, 13, -1)]  # points that are sampled at once, from the fastest down
 _SMALL_FIELD_BYTES = 4 * MEBIBYTE  # is held whole
-_STRETCH = 6  # a piece turned by 45 degrees about two axes reads up to this many times its own size
+_STRETCH = 8  # however a piece near to a cube is turned, it reads at most this many times its own size
 _CACHE_BYTES_A_THREAD = 512 * MEBIBYTE  # more gains nothing
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 _CONVERT = "as Zarr, .npy or uncompressed .nii, which are read by region"
@@ -97,23 +97,21 @@ class Budget:
     @classmethod
     def of(cls, plan: Plan, memory: int, tile_points: int, threads: int, besides: int = 0) -> "Budget":
         """As many threads as fit, with room for chunks to be decoded once and used by several tiles."""
-        held = _held(plan)
+        held, chunk = _held(plan), _chunk_bytes(plan)
         fixed = sum(held.values()) + besides
-        choices = [(count, piece) for count in range(threads, 0, -1) for piece in _PIECES[: 3 if count > 1 else None]]
-        for count, piece in choices:
-            piece = min(piece, tile_points)
-            region = _region_bytes(plan, piece)
-            working = count * _thread_bytes(plan, tile_points, piece, region)
-            if 5 * working <= 2 * (memory - OVERHEAD - fixed):
-                break
-        largest = max(held, key=held.__getitem__)
-        if held[largest] > working:
-            require_memory(largest[0], largest[1], fixed + working, memory, largest[2])
-        require_memory(plan.output, "the work on one tile", fixed + working, memory)
-        spare = (memory - OVERHEAD - fixed - working) * 4 // 5  # freed blocks leave gaps
-        chunks = min(LEAST_BLOCKS * _chunk_bytes(plan), frame_bytes(plan.source))
-        if _chunk_bytes(plan) and spare < chunks:
-            enough = (memory + 2 * chunks) // MEBIBYTE
+        pieces = [min(piece, tile_points) for piece in _PIECES]
+        costs = {piece: _thread_bytes(plan, tile_points, piece, chunk) for piece in pieces}
+        least, largest = min(costs.values()), max(held, key=held.__getitem__)
+        if held[largest] > least:
+            require_memory(largest[0], largest[1], fixed + least, memory, largest[2])
+        require_memory(plan.output, "the work on one tile", fixed + least, memory)
+        room = memory - OVERHEAD - fixed
+        for_threads = min(room, max(2 * room // 5, 3 * least // 2)) if chunk else room
+        choices = ((count, piece) for count in range(threads, 0, -1) for piece in pieces[: 3 if count > 1 else None])
+        count, piece = next((count, piece) for count, piece in choices if count * costs[piece] <= for_threads)
+        region, spare = _region_bytes(plan, piece), (room - count * costs[piece]) * 4 // 5  # freed blocks leave gaps
+        if spare < (wanted := min(LEAST_BLOCKS * chunk, frame_bytes(plan.source))):
+            enough = (memory + 2 * wanted) // MEBIBYTE
             note(f"{plan.source.path}: chunks will be decoded many times over. --memory {enough}M would be faster.")
         return cls(count, piece, region, min(spare, (1 + count) * _CACHE_BYTES_A_THREAD), spare)
 
@@ -142,12 +140,12 @@ def _region_bytes(plan: Plan, piece: int) -> int:
     return max(64 * piece, source_bytes(plan, tuple(min(side, size) for size in plan.source.grid.shape)))
 
 
-def _thread_bytes(plan: Plan, tile_points: int, piece: int, region: int) -> int:
+def _thread_bytes(plan: Plan, tile_points: int, piece: int, chunk: int) -> int:
     pixel = plan.result.channels * plan.result.dtype.itemsize
     fields = [step for step in plan.chain if isinstance(step, Field | InverseField)]
     # To sort scattered points takes 80 bytes for each. A field gives them vectors and positions, or solves for those.
     point = 80 + 2 * pixel + sum(48 if isinstance(step, Field) else 200 for step in fields)
-    sampling = piece * point + 2 * region + max(MAPPED_BYTES, 3 * _chunk_bytes(plan))
+    sampling = piece * point + 2 * _region_bytes(plan, piece) + max(MAPPED_BYTES, 3 * chunk)
     return tile_points * pixel + max(sampling, 4 * tile_points * pixel)  # or encoding it, or halving it for a pyramid
 
 

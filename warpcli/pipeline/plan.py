@@ -57,16 +57,10 @@ class Plan:
     @property
     def request(self) -> Request:
         """With absolute paths."""
-
-        def absolute(path: Path | None) -> Path | None:
-            return path and path.absolute()
-
-        specs = tuple(
-            replace(spec, path=spec.path.absolute(), src=absolute(spec.src), ref=absolute(spec.ref))
-            for spec in self.transforms.specs
-        )
-        input, reference = self.source.path.absolute(), absolute(self.transforms.reference_path)
-        return Request(input, specs, reference, self.settings, self.output.absolute(), absolute(self.mask))
+        here, reference = Path.cwd(), self.transforms.reference_path
+        specs = tuple(spec.under(here) for spec in self.transforms.specs)
+        reference, mask = (path and here / path for path in (reference, self.mask))
+        return Request(here / self.source.path, specs, reference, self.settings, here / self.output, mask)
 
     @property
     def mask_image(self) -> Image:
