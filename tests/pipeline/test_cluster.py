@@ -1,17 +1,16 @@
 import math
 import os
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from cluster_helpers import Processes, closed_address, cluster, process_id  # noqa: F401
 
 from warpcli import WarpError
 from warpcli.pipeline import cluster as module
 from warpcli.pipeline.cluster import connect
-from warpcli.threads import thread_limit
 
 # ruff: noqa: F811 (fixtures are imported)
 
@@ -92,9 +91,22 @@ def test_other_addresses_are_refused_before_dask_is_needed(address, monkeypatch)
         connect("local", []).__enter__()
 
 
-def test_a_local_cluster_listens_on_loopback_only_and_leaves_no_worker():
-    with thread_limit(1), connect("local", []) as joined:
-        (pid,) = joined.run(process_id, [0])
-        sockets = [each for process in (os.getpid(), pid) for each in psutil.Process(process).net_connections()]
-        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
-    assert not psutil.pid_exists(pid)
+LOCAL_SCRIPT = """
+import os, psutil
+from cluster_helpers import process_id
+from warpcli.pipeline.cluster import connect
+from warpcli.threads import thread_limit
+
+with thread_limit(1), connect("local", []) as joined:
+    (worker,) = joined.run(process_id, [0])
+    print(*{each.laddr.ip for pid in (os.getpid(), worker) for each in psutil.Process(pid).net_connections()})
+print(psutil.pid_exists(worker))
+"""
+
+
+def test_a_plain_script_gets_a_local_cluster_on_loopback_only_that_leaves_no_worker(tmp_path):
+    (tmp_path / "script.py").write_text(LOCAL_SCRIPT)
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    words = [sys.executable, tmp_path / "script.py"]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.stdout.split() == ["127.0.0.1", "False"], done.stderr

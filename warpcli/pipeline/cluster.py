@@ -5,8 +5,10 @@ import os
 import pickle
 import re
 import socket
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.machinery import ModuleSpec
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -168,6 +170,7 @@ def _local_cluster(distributed: Any) -> Iterator[Any]:
     no_pages: dict[str, Any] = {f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")}
     with (
         dask.config.set(no_pages),
+        _hiding_main_script(),
         distributed.LocalCluster(
             host="127.0.0.1",
             n_workers=thread_count(),
@@ -179,6 +182,17 @@ def _local_cluster(distributed: Any) -> Iterator[Any]:
         ) as cluster,
     ):
         yield cluster
+
+
+@contextmanager
+def _hiding_main_script() -> Iterator[None]:
+    """A spawned process first runs its parent's script, unless that seems to be a package's `__main__`."""
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
 
 
 def _call(function: Callable[[Task], Any], task: Task) -> bytes:
