@@ -82,7 +82,8 @@ def open_together(
         return open_source(path, transforms.ndim, settings), transforms
     source = open_source(path, ndim, settings)
     tasks: list[Callable[[], Any]] = [partial(open_transform, spec, header_form=settings.header_form) for spec in specs]
-    *files, source = parallel_map(lambda task: task(), [*tasks, partial(_with_first_frame_read, source)])
+    tasks.append(partial(_with_first_frame_read, source))
+    *files, source = parallel_map(lambda task: task(), tasks)
     return source, Transforms(specs, tuple(files), reference, settings)
 
 
