@@ -175,8 +175,6 @@ def test_arrays_that_do_not_fit_their_windows_are_refused(backend):
 
 
 def test_indices_count_past_32_bits(backend):
-    if backend != "cpu":
-        pytest.skip("a device would need the 64 GiB that this view stands for")
     side, stride = 2**17, 2**13
     image = np.broadcast_to(np.arange(side, dtype=np.float32), (1, 1, side, side))
     maxima, indices = pool(backend, (fixed(side, 2, stride),) * 2, image)
