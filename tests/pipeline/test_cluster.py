@@ -92,7 +92,7 @@ def test_other_addresses_are_refused_before_dask_is_needed(address, monkeypatch)
 
 
 LOCAL_SCRIPT = """
-import os, psutil
+import os, psutil, signal
 from cluster_helpers import process_id
 from warpcli.pipeline.cluster import connect
 from warpcli.threads import thread_limit
@@ -100,6 +100,8 @@ from warpcli.threads import thread_limit
 with thread_limit(1), connect("local", []) as joined:
     (worker,) = joined.run(process_id, [0])
     print(*{each.laddr.ip for pid in (os.getpid(), worker) for each in psutil.Process(pid).net_connections()})
+    os.kill(worker, signal.SIGINT)
+    assert list(joined.run(process_id, [0.1])) == [worker]
 print(psutil.pid_exists(worker))
 """
 

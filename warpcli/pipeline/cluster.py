@@ -5,10 +5,8 @@ import os
 import pickle
 import re
 import socket
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.machinery import ModuleSpec
 from itertools import islice
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -16,7 +14,8 @@ from time import monotonic, sleep
 from typing import Any, TypeVar
 
 from warpcli.errors import WarpError, require
-from warpcli.threads import thread_count, thread_limit
+from warpcli.pipeline.local_cluster import local_cluster
+from warpcli.threads import thread_limit
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -132,10 +131,11 @@ def connect(scheduler: str, paths: Iterable[Path]) -> Iterator[Cluster]:
         raise WarpError(f"{scheduler!r} is not a scheduler. Give local, or tcp://HOST:PORT as `dask scheduler` prints.")
     distributed = require("distributed", "dask", "--scheduler")
     with ExitStack() as stack:
-        logger = logging.getLogger("distributed")  # it logs, with tracebacks, what is reported here in a line
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
-        target = address if remote else stack.enter_context(_local_cluster(distributed)).scheduler_address
+        # Dask logs, with tracebacks, what is reported here in a line.
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        target = address if remote else stack.enter_context(local_cluster())
         try:
             if remote:
                 _await_greeting(remote["host"].strip("[]"), int(remote["port"]))
@@ -160,39 +160,6 @@ def _await_greeting(host: str, port: int) -> None:
             if monotonic() > deadline:
                 raise
             sleep(0.1)
-
-
-@contextmanager
-def _local_cluster(distributed: Any) -> Iterator[Any]:
-    import dask
-
-    # Even with no dashboard, each process serves pages over HTTP, and the scheduler takes the dashboard's port.
-    no_pages: dict[str, Any] = {f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")}
-    with (
-        dask.config.set(no_pages),
-        _hiding_main_script(),
-        distributed.LocalCluster(
-            host="127.0.0.1",
-            n_workers=thread_count(),
-            threads_per_worker=1,
-            memory_limit=0,  # Dask would pause or kill a worker that one large job fills
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
-        yield cluster
-
-
-@contextmanager
-def _hiding_main_script() -> Iterator[None]:
-    """A spawned process first runs its parent's script, unless that seems to be a package's `__main__`."""
-    main = sys.modules["__main__"]
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = spec
 
 
 def _call(function: Callable[[Task], Any], task: Task) -> bytes:
