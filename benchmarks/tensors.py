@@ -65,14 +65,17 @@ def compare(
     grid = grid.expand(shape[0], *grid.shape).contiguous()
     torch.manual_seed(0)
     image, cotangent = (torch.rand(shape).contiguous(memory_format=layout) for _ in range(2))
+    # torch's slope on a kink is one-sided, so those points are computed but not compared.
+    kinks = torch.from_numpy((np.abs(flow - np.rint(flow)) < 1e-3).any(-1, keepdims=True))
+    if work == "second derivative":
+        cotangent.masked_fill_(kinks[..., 0], 0)
 
     def contender(sample: Callable[..., Tensor]) -> Callable[[], tuple[Tensor, ...]]:
         return partial(WORK[work], partial(sample, padding_mode="border", align_corners=False), image, grid, cotangent)
 
     def check(ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...]) -> None:
-        kinks = torch.from_numpy((np.abs(flow - np.rint(flow)) < 1e-3).any(-1, keepdims=True))
         for a, b in zip(ours, theirs, strict=True):
-            if a.shape == grid.shape:  # torch's slope on a kink is one-sided
+            if a.shape == grid.shape:
                 a, b = a.masked_fill(kinks, 0), b.masked_fill(kinks, 0)
             agree(1e-3 * float(b.abs().max()), share=0.999)(a, b)
 

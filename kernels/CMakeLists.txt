@@ -3,6 +3,7 @@ project(warp LANGUAGES CXX)
 
 option(WARP_WERROR "Treat warnings as errors" OFF)
 option(WARP_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(WARP_INSTRUCTION_SETS baseline avx2 avx512 CACHE STRING "Which to build, of those that the target processor can have")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -35,6 +36,10 @@ endif()
 
 # The same sources once for each instruction set. Without contraction into FMA, all of them give the same bits.
 function(add_instruction_set name vector_bytes)
+  if(NOT name IN_LIST WARP_INSTRUCTION_SETS)
+    return()
+  endif()
+  target_compile_definitions(_native PRIVATE WARP_WITH_${name})
   add_library(${name} OBJECT ${kernel_sources})
   target_compile_definitions(${name} PRIVATE WARP_TARGET=${name} WARP_VECTOR_BYTES=${vector_bytes})
   target_compile_options(${name} PRIVATE ${ARGN} ${warnings} ${sanitizers} $<IF:$<BOOL:${WARP_SANITIZE}>,-O1,-O2>
@@ -44,9 +49,8 @@ endfunction()
 
 add_instruction_set(baseline 16)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
-  add_instruction_set(avx2 32 -mavx2)
+  add_instruction_set(avx2 32 -mavx2 -mfma)
   add_instruction_set(avx512 64 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
-  target_compile_definitions(_native PRIVATE WARP_X86)
 endif()
 
 install(TARGETS _native DESTINATION warpcli)

@@ -20,17 +20,21 @@ struct Place {
 template <class Real>
 constexpr Real kLastFraction = same_type<Real, float> ? Real(1 - 0x1p-24) : Real(1 - 0x1p-53);
 
+// For |x| < kFar.
+template <class V>
+WARP_INLINE Place<V> split_near(V x) {
+  const V whole = floor(x);
+  return {convert<Int<V>>(whole), at_most(x - whole, splat<V>(kLastFraction<Element<V>>))};
+}
+
 template <class V>
 WARP_INLINE Place<V> split(V x, const Axis& axis) {
   const V far = splat<V>(kFar);
-  V finite = x;
-  if (any(!(abs(x) < far))) {
-    const int period = period_of(axis.padding, int(axis.size));
-    x = period ? fmod(x, period) : at_most(at_least(x, -far), far);
-    finite = select(x == x, x, -far);
-  }
-  const V whole = floor(finite);
-  return {convert<Int<V>>(whole), at_most(x - whole, splat<V>(kLastFraction<Element<V>>))};
+  if (!any(!(abs(x) < far))) return split_near(x);
+  const int period = period_of(axis.padding, int(axis.size));
+  x = period ? fmod(x, period) : at_most(at_least(x, -far), far);
+  const Place<V> place = split_near(select(x == x, x, -far));
+  return {place.cell, select(x == x, place.fraction, x)};
 }
 
 // A fraction in the type of the weights, which may be narrower than the position's.
@@ -69,6 +73,26 @@ struct Normalisation {
     const V centre = (x + 0x1.8p52) - 0x1.8p52;
     // Measured before the shift, whose own rounding would be as large as a float64 grid's tolerance.
     return select(abs(scaled - (centre - shift)) <= tolerance, centre, x);
+  }
+};
+
+// split(pixels(value)) for a float32 grid, without the doubles that would take twice as many vectors.
+template <class V>
+struct FloatNormalisation {
+  V scale, shift, tolerance;
+  float limit;  // on |value|. Within it, half pixels are exact, and a position that rounds up to a centre snaps to it.
+
+  FloatNormalisation() = default;
+  WARP_INLINE explicit FloatNormalisation(const Normalisation& exact)
+      : scale(splat<V>(exact.scale)), shift(splat<V>(exact.shift)), tolerance(splat<V>(exact.tolerance)) {
+    const bool in_halves = floor(2 * exact.scale) == 2 * exact.scale && floor(2 * exact.shift) == 2 * exact.shift;
+    limit = in_halves && exact.tolerance > 0 && abs(exact.shift) <= exact.scale && exact.scale < 0x1p20 ? 3 : 0;
+  }
+
+  WARP_INLINE Place<V> place(V value) const {
+    const V whole = floor(fma(value, scale, shift)), fraction = fma(value, scale, shift - whole);
+    const auto snaps_up = fma(value, scale, shift - 1 - whole) >= -tolerance;
+    return {convert<Int<V>>(whole) + (convert<Int<V>>(snaps_up) & 1), select(snaps_up | (fraction <= tolerance), V{}, fraction)};
   }
 };
 

@@ -72,6 +72,7 @@ WARP_INLINE float floor(float x) { return WARP_MATH(floorf)(x); }
 WARP_INLINE double floor(double x) { return WARP_MATH(floor)(x); }
 WARP_INLINE float abs(float x) { return WARP_MATH(fabsf)(x); }
 WARP_INLINE double abs(double x) { return WARP_MATH(fabs)(x); }
+WARP_INLINE float fma(float x, float factor, float shift) { return WARP_MATH(fmaf)(x, factor, shift); }
 WARP_INLINE float fmod(float x, double period) { return float(WARP_MATH(fmod)(double(x), period)); }
 WARP_INLINE double fmod(double x, double period) { return WARP_MATH(fmod)(x, period); }
 

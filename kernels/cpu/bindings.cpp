@@ -23,9 +23,13 @@ struct InstructionSet {
 
 // Slowest first.
 const InstructionSet kInstructionSets[] = {
+#if defined(WARP_WITH_baseline)
     {"baseline", baseline::kKernels, [] { return true; }},
-#if defined(WARP_X86)
-    {"avx2", avx2::kKernels, []() -> bool { return __builtin_cpu_supports("avx2"); }},
+#endif
+#if defined(WARP_WITH_avx2)
+    {"avx2", avx2::kKernels, []() -> bool { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }},
+#endif
+#if defined(WARP_WITH_avx512)
     {"avx512", avx512::kKernels, []() -> bool {
        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");

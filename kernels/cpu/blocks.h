@@ -51,7 +51,7 @@ WARP_INLINE bool has_short_offsets(const Job& job) {
 // One value for each point of a block.
 template <class T>
 struct alignas(64) Line {
-  T at[kBlock];
+  T at[kBlock + 16];  // with room for a vector that starts at the last point
   T& operator[](int i) { return at[i]; }
   const T& operator[](int i) const { return at[i]; }
 };
@@ -78,11 +78,19 @@ struct Located {
     for (int a = 0; a < Dim; ++a) places[a] = {load<Int<V>>(&cell[a][i]), load<V>(&fraction[a][i])};
   }
 
-  bool any_whole(int ndim) const {
+  WARP_INLINE void repeat_last(int axis) {
+    if (count % lanes == 0) return;
+    store(&cell[axis][count], Int<V>{} + cell[axis][count - 1]);
+    store(&fraction[axis][count], splat<V>(fraction[axis][count - 1]));
+  }
+
+  // Which points of a vector lie on a pixel centre along some axis.
+  template <int Dim>
+  WARP_INLINE auto on_kink(int i) const {
     decltype(V{} < V{}) whole{};
-    for (int a = 0; a < ndim; ++a)
-      for (int i = 0; i < count; i += lanes) whole |= load<V>(&fraction[a][i]) == V{};
-    return any(whole);
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) whole |= load<V>(&fraction[a][i]) == V{};
+    return whole;
   }
 };
 

@@ -77,18 +77,19 @@ class Deriver {
 template <class Real, int Dim, int K, int Order>
 void derive_blocks(const Job& job, const Share& share) {
   constexpr int Wide = has_kinks(K, Order) ? K + 1 : K;
-  Evaluator<Real, Dim, K, Order> narrow(job);
-  Evaluator<Real, Dim, Wide, Order> wide(job);
+  const Array& upcoming = present(job.cotangent) ? job.cotangent : job.out;
+  Evaluator<Real, Dim, K, Order> narrow(job, upcoming);
+  Evaluator<Real, Dim, Wide, Order> wide(job, upcoming);
   Deriver<Real, Dim, Order> deriver(job);
   Located<Real> located;
   for_each_block(job.points, share.blocks, [&](const Block& block) {
     locate(job, block, {0, Dim}, located);
-    const auto run = [&](auto& evaluator) {
-      evaluator.prepare(located);
-      deriver.run(block, [&](Range channels, Line<Real>* lines) { evaluator.evaluate(block.batch, channels, lines); });
-    };
-    if (Wide != K && located.any_whole(Dim)) run(wide);
-    else run(narrow);
+    const bool on_kinks = !narrow.prepare(located);
+    if (on_kinks) wide.prepare(located);
+    deriver.run(block, [&](Range channels, Line<Real>* lines) {
+      narrow.evaluate(block, channels, lines);
+      if (on_kinks) wide.evaluate(block, channels, lines);
+    });
   });
 }
 

@@ -42,23 +42,29 @@ class Evaluator {
   static constexpr bool kIsPicture = Dim == 2 && Order == 0;
 
  public:
-  explicit Evaluator(const Job& job) : job(job), element_size(size_of(job.image.type)), interior(job, K) {
+  // `upcoming` is the array that the caller reads or writes after each evaluation.
+  Evaluator(const Job& job, const Array& upcoming)
+      : job(job), upcoming(upcoming), element_size(size_of(job.image.type)), upcoming_size(size_of(upcoming.type)),
+        interior(job, K) {
     choose_loop();
     if (inside) interior.allow_overread(job, K);
     else interior.exclude_all();
   }
 
-  void prepare(const Located<Real>& block) {
+  // Returns whether it takes all of the block.
+  bool prepare(const Located<Real>& block) {
+    constexpr Vectors which = is_wide<K> ? Vectors::on_kinks : has_kinks(K, Order) ? Vectors::off_kinks : Vectors::all;
     located = &block;
-    sort_vectors<Dim>(interior, K, block, sorted);
+    return sort_vectors<Dim, which>(interior, K, block, sorted);
   }
 
   // Fills `kPartials` lines for each of up to kGroup channels.
-  void evaluate(i64 batch, Range channels, Line<Real>* lines) const {
-    const char* planes = job.image.data + (batch * job.image.batch + channels.begin * job.image.channel) * element_size;
+  void evaluate(const Block& block, Range channels, Line<Real>* lines) const {
+    const char* planes = plane(job.image.data + block.batch * job.image.batch * element_size, channels.begin);
     const int count = int(channels.end - channels.begin);
-    if (inside) {
-      for (int c = 0; c < count; c += inside_channels) inside(*this, plane(planes, c), lines + c * kPartials);
+    for (int c = 0; inside && c < count; c += inside_channels) {
+      const char* next = upcoming.data + block.offset_in(upcoming, channels.begin + c) * upcoming_size;
+      inside(*this, plane(planes, c), next, lines + c * kPartials);
     }
     for (const int i : sorted.edge) {
       const Edge<Real, Dim, K, Order> edge(job, *located, i);
@@ -72,14 +78,15 @@ class Evaluator {
 
  private:
   const Job& job;
-  const int element_size;
+  const Array& upcoming;
+  const int element_size, upcoming_size;
   Interior interior;
   const Located<Real>* located = nullptr;
   Sorted sorted;
-  void (*inside)(const Evaluator&, const char* plane, Line<Real>*) = nullptr;
+  void (*inside)(const Evaluator&, const char* plane, const char* next, Line<Real>*) = nullptr;
   int inside_channels = 1;
 
-  const char* plane(const char* first, int channel) const { return first + channel * job.image.channel * element_size; }
+  const char* plane(const char* first, i64 channel) const { return first + channel * job.image.channel * element_size; }
 
   template <bool ByAlpha, class Source>
   static WARP_INLINE auto sum(const Source& source, const Weights<V, K, Order> (&weights)[Dim]) {
@@ -94,15 +101,19 @@ class Evaluator {
   }
 
   template <class T, int C, bool Adjacent, bool ByAlpha>
-  static void inside_loop(const Evaluator& self, const char* plane, Line<Real>* __restrict lines) {
+  static void inside_loop(const Evaluator& self, const char* plane, const char* next, Line<Real>* __restrict lines) {
     const i64(&stride)[kMaxDims] = self.job.image.stride;
     Runs<T, C, Adjacent, V> source{reinterpret_cast<const T*>(plane), nullptr, {stride[0], stride[1], stride[2]}};
+    constexpr int bytes = C * sizeof(T) * Lane<V>::count;
+    const i64 next_step = self.upcoming.stride[0] * self.upcoming_size;
     const Mode mode = self.job.mode;
     const Located<Real>& located = *self.located;
     for (const int i : self.sorted.inside) {
       Weights<V, K, Order> weights[Dim];
       interior_weights_at(mode, located, i, weights);
       source.offsets = &self.sorted.offset[i];
+      prefetch_taps<Dim, K, bytes>(source.plane + source.offsets[0], source.stride);
+      prefetch<bytes>(next + i * next_step);
       keep(sum<ByAlpha>(source, weights), i, lines);
     }
   }

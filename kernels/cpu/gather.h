@@ -45,17 +45,34 @@ WARP_INLINE Floats shuffle(Floats a, Floats b) {
   }(std::make_integer_sequence<int, kLanes>{});
 }
 
+// A vector whose parts of 4 or 8 bytes are read from `at(0)`, `at(1)`, ...
+template <class Part, class At>
+WARP_INLINE Floats from_parts(At at) {
+  constexpr int words = sizeof(Part) / 4;
+#if defined(__AVX2__) && WARP_VECTOR_BYTES == 32  // broadcasts and blends leave the shuffle unit free
+  const auto all = [&](int part) WARP_LAMBDA {
+    if constexpr (words == 1) return _mm256_set1_ps(load<float>(at(part)));
+    else return Floats(_mm256_set1_pd(load<double>(at(part))));
+  };
+  const auto pair = [&](int p) WARP_LAMBDA { return words == 2 ? all(p) : _mm256_blend_ps(all(2 * p), all(2 * p + 1), 0xaa); };
+  return _mm256_blend_ps(_mm256_blend_ps(pair(0), pair(1), 0xcc), _mm256_blend_ps(pair(2), pair(3), 0xcc), 0xf0);
+#else
+  return from_quads([&](int lane) WARP_LAMBDA {
+    const auto one = [&](int next) WARP_LAMBDA { return load<Part>(at(lane / words + next)); };
+    if constexpr (words == 1) return Quad(Vector<Part, 4>{one(0), one(1), one(2), one(3)});
+    else return Quad(Vector<Part, 2>{one(0), one(1)});
+  });
+#endif
+}
+
 // `Count` consecutive 32-bit words from `at(lane)`.
 template <int Count, class At>
 WARP_INLINE void gather_words(At at, Floats* word, int skip = 0) {
   if constexpr (Count == 1) {
-    const auto one = [&](int lane) WARP_LAMBDA { return load<int>(at(lane) + skip); };
-    word[0] = from_quads([&](int l) WARP_LAMBDA { return Quad(Vector<int, 4>{one(l), one(l + 1), one(l + 2), one(l + 3)}); });
+    word[0] = from_parts<int>([&](int lane) WARP_LAMBDA { return at(lane) + skip; });
   } else if constexpr (Count == 2) {
-    const auto pairs = [&](int lane) WARP_LAMBDA {
-      return from_quads([&](int l) WARP_LAMBDA {
-        return Quad(Vector<double, 2>{load<double>(at(l + lane) + skip), load<double>(at(l + lane + 1) + skip)});
-      });
+    const auto pairs = [&](int first) WARP_LAMBDA {
+      return from_parts<i64>([&](int pair) WARP_LAMBDA { return at(pair / 2 * 4 + pair % 2 + first) + skip; });
     };
     const Floats a = pairs(0), b = pairs(2);
     word[0] = shuffle<0, 2, 4, 6>(a, b);
@@ -72,6 +89,24 @@ WARP_INLINE void gather_words(At at, Floats* word, int skip = 0) {
     word[2] = shuffle<0, 2, 4, 6>(ab1, cd1);
     if constexpr (Count >= 4) word[3] = shuffle<1, 3, 5, 7>(ab1, cd1);
     if constexpr (Count > 4) gather_words<Count - 4>(at, word + 4, skip + 16);
+  }
+}
+
+// The components of consecutive pixels of two or three floats.
+template <int Count>
+WARP_INLINE void unzip(const float* pixels, Floats (&component)[Count]) {
+  const auto part = [&](int skip) WARP_LAMBDA {
+    return from_quads([&](int lane) WARP_LAMBDA { return load<Quad>(pixels + lane * Count + skip); });
+  };
+  const Floats a = part(0), b = part(4);
+  if constexpr (Count == 2) {
+    component[0] = shuffle<0, 2, 4, 6>(a, b);
+    component[1] = shuffle<1, 3, 5, 7>(a, b);
+  } else {
+    const Floats c = part(8), yz01 = shuffle<1, 2, 4, 5>(a, b), xy23 = shuffle<2, 3, 5, 6>(b, c);
+    component[0] = shuffle<0, 3, 4, 6>(a, xy23);
+    component[1] = shuffle<0, 2, 5, 7>(yz01, xy23);
+    component[2] = shuffle<1, 3, 4, 7>(yz01, c);
   }
 }
 

@@ -46,13 +46,18 @@ struct Sorted {
   } inside, edge;
 };
 
-template <int Dim, class Real>
-WARP_INLINE void sort_vectors(const Interior interior, int taps, const Located<Real>& located, Sorted& sorted) {
+// A derivative with kinks takes the narrow stencil for vectors that are off them, and the wide one for the rest.
+enum class Vectors { all, off_kinks, on_kinks };
+
+// Returns whether the two lists hold all of the block.
+template <int Dim, Vectors Which = Vectors::all, class Real>
+WARP_INLINE bool sort_vectors(const Interior interior, int taps, const Located<Real>& located, Sorted& sorted) {
   using I = Int<Vector<Real>>;
   using Unsigned = Vector<unsigned, Lane<I>::count>;  // offsets of points outside may wrap around; they are not used
   const int below = (taps - 1) / 2, count = located.count;
   int inside = 0, edge = 0;
   for (int i = 0; i < count; i += Lane<I>::count) {
+    if (Which != Vectors::all && any(located.template on_kink<Dim>(i)) != (Which == Vectors::on_kinks)) continue;
     I outside{};
     Unsigned offset{};
     WARP_UNROLL
@@ -67,6 +72,19 @@ WARP_INLINE void sort_vectors(const Interior interior, int taps, const Located<R
   }
   sorted.inside.count = inside;
   sorted.edge.count = edge;
+  return (inside + edge) * Lane<I>::count >= count;
+}
+
+// Asks for the pixels that a smooth field reads some rows after this vector's, and in a volume some slices after.
+// The processor does not foresee them, as no two rows take quite the same path through memory.
+template <int Dim, int K, int Bytes, class T>
+WARP_INLINE void prefetch_taps(const T* first_tap, const i64 (&stride)[kMaxDims]) {
+  if constexpr (Dim == 2) prefetch<Bytes>(first_tap + (K + 2) * stride[1]);
+  if constexpr (Dim == 3) {
+    WARP_UNROLL
+    for (int z = 0; z < K; ++z) prefetch<Bytes>(first_tap + (K + 1) * stride[1] + z * stride[2]);
+    prefetch<Bytes>(first_tap + (K + 4) * stride[2]);
+  }
 }
 
 template <class Real, int Dim, int K, int Order>

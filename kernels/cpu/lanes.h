@@ -39,6 +39,13 @@ WARP_INLINE V load(const void* from) {
 template <class V>
 WARP_INLINE void store(void* to, V v) { __builtin_memcpy(to, &v, sizeof v); }
 
+// A hint, which is harmless at any address.
+template <int Bytes>
+WARP_INLINE void prefetch(const void* from) {
+  WARP_UNROLL
+  for (int skip = 0; skip < Bytes; skip += 64) __builtin_prefetch(static_cast<const char*>(from) + skip);
+}
+
 template <class To, IsVector From>
 WARP_INLINE To convert(From v) {
 #if defined(__AVX2__)  // GCC 12 would do these in two halves
@@ -67,6 +74,10 @@ WARP_INLINE bool any(M mask) {
   return all != 0;
 }
 
+#if defined(__AVX2__)  // GCC 12 would compare and blend
+WARP_INLINE Vector<float, 8> at_most(Vector<float, 8> x, Vector<float, 8> limit) { return _mm256_min_ps(limit, x); }
+#endif
+
 // For |x| < 2^31.
 template <IsVector V>
 WARP_INLINE V floor(V x) {
@@ -82,6 +93,19 @@ template <IsVector V>
 WARP_INLINE V abs(V x) {
   using Bits = decltype(x < x);
   return V(Bits(x) & ~Bits(splat<V>(-0.0)));
+}
+
+// x * factor + shift for floats, with no rounding of the product.
+template <IsVector V>
+WARP_INLINE V fma(V x, V factor, V shift) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(x, factor, shift);
+#elif defined(__FMA__) && WARP_VECTOR_BYTES == 32
+  return _mm256_fmadd_ps(x, factor, shift);
+#else
+  using Wide = Vector<double, Lane<V>::count>;
+  return convert<V>(convert<Wide>(x) * convert<Wide>(factor) + convert<Wide>(shift));
+#endif
 }
 
 template <IsVector V>

@@ -1,5 +1,6 @@
 // Locating a block's points, and the two kernels that need nothing more.
 #include "blocks.h"
+#include "gather.h"
 #include "../core/weights.h"
 
 namespace warp::WARP_TARGET {
@@ -65,19 +66,85 @@ void split_line(const Job& job, const Block& block, int a, const Line<Position>&
     store(&located.cell[a][i], place.cell);
     store(&located.fraction[a][i], narrow_fraction<Fractions>(place.fraction));
   }
-  for (int i = count; i % Located<Real>::lanes; ++i) {
-    located.cell[a][i] = located.cell[a][count - 1];
-    located.fraction[a][i] = located.fraction[a][count - 1];
-  }
+  located.repeat_last(a);
 }
 
 template <class Position, class Real>
 void split_lines(const Job& job, const Block& block, Range axes, const Line<Position>* lines, Located<Real>& located) {
-  located.count = block.count;
   for (int a = int(axes.begin); a < axes.end; ++a) {
     if (job.mode == Mode::nearest) split_line<true>(job, block, a, lines[a], located);
     else split_line<false>(job, block, a, lines[a], located);
   }
+}
+
+// Most fields are dense float32, and go from memory to places in one loop. It gives up on far and unknown positions.
+enum class Split { pixels, nearest, scaled };
+
+template <Split How, int Dim, bool Zipped>
+WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
+  using I = Int<Floats>;
+  const i64 channel = job.values.channel;
+  const bool backwards = Zipped && channel < 0, relative = job.form == Form::displacement;
+  const float* from = reinterpret_cast<const float*>(job.values.data) + block.offset_in(job.values, backwards ? Dim - 1 : 0);
+  struct {
+    int* cell;
+    float* fraction;
+    I first, advances;
+    FloatNormalisation<Floats> normalisation;
+  } component[Dim];  // in the order of memory
+  float limit = kFar;
+  WARP_UNROLL
+  for (int k = 0; k < Dim; ++k) {
+    const int a = backwards ? Dim - 1 - k : k;
+    component[k] = {located.cell[a].at, located.fraction[a].at, relative ? index_along<I>(job, block, a) : I{}, I{} - (relative && a == 0), {}};
+    if constexpr (How == Split::scaled) {
+      component[k].normalisation = FloatNormalisation<Floats>(Normalisation(job, a));
+      limit = at_most(limit, component[k].normalisation.limit);
+    }
+  }
+
+  I largest{};
+  for (int next = 0, last = block.count - kLanes; next < last + kLanes; next += kLanes) {
+    const int i = at_most(next, last);
+    Floats value[Dim];
+    if constexpr (Zipped) {
+      unzip(from + i * Dim, value);
+      prefetch<Dim * sizeof(Floats)>(from + (i + kBlock) * Dim);
+    }
+    WARP_UNROLL
+    for (int k = 0; k < Dim; ++k) {
+      if constexpr (!Zipped) {
+        value[k] = load<Floats>(from + k * channel + i);
+        prefetch<sizeof(Floats)>(from + k * channel + i + kBlock);
+      }
+      largest = at_least(largest, I(abs(value[k])));  // as an integer, NaN is larger than any number
+      Place<Floats> place = How == Split::scaled ? component[k].normalisation.place(value[k]) : split_near(value[k]);
+      if constexpr (How != Split::scaled) place.cell += component[k].first + (component[k].advances & i);
+      if constexpr (How == Split::nearest) place = nearest(place, Axis{}, false);
+      store(component[k].cell + i, place.cell);
+      store(component[k].fraction + i, place.fraction);
+    }
+  }
+  for (int a = 0; a < Dim; ++a) located.repeat_last(a);
+  return !any(largest >= bit_cast<int>(limit));
+}
+
+template <Split How>
+bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
+  bool done = false;
+  with_constant<2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
+    const i64 step = job.values.stride[0], channel = job.values.channel;
+    if (step == 1) done = locate_dense<How, Dim, false>(job, block, located);
+    else if (step == Dim && channel * channel == 1) done = locate_dense<How, Dim, true>(job, block, located);
+  });
+  return done;
+}
+
+bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
+  if (job.values.type != Type::f32 || job.form > Form::scaled || block.count < kLanes) return false;
+  const bool scaled = job.form == Form::scaled;
+  if (job.mode == Mode::nearest) return !scaled && !job.like_torch && locate_dense<Split::nearest>(job, block, located);
+  return scaled ? locate_dense<Split::scaled>(job, block, located) : locate_dense<Split::pixels>(job, block, located);
 }
 
 // The lowest and highest index in the window that K taps about each point read.
@@ -109,7 +176,9 @@ Range reach_along(const Job& job, const Located<float>& located, int a) {
 
 template <class Real>
 void locate(const Job& job, const Block& block, Range axes, Located<Real>& located) {
+  located.count = block.count;
   if constexpr (same_type<Real, float>) {
+    if (locate_dense(job, block, located)) return;
     if (job.form <= Form::absolute && job.values.type == Type::f32) {
       Line<float> lines[kMaxDims];
       read(job.values, block, axes, lines + axes.begin);

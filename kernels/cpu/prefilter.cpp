@@ -16,7 +16,7 @@ class Prefilter {
   void run(const Block& block, i64 channel) {
     if (along == 0) read_row(block, channel);
     else read_rows(block, channel);
-    const int step = along == 0 ? 1 : kBlock;
+    const int step = along == 0 ? 1 : sizeof(Line<Real>) / sizeof(Real);
     Line<Real> result;
     for (int i = 0; i < block.count; i += Lane<V>::count) {
       const Real* centre = reinterpret_cast<const Real*>(lines) + kRadius * step + i;

@@ -7,7 +7,7 @@ void pick_whole_positions(const Job&, const Share&);
 
 template <class Real, int Dim, int K>
 void sample_blocks(const Job& job, const Share& share) {
-  Evaluator<Real, Dim, K, 0> evaluator(job);
+  Evaluator<Real, Dim, K, 0> evaluator(job, job.out);
   Located<Real> located;
   Line<Real> lines[kGroup];
   for_each_block(job.points, share.blocks, [&](const Block& block) {
@@ -15,7 +15,7 @@ void sample_blocks(const Job& job, const Share& share) {
     evaluator.prepare(located);
     for (i64 c = 0; c < job.channels; c += kGroup) {
       const Range group{c, at_most(c + kGroup, job.channels)};
-      evaluator.evaluate(block.batch, group, lines);
+      evaluator.evaluate(block, group, lines);
       write(job.out, block, group, lines);
     }
   });

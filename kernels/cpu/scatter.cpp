@@ -1,8 +1,9 @@
 // The adjoint of sampling: adds the cotangent, weighted as in the forward pass, to `image`.
 // With order 1 it is the adjoint of the derivative along direction 0.
 //
-// Each call owns some channels and a slab of the image, and adds in the order of the points. So there is no race and
-// no private copy of the image, and the bits do not depend on how the work was shared out.
+// Each call owns some channels and a slab of the image, and adds in the order of the points, those on kinks after the
+// rest of their block. So there is no race and no private copy of the image, and the bits do not depend on how the work
+// was shared out.
 #include "edge.h"
 #include "interior.h"
 
@@ -26,19 +27,19 @@ class Scatterer {
   }
 
   void run(const Block& block, const Located<Real>& located) {
+    sort_vectors<Dim, is_wide<K> ? Vectors::on_kinks : Vectors::all>(interior, K, located, sorted);
+    if (sorted.inside.count + sorted.edge.count == 0) return;
     if constexpr (Order == 1) read_direction(job, block, 0, direction);
-    sort_vectors<Dim>(interior, K, located, sorted);
     const i64 group_size = along_channels ? share.channels.end : kGroup;
     for (i64 c = share.channels.begin; c < share.channels.end; c += group_size) {
       const Range group{c, at_most(c + group_size, share.channels.end)};
       if (!along_channels) read(job.cotangent, block, group, cotangent);
       Real* planes = reinterpret_cast<Real*>(job.image.data) + block.batch * job.image.batch + c * job.image.channel;
-      const short* next_edge = sorted.edge.begin();
-      for (int i = 0; i < block.count; i += kCount) {
-        const bool at_edge = next_edge != sorted.edge.end() && *next_edge == i;
-        next_edge += at_edge;
-        if (at_edge) add_edge(block, located, i, group, planes);
-        else add_inside(block, located, i, group, planes);
+      const short *inside = sorted.inside.begin(), *edge = sorted.edge.begin();
+      for (;; add_edge(block, located, *edge++, group, planes)) {
+        const int until = edge == sorted.edge.end() ? kBlock : *edge;
+        while (inside != sorted.inside.end() && *inside < until) add_inside(block, located, *inside++, group, planes);
+        if (until == kBlock) break;
       }
     }
   }
@@ -54,26 +55,33 @@ class Scatterer {
   Line<Real> direction[Dim], cotangent[kGroup];
   alignas(64) Real weight[kTaps][kCount];
 
-  WARP_INLINE void tap_weights(const Weights<V, K, Order> (&weights)[Dim], int i) {
+  WARP_INLINE void tap_weights(const Weights<V, K, Order> (&weights)[Dim], const Located<Real>& located, int i) {
     V along[Dim];
     WARP_UNROLL
-    for (int a = 0; a < Dim; ++a) along[a] = Order == 1 ? load<V>(&direction[a][i]) : V{};
+    for (int a = 0; a < Dim; ++a) {
+      along[a] = Order == 1 ? load<V>(&direction[a][i]) : V{};
+      // A point with no direction adds nothing, which leaves it to the other stencil.
+      if constexpr (is_wide<K>) along[a] = select(located.template on_kink<Dim>(i), along[a], V{});
+      else if constexpr (has_kinks(K, Order)) along[a] = select(located.template on_kink<Dim>(i), V{}, along[a]);
+    }
     for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA { store(weight[tap.number], tap_weight(weights, tap, along)); });
   }
 
   WARP_INLINE void add_inside(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
     Weights<V, K, Order> weights[Dim];
     interior_weights_at(job.mode, located, i, weights);
-    tap_weights(weights, i);
+    tap_weights(weights, located, i);
     if (is_wide<K> || along_channels)
       return add_where_weighted(block, i, group, planes, [&](int tap, int l) { return sorted.offset[i + l] + step[tap]; });
     const int lanes = at_most(kCount, block.count - i);
     for (int c = 0; c < group.end - group.begin; ++c) {
+      Real* plane = planes + c * job.image.channel;
+      prefetch_taps<Dim, K, sizeof(V)>(plane + sorted.offset[i], job.image.stride);
       alignas(64) Real term[kTaps][kCount];
 #pragma GCC unroll 8
       for (int tap = 0; tap < kTaps; ++tap) store(term[tap], weigh(load<V>(weight[tap]), load<V>(&cotangent[c][i])));
       for (int l = 0; l < lanes; ++l) {
-        Real* first = planes + c * job.image.channel + sorted.offset[i + l];
+        Real* first = plane + sorted.offset[i + l];
 #pragma GCC unroll 8
         for (int tap = 0; tap < kTaps; ++tap) first[step[tap]] += term[tap][l];
       }
@@ -89,7 +97,7 @@ class Scatterer {
       idle &= foreign[k];
     }
     if (!any(!(idle | edge.stencil.blank))) return;
-    tap_weights(edge.stencil.weights, i);
+    tap_weights(edge.stencil.weights, located, i);
     for (int tap = 0; tap < kTaps; ++tap) {
       const Mask<V> skipped = load<Mask<V>>(edge.taps[tap].filled) | foreign[tap / (kTaps / K)];
       store(weight[tap], select(skipped, V{}, load<V>(weight[tap])));
@@ -132,8 +140,8 @@ void scatter_blocks(const Job& job, const Share& share) {
   for_each_block(job.points, share.blocks, [&](const Block& block) {
     if (reach && (reach[block.number].end <= share.slab.begin || reach[block.number].begin >= share.slab.end)) return;
     locate(job, block, {0, Dim}, located);
-    if (Wide != K && located.any_whole(Dim)) wide.run(block, located);
-    else narrow.run(block, located);
+    narrow.run(block, located);
+    if constexpr (Wide != K) wide.run(block, located);
   });
 }
 
