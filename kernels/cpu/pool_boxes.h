@@ -26,6 +26,15 @@ struct Box {
   }
 };
 
+// The points whose windows reach into a slab of pixels.
+inline Box points_over(const PoolJob& job, Box box) {
+  const int a = box.slab_axis;
+  const Range slab = box.along[a];
+  for (int b = 0; b < kMaxDims; ++b) box.along[b] = {0, job.axis[b].points};
+  box.along[a] = {windows_over(job.axis[a], slab.begin).first, windows_over(job.axis[a], slab.end - 1).last + 1};
+  return box;
+}
+
 // Visits the first site of each row of a box, in its first channel.
 template <class Visit>
 WARP_INLINE void for_each_row(const Box& box, Visit visit) {
@@ -83,18 +92,6 @@ template <class V, class T>
 WARP_INLINE V load_every_other(const T* from) {
   constexpr int count = Lane<V>::count;
   return shuffle(load_lanes<V>(from, 1), load_lanes<V>(from + count - 1, 1), [](int i) { return 2 * i + (2 * i >= count); });
-}
-
-// The low halves of 64-bit indices, in two shuffles that x86 has. GCC makes five of a plain conversion.
-template <class V>
-WARP_INLINE Indices<V> load_indices(const i64* from) {
-  if constexpr (sizeof(Element<V>) == 8) {
-    return load<Indices<V>>(from);
-  } else {
-    constexpr int half = Lane<V>::count / 2;
-    const auto pairs = Vector<double>(shuffle(load<V>(from), load<V>(from + half), [](int i) { return i / 4 * 4 + i % 2 * 2 + (i & 2) * half; }));
-    return Indices<V>(shuffle(pairs, pairs, [](int i) { return 2 * i % half + 2 * i / half; }));
-  }
 }
 
 template <class T, class V>

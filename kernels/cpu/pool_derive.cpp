@@ -1,5 +1,5 @@
 // Pooling's derivatives, which move values along saved indices.
-#include "pool_boxes.h"
+#include "pool_collect.h"
 
 namespace warp::WARP_TARGET {
 namespace {
@@ -27,11 +27,12 @@ WARP_OUT_OF_LINE void walk(i64 count, Cursor<T> pooled, Cursor<Pixel> channel, C
 template <class T, class Pixel, class Visit>
 WARP_INLINE void for_each_index(const PoolJob& job, const Box& part, Visit visit) {
   const bool across = length(part.channels) > 1;
+  const i64 count = length(across ? part.channels : part.along[0]);
   const auto step = [&](const Array& array) { return across ? array.channel : array.stride[0]; };
   for_each_row(part, [&](Site point) WARP_LAMBDA {
-    do walk<T, Pixel>(length(across ? part.channels : part.along[0]), {element_at<T>(job.pooled, point), step(job.pooled)},
-                      {channel_at<Pixel>(job.image, point), across}, {element_at<i64>(job.indices, point), step(job.indices)}, visit);
-    while (across && ++point.x < part.along[0].end);
+    for (; point.x < part.along[0].end; point.x += across ? 1 : count)
+      walk<T, Pixel>(count, {element_at<T>(job.pooled, point), step(job.pooled)}, {channel_at<Pixel>(job.image, point), across},
+                     {element_at<i64>(job.indices, point), step(job.indices)}, visit);
   });
 }
 
@@ -51,15 +52,6 @@ void gather(const PoolJob& job, const Box& points) {
       else out = 0;
     });
   });
-}
-
-// The points whose windows reach into a slab of pixels.
-Box points_over(const PoolJob& job, Box box) {
-  const int a = box.slab_axis;
-  const Range slab = box.along[a];
-  for (int b = 0; b < kMaxDims; ++b) box.along[b] = {0, job.axis[b].points};
-  box.along[a] = {windows_over(job.axis[a], slab.begin).first, windows_over(job.axis[a], slab.end - 1).last + 1};
-  return box;
 }
 
 template <class Real>
@@ -90,64 +82,10 @@ void add_along_indices(const PoolJob& job, const Box& pixels) {
   });
 }
 
-// For indices whose channels are neighbours, and fill a vector.
-void check_indices(const PoolJob& job, const Box& points) {
-  using V = Vector<u64>;
-  const u64 last = pixel_count(job) - 1;
-  V outside{};  // gains a top bit from an index below 0 or past the last
-  for_each_row(points, [&](Site point) WARP_LAMBDA {
-    for (point.channel = 0; point.x < points.along[0].end; ++point.x) {
-      const i64* indices = element_at<i64>(job.indices, point);
-      for_each_group(points.channels, Lane<V>::count, [&](i64 c) WARP_LAMBDA { outside |= load<V>(indices + c) | (last - load<V>(indices + c)); });
-    }
-  });
-  for (int i = 0; i < Lane<V>::count; ++i)
-    if (outside[i] >> 63) check_index(job, -1);
-}
-
-// Each pixel asks the windows over it, for `Count` vectors of channels at once, and is written once.
-template <class Real, int Count>
-void collect_across_channels(const PoolJob job, const Box& pixels) {
-  using V = Vector<Real>;
-  constexpr int lanes = Lane<V>::count;
-  if (present(job.fault)) check_indices(job, points_over(job, pixels));
-  Span columns[kStrip];
-  for (Box strip = pixels; length(strip.along[0]) > 0; strip.along[0].begin += kStrip) {
-    const i64 start = strip.along[0].begin, end = at_most(start + kStrip, strip.along[0].end);
-    for (i64 x = start; x < end; ++x) columns[x - start] = windows_over(job.axis[0], x);
-    for_each_row(strip, [&](Site pixel) WARP_LAMBDA {
-      const Span ys = windows_over(job.axis[1], pixel.y), zs = windows_over(job.axis[2], pixel.z);
-      for (; pixel.x < end; ++pixel.x)
-        for_each_group(pixels.channels, Count * lanes, [&](i64 channel) WARP_LAMBDA {
-          pixel.channel = channel;
-          const auto read = [&](int j, i64 x, i64 y, i64 z) WARP_LAMBDA {
-            const Site point{pixel.batch, channel, x, y, z};
-            const Real* cotangent = element_at<Real>(job.pooled, point);
-            // The cotangent of a plain sum is one number for all.
-            const V elements = job.pooled.channel ? load<V>(cotangent + j * lanes) : splat<V>(*cotangent);
-            return Tap<V, Indices<V>>{elements, load_indices<V>(element_at<i64>(job.indices, point) + j * lanes)};
-          };
-          V sums[Count] = {};
-          add_pixel_gradients(index_of(job, pixel.x, pixel.y, pixel.z), columns[pixel.x - start], ys, zs, sums, read);
-          WARP_UNROLL
-          for (int j = 0; j < Count; ++j) store(element_at<Real>(job.image, pixel) + j * lanes, sums[j]);
-        });
-    });
-  }
-}
-
 template <class Real>
 void scatter(const PoolJob& job, const Box& pixels) {
-  constexpr int lanes = Lane<Vector<Real>>::count;
-  // Following a window's one index is less work if many pixels would ask it, or for only a few vectors of channels.
-  double reach = 1;
-  for (const PoolAxis& axis : job.axis)
-    reach *= axis.kernel ? double((axis.kernel - 1) * axis.dilation + 1) : double(axis.size) / double(at_least(axis.points, 1LL));
-  const bool neighbours = job.image.channel == 1 && job.indices.channel == 1 && (job.pooled.channel == 1 || job.pooled.channel == 0);
-  const i64 vectors = length(pixels.channels) / lanes;
-  if (!neighbours || vectors < 4 || reach > 2 * lanes || !lanes_hold_indices<Vector<Real>>(job)) add_along_indices<Real>(job, pixels);
-  else if (vectors % 8 == 0) collect_across_channels<Real, 8>(job, pixels);
-  else collect_across_channels<Real, 4>(job, pixels);
+  if (suits_collecting<Real>(job, length(pixels.channels))) collect_across_channels<Real>(job, pixels);
+  else add_along_indices<Real>(job, pixels);
 }
 
 }  // namespace
