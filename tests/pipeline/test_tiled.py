@@ -144,7 +144,9 @@ def test_a_limit_that_cannot_be_kept_is_refused_with_one_that_can(tmp_path):
     nibabel.Nifti1Image(np.zeros((200, 200, 200, 1, 3), np.float32), np.eye(4)).to_filename("field.nii.gz")
     np.save("small.npy", np.zeros((9, 9, 9)))
     np.savetxt("same.txt", np.eye(4))
+    np.lib.format.open_memmap("swapped.npy", "w+", ">f4", (300, 300, 300))
     before = set(tmp_path.iterdir())
+    assert "little-endian" in refused("swapped.npy", "-t", "same.txt,map", "--memory", "150M")
     for amount in ("lots", "-1G", "1e3M", ""):
         assert "512M" in refused("small.npy", "-t", "same.txt,map", "--memory", amount)
     message = refused("big.nii.gz", "-t", "same.txt,ras", "-o", "out.zarr", "--memory", "150M")

@@ -44,9 +44,9 @@ def ome_attributes(folder: Path) -> dict[str, Any]:
 
 def check_apart(output: Path, others: Iterable[Path]) -> None:
     """Refuse an output that lies inside a store among `others`, or that is a store with one of them inside it."""
-    ours, replaced = Path(os.path.realpath(output)), is_store(output)
-    for other in others:
-        theirs = Path(os.path.realpath(other))
+    replaced = is_store(output)
+    for other in (other for other in others if replaced or is_store(other)):
+        ours, theirs = (Path(os.path.realpath(path)) for path in (output, other))
         if replaced and (ours in theirs.parents or ours in map(Path, map(os.path.realpath, other.parents))):
             raise WarpError(f"{output}: replacing this store would remove {other}. Choose another name.")
         if theirs in ours.parents and is_store(other):

@@ -12,7 +12,7 @@ from warpcli.errors import WarpError, quietly
 from warpcli.io.files import Outputs, memory_limit
 from warpcli.io.temporaries import remove_leftovers
 from warpcli.pipeline.inputs import PathLike, open_together, parse_specs
-from warpcli.pipeline.memory import check_transform_fits, frame_bytes, parse_memory
+from warpcli.pipeline.memory import check_openable, frame_bytes, parse_memory
 from warpcli.pipeline.plan import Plan, Request, check_names, default_output, files_behind, plan_warp
 from warpcli.pipeline.run import run_plan
 from warpcli.pipeline.settings import Settings
@@ -122,8 +122,7 @@ def warp_file(
         if limit is None:
             plan = plan_warp(*open_together(input, specs, reference, settings), settings, output, mask)
         else:  # nothing may be decoded before it is known to fit
-            for spec in specs:
-                check_transform_fits(spec, limit)
+            check_openable(input, specs, limit)
             plan = Request(input, specs, reference, settings, output, mask).plan()
         if preview:
             _write_preview(plan, preview, outputs, limit)

@@ -51,7 +51,8 @@ def partial_folder(output: Path) -> Path:
 
 def fingerprint(plan: Plan, layout: object) -> str:
     """Changes with any choice that shapes the result, and with the size or date of any file that it is made from."""
-    job = version("warpcli"), plan.request, plan.conventions, plan.sampling, plan.result.grid.affine.tolist(), layout
+    places = [image.grid.affine.tolist() for image in (plan.source, plan.result)]
+    job = version("warpcli"), plan.request, plan.conventions, plan.sampling, places, layout
     digest = sha256(ascii(job).encode())
     for path in chain.from_iterable(map(_files_in, plan.request.paths)):
         status = os.stat(path)  # noqa: PTH116 (a store may have millions)

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -15,8 +16,9 @@ from warpcli.geometry.transforms import Field, InverseField
 from warpcli.io.files import reading
 from warpcli.io.image import Image
 from warpcli.io.images.nifti import is_nifti, read_header, stored_array
+from warpcli.io.images.npy import read_npy_header
 from warpcli.io.images.ome import ZarrMetadata
-from warpcli.io.images.raw import MAX_CONVERTED_BYTES, leading_bytes
+from warpcli.io.images.raw import MAX_CONVERTED_BYTES
 from warpcli.io.images.zarr_array import ZarrView
 from warpcli.io.regions import LEAST_BLOCKS, MAPPED_BYTES, is_in_memory
 from warpcli.io.transforms import TransformSpec
@@ -25,13 +27,14 @@ from warpcli.pipeline.plan import Plan
 
 MEBIBYTE = 1 << 20
 OVERHEAD = 96 * MEBIBYTE  # Python, its libraries, and what the allocator keeps back
+_TORCH_BYTES = 512 * MEBIBYTE  # which reading a .pt file imports
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([kmgt])i?b?|(\d+) *b?")
 _PIECES = [1 << bits for bits in range(18, 13, -1)]  # points that are sampled at once, from the fastest down
 _SMALL_FIELD_BYTES = 4 * MEBIBYTE  # is held whole
 _STRETCH = 8  # however a piece near to a cube is turned, it reads at most this many times its own size
 _CACHE_BYTES_A_THREAD = 512 * MEBIBYTE  # more gains nothing
 _M_ARENA_MAX = -8  # from glibc's malloc.h
-_CONVERT = "as Zarr, .npy or uncompressed .nii, which are read by region"
+_CONVERT = "as Zarr, little-endian .npy or uncompressed .nii, which are read by region"
 
 
 def parse_memory(size: int | str) -> int:
@@ -51,20 +54,32 @@ def require_memory(path: Path, what: str, needed: int, memory: int, remedy: str 
         )
 
 
-def check_transform_fits(spec: TransformSpec, memory: int) -> None:
-    """Refuse a file that opening would load whole, before it is opened."""
-    path = spec.path
-    with reading(path, "a transform"):
-        if not path.is_file() or leading_bytes(path, 6) == b"\x93NUMPY":
-            return
-        needed = path.stat().st_size
-        if is_nifti(path):
-            header = read_header(path)
-            array = stored_array(path, header, tuple(map(int, header.get_data_shape())))
-            converted = array.dtype != array.stored or array.scaling is not None
-            needed = prod(array.shape) * (converted * array.dtype.itemsize + (not array.mapped) * array.stored.itemsize)
-    if needed > _SMALL_FIELD_BYTES:
-        require_memory(path, "it is read whole, which", needed, memory, f"save it {_CONVERT}")
+def check_openable(input: Path, transforms: Iterable[TransformSpec], memory: int) -> None:
+    """Refuse a file that opening would load whole, before it is opened. Of images, only a .npy is ever loaded so."""
+    for path, is_transform in [(input, False), *((spec.path, True) for spec in transforms)]:
+        with reading(path, "a transform" if is_transform else "an image"):
+            needed = _loaded_bytes(path, is_transform) if path.is_file() else 0
+        if needed > _SMALL_FIELD_BYTES:
+            require_memory(path, "it is read whole, which", needed, memory, f"save it {_CONVERT}")
+
+
+def _loaded_bytes(path: Path, is_transform: bool) -> int:
+    with path.open("rb") as file:
+        if file.peek(6).startswith(b"\x93NUMPY"):
+            shape, _, dtype = read_npy_header(path, file)
+            return 0 if dtype.isnative else 2 * prod(shape) * dtype.itemsize
+    if not is_transform:
+        return 0
+    if not is_nifti(path):
+        return path.stat().st_size
+    header = read_header(path)
+    array = stored_array(path, header, tuple(map(int, header.get_data_shape())))
+    converted = array.dtype != array.stored or array.scaling is not None
+    return (
+        0
+        if array.mapped and not converted
+        else array.frame_bytes + converted * prod(array.shape) * array.dtype.itemsize
+    )
 
 
 def frame_bytes(image: Image) -> int:
@@ -118,7 +133,8 @@ class Budget:
 
 def _held(plan: Plan) -> dict[tuple[Path, str, str], int]:
     """What stays in memory throughout, each with its file, and the cause and remedy for a message."""
-    source, fields = plan.source, 0
+    source = plan.source
+    fields = _TORCH_BYTES * any(file.format == "PyTorch tensor" for file in plan.transforms.files)
     for step in plan.chain:
         if isinstance(step, InverseField):  # with a table of first guesses
             fields += _bytes(step.field.values) + 10 * prod(step.field.grid.size)
@@ -130,7 +146,7 @@ def _held(plan: Plan) -> dict[tuple[Path, str, str], int]:
         frames = frames * (frame_bytes(source) <= MAX_CONVERTED_BYTES)
     return {
         (source.path, "it is decoded whole, which", f"save it {_CONVERT}"): frames,
-        (plan.output, "holding its inverted and compressed fields whole", f"save them {_CONVERT}"): fields,
+        (plan.output, "holding the fields that are inverted or read whole", f"save them {_CONVERT}"): fields,
     }
 
 

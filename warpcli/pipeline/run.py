@@ -133,7 +133,8 @@ def _is_for_tiles(plan: Plan) -> bool:
     held = held_bytes((*source.grid.shape, source.channels), source.dtype, plan.sampling, plan.result.dtype)
     held += _frame_bytes(plan) + sum(prod(values.shape) * values.dtype.itemsize for values in fields)
     chunked = any(hasattr(values, "chunks") for values in fields)  # thin tiles would decode each chunk many times
-    return (chunked or held > memory_limit() // 2) and written in (*_ARRAY_SUFFIXES, ".tif", ".tiff", ".btf")
+    crowded = source.by_region and held > memory_limit() // 2
+    return (chunked or crowded) and written in (*_ARRAY_SUFFIXES, ".tif", ".tiff", ".btf")
 
 
 def _run_in_memory(plan: Plan, outputs: Outputs) -> int:
