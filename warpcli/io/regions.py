@@ -36,7 +36,7 @@ def is_in_memory(pixels: Pixels) -> bool:
 def copy_out(view: np.ndarray) -> np.ndarray:
     """A copy of any view. If that is of a mapped file, its pages leave the process again: they count as its memory."""
     result, mapping = np.empty_like(view), _mapping_of(view)
-    if mapping is None or not view.size:
+    if mapping is None or not view.size or not hasattr(mapping, "madvise"):
         result[...] = view
     else:
         _copy_and_release(view, result, mapping, byte_bounds(np.frombuffer(mapping, np.uint8))[0])
