@@ -4,6 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+# A test's child process must import the installed package too, not the folder that it starts in.
+os.environ["PYTHONSAFEPATH"] = "1"
+
 
 @pytest.fixture
 def rng():

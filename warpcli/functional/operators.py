@@ -154,13 +154,13 @@ def _functions(operator: Operator, name: str) -> tuple[Any, Any]:
     """The operator as two autograd.Functions. torch.func needs the second form, which is much slower to call."""
     count = operator.tensor_count
 
-    def save(ctx: Any, arguments: tuple, result: Any) -> None:
-        first, *others = _as_tuple(result)
+    def save(ctx: Any, inputs: tuple, output: Any) -> None:
+        first, *others = _as_tuple(output)
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(*others)
-        ctx.save_for_backward(*arguments[:count], *others)
-        ctx.save_for_forward(*arguments[:count], *others)
-        ctx.settings, ctx.dtype = arguments[count:], first.dtype
+        ctx.save_for_backward(*inputs[:count], *others)
+        ctx.save_for_forward(*inputs[:count], *others)
+        ctx.settings, ctx.dtype = inputs[count:], first.dtype
         if any(ctx.needs_input_grad):
             check_differentiable(ctx)
 
