@@ -26,15 +26,19 @@ def thread_count() -> int:
     return _limit.get()
 
 
-@contextmanager
-def thread_limit(threads: int | None) -> Iterator[None]:
-    if threads is not None and threads < 1:
-        raise WarpError(f"threads must be 1 or more, not {threads}.")
-    token = _limit.set(min(threads or thread_count(), MAX_THREADS))
-    try:
-        yield
-    finally:
-        _limit.reset(token)
+class thread_limit:
+    """`with thread_limit(n):` allows that many; None changes nothing. A generator would slow small calls."""
+
+    def __init__(self, threads: int | None) -> None:
+        if threads is not None and threads < 1:
+            raise WarpError(f"threads must be 1 or more, not {threads}.")
+        self._threads = threads
+
+    def __enter__(self) -> None:
+        self._token = _limit.set(min(self._threads or _limit.get(), MAX_THREADS))
+
+    def __exit__(self, *_: object) -> None:
+        _limit.reset(self._token)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from torch.autograd import grad, gradcheck, gradgradcheck
 from torch.func import hessian, jacfwd, jacrev
 from torch.testing import assert_close
 
+from warpcli import _native
 from warpcli.functional import grid_sample, warp
 
 SIGNAL = torch.tensor([3.0, 4, 8, 17, 33], dtype=torch.float64)  # its slopes are 1, 4, 9 and 16
@@ -130,10 +131,12 @@ def test_a_third_derivative_raises(differentiate):
 
 def test_only_the_gradients_asked_for_are_computed(monkeypatch):
     image, grid = (each.requires_grad_() for each in random_case(2))
-    for unwanted, wanted in [("scatter", grid), ("gradient", image)]:
-        with monkeypatch.context() as patch:
-            patch.delattr(f"warpcli.ops.sampling.{unwanted}")
-            assert grad(grid_sample(image, grid).sum(), wanted)[0].any()
+    run, ran = _native.run, []
+    monkeypatch.setattr(_native, "run", lambda target, kernel, *rest: ran.append(kernel) or run(target, kernel, *rest))
+    for kernel, wanted in [("derive", grid), ("scatter", image)]:
+        ran.clear()
+        assert grad(grid_sample(image, grid).sum(), wanted)[0].any()
+        assert ran == ["sample", kernel]
 
 
 def test_changing_an_input_before_backward_raises():

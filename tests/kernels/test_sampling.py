@@ -6,7 +6,7 @@ import reference_sampler as reference
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
 
-from warpcli import warp
+from warpcli import _native, warp
 from warpcli.options import PADDINGS
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
@@ -115,7 +115,7 @@ def test_results_do_not_depend_on_memory_layout(backend, rng, mode, dtype):
 def test_every_backend_and_thread_count_gives_the_same_bits(backend, rng, mode, monkeypatch):
     image, field = rng.random((300, 517, 3), np.float32), rng.normal(0, 3, (300, 517, 2)).astype(np.float32)
     found = warp(image, field, mode=mode, threads=3, backend=backend)
-    monkeypatch.setenv("WARP_ISA", "baseline")
+    monkeypatch.setenv("WARP_ISA", _native.instruction_sets()[0])
     assert_array_equal(found, warp(image, field, mode=mode, threads=1, backend="cpu"))
 
 

@@ -47,7 +47,7 @@ def test_bad_arguments_are_named(change, message):
 
 def test_an_unknown_instruction_set_is_refused(monkeypatch):
     monkeypatch.setenv("WARP_ISA", "mmx")
-    with pytest.raises(WarpError, match="baseline"):
+    with pytest.raises(WarpError, match="offers only"):
         warp(IMAGE, STILL)
 
 
@@ -81,3 +81,20 @@ def test_threads_work_after_a_fork():
     threaded_sum()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(threaded_sum).get(30) == 600 * 600
+
+
+@pytest.mark.parametrize("convention", ["flow", "voxel"])
+@pytest.mark.parametrize("stored", ["<f4", ">f4"])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "bspline"])
+def test_a_repeated_call_reads_its_own_arrays(rng, convention, stored, mode):
+    for shift in range(4):
+        image, field = rng.random((6, 7, 2)).astype(stored), np.zeros((6, 7, 2), stored)
+        field[..., 0] = shift
+        result = warp(image, field, convention=convention, mode=mode, padding="wrap")
+        np.testing.assert_allclose(result, np.roll(image, -shift, 1 if convention == "flow" else 0), atol=1e-5)
+
+
+def test_a_call_whose_image_is_its_field_does_not_confuse_the_next(rng):
+    still, image = np.zeros((9, 4, 2)), rng.random((9, 4, 2))
+    assert not warp(still, still).any()
+    np.testing.assert_array_equal(warp(image, still), image)

@@ -71,11 +71,15 @@ def x_first(spatial: Any, absent: Any) -> tuple:
     return (*spatial[::-1], *[absent] * (MAX_DIMS - len(spatial)))
 
 
+def check_type(dtype: np.dtype) -> None:
+    if dtype.name not in ITEMSIZES:
+        raise WarpError(f"Arrays of {dtype} are not supported. Use bool, an integer type, or float16, 32 or 64.")
+
+
 @lru_cache(maxsize=1024)
 def layout_of(dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:
     """From NumPy's description, whose strides count bytes."""
-    if dtype.name not in ITEMSIZES:
-        raise WarpError(f"Arrays of {dtype} are not supported. Use bool, an integer type, or float16, 32 or 64.")
+    check_type(dtype)
     return Layout(dtype.name, shape, tuple(stride // dtype.itemsize for stride in strides))
 
 

@@ -8,7 +8,7 @@ from warpcli.options import BACKENDS, one_of
 
 def choose_backend(name: str) -> Backend:
     """`auto` is the CPU: no measurement yet shows a job on which a GPU wins back its start-up and its copies."""
-    if one_of("backend", name, BACKENDS) != "cuda":
+    if name == "auto" or one_of("backend", name, BACKENDS) != "cuda":
         return CPU
     from warpcli.backends.cuda.backend import CudaBackend
     from warpcli.backends.cuda.driver import open_device

@@ -51,7 +51,7 @@ class Job:
     order: int = 0
     filter_axis: int = 0
 
-    @property
+    @cached_property
     def channels(self) -> int:
         return self.arrays.image.shape[1] if self.arrays.image else self.mapping.ndim
 
@@ -78,9 +78,14 @@ class Job:
         wide = wide_out or (image is not None and image.dtype == "float64")
         return "float64" if wide and self.kernel != "pick" else "float32"
 
+    @property
+    def snap(self) -> float:
+        values = self.arrays.values
+        return _SNAP.get(values.dtype, 0) if values and self.mapping.normalised else 0
+
     @cached_property
     def packed(self) -> bytes:
-        sampling, image, values = self.sampling, self.arrays.image, self.arrays.values
+        sampling, image = self.sampling, self.arrays.image
         image_type = image.dtype if image else "float64"
         return b"".join(map(pack_array, self.arrays)) + _SETTINGS.pack(
             self.mapping.ndim,
@@ -91,7 +96,7 @@ class Job:
             *self._axes(),
             FORMS.index(self.form),
             *self._matrix(),
-            _SNAP.get(values.dtype, 0) if values and self.mapping.normalised else 0,
+            self.snap,
             MODES.index(sampling.mode),
             TYPE_CODES[self.real],
             self.order,

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.autograd import Function, forward_ad
 
 from warpcli.backends.interface import Backend
+from warpcli.backends.scripts import Scripts
 from warpcli.functional.tensors import TensorError, backend_for, expect_writes
 
 _LIBRARY = torch.library.Library("warpcli", "FRAGMENT")
@@ -35,6 +36,7 @@ class Operator(ABC):
         name = _LIBRARY.define(schema)
         self.op = getattr(torch.ops.warpcli, name).default
         self.tensor_count = sum("Tensor" in str(argument.type) for argument in self.op._schema.arguments)
+        self._scripts = Scripts()
         self._function, transformable = _functions(self, name)
         _LIBRARY.impl(name, self._compute, "CompositeExplicitAutograd")
         _LIBRARY.impl(name, self.allocate, "Meta")
@@ -47,7 +49,7 @@ class Operator(ABC):
 
     @abstractmethod
     def run(self, backend: Backend, result: Any, *arguments: Any) -> None:
-        """Fill in what `allocate` returned."""
+        """Fill in what `allocate` returned. What it asks of `backend` is replayed for arguments of the same layouts."""
 
     @abstractmethod
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor | None:
@@ -99,12 +101,30 @@ class Operator(ABC):
             return self.op(*arguments)
 
     def _compute(self, *arguments: Any) -> Any:
-        with backend_for(arguments[0]) as backend:
+        tensors, first = arguments[: self.tensor_count], arguments[0]
+        key = (
+            *[None if each is None else (each.dtype, each.shape, each.stride(), each.device) for each in tensors],
+            *[tuple(setting) if type(setting) is list else setting for setting in arguments[self.tensor_count :]],
+        )
+        with backend_for(first) as backend:
+            if script := self._scripts.get(key):
+                results = [
+                    first.new_empty_strided(shape, strides, dtype=dtype) for shape, strides, dtype in script.results
+                ]
+                script.replay(backend, _ready(results, tensors))
+                return results[0] if len(results) == 1 else tuple(results)
             result = self.allocate(*arguments)
-            for each in _as_tuple(result):
-                expect_writes(each)
-            self.run(backend, result, *arguments)
+            layouts = [(each.shape, each.stride(), each.dtype) for each in _as_tuple(result)]
+            with self._scripts.recording(key, backend, _ready(_as_tuple(result), tensors), layouts) as recorder:
+                self.run(recorder, result, *arguments)
         return result
+
+
+def _ready(results: Sequence[Tensor], tensors: Sequence[Tensor | None]) -> list[int]:
+    """Prepares the results' memory, and gives the address of every array."""
+    for result in results:
+        expect_writes(result)
+    return [tensor.data_ptr() for tensor in (*results, *tensors) if tensor is not None]
 
 
 def batch_size(*sizes: int) -> int:

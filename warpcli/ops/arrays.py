@@ -5,13 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from warpcli.backends.buffers import MAX_DIMS, as_batch, is_addressable
+from warpcli._native import address_of
+from warpcli.backends.buffers import MAX_DIMS, as_batch, check_type, is_addressable
 from warpcli.backends.choice import choose_backend
+from warpcli.backends.interface import Backend
+from warpcli.backends.scripts import Scripts
 from warpcli.errors import WarpError
 from warpcli.ops.positions import Positions
 from warpcli.ops.source import Source
 from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, Sampling, one_of
 from warpcli.threads import thread_limit
+
+_SCRIPTS = Scripts()
 
 
 def warp(
@@ -50,28 +55,46 @@ def warp(
     >>> warp(np.array([10, 20, 30]), np.full((3, 1), 0.5), padding="border")
     array([15, 25, 30])
     """
-    image, field = np.asarray(image), np.asarray(field)
+    image, field, device = np.asarray(image), np.asarray(field), choose_backend(backend)
+    options = (convention, mode, padding if isinstance(padding, str) else tuple(padding), fill, align_corners)
+    with thread_limit(threads):
+        if out is None or _can_write_directly(out, image, field):
+            return _warp(device, image, field, options, out)
+        out[...] = _warp(device, image, field, options, np.empty(out.shape, out.dtype.name))
+    return out
+
+
+def _warp(device: Backend, image: np.ndarray, field: np.ndarray, options: tuple, out: np.ndarray | None) -> np.ndarray:
+    key = (device.name, options, _layout(image), _layout(field), None if out is None else _layout(out))
+    if script := _SCRIPTS.get(key):
+        out = np.empty(*script.results) if out is None else out
+        script.replay(device, (address_of(image), address_of(field), address_of(out)))
+        return out
+
+    convention, mode, padding, fill, align_corners = options
     convention = one_of("convention", convention, ARRAY_CONVENTIONS)
     ndim = _check_shapes(image.shape, field.shape, convention)
     sampling = Sampling.parse(mode, padding, fill, ndim, align_corners)
+    for array in (image, field) if out is None else (image, field, out):
+        check_type(array.dtype)
     shape = field.shape[:-1] + image.shape[ndim:]
-    if out is not None:
-        _check_out(out, shape)
-    direct = out is not None and _can_write_directly(out, image, field)
-    result = out if out is not None and direct else np.empty(shape, (image if out is None else out).dtype.name)
-    sampling.check_fill(result.dtype.name)
+    out = np.empty(shape, image.dtype.name) if out is None else out
+    if out.shape != shape:
+        raise WarpError(f"The result's shape is {shape}, but out's is {out.shape}.")
+    sampling.check_fill(out.dtype.name)
 
-    pixels, written = (image, result) if image.ndim > ndim else (image[..., None], result[..., None])
+    starts = (address_of(image), address_of(field), address_of(out))
+    pixels, written = (image, out) if image.ndim > ndim else (image[..., None], out[..., None])
     if field.ndim > MAX_DIMS + 1:
         field, written = field.reshape(-1, ndim), written.reshape(field.size // ndim, written.shape[-1])
-    device = choose_backend(backend)
-    with thread_limit(threads):
+    with _SCRIPTS.recording(key, device, starts, (shape, out.dtype)) as device:
         positions = Positions.from_field(device.upload(as_batch(field)), convention, image.shape[:ndim], align_corners)
-        Source(device, pixels, sampling, result.dtype).sample_into(positions, written)
-    if out is None or direct:
-        return result
-    out[...] = result
+        Source(device, pixels, sampling, out.dtype).sample_into(positions, written)
     return out
+
+
+def _layout(array: np.ndarray) -> tuple:
+    return array.dtype, array.shape, array.strides, array.flags.aligned
 
 
 def _check_shapes(image: tuple[int, ...], field: tuple[int, ...], convention: str) -> int:
@@ -91,14 +114,9 @@ def _check_shapes(image: tuple[int, ...], field: tuple[int, ...], convention: st
     return ndim
 
 
-def _check_out(out: np.ndarray, shape: tuple[int, ...]) -> None:
+def _can_write_directly(out: np.ndarray, image: np.ndarray, field: np.ndarray) -> bool:
     if not isinstance(out, np.ndarray) or not out.flags.writeable:
         raise WarpError("out must be a writable NumPy array.")
-    if out.shape != shape:
-        raise WarpError(f"The result's shape is {shape}, but out's is {out.shape}.")
-
-
-def _can_write_directly(out: np.ndarray, image: np.ndarray, field: np.ndarray) -> bool:
     flattens = field.ndim <= MAX_DIMS + 1 or out.flags.c_contiguous
     overlaps = np.may_share_memory(out, image) or np.may_share_memory(out, field)
     return is_addressable(out) and flattens and not overlaps

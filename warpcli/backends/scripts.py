@@ -1,0 +1,70 @@
+"""Working out a small call's kernels takes ten times as long as running them, so it is done once for each layout."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, cast
+
+from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
+from warpcli.backends.interface import Backend
+from warpcli.backends.jobs import Job
+from warpcli.backends.pool_jobs import PoolJob
+
+_KEPT = 256
+
+Place = tuple[int, int]  # which of the call's arrays, and how many bytes past its first element
+
+
+class Script(NamedTuple):
+    """All that a call asked of its backend: jobs to run, and layouts to clear."""
+
+    steps: list[tuple[Job | PoolJob | Layout, list[Place | None]]]
+    results: Any  # whatever the caller needs to allocate them again
+
+    def replay(self, backend: Backend, starts: Sequence[int]) -> None:
+        """On arrays at these addresses, laid out like those that it was recorded on."""
+        for step, places in self.steps:
+            addresses = [starts[place[0]] + place[1] if place else 0 for place in places]
+            if isinstance(step, Layout):
+                backend.clear(Buffer(addresses[0], step, None))
+            else:
+                backend.run(step, addresses)
+
+
+class Scripts(dict[Hashable, Script]):
+    """Each key holds everything about a call but its arrays' addresses and values."""
+
+    @contextmanager
+    def recording(self, key: Hashable, backend: Backend, starts: Sequence[int], results: Any) -> Iterator[Backend]:
+        """A backend to make the call on. It is kept unless its arrays coincide, or it used any other memory."""
+        recorder = _Recorder(backend, starts)
+        yield cast(Backend, recorder)
+        if recorder.complete and len(set(starts)) == len(starts):
+            if len(self) >= _KEPT:
+                self.clear()
+            self[key] = Script(recorder.steps, results)
+
+
+class _Recorder:
+    def __init__(self, backend: Backend, starts: Sequence[int]) -> None:
+        self._backend, self._starts = backend, starts
+        self.steps: list[tuple[Job | PoolJob | Layout, list[Place | None]]] = []
+        self.complete = True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+    def clear(self, buffer: Buffer) -> None:
+        self.steps.append((buffer.layout, [self._place(buffer.address, buffer.layout)]))
+        self._backend.clear(buffer)
+
+    def run(self, job: Job | PoolJob, addresses: Sequence[int]) -> None:
+        arrays = zip(addresses, job.arrays, strict=False)
+        self.steps.append((job, [layout and self._place(address, layout) for address, layout in arrays]))
+        self._backend.run(job, addresses)
+
+    def _place(self, address: int, layout: Layout) -> Place | None:
+        """A kernel is given an array's first channel, or its last if it reads them backwards."""
+        back = (1 - layout.shape[1]) * layout.strides[1] * ITEMSIZES[layout.dtype]
+        places = {(self._starts.index(address - skip), skip) for skip in (0, back) if address - skip in self._starts}
+        self.complete &= len(places) == 1
+        return next(iter(places), None)
