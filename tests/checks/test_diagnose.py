@@ -91,6 +91,30 @@ def test_swapped_images_are_swapped_back(pair):
     np.testing.assert_allclose(applied(found), pair[1], atol=1e-4)
 
 
+def test_a_note_gives_the_command_that_keeps_the_direction(pair):
+    np.save("field.npy", FLOW)
+    note = succeeds("diagnose", "target.npy", "-r", "in.npy", "-t", "field.npy").stderr
+    succeeds(*shlex.split(note.partition(": warp ")[2]), "-o", "out.npy")
+    assert np.median(np.abs(np.load("out.npy") - pair[0])) < 0.1
+
+
+def test_an_offset_changes_sign_in_the_inverse_chain(pair):
+    np.save("field.npy", FLOW / 3 + 0.5)
+    np.save("target.npy", pulled(pair[0], XY + FLOW / 3))
+    found = diagnosis("field.npy,inverse", images=("target.npy", "in.npy"))
+    assert found["best"]["args"][-1] == "field.npy,inverse,offset=0.5"
+
+
+def test_the_command_for_a_label_volume_keeps_its_labels(rng):
+    labels = rng.integers(1, 50, (5, 5, 5)).repeat(6, 0).repeat(6, 1).repeat(6, 2) * 10
+    save_nifti("labels.nii", labels.astype(np.int16), np.eye(4))
+    save_nifti("scan.nii", ndimage.shift(np.cos(labels), -2.3, order=1, mode="nearest"), np.eye(4))
+    np.savetxt("m.txt", homogeneous(np.eye(3), 2.3))
+    found = diagnosis("m.txt,ras", images=("labels.nii", "scan.nii"))
+    assert np.isin(applied(found, output="out.nii"), [0, *labels.flat]).all()
+    assert "--mode" not in diagnosis("m.txt,ras", images=("scan.nii", "labels.nii"))["best"]["args"]
+
+
 def test_whoever_asks_for_an_inverse_field_gets_the_chain_that_way_round(pair):
     shift = homogeneous(np.eye(2), [4, -3])
     np.savetxt("shift.txt", shift)

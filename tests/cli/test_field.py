@@ -194,11 +194,55 @@ def test_an_inverse_keeps_its_convention_and_undoes_the_chain(volumes, to):
     np.testing.assert_allclose(load("a.npy")[inside], expected[inside], atol=0.01)
 
 
+def test_an_offset_is_undone_before_the_field(pictures):
+    pixels = pixel_indices(23, 18)
+    np.save("zoom.npy", pixels - [11, 8])
+    result = succeeds("field", "invert", "zoom.npy,offset=0.5", "-o", "back.npy", "--json").json
+    np.testing.assert_allclose(load("back.npy") + pixels, (pixels - 0.5 + [11, 8]) / 2, atol=1e-4)
+    assert result["max_residual"] < 1e-3
+
+
+def test_invert_warns_of_folds_but_not_of_a_mirror(pictures):
+    x = pixel_indices(23, 18)[..., 0]
+    for u, folded in ((-(x**2) / 21, 12 * 18), (22 - 2 * x, 0), (x / 4, 0)):
+        np.save("f.npy", np.stack([u, 0 * x], axis=-1))
+        run = succeeds("field", "invert", "f.npy", "-o", "back.npy", "--json")
+        assert (run.json["folded"], "folds" in run.stderr) == (folded, folded > 0)
+
+
+def test_the_inverse_of_a_map_says_that_its_grid_is_a_guess(pictures):
+    np.save("crop.npy", pixel_indices(23, 18)[5:12, 4:15])
+    assert "--reference" in succeeds("field", "invert", "crop.npy,map", "-o", "back.npy").stderr
+    assert "--reference" not in succeeds("field", "invert", "crop.npy,map", "-r", "photo.npy", "-o", "back.npy").stderr
+    np.testing.assert_allclose(load("back.npy")[5:12, 4:15], pixel_indices(11, 7), atol=1e-4)
+
+
+def test_notes_say_what_a_written_field_needs(pictures):
+    np.save("crop.npy", pixel_indices(23, 18)[5:12, 4:15])
+    assert (
+        "--reference of 11x7" in succeeds("field", "convert", "crop.npy,map", "-i", "photo.npy", "-o", "f.flo").stderr
+    )
+    assert "as no displacement" in succeeds("field", "convert", "flow.npy", "-o", "f.nii").stderr
+
+
+def test_the_input_places_a_bare_3d_field(pictures, rng):
+    np.save("stack.npy", smooth(rng, (7, 8, 9, 1), 5)[..., 0])
+    np.save("cube.npy", smooth(rng, (7, 8, 9, 3), 5))
+    succeeds("field", "convert", "cube.npy", "-i", "stack.npy", "-o", "f.nii")
+    np.testing.assert_allclose(sitk.GetArrayFromImage(sitk.ReadImage("f.nii")), load("cube.npy")[..., ::-1], atol=1e-6)
+
+
+def test_the_jacobian_of_a_normalised_grid_needs_no_input(pictures):
+    np.save("grid.npy", ((2 * pixel_indices(23, 18) + 1) / [23, 18] - 1) * [0.5, 0.8])
+    assert "--input" in succeeds("field", "jacobian", "grid.npy,grid", "-o", "j.npy").stderr
+    np.testing.assert_allclose(load("j.npy"), 0.4, atol=1e-5)
+
+
 def test_the_jacobian_is_the_same_in_every_convention(volumes):
     succeeds("field", "jacobian", "warp.nii", "-o", "expected.nii")
     for to in ("fsl", "ras-absolute"):
         succeeds("field", "convert", "warp.nii", "--to", to, "--input", "moving.nii", "-o", "f.nii")
-        succeeds("field", "jacobian", "f.nii", "-o", "j.nii")
+        assert not succeeds("field", "jacobian", "f.nii", "-o", "j.nii").stderr
         np.testing.assert_allclose(load("j.nii"), load("expected.nii"), atol=1e-4)
     np.testing.assert_allclose(nibabel.load("j.nii").affine, nibabel.load("warp.nii").affine, atol=1e-5)
 
@@ -229,7 +273,10 @@ def test_folds_are_kept_and_counted_and_have_no_logarithm(pictures):
         ("compose -o f.npy", "-t"),
         ("compose -t m.txt -o f.npy", "--reference"),
         ("compose -t cube.npy -t itk.nii -o f.nii", "--reference"),
-        ("invert flow.npy,offset=1 -o f.npy", "offset"),
+        ("convert cube.npy --to stmap -o f.npy", "as one of: flow"),
+        ("convert flow.npy,grid -o f.flo", "--input"),
+        ("convert itk.nii,fsl -o f.nii", "--input"),
+        ("show flow.npy --backend cpu -o f.png", "--backend"),
         ("invert missing.npy -o f.npy", "missing.npy"),
         ("jacobian flow.npy -o j.png", "float32"),
     ],

@@ -53,8 +53,23 @@ def test_other_columns_pass_through():
     assert carried(b"x,y,name\n1,2,caf\xe9\n").encode(errors="surrogateescape").endswith(b"3,1,caf\xe9\n")
 
 
-def test_a_formula_stays_text():
-    assert carried("x,y,a,b\n-5,2,=1+1,@SUM(A1)\n") == "x,y,a,b\n-5,2,'=1+1,'@SUM(A1)\n"
+def passed_through(cell):
+    text = carried('x,y,a\n1,2,"{}"\n'.format(cell.replace('"', '""')))
+    return list(csv.reader(text.splitlines()))[1][2]
+
+
+@pytest.mark.parametrize(
+    "cell", ["-3", "+1", "-", "=", "-left", "-1e-3", "+/-", "@home", "-left (ventral)", "+44 (0)20", "- done!", "-a|b"]
+)
+def test_data_that_starts_with_a_sign_is_no_formula(cell):
+    assert passed_through(cell) == cell
+
+
+@pytest.mark.parametrize(
+    "cell", ["=1+1", " =A1", "@SUM(A1)", "-2+LOG10(5)", '+HYPERLINK ("x")', "-SUM (A1:A2)", "-1+app|' x'!A0", "+S!B2"]
+)
+def test_a_formula_stays_text(cell):
+    assert passed_through(cell) == "'" + cell
 
 
 def test_points_without_a_position_are_marked_and_counted():

@@ -1,5 +1,6 @@
 """The inverse of dense fields, against closed forms and an evaluator that shares no code with ours."""
 
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -139,3 +140,12 @@ def test_a_folded_field_gives_one_true_solution_whatever_the_tiles_and_threads(r
     np.testing.assert_allclose(
         reference_chain.apply_field(field, found[known]), pixel_indices(50, 40)[known], atol=3e-3
     )
+
+
+def test_routes_share_a_steps_first_guesses_for_as_long_as_it_lives():
+    step = InverseField(flow(np.ones((5, 6, 2))))
+    first, second = (Route.from_grid(CPU, step.field.grid).through((step,)).stages[-1] for _ in range(2))
+    assert first is second
+    held = weakref.ref(first)
+    del step, first, second
+    assert held() is None

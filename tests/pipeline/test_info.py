@@ -80,6 +80,13 @@ def test_a_file_that_could_be_either_is_an_image_until_it_is_given_a_convention(
     assert info("grey.png,disparity")["displacement"]["max"] == 2
 
 
+def test_ordinary_volumes_are_not_taken_for_fields():
+    np.save("stack.npy", np.zeros((6, 8, 9), np.float32))
+    assert info("stack.npy")["fits"] == []
+    nibabel.Nifti1Image(np.ones((5, 6, 7, 3), np.int16), np.eye(4)).to_filename("series.nii")
+    assert (info("series.nii")["kind"], info("series.nii")["frames"]) == ("image", 3)
+
+
 def test_bad_files_are_refused(tmp_path):
     (tmp_path / "cut.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
     (tmp_path / "cut.flo").write_bytes(b"PIEH\x05\0\0\0\x05\0\0\0")

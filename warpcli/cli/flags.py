@@ -69,6 +69,9 @@ reference = click.option(
     metavar="FILE",
     help="An image that gives the output's grid. Default: the first field's, else the input's.",
 )
+input = click.option(
+    "-i", "--input", type=FILE, metavar="FILE", help="The image that is warped, where a convention depends on its grid."
+)
 convention = click.option(
     "--convention",
     **completing(CONVENTIONS),

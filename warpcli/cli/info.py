@@ -29,13 +29,7 @@ _MEANINGS = {
 
 @click.command("info")
 @click.argument("file", type=click.Path(readable=False))
-@click.option(
-    "-i",
-    "--input",
-    type=flags.FILE,
-    metavar="FILE",
-    help="The image that a field warps, where that gives it its scale.",
-)
+@flags.input
 @flags.reference
 @flags.reading
 @flags.threads

@@ -15,8 +15,14 @@ from warpcli.io.tables import Table, read_table
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _UNKNOWN = ("", "nan", "na", "n/a", "#n/a")
-# What a spreadsheet would compute. A sign before a number or a plain word can call nothing.
-_FORMULA = re.compile(r"\s*(=.|[+\-@].*[(|!])", re.DOTALL)
+# A spreadsheet also reads on from a sign or @, but then only these can reach anything. `-left (ventral)` is data.
+_FORMULA = re.compile(
+    r"""\s*(=. | [-+@].*(
+        [a-z]\d*(\( | \s+\(\s*(["$(] | [a-z]+\d | [a-z]+\s*\())  # a call: SUM(A1), or SUM (A1)
+        | \|[^|]*! | !\$?[a-z]+\$?\d  # another program, cmd|x!A1, or another sheet
+    ))""",
+    re.DOTALL | re.IGNORECASE | re.VERBOSE,
+)
 _DECIMALS = 6
 
 

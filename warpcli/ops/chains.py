@@ -14,10 +14,11 @@ from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
 from functools import cached_property
 from threading import Lock
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from warpcli.backends.buffers import Buffer, as_batch
+from warpcli.backends.buffers import as_batch
 from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import SAME_GRID_TOLERANCE, Grid
 from warpcli.geometry.mapping import Mapping
@@ -31,6 +32,9 @@ from warpcli.ops.source import Source
 
 # Gives the points new `values` or a new `base`. It carries its own mappings, and ignores the one that it is given.
 Stage = Callable[[Positions], Positions]
+
+# By step and backend. A series with a matrix for each frame lays out a route for each, and first guesses are costly.
+_SOLVERS: WeakKeyDictionary[InverseField, dict[str, Stage]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +51,11 @@ class Route:
     @classmethod
     def from_grid(cls, backend: Backend, grid: Grid) -> "Route":
         return cls(backend, Mapping.of(grid.affine), grid)
+
+    @classmethod
+    def from_pixels(cls, backend: Backend, grid: Grid) -> "Route":
+        """A route that `at` starts from any positions in the grid's pixels, whole or not."""
+        return cls(backend, Mapping.of(grid.affine), grid, has_base=True)
 
     @classmethod
     def from_points(cls, backend: Backend, ndim: int) -> "Route":
@@ -76,9 +85,9 @@ class Route:
         """For a box of the grid that the route starts from. No bit depends on how that grid is cut up."""
         return self.follow(Positions(self.mapping, box_shape(box), tuple(side.start for side in reversed(box))))
 
-    def points(self, world: Buffer) -> Positions:
-        """For float64 world points (1, ndim, *shape), on a route from `from_points`."""
-        return self.follow(Positions(self.mapping, world.layout.shape[2:], base=world))
+    def at(self, points: np.ndarray) -> Positions:
+        """For float64 points (ndim, *shape), x first, on a route `from_pixels` or `from_points`."""
+        return self.follow(Positions(self.mapping, points.shape[1:], base=self.backend.upload(points[None])))
 
     def follow(self, positions: Positions) -> Positions:
         for stage in self.stages:
@@ -98,8 +107,10 @@ class Route:
         return replace(route, mapping=mapping, stages=(*route.stages, stage), has_values=True)
 
     def _through_inverse(self, step: InverseField) -> "Route":
-        route = self._placed(step.field.grid)
-        return replace(route, stages=(*route.stages, _Solved(self.backend, Inverse(self.backend, step.field))))
+        route, solvers = self._placed(step.field.grid), _SOLVERS.setdefault(step, {})
+        if self.backend.name not in solvers:
+            solvers[self.backend.name] = _Solved(self.backend, Inverse(self.backend, step.field))
+        return replace(route, stages=(*route.stages, solvers[self.backend.name]))
 
     def _placed(self, grid: Grid) -> "Route":
         """With the positions so far written out as the base, in pixels of `grid` so that whole ones stay whole."""
@@ -203,4 +214,4 @@ def coordinates(backend: Backend, positions: Positions) -> np.ndarray:
 def map_points(backend: Backend, chain: Chain, points: np.ndarray) -> np.ndarray:
     """Where the chain takes world points (count, ndim). NaN where that is unknown."""
     route = Route.from_points(backend, points.shape[1]).through(chain)
-    return coordinates(backend, route.points(backend.upload(as_batch(points.astype(float))))).T
+    return coordinates(backend, route.at(points.T.astype(float))).T

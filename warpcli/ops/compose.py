@@ -41,23 +41,29 @@ def compose_into(field: Field, backend: Backend, chain: Chain, done: Callable[[]
 
 
 class Drift(NamedTuple):
-    """Distances in pixels, over the points whose position is known. None if there are no such points."""
+    """Distances, over the points whose position is known. None if there are no such points."""
 
-    largest: float | None
-    mean: float | None
+    known: int
+    least: float | None = None
+    mean: float | None = None
+    largest: float | None = None
 
 
-def drift(backend: Backend, chain: Chain, grid: Grid) -> Drift:
+def drift(backend: Backend, chain: Chain, grid: Grid, *, in_pixels: bool = False) -> Drift:
     """How far the chain moves the pixels of a grid. For a field and its inverse, this is the round-trip error."""
-    start = Route.from_grid(backend, grid)
-    moved, still = start.through(chain).into(grid), start.into(grid)
+    still = Route.from_grid(backend, grid)
+    moved = still.through(chain)
+    if in_pixels:
+        moved, still = moved.into(grid), still.into(grid)
 
-    def measure(box: Box) -> tuple[float, float, int]:
-        apart = coordinates(backend, moved.tile(box))
-        apart -= coordinates(backend, still.tile(box))
-        distances = np.sqrt(np.einsum("i...,i...", apart, apart))
-        distances = distances[np.isfinite(distances)]
-        return float(distances.max(initial=0)), float(distances.sum()), distances.size
+    def measure(box: Box) -> tuple[int, float, float, float]:
+        with np.errstate(all="ignore"):
+            apart = coordinates(backend, moved.tile(box))
+            apart -= coordinates(backend, still.tile(box))
+            distances = np.sqrt(np.einsum("i...,i...", apart, apart))
+        known = distances[np.isfinite(distances)]
+        return known.size, float(known.min(initial=np.inf)), float(known.sum()), float(known.max(initial=0))
 
-    largest, sums, counts = zip(*parallel_map(measure, tiles(grid.shape)), strict=True)
-    return Drift(max(largest), sum(sums) / sum(counts)) if sum(counts) else Drift(None, None)
+    counts, least, sums, largest = zip(*parallel_map(measure, tiles(grid.shape)), strict=True)
+    count = sum(counts)
+    return Drift(count, min(least), sum(sums) / count, max(largest)) if count else Drift(0)

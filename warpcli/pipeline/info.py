@@ -10,21 +10,19 @@ from warpcli.backends.cpu import CPU
 from warpcli.errors import WarpError, quietly
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.geometry.orientation import axis_codes, obliquity
-from warpcli.geometry.tiles import Box, tiles
+from warpcli.geometry.tiles import tiles
 from warpcli.geometry.transforms import Field
 from warpcli.io.files import suffix
 from warpcli.io.image import Image
 from warpcli.io.images import IMAGE_SUFFIXES, open_image
 from warpcli.io.transforms import TransformFile, TransformSpec
 from warpcli.io.transforms.meanings import NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
-from warpcli.ops.chains import Route, coordinates
+from warpcli.ops.compose import drift
 from warpcli.ops.jacobian import Folds, jacobian_determinants
+from warpcli.pipeline.fields.lone import lone_span, stated_convention
 from warpcli.pipeline.inputs import Transforms
 from warpcli.pipeline.labels import looks_like_labels
-from warpcli.pipeline.lone import lone_span, stated_convention
 from warpcli.pipeline.settings import Settings
-from warpcli.pipeline.span import Span
-from warpcli.threads import parallel_map
 
 Facts = dict[str, Any]
 
@@ -44,7 +42,8 @@ def describe(text: str, input: Path | None, reference: Path | None, settings: Se
     if not asked and _is_more_likely_an_image(file):
         with quietly():
             image = open_image(spec.path, header_form=settings.header_form)
-        return _image_facts(image) | {"fits": list(file.candidates)}
+        fits = file.ndim or "disparity" in file.candidates
+        return _image_facts(image) | {"fits": list(file.candidates) if fits else []}
     return _transform_facts(transforms, input)
 
 
@@ -59,8 +58,10 @@ def _may_be_an_image(path: Path) -> bool:
 
 def _is_more_likely_an_image(file: TransformFile) -> bool:
     """For the arrays and pictures that could be either."""
-    if file.values is None or file.image or not _may_be_an_image(file.path):
+    if file.values is None or not _may_be_an_image(file.path):
         return False
+    if file.image:  # a NIfTI series of two or three frames
+        return not file.convention and file.image.dtype.kind != "f"
     if file.bare:
         return file.values.dtype.kind != "f" or file.ndim is None or "disparity" in file.candidates
     return "PNG" in file.format if file.convention == "disparity" else not file.convention and _channels(file) != 2
@@ -153,20 +154,7 @@ def _measured_facts(transforms: Transforms, input: Path | None) -> Facts:
     folds = Folds.of(jacobian_determinants(CPU, span.bound.chain, grid))
     if folds.minimum is not None:
         facts |= {"folded_share": folds.share, "jacobian": [folds.minimum, folds.maximum]}
-    return facts | _displacement_facts(span)
-
-
-def _displacement_facts(span: Span) -> Facts:
-    still = Route.from_grid(CPU, span.start.grid)
-    moved = still.through(span.bound.chain)
-
-    def measure(box: Box) -> tuple[float, float, float, int]:
-        with np.errstate(all="ignore"):
-            apart = coordinates(CPU, moved.tile(box)) - coordinates(CPU, still.tile(box))
-            lengths = np.sqrt(np.einsum("i...,i...", apart, apart))
-        known = lengths[np.isfinite(lengths)]
-        return known.min(initial=np.inf), known.max(initial=0), known.sum(), known.size
-
-    least, most, sums, counts = np.transpose(parallel_map(measure, tiles(span.start.grid.shape))).tolist()
-    lengths = {"min": min(least), "mean": sum(sums) / sum(counts), "max": max(most)} if sum(counts) else None
-    return {"displacement": lengths, "unknown_share": 1 - sum(counts) / prod(span.start.grid.size)}
+    moved = drift(CPU, span.bound.chain, grid)
+    if moved.known:
+        facts["displacement"] = {"min": moved.least, "mean": moved.mean, "max": moved.largest}
+    return facts | {"unknown_share": 1 - moved.known / prod(grid.size)}

@@ -6,20 +6,18 @@ from math import prod
 
 import numpy as np
 
-from warpcli.backends.buffers import as_batch
 from warpcli.backends.cpu import CPU
 from warpcli.checks.diagnose.measure import Score, bin_edges, binned
 from warpcli.checks.diagnose.readings import Reading
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Grid
-from warpcli.geometry.mapping import Mapping
+from warpcli.geometry.grid import Grid, Pixels
 from warpcli.geometry.transforms import Chain
 from warpcli.io.image import Image
 from warpcli.io.transforms import TransformFile, bind
 from warpcli.ops.chains import Route, coordinates, for_frame
-from warpcli.ops.positions import Positions
 from warpcli.ops.source import Source
 from warpcli.options import Sampling
+from warpcli.pipeline.labels import looks_like_labels
 
 BLOCKS = 256
 _DECOY_ROLLS = (0.19, 0.43, 0.61, 0.83)  # shares of the size
@@ -32,10 +30,6 @@ def random_pixels(grid: Grid, count: int) -> np.ndarray:
     return np.array(np.unravel_index(flat, grid.shape)[::-1], dtype=float)
 
 
-def _as_positions(pixels: np.ndarray) -> Positions:
-    return Positions(Mapping.of(np.eye(len(pixels) + 1)), pixels.shape[1:], base=CPU.upload(as_batch(pixels.T)))
-
-
 @dataclass(frozen=True, eq=False)
 class Brightness:
     """An image's first frame, as one number at any position."""
@@ -43,14 +37,23 @@ class Brightness:
     image: Image
 
     @cached_property
+    def _frame(self) -> Pixels:
+        return next(self.image.frames())
+
+    @cached_property
+    def is_label_volume(self) -> bool:
+        """Pictures are left out, because a drawing has flat patches too."""
+        return self.image.anatomical and looks_like_labels(self._frame)
+
+    @cached_property
     def _source(self) -> Source:
         # A B-spline with no prefilter damps noise, and nearly as much at a pixel as between pixels.
         sampling = Sampling("bspline", ("border",) * self.image.grid.ndim, np.nan)
-        return Source(CPU, next(self.image.frames()), sampling, np.dtype(np.float32), prefiltered=True)
+        return Source(CPU, self._frame, sampling, np.dtype(np.float32), prefiltered=True)
 
     def at(self, pixels: np.ndarray) -> np.ndarray:
         values = np.empty((pixels.shape[1], self.image.channels), np.float32)
-        self._source.sample_into(_as_positions(pixels), values)
+        self._source.sample_into(Route.from_points(CPU, len(pixels)).at(pixels), values)
         with np.errstate(all="ignore"):
             if self.image.alpha:
                 return values[:, :-1].mean(axis=1) * values[:, -1]
@@ -83,9 +86,8 @@ class Pair:
 
     def locate(self, reading: Reading, pixels: np.ndarray) -> np.ndarray:
         """Where the reading samples the source, for these positions in the reference."""
-        grid = self.reference.image.grid
-        route = Route(CPU, Mapping.of(grid.affine), grid, has_base=True).through(self.chain(reading))
-        return coordinates(CPU, route.into(self.source.image.grid).follow(_as_positions(pixels)))
+        route = Route.from_pixels(CPU, self.reference.image.grid).through(self.chain(reading))
+        return coordinates(CPU, route.into(self.source.image.grid).at(pixels))
 
     def points_to_score(self, reading: Reading, count: int) -> np.ndarray:
         """Positions in the reference, less those where this reading's field has no vector.

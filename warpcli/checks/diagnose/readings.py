@@ -40,14 +40,12 @@ class Reading:
             specs.append(_tidy(replace(spec, align_corners=spec.align_corners or settings.align_corners), file))
         return cls(tuple(range(len(specs))), tuple(specs), settings.resize_field)
 
-    def arguments(self, input: Path, target: Path, header_form: str) -> tuple[str, ...]:
-        """What follows `warp` to apply this reading."""
-        source, reference = (target, input) if self.images_swapped else (input, target)
+    def arguments(self, source: Path, reference: Path) -> list[str]:
+        """What follows `warp` to apply this reading's files to these images."""
         looks_like_a_word = str(source).startswith("-") or str(source).isalpha()  # an option, or a command
         words = [f"./{source}" if looks_like_a_word else str(source), "-r", str(reference)]
         words += [word for spec in self.specs for word in ("-t", str(spec))]
-        words += ["--resize-field"] * self.resize_field
-        return (*words, *(["--header-form", header_form] if header_form != "sform" else []))
+        return words + ["--resize-field"] * self.resize_field
 
     def changes(self, given: "Reading") -> tuple[str, ...]:
         """One phrase for each thing that the user would have to change."""
@@ -75,8 +73,8 @@ class Reading:
         return replace(self, specs=specs)
 
     def undone(self) -> "Reading":
-        """The same match between the images, from the other one to this."""
-        specs = tuple(replace(spec, inverse=not spec.inverse) for spec in reversed(self.specs))
+        """The same match between the images, from the other one to this. An offset is undone only nearly."""
+        specs = tuple(replace(spec, inverse=not spec.inverse, offset=-spec.offset) for spec in reversed(self.specs))
         return replace(self, order=self.order[::-1], specs=specs, images_swapped=not self.images_swapped)
 
     def arrangements(self, files: tuple[TransformFile, ...]) -> Iterator["Reading"]:

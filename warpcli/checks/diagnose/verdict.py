@@ -1,5 +1,6 @@
 """Say which reading wins, and how surely."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,7 +55,7 @@ def diagnose(input: Path, target: Path, transforms: Sequence[str], settings: Set
     ranked = [best, *sorted((entry for entry in others if entry is not best), key=lambda entry: -entry.score.value)]
     candidates = tuple(
         Candidate(
-            entry.reading.arguments(input, target, settings.header_form),
+            _arguments(entry.reading, pair, settings),
             entry.changes,
             round(entry.score.value, 4),
             round(entry.overlap, 4),
@@ -62,8 +63,21 @@ def diagnose(input: Path, target: Path, transforms: Sequence[str], settings: Set
         )
         for entry in ranked
     )
+    if best.reading.images_swapped and not any(spec.offset for spec in best.reading.specs):
+        with quietly():
+            possible = not pair.refusal(undone := best.reading.undone())
+        if possible:
+            command = shlex.join(["warp", *_arguments(undone, pair, settings)])
+            note(f"The transforms were made for the other direction. To keep yours: {command}")
     verdict = "no-gain" if not leaders else "ambiguous" if leaders[1:] else "clear"
     return Diagnosis(verdict, candidates[0], candidates, 1 + sum(contest.tried for contest in contests))
+
+
+def _arguments(reading: Reading, pair: Pair, settings: Settings) -> tuple[str, ...]:
+    pair = pair.swapped() if reading.images_swapped else pair
+    words = reading.arguments(pair.source.image.path, pair.reference.image.path)
+    words += ["--header-form", settings.header_form] * (settings.header_form != "sform")
+    return (*words, *["--mode", "label"] * pair.source.is_label_volume)
 
 
 def _choose(contests: list[Contest]) -> list[Entry]:

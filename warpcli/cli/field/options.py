@@ -11,7 +11,7 @@ from warpcli.errors import is_quiet
 from warpcli.options import WRITTEN_CONVENTIONS
 
 if TYPE_CHECKING:
-    from warpcli.pipeline.span import Request
+    from warpcli.pipeline.fields.span import FieldRequest
 
 file = click.argument("file", type=click.Path(readable=False))
 to = click.option(
@@ -19,27 +19,21 @@ to = click.option(
     **flags.completing(WRITTEN_CONVENTIONS),
     help=f"The convention to write: {', '.join(WRITTEN_CONVENTIONS)}.",
 )
-common = flags.together(
+files = flags.together(
     click.option("-o", "--output", type=flags.FILE, required=True, metavar="FILE", help="The file to write."),
-    click.option(
-        "-i",
-        "--input",
-        type=flags.FILE,
-        metavar="FILE",
-        help="The image that is warped, for conventions that depend on its grid.",
-    ),
+    flags.input,
     flags.reference,
     flags.reading,
-    flags.running,
 )
+common = flags.together(files, flags.running)
 
 
-def request(output: Path, input: Path | None, reference: Path | None, **settings: Any) -> "Request":
+def request(output: Path, input: Path | None, reference: Path | None, **settings: Any) -> "FieldRequest":
     """From the values of the `common` options, without --json."""
+    from warpcli.pipeline.fields.span import FieldRequest
     from warpcli.pipeline.settings import Settings
-    from warpcli.pipeline.span import Request
 
-    return Request(output=output, input=input, reference=reference, settings=Settings(**settings))
+    return FieldRequest(output=output, input=input, reference=reference, settings=Settings(**settings))
 
 
 def report(result: Any, as_json: bool, *lines: str) -> None:

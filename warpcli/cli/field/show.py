@@ -4,12 +4,16 @@ from typing import Any
 
 import click
 
+from warpcli.cli import flags
 from warpcli.cli.field import options
 
 
 @click.command("show")
 @options.file
-@options.common
+@options.files
+@flags.threads
+@flags.json
+@flags.quiet
 def command(file: str, as_json: bool, **common: Any) -> None:
     """Draw a field as a PNG: on a colour wheel, and as a warped grid.
 

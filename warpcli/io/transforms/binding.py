@@ -55,7 +55,8 @@ def bind(
     for index, (spec, file) in reversed(list(enumerate(pairs))):
         target = bound[0].pixels if bound else source.grid if source else None
         corners = align_corners or spec.align_corners
-        link = Link(spec, file, names[index], source, seen_reference, target, index == 0, corners, resize_field)
+        first, last = index == 0, not bound
+        link = Link(spec, file, names[index], source, seen_reference, target, first, last, corners, resize_field)
         bound.insert(0, bind_link(link))
     chain = entry + tuple(step for part in bound for step in part.steps)
     converted = None if source is given else source

@@ -30,6 +30,7 @@ class Link:
     reference: Image | None
     target: Grid | None  # the input's grid, or that of the next step if it counts in pixels
     first: bool  # in the chain
+    last: bool
     align_corners: bool
     resize_field: bool
 
@@ -82,7 +83,7 @@ class Link:
             images = (self.named(role), self.source, self.reference)
             return next((fsl_grid(image) for image in images if image and image.grid is grid), grid)
         what = "was made to sample (flirt's -in)" if role == "src" else "was made on (flirt's -ref)"
-        flag = " or --reference" if self.faces_output(role) and self.first else ""
+        flag = " or --reference" * self.first if self.faces_output(role) else " or --input" * self.last
         raise self.error(f"an FSL transform needs the image that it {what}. Give it with FILE,fsl,{role}=IMAGE{flag}.")
 
     def vectors(self) -> np.ndarray:

@@ -147,7 +147,7 @@ def _matrix_grids(link: Link, matrices: np.ndarray) -> tuple[Grid, Grid]:
     image = link.source or link.reference
     near, far_grid = link.neighbour(outer), link.neighbour(inner) or (image.grid if image else None)
     if link.convention == "grid" and not (near or far_grid):
-        raise link.error("a normalised matrix needs the input image's size. Give it with FILE,src=IMAGE.")
+        raise link.error("a normalised matrix needs the input image's size. Give it with --input or FILE,src=IMAGE.")
     far = far_grid or near or Grid.of_pixels((1,) * (matrices.shape[-1] - 1))
     return near or far, far
 
@@ -196,7 +196,7 @@ def _pixel_field(link: Link, values: np.ndarray) -> tuple[Field, Bound]:
     normalised = convention in NORMALISED_CONVENTIONS
     source = link.neighbour("src")
     if source is None and normalised and not (link.source or link.spec.inverse):
-        raise link.error(f"a {convention} field needs the input image's size. Give it with FILE,src=IMAGE.")
+        raise link.error(f"a {convention} field needs the input image's size. Give it with --input or FILE,src=IMAGE.")
     source = counted = source or covered
     if not normalised and grid is not covered:  # resized: the field counts in pixels as large as its own
         counted = Grid(source.size, source.affine @ Grid.of_pixels(covered.size).resized(grid.size).affine)

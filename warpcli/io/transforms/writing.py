@@ -69,7 +69,7 @@ class FieldFile:
         if ndim not in fitting:
             raise WarpError(
                 f"{self.path}: this field is {ndim}D, which {self.convention} in a {suffix(self.path)} file cannot be. "
-                "Any field can be written to .npy."
+                f"Any field can be written to .npy, as one of: {', '.join(ARRAY_CONVENTIONS)}."
             )
         check_size(self.path, self.on.grid.size, 4 * ndim)
 

@@ -10,10 +10,10 @@ from warpcli.geometry.grid import Grid
 from warpcli.io.files import Outputs
 from warpcli.ops.chains import Route, coordinates
 from warpcli.pipeline.drawing import colours, sheet
-from warpcli.pipeline.drawing.views import View, at, check_drawable, middle, route_from, views_of, zoom_for
+from warpcli.pipeline.drawing.views import View, check_drawable, middle, views_of, zoom_for
+from warpcli.pipeline.fields.lone import lone_span
+from warpcli.pipeline.fields.span import FieldRequest
 from warpcli.pipeline.inputs import parse_specs
-from warpcli.pipeline.lone import lone_span
-from warpcli.pipeline.span import Request
 
 _GRID_CELL, _LINE_WIDTH = 14, 1.1  # screen pixels, at least
 _LINE_COLOUR = np.array([0.1, 0.2, 0.4])
@@ -40,7 +40,7 @@ class _Plane:
     @classmethod
     def of(cls, view: View, route: Route, grid: Grid) -> "_Plane":
         def shifts(indices: np.ndarray) -> np.ndarray:
-            return coordinates(CPU, at(route, indices)) - coordinates(CPU, at(route_from(grid), indices))
+            return coordinates(CPU, route.at(indices)) - coordinates(CPU, Route.from_pixels(CPU, grid).at(indices))
 
         pixels = view.nearest_pixels(grid)
         inside = ~np.isnan(pixels[0])
@@ -71,14 +71,14 @@ class _Plane:
         return 1 - ink[..., None] * (1 - _LINE_COLOUR)
 
 
-def show_field(transform: str, request: Request) -> Shown:
+def show_field(transform: str, request: FieldRequest) -> Shown:
     sheet.check_picture_name(request.output)
     span = lone_span(request.open(parse_specs(transform)), request.input)
     span.require_grid()
     image, grid = span.start, span.start.grid
     check_drawable(image, span.name)
     image = replace(image, anatomical=span.indexed_xyz)
-    route, zoom = route_from(grid, span.bound.chain), zoom_for(image)
+    route, zoom = Route.from_pixels(CPU, grid).through(span.bound.chain), zoom_for(image)
     planes = [_Plane.of(view, route, grid) for view in views_of(image, middle(grid), zoom)]
     lengths = np.concatenate([np.hypot.reduce(plane.shifts[:, plane.known]) for plane in planes])
     scale = float(f"{np.quantile(lengths, _SCALE_QUANTILE) or lengths.max():.2g}") if lengths.size else 0

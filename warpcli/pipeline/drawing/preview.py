@@ -16,7 +16,7 @@ from warpcli.ops.source import Source
 from warpcli.options import COPYING_MODES, Sampling
 from warpcli.pipeline.drawing import colours, sheet
 from warpcli.pipeline.drawing.colours import Tone
-from warpcli.pipeline.drawing.views import View, at, check_drawable, middle, route_from, views_of, zoom_for
+from warpcli.pipeline.drawing.views import View, check_drawable, middle, views_of, zoom_for
 from warpcli.pipeline.labels import looks_like_labels
 from warpcli.pipeline.plan import Plan
 
@@ -59,11 +59,11 @@ def write_preview(plan: Plan, reference: Image | None, path: Path, outputs: Outp
         frame = next(plan.source.frames())
         reference_frame = next(reference.frames()) if reference else frame
     source, grid = plan.source, plan.result.grid
-    route = route_from(grid, for_frame(plan.chain, 0))
+    route = Route.from_pixels(CPU, grid).through(for_frame(plan.chain, 0))
     zoom = zoom_for(source, plan.result) if source.anatomical else zoom_for(plan.result)
     views = views_of(plan.result, middle(grid), zoom)
     # The input is cut where the middle of the result came from.
-    came_from = coordinates(CPU, at(route.into(source.grid), np.array(grid.size, float)[:, None] // 2))[:, 0]
+    came_from = coordinates(CPU, route.into(source.grid).at(np.array(grid.size, float)[:, None] // 2))[:, 0]
     within = ((came_from >= 0) & (came_from <= np.subtract(source.grid.size, 1))).all()
     centre = (source.grid.affine @ [*came_from, 1])[:-1] if within else middle(source.grid)
 
@@ -91,13 +91,13 @@ def write_preview(plan: Plan, reference: Image | None, path: Path, outputs: Outp
 
 def _slices(grid: Grid, frame: Pixels, views: list[View]) -> list[_Slice]:
     source = Source(CPU, frame, Sampling("nearest", ("border",) * grid.ndim), frame.dtype)
-    return [_sampled(source, route_from(grid).into(grid), grid, view, frame.shape[-1]) for view in views]
+    return [_sampled(source, Route.from_pixels(CPU, grid).into(grid), grid, view, frame.shape[-1]) for view in views]
 
 
 def _sampled(source: Source, route: Route, grid: Grid, view: View, channels: int) -> _Slice:
     pixels = view.nearest_pixels(grid)
     values = np.empty((*pixels.shape[1:], channels), source.dtype)
-    source.sample_into(at(route, pixels), values)
+    source.sample_into(route.at(pixels), values)
     return _Slice(view, values, ~np.isnan(pixels[0]))
 
 

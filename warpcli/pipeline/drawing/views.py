@@ -5,16 +5,10 @@ from math import ceil
 
 import numpy as np
 
-from warpcli.backends.buffers import as_batch
-from warpcli.backends.cpu import CPU
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.orientation import SIDES, aligned_axes
-from warpcli.geometry.transforms import Chain
 from warpcli.io.image import Image
-from warpcli.ops.chains import Route
-from warpcli.ops.positions import Positions
 
 # Name, and the world axes that run across the screen, along it, and out of it.
 _BODY_PLANES = (("sagittal", 1, 2, 0), ("coronal", 0, 2, 1), ("axial", 0, 1, 2))
@@ -43,16 +37,6 @@ class View:
         nearest = np.floor(self.indices(grid) + 0.5)
         inside = ((nearest >= 0) & (nearest < np.array(grid.size)[:, None, None])).all(axis=0)
         return np.where(inside, nearest, np.nan)
-
-
-def route_from(grid: Grid, chain: Chain = ()) -> Route:
-    """A route that `at` can start at any positions in the grid's pixels."""
-    return Route(CPU, Mapping.of(grid.affine), grid, has_base=True).through(chain)
-
-
-def at(route: Route, indices: np.ndarray) -> Positions:
-    base = CPU.upload(as_batch(np.moveaxis(indices, 0, -1)))
-    return route.follow(Positions(route.mapping, indices.shape[1:], base=base))
 
 
 def check_drawable(image: Image, name: object) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from warpcli.errors import note, quietly
 from warpcli.io.transforms import TransformSpec
 from warpcli.io.transforms.meanings import NORMALISED_CONVENTIONS
+from warpcli.pipeline.fields.span import Span
 from warpcli.pipeline.inputs import Transforms
-from warpcli.pipeline.span import Span
 
 
 def stated_convention(transforms: Transforms) -> str | None:
@@ -17,8 +17,11 @@ def stated_convention(transforms: Transforms) -> str | None:
     return name and name.strip().lower()
 
 
-def lone_span(transforms: Transforms, input: Path | None) -> Span:
-    """Where a convention depends on the input's grid and there is no input, the output's grid stands in for it."""
+def lone_span(transforms: Transforms, input: Path | None, *, place_matters: bool = True) -> Span:
+    """Where a convention depends on the input's grid and there is no input, the output's grid stands in for it.
+
+    FSL's millimetres are left-handed in any image, so for those a stand-in changes places but no volumes.
+    """
     (spec,), (file,), name = transforms.specs, transforms.files, stated_convention(transforms) or ""
     if input or spec.src or not (name.startswith("fsl") or name in NORMALISED_CONVENTIONS):
         return Span.open(transforms, input)
@@ -30,7 +33,6 @@ def lone_span(transforms: Transforms, input: Path | None) -> Span:
                 replace(transforms, specs=(TransformSpec(spec.path, "map"),), files=(as_map,)), None
             ).start
     span = Span.of(transforms, stand_in)
-    note(
-        f"{file.path}: the image that it warps is taken to lie on the same grid. If it does not, give it with --input."
-    )
+    if place_matters or name in NORMALISED_CONVENTIONS:
+        note(f"{file.path}: the image that it warps is taken to lie on the same grid. If not, give it with --input.")
     return span

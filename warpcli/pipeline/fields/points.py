@@ -15,8 +15,8 @@ from warpcli.io.points import read_points, write_points
 from warpcli.io.transforms.meanings import lps_flip
 from warpcli.ops.chains import map_points
 from warpcli.options import POINT_SPACES, one_of
+from warpcli.pipeline.fields.span import FieldRequest, Span
 from warpcli.pipeline.inputs import parse_specs
-from warpcli.pipeline.span import Request, Span
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Carried:
 
 
 def carry_points(
-    path: Path, transforms: Sequence[str], space: str | None, follow_image: bool, request: Request
+    path: Path, transforms: Sequence[str], space: str | None, follow_image: bool, request: FieldRequest
 ) -> Carried:
     space = space and one_of("space", space, POINT_SPACES)
     if suffix(request.output) not in (".csv", ".txt", ""):

@@ -18,7 +18,7 @@ from warpcli.pipeline.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class FieldRequest:
     """The files of a command. `input` and `reference` are those of the warp that its output describes."""
 
     output: Path
@@ -43,7 +43,7 @@ class Span:
 
     @classmethod
     def open(cls, transforms: Transforms, input: Path | None) -> "Span":
-        return cls.of(transforms, input and open_source(input, transforms.ndim, transforms.settings))
+        return cls.of(transforms, open_source(input, transforms.ndim, transforms.settings) if input else None)
 
     @classmethod
     def of(cls, transforms: Transforms, source: Image | None) -> "Span":
