@@ -15,6 +15,7 @@ template <int C, bool Reversed, class T, class Real>
 void deinterleave(const T* __restrict from, int count, Line<Real>* __restrict lines) {
   for (int i = 0; i < count; ++i)
     for (int c = 0; c < C; ++c) lines[Reversed ? C - 1 - c : c][i] = Real(number(from[i * C + c]));
+  for (int i = 0; i < count * C; i += 64 / sizeof(T)) prefetch<64>(from + count * C + i);  // the next block
 }
 
 template <int C, class T, class Real>
