@@ -10,7 +10,10 @@ from cli_helpers import refused, succeeds, warp
 from numpy.testing import assert_array_equal
 
 import warpcli
+from warpcli.backends.choice import choose_backend
 from warpcli.backends.cuda.backend import CudaBackend
+from warpcli.geometry.windows import adaptive, fixed
+from warpcli.ops.pooling import pool_pixels
 
 
 def on_both(folder, source, *words):
@@ -69,6 +72,14 @@ def test_a_file_that_exceeds_the_memory_goes_tile_by_tile(shim, tmp_path, rng):
     expected, found = on_both(tmp_path, "in.npy", "-t", tmp_path / "a.txt", "-r", tmp_path / "like.npy")
     assert found == expected
     assert shim.allocations == {}
+
+
+@pytest.mark.parametrize("axis", [fixed(90, 2, 2), fixed(90, 3, 2, 2, 2, True), fixed(90, 2, 5, 1), adaptive(90, 13)])
+def test_a_frame_that_exceeds_the_memory_is_pooled_in_slabs(shim, rng, axis):
+    pixels = rng.normal(0, 99, (90, 90, 3)).astype(np.float32)
+    shim.memory = pixels.nbytes // 2
+    found, expected = (pool_pixels(choose_backend(name), (axis, axis), pixels, "int16") for name in ("cuda", "cpu"))
+    assert_array_equal(found, expected, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Pooling windows along one axis: how many there are, and where they lie. Sizes may be torch's symbolic ones."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from warpcli.errors import WarpError
@@ -30,6 +31,18 @@ class Windows(NamedTuple):
             return self.stride, (self.kernel - 1) * self.dilation / 2 - self.before
         step = self.size / self.points
         return step, (step - 1) / 2
+
+    def slabs(self, most: int) -> Iterator[tuple[slice, "Windows"]]:
+        """The same windows in runs of at most `most`: the pixels that each run reads, and its windows among those."""
+        size, points, kernel, stride, dilation, before = self
+        for point in range(0, points, most if kernel else 1):
+            if kernel:
+                count, start = min(most, points - point), point * stride - before
+                end = min(start + (count - 1) * stride + (kernel - 1) * dilation + 1, size)
+            else:
+                count, start, end = 1, point * size // points, -(-(point + 1) * size // points)
+            first = max(start, 0)
+            yield slice(first, end), self._replace(size=end - first, points=count, before=first - start)
 
 
 def adaptive(size: int, points: int) -> Windows:

@@ -42,6 +42,16 @@ def scatter(
 
 def pool_pixels(backend: Backend, windows: Axes, pixels: np.ndarray, dtype: str) -> np.ndarray:
     """The maxima of an array shaped (*spatial, channels), rounded and saturated if `dtype` is not its own."""
+    first, *others = windows
+    count = prod(axis.points for axis in windows) * pixels.shape[-1]
+    room, needed = backend.room(), pixels.nbytes + count * (pixels.itemsize + np.dtype(dtype).itemsize)
+    if room is None or needed <= room:
+        return _pool_whole(backend, windows, pixels, dtype)
+    slabs = first.slabs(first.points * room // needed or 1)
+    return np.concatenate([_pool_whole(backend, (axis, *others), pixels[rows], dtype) for rows, axis in slabs])
+
+
+def _pool_whole(backend: Backend, windows: Axes, pixels: np.ndarray, dtype: str) -> np.ndarray:
     maxima = np.empty((*(axis.points for axis in windows), pixels.shape[-1]), pixels.dtype.name)
     out = backend.destination(as_batch(maxima))
     pool(backend, windows, backend.upload(as_batch(pixels)), out)
