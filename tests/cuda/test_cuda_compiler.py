@@ -56,11 +56,17 @@ def test_offsets_are_long_only_where_needed():
     assert offsets == ["int", "warp::i64"]
 
 
-def test_a_newer_minor_architecture_takes_the_closest_older_one():
+def test_a_newer_minor_architecture_takes_the_first_of_its_generation():
     assert [compiler.architecture_for(*each) for each in [(8, 0), (8, 6), (9, 0), (9, 7)]] == [80, 86, 90, 90]
 
 
 SMALL = variants(sampling_job("scatter", PICTURES), repeatable=True)[-1]
+
+
+def test_headers_in_the_working_directory_are_not_read(tmp_path, monkeypatch):
+    (tmp_path / "sums.cuh").write_text("#error another project's header")
+    monkeypatch.chdir(tmp_path)
+    assert compiler.compile_variant(SMALL, 80)[0].cubin.startswith(b"\x7fELF")
 
 
 @pytest.fixture

@@ -45,8 +45,8 @@ def nvrtc_version() -> tuple[int, int]:
 
 
 def architecture_for(major: int, minor: int) -> int:
-    """What to compile for, such as 86. A cubin also runs on later minor versions of its compute capability."""
-    known = [each for each in _call("nvrtcGetSupportedArchs") if 10 * major <= each <= 10 * major + minor]
+    """What to compile for, such as 86. A cubin for minor version 0 also runs on the later ones."""
+    known = {10 * major, 10 * major + minor}.intersection(_call("nvrtcGetSupportedArchs"))
     if not known:
         version = "{}.{}".format(*nvrtc_version())
         raise WarpError(
@@ -59,9 +59,9 @@ def architecture_for(major: int, minor: int) -> int:
 def compile_variant(variant: Variant, architecture: int) -> tuple[Compiled, str]:
     """The kernel, and the compiler's report of its registers and spills."""
     source = SOURCES / "cuda" / variant.source
-    options = [*_options(variant, architecture), b"--include-path=" + os.fsencode(source.parent)]
-    name = variant.name.encode()
-    program = _call("nvrtcCreateProgram", source.read_bytes(), variant.source.encode(), 0, [], [])
+    options, name = _options(variant, architecture), variant.name.encode()
+    # NVRTC looks for headers beside the program's name, so a bare one would take them from the working directory.
+    program = _call("nvrtcCreateProgram", source.read_bytes(), os.fsencode(source), 0, [], [])
     try:
         _call("nvrtcAddNameExpression", program, name)
         (status,) = _nvrtc().nvrtcCompileProgram(program, len(options), options)
