@@ -18,8 +18,9 @@ WARP_INLINE PoolJob specialised(PoolJob job) {
   if (known.dense_rows) job.image.stride[0] = 1;
   WARP_UNROLL
   for (int a = 0; a < kMaxDims; ++a) {
-    const i64(&shape)[4] = known.windows[a];
-    job.axis[a] = {a < Dim ? job.axis[a].size : 1, a < Dim ? job.axis[a].points : 1, shape[0], shape[1], shape[2], shape[3]};
+    const auto& shape = known.windows[a];
+    PoolAxis& axis = job.axis[a];
+    axis = {a < Dim ? axis.size : 1, a < Dim ? axis.points : 1, shape.kernel, shape.stride, shape.dilation, shape.before};
   }
   return job;
 }
@@ -97,8 +98,7 @@ WARP_INLINE auto small_window(const PoolJob& job, const Point<Offset>& point) {
   };
 }
 
-// The most windows that reach across one pixel.
-WARP_INLINE i64 overlap(const PoolAxis& axis) { return axis.kernel ? (axis.kernel - 1) * axis.dilation / axis.stride + 1 : 0; }
+WARP_INLINE i64 overlap(int axis) { return constants().windows[axis].overlap; }
 
 template <class T, class Offset>
 WARP_INLINE auto small_overlap(const PoolJob& job, const Point<Offset>& pixel) {
@@ -107,12 +107,13 @@ WARP_INLINE auto small_overlap(const PoolJob& job, const Point<Offset>& pixel) {
   for (int a = 0; a < kMaxDims; ++a) points.set(a, windows_over(job.axis[a], pixel.at[a]), 1);
   return [&job, &pixel, points](Offset c) {
     const auto read = [&](i64 x, i64 y, i64 z) {
-      if (!(points.has(0, x) && points.has(1, y) && points.has(2, z))) return Tap<Sum<T>, i64>{0, -1};
       const Point<Offset> point = points.at(pixel, x, y, z);
-      return Tap<Sum<T>, i64>{Sum<T>(number(reinterpret_cast<const T*>(job.pooled.data)[point.offset_in(job.pooled, c)])),
-                              reinterpret_cast<const i64*>(job.indices.data)[point.offset_in(job.indices, c)]};
+      const T cotangent = reinterpret_cast<const T*>(job.pooled.data)[point.offset_in(job.pooled, c)];
+      const i64 index = reinterpret_cast<const i64*>(job.indices.data)[point.offset_in(job.indices, c)];
+      const bool repeated = !(points.has(0, x) & points.has(1, y) & points.has(2, z));
+      return Tap<Sum<T>, i64>{Sum<T>(number(cotangent)), index | -i64(repeated)};
     };
-    const auto all = [&](int a) { return Span{0, overlap(job.axis[a]) - 1}; };
+    const auto all = [&](int a) { return Span{0, overlap(a) - 1}; };
     reinterpret_cast<Sum<T>*>(job.image.data)[pixel.offset_in(job.image, c)] =
         pixel_gradient<Sum<T>>(index_at(job, pixel), all(0), all(1), all(2), read);
   };
@@ -129,7 +130,7 @@ __global__ void __launch_bounds__(kThreads) pool(const PoolJob given, const Laun
 template <class Offset, class T, int Dim>
 __global__ void __launch_bounds__(kThreads) pool_scatter(const PoolJob given, const Launch launch) {
   const PoolJob job = specialised<Dim>(given);
-  if (is_small(overlap(job.axis[0]), overlap(job.axis[1]), overlap(job.axis[2])))
+  if (is_small(overlap(0), overlap(1), overlap(2)))
     for_each_element<Offset, Dim>(job, launch, true, [&](const Point<Offset>& pixel) { return small_overlap<T>(job, pixel); });
   else for_each_site<Offset, Dim>(job, launch, true, [&](const Site& pixel) { scatter_pixel<T>(job, pixel); });
 }

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "../core/elements.h"
+#include "../core/locate.h"
 
 namespace warp::device {
 
@@ -19,13 +20,14 @@ constexpr int kGroup = 4;      // the most channels that a thread has in flight
 // Whether threads share the channels of a point, and if so whether those threads are neighbours.
 enum class Spread : i64 { none, neighbours, apart };
 
-// A kernel's second argument (warpcli/backends/cuda/geometry.py). Each thread walks down `rows` points of one column.
+// A kernel's second argument (warpcli/backends/cuda/backend.py). Each thread walks down `rows` points of one column.
 struct Launch {
+  char* sums;  // for repeatable sums (sums.cuh), with the number of bits that one term may fill
+  i64 sum_bits;
   i64 threads;
   i64 width, strips, rows;  // a slice has `width` columns, each cut into `strips`
   i64 slots;                // threads for each point
-  char* sums;               // for repeatable sums (sums.cuh), with the number of bits that one term may fill
-  i64 sum_bits;
+  FloatNormalisation<float> grid[kMaxDims];  // of Form::scaled
 };
 
 // What NVRTC specialises on, besides template arguments (warpcli/backends/cuda/variants.py).
@@ -36,7 +38,8 @@ struct Constants {
   i64 pass;      // of a sum (sums.cuh)
   i64 types[7];
   i64 form, mode, padding[kMaxDims], windowed, dense_rows;
-  i64 windows[kMaxDims][4];  // of pooling: kernel, stride, dilation and padding
+  // Of pooling. `overlap` is the most windows that reach across one pixel, or 0 where that is not known.
+  struct { i64 kernel, stride, dilation, before, overlap; } windows[kMaxDims];
 };
 
 #ifdef WARP_CONSTANTS

@@ -64,6 +64,19 @@ def test_other_floating_types(on_cuda, dtype):
     assert_matches_cpu(on_cuda, functional.warp, *boundary_case(2, dtype))
 
 
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("width", [1, 7, 3840, 2**21 + 3])
+def test_a_float32_grid_finds_the_places_that_doubles_do(on_cuda, width, align_corners):
+    torch.manual_seed(0)
+    image, pixels = torch.randn(1, 1, 2, width), torch.randint(-2, width + 2, (60, 1))
+    centres = 2 * pixels / max(width - 1, 1) - 1 if align_corners else (2 * pixels + 1) / width - 1
+    about_centres = (centres + torch.arange(-6, 7) * 2.0**-24).flatten()
+    x = torch.cat([about_centres, 8 * torch.rand(200) - 4, torch.tensor([3, -3, 1e9, torch.inf, torch.nan])])
+    grid = torch.stack([x, x[torch.randperm(len(x))]], -1)[None, None]
+    function = partial(functional.grid_sample, padding_mode="wrap", align_corners=align_corners)
+    same(on_cuda(partial(derivatives, function), image, grid)[:-2], derivatives(function, image, grid)[:-2])
+
+
 def test_second_derivative_in_forward_mode(on_cuda):
     def curvature(image, field):
         def slope(field):
@@ -161,6 +174,8 @@ def test_pooling_matches_torch(on_cuda, ndim, dtype):
         ("max_pool", {"kernel_size": 2, "stride": 3, "dilation": 2}),
         ("max_pool", {"kernel_size": 6, "stride": 1, "padding": 2}),
         ("adaptive_max_pool", {"output_size": 5}),
+        ("adaptive_max_pool", {"output_size": (1, 4, 3)[-ndim:]}),
+        ("adaptive_max_pool", {"output_size": 10}),
     ]:
         ours, theirs = (partial(getattr(module, f"{name}{ndim}d"), **options) for module in (functional, F))
         expected = pooled(theirs, image)

@@ -1,6 +1,7 @@
 """The CUDA backend: memory on a GPU, and jobs launched on one of its streams."""
 
 import os
+import struct
 import weakref
 from array import array as Words
 from collections.abc import Callable, Sequence
@@ -10,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpcli.backends.buffers import ARRAY_STRUCT, Buffer, Layout, layout_of
+from warpcli.backends.buffers import ARRAY_STRUCT, MAX_DIMS, Buffer, Layout, layout_of
 from warpcli.backends.cuda.driver import CudaError, Device
 from warpcli.backends.cuda.geometry import THREADS, Geometry
-from warpcli.backends.cuda.variants import plan_job
+from warpcli.backends.cuda.variants import float_normalisation, plan_job
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
 
@@ -21,6 +22,7 @@ from warpcli.backends.pool_jobs import PoolJob
 _DEFAULT_STREAM = 1
 _WORD = 8
 _ARRAY_WORDS = ARRAY_STRUCT.size // _WORD
+_LAUNCH = struct.Struct(f"=7Q {4 * MAX_DIMS}f")  # in kernels/cuda/threads.cuh
 
 
 class Memory:
@@ -109,7 +111,7 @@ class CudaBackend:
         words = launch.words[:]
         words[: len(addresses) * _ARRAY_WORDS : _ARRAY_WORDS] = Words("Q", addresses)
         start, count = words.buffer_info()
-        words[_SUMS], words[-2], words[-1] = sums, start, start + (count + _GEOMETRY) * _WORD
+        words[launch.second], words[-2], words[-1] = sums, start, start + launch.second * _WORD
         pointers = start + (count - 2) * _WORD  # the driver copies both arguments before it returns
         self.device.call(
             "cuLaunchKernel", launch.function, launch.blocks, 1, 1, THREADS, 1, 1, 0, self.stream, pointers, 0
@@ -134,22 +136,21 @@ class _Launch(NamedTuple):
     function: Any
     blocks: int
     words: "Words[int]"  # the job, `warp::device::Launch`, and room for a pointer to each
-
-
-_GEOMETRY, _SUMS = -9, -4  # places among those words
+    second: int  # where `Launch` begins among those
 
 
 @lru_cache(maxsize=512)
 def _launches(device: Device, job: Job | PoolJob, repeatable: bool) -> tuple[list[_Launch], int]:
     """All that does not depend on addresses, and the scratch bytes needed."""
-    plan = plan_job(job, repeatable)
+    plan, grid = plan_job(job, repeatable), float_normalisation(job)
 
     def words(geometry: Geometry) -> "Words[int]":
         threads, width, strips, rows, slots, *_ = geometry
-        return Words("Q", job.packed) + Words("Q", [threads, width, strips, rows, slots, 0, plan.sum_bits, 0, 0])
+        launch = _LAUNCH.pack(0, plan.sum_bits, threads, width, strips, rows, slots, *grid)
+        return Words("Q", job.packed + launch + bytes(2 * _WORD))
 
     launches = [
-        _Launch(device.function(variant), geometry.blocks, words(geometry))
+        _Launch(device.function(variant), geometry.blocks, words(geometry), len(job.packed) // _WORD)
         for variant, geometry in plan.launches
         if geometry.threads
     ]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from warpcli.errors import WarpError
 
 THREADS = 128  # in a block
-GROUP = 4  # channels that a thread has in flight
 ALONE, NEIGHBOURS, APART = range(3)  # how the threads that share a point's channels lie
 
 _WARP = 32
@@ -34,14 +33,14 @@ class Geometry(NamedTuple):
 
 
 def share_out(
-    points: tuple[int, ...], batches: int, channels: int = 1, interleaved: bool = False, image_width: int = 0
+    points: tuple[int, ...], batches: int, groups: int = 1, interleaved: bool = False, image_width: int = 0
 ) -> Geometry:
-    """For (x, y, z) `points` whose `channels` may go to different threads.
+    """For (x, y, z) `points`, each with `groups` of channels that may go to different threads.
 
     Neighbouring threads take neighbours in memory: channels if those are `interleaved`, and otherwise columns.
     """
-    count, groups = batches * prod(points), _parts(channels, GROUP)
-    if count * channels == 0:
+    count = batches * prod(points)
+    if count * groups == 0:
         return Geometry(0)
     slots = min(groups, _WARP if interleaved else _parts(_ENOUGH_THREADS, count))
     width, height, depth = points

@@ -8,13 +8,15 @@ from math import prod
 from typing import NamedTuple
 
 from warpcli.backends.buffers import MAX_DIMS, TYPE_CODES, Layout, x_first
-from warpcli.backends.cuda.geometry import GROUP, Geometry, share_out
+from warpcli.backends.cuda.geometry import Geometry, share_out
 from warpcli.backends.jobs import FORMS, Job
 from warpcli.backends.pool_jobs import PoolJob
+from warpcli.geometry.windows import Windows
 from warpcli.options import MODES, PADDINGS
 
 ATOMIC, MEASURE, ADD = range(3)  # `Pass` in kernels/cuda/sums.cuh
 
+_GROUP = 4  # channels that a sampling thread has in flight
 _TAPS = {"nearest": 1, "linear": 2, "label": 2, "cubic": 4, "bspline": 4}
 _C_TYPES = {
     "bool": "warp::device::Boolean",
@@ -47,7 +49,7 @@ class Constants(NamedTuple):
     padding: tuple[int, ...] = (0,) * MAX_DIMS
     windowed: bool = False
     dense_rows: bool = False
-    windows: tuple[int, ...] = (0,) * 4 * MAX_DIMS
+    windows: tuple[int, ...] = (0,) * 5 * MAX_DIMS
 
     def flat(self) -> list[int]:
         return [int(number) for field in self for number in (field if isinstance(field, tuple) else [field])]
@@ -90,6 +92,20 @@ def plan_job(job: Job | PoolJob, repeatable: bool = False) -> Plan:
     return Plan([*((each, geometry) for each in passes), finish], 2 * image.nbytes, 62 - terms.bit_length())
 
 
+def float_normalisation(job: Job | PoolJob) -> list[float]:
+    """`FloatNormalisation` in kernels/core/locate.h, for each axis: made here once, or every thread would need doubles.
+
+    An axis that floats cannot locate exactly keeps a limit of 0.
+    """
+    numbers = [0.0] * 4 * MAX_DIMS
+    if isinstance(job, Job) and job.form == "scaled" and job.snap:
+        scales, shifts = job.mapping.ordered_gain.diagonal(), job.mapping.tidy.carry[:-1, -1]
+        for axis, (scale, shift) in enumerate(zip(scales, shifts, strict=True)):
+            if scale % 0.5 == shift % 0.5 == 0 and abs(shift) <= scale and 0 < scale < 2**20:
+                numbers[4 * axis : 4 * axis + 4] = scale, shift, job.snap * scale, 3
+    return numbers
+
+
 def _sampling(job: Job) -> tuple[Variant, Geometry]:
     image, sampling, ndim = job.arrays.image, job.sampling, job.mapping.ndim
     weighted = job.channels if sampling.alpha_weighted and ndim == 2 and job.channels in (2, 4) else 0
@@ -97,8 +113,8 @@ def _sampling(job: Job) -> tuple[Variant, Geometry]:
     if image is None:
         geometry = share_out(job.points, job.batches)
     else:
-        apart = 1 if sums_channels else job.channels
-        geometry = share_out(job.points, job.batches, apart, image.strides[1] == 1, image.shape[-1] * (ndim > 1))
+        groups = 1 if sums_channels else -(-job.channels // _GROUP)
+        geometry = share_out(job.points, job.batches, groups, image.strides[1] == 1, image.shape[-1] * (ndim > 1))
 
     real, taps = _C_TYPES[job.real], _TAPS[sampling.mode]
     arguments = {
@@ -110,7 +126,7 @@ def _sampling(job: Job) -> tuple[Variant, Geometry]:
         "prefilter": (real, job.filter_axis),
     }[job.kernel]
     constants = _constants(job, geometry)._replace(
-        channels=job.channels if job.channels <= GROUP else 0,
+        channels=job.channels if job.channels <= _GROUP else 0,
         form=FORMS.index(job.form),
         mode=MODES.index(sampling.mode),
         padding=(*map(PADDINGS.index, sampling.padding), *[0] * (MAX_DIMS - ndim)),
@@ -124,11 +140,23 @@ def _pooling(job: PoolJob, template: str) -> tuple[Variant, Geometry]:
     covered = job.arrays.image if template == "pool_scatter" else job.arrays.pooled
     batches, channels, *spatial = covered.shape
     geometry = share_out(x_first(spatial, 1), batches, channels, covered.strides[1] == 1)
-    shapes = x_first([(axis.kernel, axis.stride, axis.dilation, axis.before) for axis in job.windows], (1, 1, 1, 0))
-    constants = _constants(job, geometry)._replace(windows=sum(shapes, ()))
+    shapes = [
+        (axis.kernel, axis.stride, axis.dilation, axis.before, _overlap(axis) if template == "pool_scatter" else 0)
+        for axis in job.windows
+    ]
+    constants = _constants(job, geometry)._replace(windows=sum(x_first(shapes, (1, 1, 1, 0, 1)), ()))
     reach = max((axis.size + axis.kernel * axis.dilation + axis.before for axis in job.windows), default=0)
     offset = _offset_type(job.arrays, geometry.threads, channels, *spatial, reach, prod(job.arrays.image.shape[2:]))
     return Variant("pool.cu", template, (offset, _C_TYPES[job.arrays.pooled.dtype], len(spatial)), constants), geometry
+
+
+def _overlap(axis: Windows) -> int:
+    """The most windows that reach across one pixel. 0 leaves it to the kernel to count them."""
+    if axis.kernel:
+        return (axis.kernel - 1) * axis.dilation // axis.stride + 1
+    if not 0 < axis.points <= axis.size:
+        return 0
+    return 2 if axis.size % axis.points else 1
 
 
 def _constants(job: Job | PoolJob, geometry: Geometry) -> Constants:
