@@ -28,18 +28,20 @@ def save_zarr(path, array, **options):
     return path
 
 
-def save_ome(path, array, axes, scale, translation=None, *, version="0.5", unit="micrometer", extra=(), **options):
+def save_ome(
+    path, array, axes, scale, translation=None, *, version="0.5", unit="micrometer", extra=(), level="s0", **options
+):
     """One level, written as the OME-NGFF specification shows it. `extra` goes in the multiscale entry."""
     steps = [{"type": "scale", "scale": list(scale)}]
     steps += [{"type": "translation", "translation": list(translation)}] if translation else []
     listed = [{"name": n, "type": TYPES[n]} if n in TYPES else {"name": n, "type": "space", "unit": unit} for n in axes]
-    multiscale = {"axes": listed, "datasets": [{"path": "s0", "coordinateTransformations": steps}], **dict(extra)}
+    multiscale = {"axes": listed, "datasets": [{"path": level, "coordinateTransformations": steps}], **dict(extra)}
     if version == "0.4":
         group = zarr.create_group(path, zarr_format=2, attributes={"multiscales": [{"version": "0.4", **multiscale}]})
     else:
         group = zarr.create_group(path, attributes={"ome": {"version": version, "multiscales": [multiscale]}})
         options["dimension_names"] = list(axes)
-    group.create_array("s0", data=array, **options)
+    group.create_array(level, data=array, **options)
     return path
 
 

@@ -7,6 +7,7 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import tifffile
 from cli_helpers import refused, succeeds
 from scipy import ndimage
 from skimage.transform import downscale_local_mean
@@ -137,7 +138,8 @@ def test_nifti_and_ome_convert_as_itk_places_them(rng):
     assert not succeeds("out.nii", "-t", "same.txt,itk", "-o", "back.ome.zarr").stderr
     np.testing.assert_allclose(load_ome("back.ome.zarr")[1][0][1:], np.divide(place, 1000), 1e-6)
     nibabel.Nifti1Image(volume, np.eye(4)).to_filename("ras.nii")
-    assert "no orientation" in succeeds("ras.nii", "-t", "same.txt,itk", "-o", "ras.ome.zarr").stderr
+    for words in (["ras.nii", "-t", "same.txt,itk"], ["pool", "ras.nii", "--kernel", "2"]):
+        assert "ras.nii: OME-Zarr holds no orientation" in succeeds(*words, "-o", "ras.ome.zarr").stderr
 
 
 @pytest.mark.parametrize("depth", [1, 3])
@@ -160,6 +162,47 @@ def test_an_image_is_found_inside_groups_and_a_level_keeps_its_place(rng):
         np.testing.assert_array_equal(image.grid.spacing, (1, 2, 3))
     save_ome("converted/1", volume, "zyx", (3, 2, 1), version="0.4")
     assert "converted/0" in refused("converted", "-t", "same.txt,map", "-o", "out.npy")
+
+
+def test_a_level_keeps_its_place_however_deep_it_lies_and_its_result_goes_beside_the_store(rng):
+    save_ome("scan.ome.zarr", volume := rng.random((5, 6, 7)), "zyx", (3, 2, 1), (7, 8, 9), level="scale0/image")
+    succeeds("scan.ome.zarr/scale0/image/", "-t", "same.txt,ras")
+    _, [(array, *placed)] = load_ome("scan_scale0_image_warped.ome.zarr")
+    np.testing.assert_array_equal(array[...], volume)
+    np.testing.assert_array_equal(placed, [(3, 2, 1), (7, 8, 9)])
+    assert "1 x 2 x 3 micrometer" in succeeds("info", "scan.ome.zarr").stdout
+    save_zarr("bare", volume)
+    assert succeeds("bare", "-t", "same.txt,map").stdout == "bare_warped.zarr\n"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True, "resolution": (4, 2), "metadata": {"axes": "ZCYX", "spacing": 3, "unit": "\\u00B5m"}},
+        {"ome": True, "metadata": {"axes": "ZCYX", "PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 3}},
+    ],
+)
+def test_the_voxel_size_passes_between_tiff_and_ome(rng, options):
+    tifffile.imwrite("in.tif", stack := rng.integers(0, 999, (5, 2, 6, 7), np.uint16), **options)
+    succeeds("in.tif", "-t", "same.txt,map", "-o", "out.ome.zarr")
+    multiscale, [(_, scale, _)] = load_ome("out.ome.zarr")
+    assert (scale.tolist(), multiscale["axes"][-1]["unit"]) == ([1, 3, 0.5, 0.25], "micrometer")
+    for matrix in ("same.txt,map", "flat.txt"):
+        succeeds("out.ome.zarr", "-t", matrix, "-o", "back.tif")
+        with tifffile.TiffFile("back.tif") as back:
+            np.testing.assert_array_equal(back.asarray(), stack)
+            assert (back.series[0].axes, back.pages[0].resolution) == ("ZCYX", (4, 2))
+            assert (back.imagej_metadata["spacing"], back.imagej_metadata["unit"]) == (3, "um")
+
+
+@pytest.mark.parametrize("output", ["out.npy", "out.zarr"])
+def test_a_chunk_that_was_never_fetched_is_not_taken_for_zeros(rng, output):
+    save_zarr("in.zarr", rng.random((8, 8, 8)), chunks=(2, 2, 2), shards=(4, 4, 4))
+    shard = Path("in.zarr/c/1/0/1")
+    shard.write_bytes(b"")
+    assert "c/1/0/1: this chunk is empty" in refused("in.zarr", "-t", "same.txt,map", "-o", output)
+    shard.unlink(), shard.symlink_to("annex/object")  # as DataLad leaves it
+    assert "c/1/0/1: this chunk is a link" in refused("in.zarr", "-t", "same.txt,map", "-o", output)
 
 
 def test_any_image_can_be_written_as_a_store(rng):

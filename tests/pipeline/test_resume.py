@@ -137,6 +137,8 @@ def test_nothing_but_a_store_is_ever_replaced(tmp_path):
     save_zarr("notes.zarr", np.ones(3)), Path("notes.zarr/README").write_text("notes")
     zarr.create_group("many.zarr").create_array("raw", data=np.ones((5, 5, 5)))
     save_ome("pyramid.zarr", np.ones((5, 5, 5)), "zyx", (1, 1, 1))
+    save_ome("drawn.zarr", np.ones((5, 5, 5)), "zyx", (1, 1, 1))
+    save_ome("drawn.zarr/labels/cells", np.ones((5, 5, 5)), "zyx", (1, 1, 1))
     Path("taken.zarr.partial").mkdir()
     Path("taken.zarr.partial/mine").write_text("mine")
     Path("link.zarr").symlink_to("small.zarr")
@@ -146,6 +148,7 @@ def test_nothing_but_a_store_is_ever_replaced(tmp_path):
         ("small.zarr", "file.zarr", "not a Zarr store"),
         ("small.zarr", "notes.zarr", "README"),
         ("small.zarr", "many.zarr", "not one image"),
+        ("small.zarr", "drawn.zarr", "labels/cells"),
         ("small.zarr", "taken.zarr", "taken.zarr.partial"),
         ("small.zarr", "small.zarr", "the input"),
         ("small.zarr", "link.zarr", "the input"),
@@ -154,6 +157,19 @@ def test_nothing_but_a_store_is_ever_replaced(tmp_path):
     ]:
         assert cause in refused(source, "-t", "shift.txt,map", "-o", output)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.usefixtures("tiny_tiles")
+def test_a_file_put_in_the_earlier_result_meanwhile_costs_neither_itself_nor_the_tiles(small, monkeypatch):
+    save_zarr("out.zarr", np.ones(3))
+    real, notes = runners.write_tile, Path("out.zarr/notes.txt")
+    with monkeypatch.context() as patch:
+        patch.setattr(runners, "write_tile", lambda *arguments: notes.touch() or real(*arguments))
+        assert "notes.txt" in refused(*SMALL)
+    notes.unlink()
+    monkeypatch.setattr(runners, "write_tile", None)
+    succeeds(*SMALL)
+    np.testing.assert_array_equal(load_zarr("out.zarr"), small)
 
 
 def test_a_link_to_a_store_is_replaced_and_the_store_is_kept(small):

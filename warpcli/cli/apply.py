@@ -47,7 +47,10 @@ def command(as_json: bool, **arguments: Any) -> None:
             "-o FILE. For many inputs, use `warp batch`."
         )
     from warpcli.pipeline.apply import warp_file
+    from warpcli.pipeline.memory import share_freed_memory
 
+    if arguments["memory"] is not None:  # this lasts as long as the process, so a library call must not do it
+        share_freed_memory()
     result = warp_file(**arguments)
     if as_json:
         print_json(result)

@@ -33,6 +33,10 @@ class Image:
     def frame_count(self) -> int:
         return prod(self.series_shape)
 
+    @property
+    def frame_bytes(self) -> int:
+        return prod(self.grid.size) * self.channels * self.dtype.itemsize
+
 
 @dataclass(frozen=True)
 class ReadRequest:

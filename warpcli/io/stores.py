@@ -19,7 +19,8 @@ _CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
 
 def is_store(path: Path) -> bool:
     """Whether the path is the folder of a Zarr array or group."""
-    return any(os.path.isfile(path / name) for name in _MARKS)  # noqa: PTH113 (Path raises on a long name)
+    # Path's own methods raise on a long name.
+    return os.path.isdir(path) and any(os.path.isfile(path / name) for name in _MARKS)  # noqa: PTH112, PTH113
 
 
 def _json(path: Path) -> dict[str, Any]:
@@ -59,7 +60,7 @@ def check_replaceable(path: Path) -> None:
         return
     try:
         problem = _obstacle(path)
-    except (ValueError, AttributeError, TypeError):
+    except (ValueError, AttributeError, TypeError, LookupError):
         problem = "its Zarr metadata cannot be read"
     if problem:
         raise WarpError(f"{path}: it is not replaced, because {problem}. Choose another name, or remove it yourself.")
@@ -68,13 +69,19 @@ def check_replaceable(path: Path) -> None:
 def _obstacle(path: Path) -> str | None:
     if not path.is_dir() or not is_store(path):
         return None if path.is_dir() and not any(path.iterdir()) else "it is not a Zarr store"
-    if not (is_array(path) or "multiscales" in ome_attributes(path)):
+    if is_array(path):
+        own = {path}
+    elif multiscales := ome_attributes(path).get("multiscales"):
+        own = {path / dataset["path"] for dataset in multiscales[0]["datasets"]}
+    else:
         return "it is a Zarr group and not one image"
     array: Path | None = None
     for name, _, files in os.walk(path):
         folder = Path(name)
         if array is None or not folder.is_relative_to(array):
             array = folder if is_array(folder) else None
+        if array and array not in own:  # labels, tables or another pyramid
+            return f"it holds the array {array.relative_to(path)} besides its image"
         for file in (folder / file for file in files if file not in _DESCRIPTIONS):
             if not (array and _CHUNK_KEY.fullmatch(file.relative_to(array).as_posix())):
                 return f"it holds {file.relative_to(path)}, which is no part of a Zarr store"

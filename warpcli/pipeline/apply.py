@@ -12,7 +12,7 @@ from warpcli.errors import WarpError, quietly
 from warpcli.io.files import Outputs, memory_limit
 from warpcli.io.temporaries import remove_leftovers
 from warpcli.pipeline.inputs import PathLike, open_together, parse_specs
-from warpcli.pipeline.memory import check_openable, frame_bytes, parse_memory
+from warpcli.pipeline.memory import check_openable, parse_memory
 from warpcli.pipeline.plan import Plan, Request, check_names, default_output, files_behind, plan_warp
 from warpcli.pipeline.run import run_plan
 from warpcli.pipeline.settings import Settings
@@ -135,6 +135,6 @@ def _write_preview(plan: Plan, path: Path, outputs: Outputs, memory: int | None)
     from warpcli.pipeline.drawing.preview import write_preview
 
     reference = plan.transforms.reference(plan.source)
-    if memory is not None or frame_bytes(plan.source) > memory_limit() // 8:
+    if memory is not None or plan.source.frame_bytes > memory_limit() // 8:
         plan, reference = for_preview(plan, reference, memory_limit() // 2 if memory is None else memory)
     write_preview(plan, reference, path, outputs)

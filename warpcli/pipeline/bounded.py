@@ -16,7 +16,7 @@ from warpcli.io.regions import BlockCache, Regions
 from warpcli.ops.regions import ByRegion
 from warpcli.ops.source import Source
 from warpcli.pipeline.coverage import count_unknown, inside
-from warpcli.pipeline.memory import Budget, frame_bytes, is_held_whole, require_memory, source_bytes
+from warpcli.pipeline.memory import Budget, is_held_whole, require_memory, source_bytes
 from warpcli.pipeline.plan import Plan
 from warpcli.pipeline.run import Warper
 
@@ -38,7 +38,7 @@ def _chain_by_region(chain: Chain, cache: BlockCache, budget: Budget) -> Chain:
 def for_preview(plan: Plan, reference: Image | None, memory: int) -> tuple[Plan, Image | None]:
     """The same, with pixels that are read only where they are sampled."""
     if reference and not reference.by_region:
-        require_memory(reference.path, "the preview's copy of it", 2 * frame_bytes(reference), memory)
+        require_memory(reference.path, "the preview's copy of it", 2 * reference.frame_bytes, memory)
     budget = Budget.of(plan, memory, TILE_POINTS, 1)
     cache = BlockCache(budget.cache // 4)
 

@@ -18,10 +18,10 @@ from warpcli.io.images.raw import SLAB_BYTES, RawArray
 from warpcli.io.images.raw_output import RawOutput, tile_of_rows
 from warpcli.io.images.zarr_output import ZarrOutput
 from warpcli.io.regions import BlockCache, Regions
-from warpcli.io.stores import STORE_SUFFIXES
-from warpcli.io.temporaries import remove_leftovers, temporary_for
+from warpcli.io.stores import STORE_SUFFIXES, check_replaceable
+from warpcli.io.temporaries import temporary_for
 from warpcli.pipeline.journal import Journal, fingerprint, partial_folder, resuming
-from warpcli.pipeline.memory import MEBIBYTE, frame_bytes, require_memory
+from warpcli.pipeline.memory import MEBIBYTE, require_memory
 from warpcli.pipeline.plan import Plan
 
 IN_PLACE_SUFFIXES = (*STORE_SUFFIXES, ".npy", ".nii")  # take tiles in any order
@@ -38,7 +38,7 @@ class Destination:
         self.plan, self.image, self.path = plan, image, path
         self._store: ZarrOutput | None = None
         if suffix(path) in STORE_SUFFIXES:
-            self._store = ZarrOutput.of(image, path, path, blends=blends and image.dtype != bool)
+            self._store = ZarrOutput.of(image, path, blends=blends)
             self.tile, self.shapes = self._store.tile, self._store.shapes
         else:
             size = int(np.clip(memory // 48, *_FILE_TILE_BYTES))
@@ -61,8 +61,6 @@ class Destination:
     @contextmanager
     def open(self, outputs: Outputs) -> Iterator[tuple[TileWriter, Journal]]:
         """When the block ends well, the whole output is among `outputs`."""
-        if not self._store or partial_folder(self.path).exists():
-            remove_leftovers([self.path])
         if self._store:
             with outputs.writing(self.path) as temporary, self._open_store(self._store, temporary) as opened:
                 yield opened
@@ -83,6 +81,7 @@ class Destination:
             yield store, journal
             for torn in store.folder.rglob("*.partial"):  # the chunks that killed writers were at
                 torn.unlink(missing_ok=True)
+            check_replaceable(self.path)  # hours may have passed, and a refusal now still keeps the tiles
             store.folder.rename(temporary)
 
     @contextmanager
@@ -105,5 +104,5 @@ def encoder_bytes(image: Image, path: Path) -> int:
     format = format_named(path)
     volume = format.name in ("NIfTI", "MGH") and image.channels == 1
     if volume or (format.name == "TIFF" and image.grid.ndim == 3):
-        return 4 * max(SLAB_BYTES, frame_bytes(image) // image.grid.shape[0])
-    return 4 * frame_bytes(image) * (1 if format.name in ("NIfTI", "TIFF") else image.frame_count)
+        return 4 * max(SLAB_BYTES, image.frame_bytes // image.grid.shape[0])
+    return 4 * image.frame_bytes * (1 if format.name in ("NIfTI", "TIFF") else image.frame_count)

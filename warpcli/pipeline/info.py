@@ -15,6 +15,7 @@ from warpcli.geometry.transforms import Field
 from warpcli.io.files import suffix
 from warpcli.io.image import Image
 from warpcli.io.images import IMAGE_SUFFIXES, open_image
+from warpcli.io.images.ome import ome_metadata
 from warpcli.io.transforms import TransformFile, TransformSpec
 from warpcli.io.transforms.meanings import NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
 from warpcli.ops.compose import drift
@@ -86,6 +87,8 @@ def _grid_facts(grid: Grid, anatomical: bool) -> Facts:
 def _image_facts(image: Image) -> Facts:
     facts = {"path": image.path, "kind": "image", "format": image.format, "evidence": f"its {image.format} header"}
     facts |= _grid_facts(image.grid, image.anatomical)
+    if (metadata := ome_metadata(image)) and metadata.unit:
+        facts["space"] = metadata.unit
     facts |= {"channels": int(image.channels), "alpha": image.alpha, "frames": int(image.frame_count)}
     facts |= {"dtype": image.dtype.name, "range": None, "labels": None, "fits": []}
     if prod(image.grid.size) <= MOST_MEASURED:

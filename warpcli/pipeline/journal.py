@@ -55,8 +55,9 @@ def fingerprint(plan: Plan, layout: object) -> str:
     job = version("warpcli"), plan.request, plan.conventions, plan.sampling, places, layout
     digest = sha256(ascii(job).encode())
     for path in chain.from_iterable(map(_files_in, plan.request.paths)):
-        status = os.stat(path)  # noqa: PTH116 (a store may have millions)
-        digest.update(ascii((path, status.st_size, status.st_mtime_ns)).encode())
+        with suppress(FileNotFoundError):  # a link to nothing, which is refused only if it is read
+            status = os.stat(path)  # noqa: PTH116 (a store may have millions)
+            digest.update(ascii((path, status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()[:_NAME_LENGTH]
 
 

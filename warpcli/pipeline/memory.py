@@ -14,7 +14,6 @@ from warpcli.errors import WarpError, note
 from warpcli.geometry.grid import Pixels
 from warpcli.geometry.transforms import Field, InverseField
 from warpcli.io.files import reading
-from warpcli.io.image import Image
 from warpcli.io.images.nifti import is_nifti, read_header, stored_array
 from warpcli.io.images.npy import read_npy_header
 from warpcli.io.images.ome import ZarrMetadata
@@ -82,10 +81,6 @@ def _loaded_bytes(path: Path, is_transform: bool) -> int:
     )
 
 
-def frame_bytes(image: Image) -> int:
-    return prod(image.grid.size) * image.channels * image.dtype.itemsize
-
-
 def is_held_whole(values: Pixels) -> bool:
     return is_in_memory(values) or _bytes(values) <= _SMALL_FIELD_BYTES
 
@@ -125,7 +120,7 @@ class Budget:
         choices = ((count, piece) for count in range(threads, 0, -1) for piece in pieces[: 3 if count > 1 else None])
         count, piece = next((count, piece) for count, piece in choices if count * costs[piece] <= for_threads)
         region, spare = _region_bytes(plan, piece), (room - count * costs[piece]) * 4 // 5  # freed blocks leave gaps
-        if spare < (wanted := min(LEAST_BLOCKS * chunk, frame_bytes(plan.source))):
+        if spare < (wanted := min(LEAST_BLOCKS * chunk, plan.source.frame_bytes)):
             enough = (memory + 2 * wanted) // MEBIBYTE
             note(f"{plan.source.path}: chunks will be decoded many times over. --memory {enough}M would be faster.")
         return cls(count, piece, region, min(spare, (1 + count) * _CACHE_BYTES_A_THREAD), spare)
@@ -141,9 +136,9 @@ def _held(plan: Plan) -> dict[tuple[Path, str, str], int]:
         elif isinstance(step, Field) and is_held_whole(step.values):
             fields += _bytes(step.values)
     # A decoder holds the frame twice, and the frame before it may not have gone yet.
-    frames = frame_bytes(source) * (2 + (source.frame_count > 1))
+    frames = source.frame_bytes * (2 + (source.frame_count > 1))
     if source.by_region:
-        frames = frames * (frame_bytes(source) <= MAX_CONVERTED_BYTES)
+        frames = frames * (source.frame_bytes <= MAX_CONVERTED_BYTES)
     return {
         (source.path, "it is decoded whole, which", f"save it {_CONVERT}"): frames,
         (plan.output, "holding the fields that are inverted or read whole", f"save them {_CONVERT}"): fields,

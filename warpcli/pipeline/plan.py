@@ -1,5 +1,6 @@
 """Decide everything about a warp, and make every refusal, before any pixel is computed."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from warpcli.geometry.transforms import Chain
 from warpcli.io.files import check_outputs, partner, suffix
 from warpcli.io.image import Image
 from warpcli.io.images import check_writable
+from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.io.transforms import TransformSpec
 from warpcli.options import DTYPES, Sampling, one_of
 from warpcli.pipeline.inputs import Transforms, open_source
@@ -79,8 +81,21 @@ class Plan:
 
 def default_output(path: Path, ending: str = "warped") -> Path:
     """NAME_warped.EXT, beside the input."""
+    path = standalone_name(path)
     cut = len(path.name) - len(suffix(path))
     return path.parent / f"{path.name[:cut]}_{ending}{path.name[cut:]}"
+
+
+def standalone_name(path: Path) -> Path:
+    """The path, or for a part of a store, which has no extension, one beside that store: scan.zarr/2 is scan_2.zarr."""
+    if suffix(path) in STORE_SUFFIXES or not is_store(path):
+        return path
+    part = root = Path(os.path.abspath(path))  # noqa: PTH100 (resolving would follow links)
+    while root.parent.name and is_store(root.parent):
+        root = root.parent
+    extension = suffix(root) if suffix(root) in STORE_SUFFIXES else ""
+    name = "_".join([root.name[: len(root.name) - len(extension)], *part.relative_to(root).parts])
+    return (root.parent if path.is_absolute() else Path(os.path.relpath(root.parent))) / (name + (extension or ".zarr"))
 
 
 def files_behind(paths: Iterable[Path | None]) -> list[Path]:

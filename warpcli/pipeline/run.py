@@ -131,14 +131,15 @@ def _is_for_tiles(plan: Plan) -> bool:
         return True
     fields = [step.values for step in plan.chain if isinstance(step, Field)]
     held = held_bytes((*source.grid.shape, source.channels), source.dtype, plan.sampling, plan.result.dtype)
-    held += _frame_bytes(plan) + sum(prod(values.shape) * values.dtype.itemsize for values in fields)
+    held += plan.result.frame_bytes + sum(prod(values.shape) * values.dtype.itemsize for values in fields)
     chunked = any(hasattr(values, "chunks") for values in fields)  # thin tiles would decode each chunk many times
     crowded = source.by_region and held > memory_limit() // 2
     return (chunked or crowded) and written in (*_ARRAY_SUFFIXES, ".tif", ".tiff", ".btf")
 
 
 def _run_in_memory(plan: Plan, outputs: Outputs) -> int:
-    _check_memory(plan)
+    if plan.result.frame_bytes > memory_limit():
+        raise _too_large(plan)
     frames = _Frames(plan)
     with frames.progress:
         write_image(replace(plan.result, frames=frames), plan.output, outputs)
@@ -160,17 +161,8 @@ def hint_at_labels(plan: Plan, frame: Pixels) -> None:
         )
 
 
-def _check_memory(plan: Plan) -> None:
-    if _frame_bytes(plan) > memory_limit():
-        raise _too_large(plan)
-
-
-def _frame_bytes(plan: Plan) -> int:
-    return prod(plan.result.grid.size) * plan.result.channels * plan.result.dtype.itemsize
-
-
 def _too_large(plan: Plan) -> WarpError:
     return WarpError(
         f"{plan.output}: there is not enough memory for a result of {size_text(plan.result.grid.size)} pixels "
-        f"({_frame_bytes(plan) / 2**30:.1f} GiB). Give a smaller --reference."
+        f"({plan.result.frame_bytes / 2**30:.1f} GiB). Give a smaller --reference."
     )

@@ -99,7 +99,8 @@ def _opened(job: _Job) -> tuple[BoundedWarper, threading.Semaphore]:
     """What a worker's threads share, and a turnstile for as many of them as its memory has room for."""
     from distributed import get_worker
 
-    share_freed_memory()
+    if job.memory is not None:
+        share_freed_memory()
     threads, plan = get_worker().state.nthreads, job.request.plan()
     budget = Budget.of(plan, job.memory or threads * WORKER_MEMORY, job.tile_points, threads, DASK_BYTES)
     return BoundedWarper(plan, budget, alone=False), threading.Semaphore(budget.threads)

@@ -13,7 +13,7 @@ from warpcli.options import COPYING_MODES
 from warpcli.pipeline.cluster import connect
 from warpcli.pipeline.destinations import IN_PLACE_SUFFIXES, Destination
 from warpcli.pipeline.journal import Journal
-from warpcli.pipeline.memory import Budget, share_freed_memory
+from warpcli.pipeline.memory import Budget
 from warpcli.pipeline.plan import Plan
 from warpcli.pipeline.progress import Progress
 from warpcli.pipeline.runners import DASK_BYTES, WORKER_MEMORY, Threads, Tile, Workers
@@ -24,8 +24,6 @@ def run_in_tiles(plan: Plan, outputs: Outputs, memory: int | None, scheduler: st
     for path in filter(None, (plan.output, plan.mask)):
         if scheduler is not None and suffix(path) not in IN_PLACE_SUFFIXES:
             raise WarpError(f"{path}: workers cannot share the writing of this format. Write Zarr, .npy or .nii.")
-    if memory is not None:
-        share_freed_memory()
     default = memory_limit() // 2 if scheduler is None else WORKER_MEMORY
     limit = default if memory is None else memory
     destinations = [Destination(plan, plan.result, plan.output, limit, blends=plan.sampling.mode not in COPYING_MODES)]

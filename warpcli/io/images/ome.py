@@ -14,11 +14,11 @@ from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.io.image import Image
 
 SPACE, TIME, CHANNEL = "space", "time", "channel"
-MILLIMETRE = "millimeter"
+MILLIMETRE, MICROMETRE = "millimeter", "micrometer"
 _TYPES = {"x": SPACE, "y": SPACE, "z": SPACE, "t": TIME, "time": TIME, "c": CHANNEL, "channel": CHANNEL}
 _POWERS = {"kilo": 6, "": 3, "deci": 2, "centi": 1, "milli": 0, "micro": -3, "nano": -6, "pico": -9}
 _MILLIMETRES = {f"{prefix}meter": 10.0**power for prefix, power in _POWERS.items()}
-_MILLIMETRES |= {"angstrom": 1e-7, "inch": 25.4, "mm": 1.0, "nm": 1e-6}
+_MILLIMETRES |= {"angstrom": 1e-7, "inch": 25.4, "cm": 10.0, "mm": 1.0, "nm": 1e-6}
 _MILLIMETRES |= dict.fromkeys(("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "micron"), 1e-3)
 
 
@@ -75,11 +75,14 @@ def world_rows(space: list[Axis]) -> list[int]:
     return [sorted(names).index(name) for name in names] if named else list(range(len(names)))
 
 
+def millimetres(unit: str | None) -> float | None:
+    """The length of a unit, if it is known."""
+    return _MILLIMETRES.get(str(unit).lower().replace("metre", "meter").removesuffix("s"))
+
+
 def ratio(unit: str | None, other: str | None) -> float:
     """How many `other`s make a `unit`; 1 unless both are known."""
-    ours, theirs = (
-        _MILLIMETRES.get(str(name).lower().replace("metre", "meter").removesuffix("s")) for name in (unit, other)
-    )
+    ours, theirs = millimetres(unit), millimetres(other)
     return ours / theirs if ours and theirs else 1.0
 
 

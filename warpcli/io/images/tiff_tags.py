@@ -9,6 +9,7 @@ import tifffile
 from tifffile import RESUNIT
 
 from warpcli.io.image import Image
+from warpcli.io.images.ome import MICROMETRE, SPACE, TIME, ZarrMetadata, millimetres, ome_metadata, ratio
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, PictureMetadata, padded, picture_metadata
 
 MAX_CLASSIC_BYTES = 2**32 - 2**26  # past this, offsets need BigTIFF
@@ -30,6 +31,18 @@ class TiffMetadata(PictureMetadata):
     resolution_unit: int = RESUNIT.NONE
     entries: dict[str, Any] = field(default_factory=dict)  # of the dialect's description: units, time step, display
     colormap: np.ndarray | None = None  # ImageJ's tint
+
+    def micrometres(self, ndim: int) -> list[float] | None:
+        """A pixel's size, x first, if ImageJ's or OME's description gives it in a known unit."""
+        axes, entries = "XYZ"[:ndim], self.entries
+        if self.dialect == "ome":
+            units = [entries.get(f"PhysicalSize{axis}Unit", MICROMETRE) for axis in axes]
+        else:
+            units = [entries.get(f"{axis.lower()}unit", entries.get("unit")) for axis in axes]
+        units = [str(unit).replace(_escaped("\N{MICRO SIGN}"), "u") for unit in units]
+        if "X" not in self.spacing or not all(map(millimetres, units)):
+            return None
+        return [self.spacing.get(axis, 1) * ratio(unit, MICROMETRE) for axis, unit in zip(axes, units, strict=True)]
 
 
 def read_calibration(tiff: tifffile.TiffFile, page: Any, turned: bool) -> dict[str, Any]:
@@ -62,10 +75,24 @@ def _as_tiff(image: Image) -> TiffMetadata:
         return image.metadata
     if image.anatomical:  # the grid's own spacing is in millimetres
         return TiffMetadata(dialect="imagej", spacing=dict.fromkeys("XYZ", 1.0), entries={"unit": "mm"})
+    if metadata := ome_metadata(image):
+        return _from_ome_zarr(metadata)
     if dpi := picture_metadata(image).dpi:
         spacing = {axis: 1 / count for axis, count in zip("XY", dpi, strict=True) if count > 0}
         return TiffMetadata(spacing=spacing, resolution_unit=RESUNIT.INCH)
     return TiffMetadata()
+
+
+def _from_ome_zarr(metadata: ZarrMetadata) -> TiffMetadata:
+    """An ImageJ hyperstack. The grid's own spacing counts in the store's unit."""
+    others = [axis for index, axis in enumerate(metadata.axes) if index not in metadata.view_axes and axis.size > 1]
+    series = "".join({TIME: "T", SPACE: "Z"}.get(str(axis.type), "Q") for axis in others)
+    spacing = dict.fromkeys("XYZ"[: len(metadata.grid_axes)], ratio(metadata.unit, MICROMETRE))
+    if "Z" in series:
+        depth = others[series.index("Z")]
+        spacing["Z"] = depth.scale * ratio(depth.unit, MICROMETRE)
+    entries = {"unit": "um"} if millimetres(metadata.unit) else {}
+    return TiffMetadata(dialect="imagej", samples=1, series_axes=series, spacing=spacing, entries=entries)
 
 
 def _colour_options(image: Image, own: TiffMetadata, samples: int) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """One Zarr array in a local folder, of format 2 or 3, seen with its axes in any order."""
 
+import os
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -95,6 +97,7 @@ class ZarrView:
         if not all(isinstance(side, slice) and (side.step or 1) > 0 for side in box):
             return self[...][box]
         key, order = self._selection(box)
+        self._check_files(key)
         try:
             values = self.array[key]
         except OSError as error:
@@ -119,6 +122,18 @@ class ZarrView:
         seen, at = [axis for axis in self.axes if axis is not None], iter(self.at)
         key = tuple(sides.get(axis, slice(None)) if axis in seen else next(at) for axis in range(self.array.ndim))
         return key, [sorted(seen).index(axis) for axis in seen]
+
+    def _check_files(self, key: tuple[Any, ...]) -> None:
+        """zarr takes an empty shard, or a link to a file that is not there, for a chunk that holds only the fill."""
+        array, spans = self.array, []
+        for side, size, step in zip(key, array.shape, array.shards or array.chunks, strict=True):
+            start, stop, _ = side.indices(size) if isinstance(side, slice) else (side, side + 1, 1)
+            spans.append(range(start // step, -(-stop // step)))
+        for index in product(*spans):
+            file = array.store.root / array.metadata.encode_chunk_key(index)
+            if os.path.lexists(file) and not (file.exists() and file.stat().st_size):
+                problem = "empty" if file.exists() else "a link to a file that is not there"
+                raise DamagedChunk(f"{file}: this chunk is {problem}. Fetch or copy the store again.")
 
     def _damage(self, error: Exception) -> DamagedChunk:
         cause = " ".join(str(error).split())[:200] or type(error).__name__

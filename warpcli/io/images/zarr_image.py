@@ -24,15 +24,7 @@ def find_array(path: Path) -> tuple[Any, list[Axis], dict[str, Any]]:
         path.stat()
         raise WarpError(f"{path}: this is not a Zarr store, which is a folder with a zarr.json, .zarray or .zgroup.")
     if is_array(path):
-        array, group = open_numbers(path), path.resolve().parent
-        # One level of a pyramid, named directly, keeps its place in the world.
-        described = ome_attributes(group) if is_store(group) else {}
-        for multiscale in described.get("multiscales", ()):
-            if datasets := [each for each in multiscale["datasets"] if each["path"] == path.resolve().name]:
-                return _level(path, array, {**multiscale, "datasets": datasets}, described)
-        names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
-        names = names if names and len(names) == array.ndim else [None] * array.ndim
-        return array, [Axis(name, type_of(name), size) for name, size in zip(names, array.shape, strict=True)], {}
+        return _named_array(path)
     described = ome_attributes(path)
     if not described.get("multiscales"):
         return find_array(_only_member(path))
@@ -43,6 +35,19 @@ def find_array(path: Path) -> tuple[Any, list[Axis], dict[str, Any]]:
     if name.is_absolute() or ".." in name.parts:
         raise WarpError(f"{path}: its metadata points outside the store, to {name}.")
     return _level(path, open_numbers(path / name), multiscale, described)
+
+
+def _named_array(path: Path) -> tuple[Any, list[Axis], dict[str, Any]]:
+    """One level of a pyramid keeps its place in the world. It may lie some groups down, as in scale0/image."""
+    array, folder = open_numbers(path), path.resolve()
+    for group in filter(is_store, folder.parents):
+        described = ome_attributes(group)
+        for multiscale in described.get("multiscales", ()):
+            if datasets := [each for each in multiscale["datasets"] if group / each["path"] == folder]:
+                return _level(path, array, {**multiscale, "datasets": datasets}, described)
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    names = names if names and len(names) == array.ndim else [None] * array.ndim
+    return array, [Axis(name, type_of(name), size) for name, size in zip(names, array.shape, strict=True)], {}
 
 
 def _level(
@@ -105,7 +110,7 @@ def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], 
 
 
 def write(image: Image, path: Path) -> None:
-    output = ZarrOutput.of(image, path, path, blends=image.dtype != bool and image.palette is None)
+    output = ZarrOutput.of(image, path, blends=image.palette is None)
     output.create()
     for number, frame in enumerate(image.frames()):
         for level, shape in enumerate(output.shapes):

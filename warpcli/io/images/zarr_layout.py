@@ -2,16 +2,25 @@
 
 from dataclasses import replace
 from math import prod
-from pathlib import Path
 
 import numpy as np
 
 from warpcli.errors import WarpError, note
 from warpcli.geometry.tiles import compact
-from warpcli.io.files import suffix
 from warpcli.io.image import Image
 from warpcli.io.images.npy import has_channel_axis
-from warpcli.io.images.ome import CHANNEL, MILLIMETRE, SPACE, TIME, Axis, ZarrMetadata, ome_metadata, ratio, world_rows
+from warpcli.io.images.ome import (
+    CHANNEL,
+    MICROMETRE,
+    MILLIMETRE,
+    SPACE,
+    TIME,
+    Axis,
+    ZarrMetadata,
+    ome_metadata,
+    ratio,
+    world_rows,
+)
 
 _TILE_BYTES = 1 << 22  # written at once: a chunk, a shard, or several small chunks
 _MOST_TILES_A_CHUNK = 4  # an input's larger chunks are not copied
@@ -22,18 +31,19 @@ def tile_points(image: Image) -> int:
     return _TILE_BYTES // max(2, image.channels * image.dtype.itemsize)
 
 
-def layout(image: Image, path: Path) -> ZarrMetadata:
-    source, lender = image.metadata, ome_metadata(image.space or image)
-    ome = suffix(path) == ".ome.zarr" or bool(lender or ome_metadata(image))
+def layout(image: Image, ome: bool) -> ZarrMetadata:
+    """OME-Zarr if `ome` asks for that, or if the input or the reference is."""
+    source, lender = image.metadata, image.space or image
+    ome = ome or bool(ome_metadata(lender) or ome_metadata(image))
     kept = isinstance(source, ZarrMetadata) and _still_describes(source, image) and bool(source.levels) == ome
-    result = source if kept else _new_axes(image, path, ome)
+    result = source if kept else _new_axes(image, ome)
     if isinstance(source, ZarrMetadata):
         result = replace(result, zarr_format=source.zarr_format, sharded=source.sharded)
     space = [replace(axis, size=size) for axis, size in zip(result.space, image.grid.size, strict=True)]
     if ome:
-        space = _placed(image, path, space, lender)
-    elif (image.space or image).anatomical:
-        note(f"{path}: a plain Zarr array holds no voxel size or position. Name it .ome.zarr to keep them.")
+        space = _placed(image, space)
+    elif lender.anatomical:
+        note(f"{lender.path}: a plain Zarr array does not keep its voxel size or position. An .ome.zarr does.")
     axes = [replace(axis, chunk=1) for axis in result.axes]  # frames are written apart, so they share no chunk
     for index, axis, chunk in zip(result.grid_axes, space[::-1], _chunks(image, space[::-1]), strict=True):
         axes[index] = replace(axis, chunk=chunk)
@@ -48,7 +58,7 @@ def _still_describes(source: ZarrMetadata, image: Image) -> bool:
     return counts == (image.grid.ndim, image.channels, image.frame_count)
 
 
-def _new_axes(image: Image, path: Path, ome: bool) -> ZarrMetadata:
+def _new_axes(image: Image, ome: bool) -> ZarrMetadata:
     """OME's order is t, c, z, y, x. A plain array is laid out as a .npy is."""
     ndim, series = image.grid.ndim, [size for size in image.series_shape if size > 1 or not ome]
     space = [Axis(name if ome else None, SPACE, 0) for name in "zyx"[-ndim:]]
@@ -57,26 +67,33 @@ def _new_axes(image: Image, path: Path, ome: bool) -> ZarrMetadata:
         axes = (*(Axis(None, None, size) for size in series), *space, *channel)
         return ZarrMetadata(axes, tuple(range(len(series), len(series) + ndim)), len(axes) - 1 if channel else None)
     if len(series) > 1 or ndim < 2:
-        raise WarpError(f"{path}: OME-Zarr holds 2D or 3D frames along one axis of time. Write a .npy instead.")
+        raise WarpError(f"{image.path}: OME-Zarr holds only 2D or 3D frames along one axis of time. Write a .npy.")
     channel = [Axis("c", CHANNEL, image.channels, chunk=1)] * (image.channels > 1)
     axes = (*(Axis("t", TIME, size) for size in series), *channel, *space)
     return ZarrMetadata(axes, tuple(range(len(axes) - ndim, len(axes))), len(series) if channel else None)
 
 
-def _placed(image: Image, path: Path, space: list[Axis], lender: ZarrMetadata | None) -> list[Axis]:
+def _world(image: Image) -> tuple[np.ndarray, str | None]:
+    """The grid's affine into OME's world, and that world's unit."""
+    lender, affine = image.space or image, image.grid.affine
+    if lender.anatomical:
+        return np.diag([-1, -1, 1, 1][: len(affine)]) @ affine, MILLIMETRE
+    if lender.format == "TIFF" and (sizes := lender.metadata.micrometres(image.grid.ndim)):
+        return np.diag([*sizes, 1]) @ affine, MICROMETRE
+    metadata = ome_metadata(lender) or ome_metadata(image)
+    return affine, metadata.unit if metadata else None
+
+
+def _placed(image: Image, space: list[Axis]) -> list[Axis]:
     """The grid's axes, x first, with its scale and translation."""
-    affine, own = image.grid.affine, ome_metadata(image)
-    unit = (lender or own).unit if lender or own else None  # type: ignore[union-attr]
-    if (image.space or image).anatomical:
-        affine, unit = np.diag([-1, -1, 1, 1][: len(affine)]) @ affine, MILLIMETRE
-    names = lender.space if lender and len(lender.space) == len(space) else [replace(axis, unit=unit) for axis in space]
-    rows = world_rows(names)
+    lender, (affine, unit) = image.space or image, _world(image)
+    lent = ome_metadata(lender)
+    names = lent.space if lent and len(lent.space) == len(space) else [replace(axis, unit=unit) for axis in space]
+    rows, spacing = world_rows(names), np.linalg.norm(affine[:-1, :-1], axis=0)
     scale, translation = affine[rows, range(len(rows))], affine[rows, -1]
-    if not np.allclose(
-        scale if lender else image.grid.spacing, image.grid.spacing * np.sign(scale) if lender else scale
-    ):
-        note(f"{path}: OME-Zarr holds no orientation, so only the voxel size and the first voxel's position are kept.")
-        scale = image.grid.spacing
+    if not np.allclose(abs(scale) if lent else scale, spacing, atol=0):  # only an OME-Zarr lends a negative scale
+        note(f"{lender.path}: OME-Zarr holds no orientation. The result keeps only its voxel size and origin.")
+        scale = spacing
     return [
         replace(axis, name=named.name, unit=named.unit, scale=step / factor, translation=start / factor)
         for axis, named, step, start in zip(space, names, scale.tolist(), translation.tolist(), strict=True)

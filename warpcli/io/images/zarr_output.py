@@ -28,9 +28,8 @@ class ZarrOutput:
     blends: bool  # whether coarser levels hold means, and not every second pixel
 
     @classmethod
-    def of(cls, image: Image, path: Path, folder: Path, *, blends: bool) -> "ZarrOutput":
-        """For a result that will be named `path`, and is written in `folder`."""
-        top = layout(image, path)
+    def of(cls, image: Image, folder: Path, *, blends: bool) -> "ZarrOutput":
+        top, blends = layout(image, suffix(folder) == ".ome.zarr"), blends and image.dtype != bool
         chunks = tuple(axis.chunk or 1 for axis in reversed(top.space))
         tile = compact(image.grid.shape, tile_points(image), chunks)
         name = image.path.name[: len(image.path.name) - len(suffix(image.path))]
