@@ -12,6 +12,7 @@ from batch_helpers import assert_shifted, names, picture, save_pictures, save_sh
 from cli_helpers import refused, succeeds, warp
 from PIL import Image
 
+from warpcli.ops.inverse import Inverse
 from warpcli.pipeline.batch import job, sharing
 from warpcli.threads import parallel_map
 
@@ -113,6 +114,7 @@ def test_a_dry_run_prints_the_plan_in_natural_order_and_writes_nothing():
         (["empty", *SHIFT], "holds no images"),
         (["in", "--out-dir", "out"], "nothing to warp"),
         (["in", "-t", "by1.npy"], "--out-dir"),
+        (["in", *SHIFT, "--out-dir", ""], "--out-dir"),
         (["in", "--manifest", "jobs.csv"], "names its own"),
     ],
 )
@@ -172,6 +174,7 @@ def test_a_rows_bad_field_or_output_fails_only_that_row():
         ("", "in/1.png,C:\\out\\1.png,by1.npy", "not a path on this machine"),
         (",mode", "in/1.png,out/1.png,by1.npy,lineer", "line 3: Unknown mode"),
         (",Fill", "in/1.png,out/1.png,by1.npy,255", "cannot have the column 'fill'"),
+        (",Interpolation", "in/1.png,out/1.png,by1.npy,nearest", "cannot have the column 'interpolation'"),
         (",field1", "", "two columns are field 1"),
     ],
 )
@@ -255,3 +258,56 @@ def test_notes_from_jobs_are_shown_but_not_without_end():
     notes = succeeds("batch", "in", *SHIFT).stderr
     assert (notes.count("have an unknown position"), notes.count("more notes")) == (10, 1)
     assert succeeds("batch", "in", *SHIFT, "--quiet").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"), [("old [1]/*.png", ["0.png"]), ("old [1]/*/", ["2.png"]), ("old [1]/**/", ["0.png", "2.png"])]
+)
+def test_a_pattern_may_lie_in_a_folder_with_brackets(pattern, found):
+    save_pictures("old [1]", 1)
+    Path("old [1]/deeper").mkdir()
+    Path("in/2.png").rename("old [1]/deeper/2.png")
+    succeeds("batch", pattern, *SHIFT)
+    assert names("out") == found
+
+
+@pytest.mark.parametrize("words", [["in/**", "--out-dir", "in/out"], ["in", "--out-dir", "in", "--ext", "bmp"]])
+def test_a_rerun_does_not_take_its_own_results_for_inputs(words):
+    words = ["batch", *SHIFT, *words, "--json"]
+    Path(json.loads(succeeds(*words, "--jobs", 1).stdout.splitlines()[0])["output"]).unlink()
+    rerun = succeeds(*words, "--skip-existing")
+    assert sorted(statuses(rerun.stdout).values()) == ["ok", "skipped", "skipped"]
+    assert "both have this output" in refused(*words)
+    assert "would replace the input" in refused("batch", "in/*.png", *SHIFT, "--out-dir", "in", "--skip-existing")
+
+
+def test_a_dry_run_names_the_files_that_are_missing():
+    run = succeeds(*manifest("input,output,field\nin/0.png,a.png,lost.npy\nin/9.png,b.png,by1.npy", "--dry-run"))
+    assert [line.split(": ")[1] for line in run.stderr.splitlines()] == ["lost.npy", "in/9.png"]
+
+
+@pytest.mark.parametrize("mode", ["linear", "bspline"])
+def test_inputs_on_one_grid_go_through_a_chain_once_and_get_the_same_bits(mode, rng, monkeypatch):
+    solved, real = [], Inverse.__call__
+    monkeypatch.setattr(Inverse, "__call__", lambda *arguments: solved.append(1) or real(*arguments))
+    np.save("ripple.npy", rng.uniform(-0.3, 0.3, (7, 8, 9, 3)))
+    rows = []
+    for number in range(9):  # the last three lie elsewhere
+        affine = np.diag([1.5, 2, 1, 1]) + np.eye(4, k=3) * 0.4 * (number > 5)
+        nibabel.Nifti1Image(rng.random((7, 8, 9)), affine).to_filename(f"{number}.nii")
+        rows.append(f"{number}.nii,out/{number}.nii")
+    flags = ("-t", "ripple.npy,ras", "-t", "ripple.npy,ras,inverse", "--mode", mode, "--dtype", "float64")
+    succeeds(*manifest("\n".join(["input,output", *rows]), *flags, "--jobs", 1))
+    assert len(solved) == 4  # for each grid, its first job and the one that keeps the positions
+    for number in (1, 5, 8):
+        succeeds(f"{number}.nii", *flags, "--padding", "wrap", "-o", "alone.nii")
+        assert Path(f"out/{number}.nii").read_bytes() == Path("alone.nii").read_bytes()
+
+
+def test_jobs_that_differ_in_a_modifier_or_a_matrix_do_not_share_positions():
+    chains = {"by2.npy;": 2, "by2.npy,negate;": -2, "by1.npy;": 1, "by1.npy;by1.txt": 2}
+    jobs = dict(enumerate(item for item in chains.items() for _ in range(3)))
+    rows = [f"in/0.png;out/{number}.png;{chain}" for number, (chain, _) in jobs.items()]
+    succeeds(*manifest("\n".join(["input;output;field1;field2", *rows]), "--jobs", 1))
+    for number, (_, shift) in jobs.items():
+        assert_shifted(f"out/{number}.png", 0, shift)

@@ -1,5 +1,6 @@
 """Real processes, really killed."""
 
+import os
 import resource
 import signal
 import subprocess
@@ -40,8 +41,8 @@ def batch(inputs, tmp_path, monkeypatch):
 
 
 @contextmanager
-def started(*words):
-    with subprocess.Popen([*WARP, *words], stderr=subprocess.PIPE, text=True) as process:
+def started(*words, **options):
+    with subprocess.Popen([*WARP, *words], stderr=subprocess.PIPE, text=True, **options) as process:
         try:
             yield process
         finally:
@@ -161,6 +162,26 @@ def test_workers_report_failures_and_do_not_keep_a_field_between_runs(batch, clu
         assert (run.code, statuses(run.stdout)) == (1, {"absent.png": "failed"} | {f"{n}.png": "ok" for n in range(4)})
         for number in range(4):
             assert_shifted(f"out/{number}.png", number, shift)
+
+
+def test_a_damaged_field_refuses_the_whole_run_on_a_cluster_too(batch, cluster):
+    Path("cut.npy").write_bytes(Path("in/field.npy").read_bytes()[:200])
+    assert "cut.npy" in refused(*batch, "-t", "cut.npy", "--out-dir", "new", "--scheduler", cluster.address)
+    assert not Path("new").exists()
+
+
+def test_ctrl_c_while_local_workers_start_is_silent_and_leaves_none(batch):
+    import psutil
+
+    def importing(process):
+        return [child for child in psutil.Process(process.pid).children() if child.memory_info().rss > 30e6]
+
+    with started(*batch, "--scheduler", "local", "--jobs", "1", start_new_session=True) as process:
+        workers = wait_until(lambda: [child for child in importing(process) if "spawn_main" in str(child.cmdline())])
+        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+        assert process.communicate(timeout=60)[1].strip() == ""
+    assert process.returncode == -signal.SIGINT
+    assert not psutil.wait_procs(workers, 10)[1]
 
 
 def test_an_unreachable_scheduler_leaves_nothing_behind(batch, monkeypatch):

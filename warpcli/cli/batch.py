@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 @click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
 @flags.transforms
 @flags.reference
-@click.option("--out-dir", type=flags.FILE, metavar="DIR", help="Where results go, under their inputs' names.")
+@click.option(
+    "--out-dir", type=click.Path(readable=False), metavar="DIR", help="Where results go, under their inputs' names."
+)
 @click.option("--ext", metavar="EXT", help="Write this format, such as png or nii.gz. Default: each input's own.")
 @click.option(
     "--manifest",
@@ -42,7 +44,7 @@ def command(
     inputs: tuple[str, ...],
     transforms: tuple[str, ...],
     reference: Path | None,
-    out_dir: Path | None,
+    out_dir: str | None,
     ext: str | None,
     manifest: Path | None,
     skip_existing: bool,
@@ -76,10 +78,14 @@ def command(
 
     defaults = Recipe(parse_specs(transforms), reference, Settings(**settings))
     check_settings(defaults.settings)
-    listed = read_manifest(manifest, defaults) if manifest else list_jobs(inputs, defaults, out_dir or Path(), ext)
+    if manifest:
+        listed = read_manifest(manifest, defaults)
+    else:
+        listed = list_jobs(inputs, defaults, Path(str(out_dir)), ext, resuming=skip_existing)
     batch = Batch(listed, defaults, manifest, skip_existing=skip_existing, scheduler=scheduler)
     if dry_run:
         _print_plan(batch, as_json)
+        batch.note_missing_files()
     elif not _run(batch, jobs, as_json):
         raise click.exceptions.Exit(1)
 

@@ -1,7 +1,7 @@
 """The one form in which kernels learn where to sample."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -36,6 +36,10 @@ class Mapping:
     def then(self, matrix: np.ndarray) -> "Mapping":
         return Mapping(matrix @ self.carry, matrix @ self.gain, self.normalised)
 
+    def interned(self) -> "Mapping":
+        """One object for all that hold the same numbers, so that what is worked out for one serves the next."""
+        return _from_bytes(self.ndim, self.carry.astype(float).tobytes(), self.gain.tobytes(), self.normalised)
+
     @cached_property
     def tidy(self) -> "Mapping":
         """The same without the noise on numbers that are round."""
@@ -62,6 +66,11 @@ class Mapping:
         if carry[:-1, :-1].any() or not _is_diagonal(gain[:-1]) or not (gain.any() or self.normalised):
             return "affine"
         return "absolute" if in_pixels and not carry[:-1].any() and not self.normalised else "scaled"
+
+
+@lru_cache(maxsize=64)
+def _from_bytes(ndim: int, carry: bytes, gain: bytes, normalised: bool) -> Mapping:
+    return Mapping(np.frombuffer(carry).reshape(ndim + 1, -1), np.frombuffer(gain).reshape(ndim + 1, -1), normalised)
 
 
 def _denoise(matrix: np.ndarray) -> np.ndarray:

@@ -49,5 +49,12 @@ class InverseField:
     field: Field
 
 
-Step = Affine | AffineSeries | Field | InverseField
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """The first steps of many chains that start from one grid. Each tile goes through them once while this lives."""
+
+    steps: "Chain"
+
+
+Step = Affine | AffineSeries | Field | InverseField | Shared
 Chain = tuple[Step, ...]  # in antsApplyTransforms order: the first step meets the output point first

@@ -23,7 +23,7 @@ from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import SAME_GRID_TOLERANCE, Grid
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.tiles import Box, box_shape
-from warpcli.geometry.transforms import Affine, AffineSeries, Chain, Field, InverseField, Step
+from warpcli.geometry.transforms import Affine, AffineSeries, Chain, Field, InverseField, Shared, Step
 from warpcli.ops.forward import field_sampling
 from warpcli.ops.inverse import Inverse
 from warpcli.ops.positions import Positions
@@ -35,6 +35,7 @@ Stage = Callable[[Positions], Positions]
 
 # By step and backend. A series with a matrix for each frame lays out a route for each, and first guesses are costly.
 _SOLVERS: WeakKeyDictionary[InverseField, dict[str, Stage]] = WeakKeyDictionary()
+_SHARED_ROUTES: "WeakKeyDictionary[Shared, Route]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,8 @@ class Route:
             assert not isinstance(step, AffineSeries)
             if isinstance(step, Affine):
                 route = replace(route, mapping=route.mapping.then(step.matrix))
+            elif isinstance(step, Shared):
+                route = _SHARED_ROUTES.get(step) or _SHARED_ROUTES.setdefault(step, route.through(step.steps).keeping())
             else:
                 route = route._through_field(step) if isinstance(step, Field) else route._through_inverse(step)
         return route
@@ -75,11 +78,21 @@ class Route:
     def into(self, grid: Grid) -> "Route":
         """This route, ending in the pixels of `grid` and not in the world."""
         mapping = self.mapping.then(np.linalg.inv(grid.affine))
-        return replace(self, mapping=_on_whole_pixels(mapping, self.lattice, grid))
+        return replace(self, mapping=_on_whole_pixels(mapping, self.lattice, grid).interned())
 
     def onward(self) -> "Route":
         """A route that starts where this one ends: give this one's results to its `follow`."""
         return replace(self, stages=())
+
+    def keeping(self) -> "Route":
+        """This route from a grid, holding on to what it finds for each tile."""
+        kept: dict[object, Positions] = {}
+
+        def stage(positions: Positions) -> Positions:
+            box = positions.origin, positions.shape
+            return kept.get(box) or kept.setdefault(box, self.follow(positions))
+
+        return replace(self, stages=(stage,))
 
     def tile(self, box: Box) -> Positions:
         """For a box of the grid that the route starts from. No bit depends on how that grid is cut up."""
@@ -198,7 +211,7 @@ def inverted(chain: Chain) -> Chain:
     """The chain that leads back. Raises NumPy's LinAlgError if one of its matrices is singular."""
     steps: list[Step] = []
     for step in reversed(chain):
-        assert not isinstance(step, AffineSeries)
+        assert not isinstance(step, AffineSeries | Shared)
         if isinstance(step, Affine):
             steps.append(Affine(np.linalg.inv(step.matrix)))
         else:

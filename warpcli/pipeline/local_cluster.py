@@ -1,10 +1,13 @@
 """`--scheduler local`: a Dask cluster on this machine, on loopback only."""
 
 import logging
+import signal
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 from typing import Any
 
 from warpcli.threads import thread_count
@@ -21,18 +24,32 @@ def local_cluster() -> Iterator[str]:
     with (
         dask.config.set(no_pages),
         _hiding_main_script(),
-        distributed.LocalCluster(
+        ThreadPoolExecutor(1, initializer=_block_terminal) as starter,
+    ):
+        # On a thread of its own, so that no signal leaves it half started.
+        starting = starter.submit(
+            distributed.LocalCluster,
             host="127.0.0.1",
             n_workers=thread_count(),
             threads_per_worker=1,
             memory_limit=0,  # Dask would pause or kill a worker that one large job fills
-            preload=["import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"],  # Ctrl-C is for this process
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
-        yield cluster.scheduler_address
+        )
+        try:
+            yield starting.result().scheduler_address
+        finally:
+            if not starting.exception():
+                starting.result().close()
+
+
+def _block_terminal() -> None:
+    """Ctrl-C and a hang-up are for this process. Workers inherit this thread's mask, from their first moment."""
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+        resource_tracker.ensure_running()  # starting it unblocks SIGINT
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
 @contextmanager

@@ -81,6 +81,7 @@ def flipped(step: Step) -> Step:
     if isinstance(step, Field):
         flip = lps_flip(step.grid.ndim)
         return Field(step.values, flipped_grid(step.grid), flip @ step.carry @ flip, flip[:-1, :-1] @ step.gain)
+    assert isinstance(step, Affine | AffineSeries)
     matrices = step.matrix if isinstance(step, Affine) else step.matrices
     flip = lps_flip(matrices.shape[-1] - 1)
     return (Affine if isinstance(step, Affine) else AffineSeries)(flip @ matrices @ flip)

@@ -44,7 +44,7 @@ def check_jobs(jobs: Sequence[Job], manifest: Path | None) -> None:
             if writer := writers.get(key):
                 remedy = "Choose another name" if manifest else "Choose another --out-dir"
                 raise WarpError(f"{writer.output}: the output of {_title(writer)} would replace {role}. {remedy}.")
-        if os.path.isdir(path) and is_store(path):  # noqa: PTH112 (Path raises on a long name)
+        if is_store(path):
             stores[identity(path)] = path
     for folder, job in {job.output.parent: job for job in jobs}.items():
         for key in around(folder):

@@ -5,9 +5,11 @@ from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
+from warpcli.backends.choice import choose_backend
 from warpcli.errors import WarpError, holding_notes
 from warpcli.io.files import Outputs
 from warpcli.io.transforms import TransformSpec
+from warpcli.pipeline.batch.positions import SharedPositions
 from warpcli.pipeline.batch.sharing import SharedTransforms
 from warpcli.pipeline.inputs import open_source
 from warpcli.pipeline.plan import check_names, files_behind, plan_warp
@@ -27,6 +29,10 @@ class Recipe:
     def paths(self) -> list[Path]:
         return [*(path for spec in self.specs for path in spec.paths), *files_behind([self.reference])]
 
+    def under(self, folder: Path) -> "Recipe":
+        specs = tuple(spec.under(folder) for spec in self.specs)
+        return Recipe(specs, self.reference and folder / self.reference, self.settings)
+
 
 class Job(NamedTuple):
     input: Path
@@ -34,13 +40,8 @@ class Job(NamedTuple):
     recipe: Recipe
     line: int = 0  # of the manifest, if there is one
 
-    def absolute(self) -> "Job":
-        here, recipe = Path.cwd(), self.recipe
-        specs, reference = (
-            tuple(spec.under(here) for spec in recipe.specs),
-            recipe.reference and here / recipe.reference,
-        )
-        return Job(here / self.input, here / self.output, Recipe(specs, reference, recipe.settings), self.line)
+    def under(self, folder: Path) -> "Job":
+        return Job(folder / self.input, folder / self.output, self.recipe.under(folder), self.line)
 
 
 class Outcome(NamedTuple):
@@ -54,7 +55,12 @@ class Runner:
     """Does jobs, on any number of threads at once."""
 
     def __init__(self) -> None:
-        self.transforms = SharedTransforms()
+        self.transforms, self._positions = SharedTransforms(), SharedPositions()
+
+    def check(self, recipe: Recipe) -> None:
+        """Raise what would fail every job of this recipe, whatever its input."""
+        choose_backend(recipe.settings.backend)
+        self.transforms.open(recipe.specs, recipe.reference, recipe.settings).reference()
 
     def __call__(self, job: Job) -> Outcome:
         start, problem = perf_counter(), None
@@ -69,8 +75,9 @@ class Runner:
 
     def _warp(self, job: Job) -> None:
         recipe = job.recipe
-        check_names([job.output], [job.input, recipe.reference], ())
+        check_names([job.output], (), ())  # the whole batch has been checked for clashes
         transforms = self.transforms.open(recipe.specs, recipe.reference, recipe.settings)
         source = open_source(job.input, transforms.ndim, recipe.settings)
+        plan = plan_warp(source, transforms, recipe.settings, job.output, None)
         with Outputs() as outputs:
-            run_plan(plan_warp(source, transforms, recipe.settings, job.output, None), outputs)
+            run_plan(self._positions.share(plan), outputs)

@@ -15,7 +15,8 @@ from warpcli.pipeline.settings import Settings
 _COLUMNS = ("input", "output", "reference", "mode", "padding")
 _FIELD = re.compile(r"field[ _-]?([0-9]{0,9})")
 # A column with one of these names is meant to change the result, so passing over it would be a misreading.
-_FLAGS = {each.name.replace("_", "") for each in fields(Settings)} | {"affine", "transform", "transforms", "ref"}
+_SYNONYMS = ("affine", "fields", "flow", "interp", "interpolation", "matrix", "ref", "transform", "transforms", "warp")
+_FLAGS = {*(each.name.replace("_", "") for each in fields(Settings)), *_SYNONYMS}
 _STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")  # where the shell's pipes appear to lie
 _NOT_A_NAME = re.compile("[\0-\x1f\udc80-\udcff]")  # control characters, and bytes that are not UTF-8
 

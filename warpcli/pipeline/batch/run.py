@@ -1,7 +1,7 @@
 """Running a checked batch, on threads or on a cluster."""
 
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from functools import lru_cache, partial
@@ -9,8 +9,7 @@ from itertools import islice
 from pathlib import Path
 from threading import Event
 
-from warpcli.backends.choice import choose_backend
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError, note, quietly
 from warpcli.io.stores import is_store
 from warpcli.io.temporaries import remove_leftovers
 from warpcli.pipeline.batch.checks import check_jobs, nearest_existing
@@ -31,20 +30,18 @@ class Batch:
         self, jobs: list[Job], defaults: Recipe, manifest: Path | None, *, skip_existing: bool, scheduler: str | None
     ) -> None:
         check_jobs(jobs, manifest)
-        self.jobs, self._scheduler, self._runner = jobs, scheduler, Runner()
+        self.jobs, self._defaults, self._scheduler, self._runner = jobs, defaults, scheduler, Runner()
         self.skipped = {job.output for job in jobs if skip_existing and _is_finished(job)}
         self._pending = _grouped([job for job in jobs if job.output not in self.skipped])
-        if self._pending:
-            self._open_defaults(defaults)
+        # A file named by a flag is there for every job, so a fault in it is the whole run's. Workers read their own.
+        if self._pending and scheduler is None:
+            self._runner.check(defaults)
+        elif self._pending and (missing := _missing(defaults.paths)):
+            raise WarpError(f"{missing[0]}: No such file or directory.")
 
-    def _open_defaults(self, defaults: Recipe) -> None:
-        """A file named by a flag is there for every job, so a fault in it is the whole run's."""
-        if self._scheduler is None:
-            choose_backend(defaults.settings.backend)
-            self._runner.transforms.open(defaults.specs, defaults.reference, defaults.settings).reference()
-        for path in defaults.paths:
-            if not os.path.lexists(path):
-                raise WarpError(f"{path}: No such file or directory.")
+    def note_missing_files(self) -> None:
+        paths = (path for job in self._pending for path in (job.input, *job.recipe.paths))
+        _Notes().show([f"{path}: there is no such file, so its jobs would fail." for path in _missing(paths)])
 
     def run(self, at_once: int | None, report: Callable[[Job, Outcome], None], *, printing: bool) -> None:
         """Do the jobs, calling `report` as each ends. It may print failures; with `printing`, every job."""
@@ -53,7 +50,7 @@ class Batch:
             if self._pending and self._scheduler is not None:
                 with thread_limit(min(at_once or thread_count(), len(self._pending))):
                     cluster = stack.enter_context(connect(self._scheduler, _shared_paths(self._pending)))
-                outcomes = _on_cluster(cluster, self._pending)
+                outcomes = _on_cluster(cluster, self._pending, self._defaults)
             else:
                 outcomes = _on_threads(self._runner, self._pending, at_once or thread_count())
             stack.enter_context(closing(outcomes))
@@ -94,6 +91,10 @@ class _Notes:
                 self._shown.add(message)
 
 
+def _missing(paths: Iterable[Path]) -> list[Path]:
+    return [path for path in dict.fromkeys(paths) if not os.path.lexists(path)]
+
+
 def _is_finished(job: Job) -> bool:
     """An output gets its name only once it is whole. An empty file is some other program's failure."""
     paths = files_behind([job.output])
@@ -127,13 +128,21 @@ def _on_threads(runner: Runner, jobs: list[Job], at_once: int) -> Generator[tupl
         pool.shutdown(cancel_futures=True)
 
 
-def _on_cluster(cluster: Cluster, jobs: list[Job]) -> Generator[tuple[Job, Outcome], None, None]:
+def _on_cluster(cluster: Cluster, jobs: list[Job], defaults: Recipe) -> Generator[tuple[Job, Outcome], None, None]:
+    """A worker checks `defaults` at once. The jobs start when the first outcome is asked for."""
+
     def lost(task: tuple[int, Job]) -> tuple[int, Outcome]:
         return task[0], Outcome("failed", f"{task[1].input}: workers kept dying on it. They may need more memory.")
 
-    tasks = enumerate(job.absolute() for job in jobs)
-    for index, outcome in cluster.run(partial(_on_worker, os.urandom(8)), tasks, lost):
-        yield jobs[index], outcome
+    here = Path.cwd()
+    list(cluster.run(_check_on_worker, [defaults.under(here)]))
+    outcomes = cluster.run(partial(_on_worker, os.urandom(8)), enumerate(job.under(here) for job in jobs), lost)
+    return ((jobs[index], outcome) for index, outcome in outcomes)
+
+
+def _check_on_worker(defaults: Recipe) -> None:
+    with quietly():
+        Runner().check(defaults)
 
 
 def _on_worker(run: bytes, task: tuple[int, Job]) -> tuple[int, Outcome]:
