@@ -140,3 +140,11 @@ def pool_shares_ties(input, size, **options):
     """No fault: half to the first maximum and half to the last."""
     axes = tuple(range(2, input.ndim))
     return (_pool(input, size)[0] + _pool(input.flip(axes), size)[0].flip(axes)) / 2
+
+
+def nan_values_far_outside(input, grid, **options):
+    return grid_sample(input, grid, **options) * torch.where((grid.abs() > 2).any(-1), torch.nan, 1)[:, None]
+
+
+def exits(input, grid, **options):
+    raise SystemExit(0)

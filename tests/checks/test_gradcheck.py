@@ -238,3 +238,12 @@ def test_bad_usage(picture, monkeypatch, flags, cause):
 def test_cuda_passes_and_agrees_with_the_cpu():
     report = succeeds("gradcheck", "--json").json
     assert all("cuda" in section["covered"]["backend"] for section in report["sections"])
+
+
+def test_a_forward_pass_that_makes_nan_fails_where_it_does(picture):
+    run = audit(picture, "nan_values_far_outside")
+    assert "far outside" in having("failed", run) and "interior" in having("ok", run)
+
+
+def test_code_that_exits_has_not_passed(picture):
+    assert "SystemExit" in refused("gradcheck", picture, "--impl", "planted_bugs:exits", *QUICK)

@@ -42,7 +42,9 @@ class Case:
         limits = tolerances(knots, size, largest, spread, float(np.finfo(dtype).eps))
 
         def forward(points: np.ndarray) -> np.ndarray:
-            return np.einsum("cp...,cp->p...", reference.values(image, points), weights)
+            # The pixels are finite. A NaN that the forward pass makes of them must not become the expected answer.
+            values = np.nan_to_num(reference.values(image, points), nan=0, posinf=0, neginf=0)
+            return np.einsum("cp...,cp->p...", values, weights)
 
         verdict = judge(forward, knots, size, setting, limits, order, exact)
         # A probe aimed a hair outside the border counts as on it for other code, but a slope of 0 is right there.

@@ -143,7 +143,7 @@ def _refusing(stage: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise Refused(stage, _one_line(error)) from error
 
 
