@@ -1,0 +1,46 @@
+"""The scripts in examples/ print what closed forms give, and the examples in the manual and the docstrings run."""
+
+import doctest
+import runpy
+from importlib import import_module
+from math import pi
+from pathlib import Path
+
+import pytest
+from pytest import approx
+
+ROOT = Path(__file__).parents[1]
+EXPECTED = {
+    "polar": {"radius": [40], "lobes": [5], "amplitude": approx([0.5], abs=0.005)},
+    "particles": {"mean position": approx([0.25, -0.5], abs=0.005), "spread": approx([0], abs=0.005)},
+    "sphere_tracing": {
+        "nearest depth": approx([1 - 0.6], abs=0.002),
+        "silhouette area": approx([pi * 0.6**2], rel=0.01),
+        "mean brightness": approx([2 / 3], rel=0.01),  # of sqrt(1 - r^2) over the unit disc
+    },
+    "fit_warp": {"mean displacement": approx([0.1, -0.05], abs=0.002), "spread": approx([0], abs=0.002)},
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "examples").glob("*.py")))
+def test_an_example_prints_its_closed_form(name, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    lines = [line.split(": ") for line in capsys.readouterr().out.splitlines()]
+    assert {label: [float(word) for word in numbers.split()] for label, numbers in lines} == EXPECTED[name]
+
+
+@pytest.mark.parametrize("module", ["ops.arrays", "functional.sampling", "functional.pooling"])
+def test_docstring_examples_run(module):
+    result = doctest.testmod(import_module(f"warpcli.{module}"))
+    assert result.attempted and not result.failed
+
+
+@pytest.mark.parametrize("page", ["python.md", "numerical-rules.md", "pooling.md"])
+def test_the_manuals_python_blocks_run(page, tmp_path, monkeypatch):
+    (tmp_path / "sample_data").symlink_to(ROOT / "sample_data")
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    assert text.count("```python\n") == text.count("```python\n>>> ")
+    session = doctest.DocTestParser().get_doctest(text.replace("```\n", "\n"), {}, page, page, 0)
+    result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(session)
+    assert result.attempted and not result.failed
