@@ -14,6 +14,7 @@ from skimage.measure import block_reduce
 
 from warpcli.io.images import open_image
 from warpcli.io.images.formats import FORMATS
+from warpcli.io.temporaries import temporary_for
 
 AFFINE = np.array([[0, -1.5, 0, 40], [0.8, 0, 0.6, -7], [-0.6, 0, 0.8, 3], [0, 0, 0, 1]])
 
@@ -155,3 +156,25 @@ def test_impossible_requests_exit_2_with_the_reason_and_write_nothing(tmp_path, 
 
 def test_complex_values_are_refused(tmp_path):
     assert "no maximum" in refused("pool", volume(tmp_path / "a.nii", np.zeros((2, 2, 2), np.complex64)), "--size", 1)
+
+
+@pytest.mark.parametrize("flags", [("--kernel", 2), ("--size", 4)])
+@pytest.mark.parametrize("shape", [(1, 8, 8), (8, 1, 8)])
+def test_a_sagittal_or_coronal_slice_is_pooled_in_its_plane(tmp_path, rng, shape, flags):
+    values, step = rng.random(shape), np.minimum(shape, 2)
+    result = nibabel.load(pooled(volume(tmp_path / "a.nii", values), *flags))
+    assert_array_equal(result.get_fdata(), block_reduce(values, tuple(step), np.max))
+    assert_allclose(result.affine[:, 3], AFFINE @ [*(step - 1) / 2, 1], atol=1e-5)
+
+
+def test_a_frame_larger_than_memory_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("warpcli.pipeline.pool.memory_limit", lambda: 4000)
+    assert "not enough memory" in refused("pool", volume(tmp_path / "a.nii", np.ones((8, 8, 8))), "--kernel", 4)
+
+
+def test_pooling_removes_what_a_killed_run_left(tmp_path):
+    with temporary_for(tmp_path / "a_pooled.nii", ".nii") as temporary:
+        pass
+    temporary.write_bytes(b"half")
+    pooled(volume(tmp_path / "a.nii", np.ones((2, 2, 2))), "--kernel", 2)
+    assert not temporary.exists()

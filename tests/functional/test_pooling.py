@@ -211,3 +211,15 @@ def test_one_compiled_graph_serves_every_size():
 def test_a_gradient_transform_compiles():
     image = channels_last(noise(2, 2, 4, 5))
     assert_close(torch.compile(grad(ours), fullgraph=True, backend="aot_eager")(image), grad(plain)(image))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
+def test_a_trace_serves_any_batch_and_refuses_another_size():
+    def layers(module, image):
+        return module.adaptive_max_pool2d(module.max_pool2d(image, 2), (None, 3))
+
+    traced = torch.jit.trace(lambda image: layers(functional, image), torch.zeros(1, 2, 8, 10))
+    image = torch.randn(3, 2, 8, 10, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(traced(image), layers(torch.nn.functional, image))
+    with pytest.raises((RuntimeError, ValueError), match="cannot be pooled"):
+        traced(image[..., :6])

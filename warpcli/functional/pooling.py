@@ -140,7 +140,8 @@ def _spatial_shape(ndim: int, input: Tensor) -> Sequence[int]:
     if input.ndim not in (ndim + 1, ndim + 2):
         axes = ("L", "H, W", "D, H, W")[ndim - 1]
         raise TensorError(f"The input must be (N, C, {axes}) or (C, {axes}), but it is {tuple(input.shape)}.")
-    return input.shape[-ndim:]
+    sizes = input.shape[-ndim:]
+    return list(map(int, sizes)) if isinstance(sizes[0], Tensor) else sizes  # as they are under torch.jit.trace
 
 
 def _per_axis(name: str, given: Any, ndim: int) -> list[Any]:

@@ -16,9 +16,10 @@ from warpcli.geometry.windows import Windows, adaptive, fixed
 from warpcli.io.files import Outputs, memory_limit
 from warpcli.io.image import Image
 from warpcli.io.images import check_writable, open_image, write_image
+from warpcli.io.temporaries import remove_leftovers
 from warpcli.ops.pooling import pool_pixels
 from warpcli.options import DTYPES, one_of
-from warpcli.pipeline.plan import check_names, default_output
+from warpcli.pipeline.plan import check_names, default_output, files_behind
 from warpcli.pipeline.progress import Progress
 
 Sizes = tuple[int, ...]  # one for all axes, or one for each, x first
@@ -66,7 +67,7 @@ class Geometry:
             return sizes[axis % len(sizes)] if isinstance(sizes, tuple) else sizes
 
         length = source.grid.size[axis]
-        if axis == 2 and length == 1 and self.ndim is None:  # a volume of one slice is pooled as a picture
+        if length == 1 and source.grid.ndim == 3 and self.ndim is None:  # one slice, in any plane, is a picture
             return adaptive(1, 1)
         try:
             if self.size:
@@ -108,8 +109,11 @@ def pool_file(
     result = replace(source, grid=_pooled_grid(source.grid, windows), dtype=np.dtype(dtype), frames=frames)
     size = result.grid.size
     check_writable(result, output)
+    if source.frame_bytes > memory_limit():
+        raise WarpError(f"{input}: pooling holds a whole frame, and there is not enough memory for one. Crop it first.")
     if prod(size) * source.channels * max(source.dtype.itemsize, result.dtype.itemsize) > memory_limit():
         raise WarpError(f"{output}: there is not enough memory for {size_text(size)} pixels. Ask for fewer.")
+    remove_leftovers(files_behind([output]))
     with Outputs() as outputs, progress:
         write_image(result, output, outputs)
     seconds = round(perf_counter() - start, 3)
