@@ -40,6 +40,14 @@ def one_of(what: str, name: str, choices: Collection[str]) -> str:
     return spelt
 
 
+def plain_fill(fill: float) -> float:
+    """As Python's own number. A whole one stays an int, because a float cannot hold every 64-bit label."""
+    try:
+        return int(fill) if isinstance(fill, Integral) else float(fill)
+    except (TypeError, ValueError):
+        raise WarpError(f"fill must be one number, which every channel takes, not {fill!r}.") from None
+
+
 class Sampling(NamedTuple):
     """How values are read between and beyond pixels."""
 
@@ -56,14 +64,19 @@ class Sampling(NamedTuple):
     ) -> "Sampling":
         """Check what a user typed. `padding` is one name, or one per axis (x first) as a sequence or with commas."""
         mode = one_of("mode", mode, MODE_NAMES)
-        names = padding.split(",") if isinstance(padding, str) else list(padding)
+        names = (
+            padding.split(",")
+            if isinstance(padding, str)
+            else list(padding)
+            if isinstance(padding, Sequence)
+            else [padding]
+        )
         if len(names) not in (1, ndim):
             raise WarpError(f"{len(names)} paddings were given for {ndim}D data. Give one, or one per axis, x first.")
         paddings = tuple(one_of("padding", name, PADDINGS) for name in names)
         if align_corners:
             paddings = tuple("mirror" if name == "reflection" else name for name in paddings)
-        fill = int(fill) if isinstance(fill, Integral) else float(fill)
-        return cls(MODE_ALIASES.get(mode, mode), paddings * (ndim // len(paddings)), fill)
+        return cls(MODE_ALIASES.get(mode, mode), paddings * (ndim // len(paddings)), plain_fill(fill))
 
     def check_fill(self, dtype: str) -> None:
         if not isfinite(self.fill) and "float" not in dtype:

@@ -174,3 +174,11 @@ def test_training_does_not_import_dynamo():
         "assert 'torch._dynamo' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_second_derivative_of_a_compiled_call_raises_as_torchs_does():
+    image, grid = random_case(2)
+    result = torch.compile(ours, fullgraph=True, backend="aot_eager")(image, grid.requires_grad_())
+    (slope,) = torch.autograd.grad(result.sum(), grid, create_graph=True)
+    with pytest.raises(RuntimeError, match="double backward"):
+        torch.autograd.grad(grid.sum() + slope.square().sum(), grid)

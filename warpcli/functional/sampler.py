@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from warpcli.backends.buffers import Buffer
 from warpcli.backends.interface import Backend
 from warpcli.errors import WarpError
 from warpcli.functional.operators import Operator, batch_size
@@ -32,7 +33,7 @@ from warpcli.options import Sampling
 _FIELD, _IMAGE, _COTANGENT, _FIRST = range(4)
 _SCHEMA = (
     "sample(Tensor field, Tensor? image, Tensor? cotangent, Tensor? first, Tensor? second, str convention, str mode, "
-    "str padding, Scalar fill, bool align_corners, bool ties_to_even, SymInt[] image_shape, bool channels_last)"
+    "str padding, Scalar fill, bool align_corners, bool like_torch, SymInt[] image_shape, bool channels_last)"
     " -> Tensor"
 )
 
@@ -40,7 +41,7 @@ _SCHEMA = (
 class Call(NamedTuple):
     """The operator's arguments. Options stay as the user typed them, since a schema holds only simple values."""
 
-    field: Tensor  # (batch, ndim, *points), as are the directions
+    field: Tensor  # (batch, ndim, *points), as are the directions and the gradient in it
     image: Tensor | None
     cotangent: Tensor | None
     first: Tensor | None
@@ -50,7 +51,9 @@ class Call(NamedTuple):
     padding: str
     fill: float
     align_corners: bool
-    ties_to_even: bool
+    # As in grid_sample: ties go to even, and components come last. A view that moved them would be saved for backward,
+    # and torch.compile cuts saved views off from the graph, which hides its own error on a second derivative.
+    like_torch: bool
     image_shape: Sequence[int]  # these two describe the image where it is left out
     channels_last: bool
 
@@ -59,8 +62,11 @@ class Call(NamedTuple):
         return [direction for direction in (self.first, self.second) if direction is not None]
 
     def sampling(self, dtype: torch.dtype) -> Sampling:
-        ndim = int(self.field.shape[1])
-        return _sampling(self.mode, self.padding, self.fill, ndim, self.align_corners, self.ties_to_even, dtype)
+        ndim = int(self.field.shape[-1 if self.like_torch else 1])
+        return _sampling(self.mode, self.padding, self.fill, ndim, self.align_corners, self.like_torch, dtype)
+
+    def vectors(self, like_field: Tensor) -> Buffer:
+        return as_buffer(like_field.movedim(-1, 1) if self.like_torch else like_field)
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -81,20 +87,25 @@ class _Sampler(Operator):
     broadcasts = True
 
     def allocate(self, *arguments: Any) -> Tensor:
+        call = Call(*arguments)
         field, image, cotangent = arguments[:_FIRST]
         if image is None:
-            call, dtype = Call(*arguments), torch.promote_types(cotangent.dtype, torch.float32)
+            dtype = torch.promote_types(cotangent.dtype, torch.float32)
             return new_result(field, call.image_shape, dtype, call.channels_last)
         batch = batch_size(*[tensor.shape[0] for tensor in arguments[: self.tensor_count] if tensor is not None])
-        like = image if cotangent is None else field
-        return new_result(like, (batch, like.shape[1], *field.shape[2:]), like.dtype, is_channels_last(like))
+        if cotangent is not None:
+            return new_result(
+                field, (batch, *field.shape[1:]), field.dtype, not call.like_torch and is_channels_last(field)
+            )
+        points = field.shape[1:-1] if call.like_torch else field.shape[2:]
+        return new_result(image, (batch, image.shape[1], *points), image.dtype, is_channels_last(image))
 
     def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
         call = Call(*arguments)
-        out, directions = as_buffer(result), [as_buffer(direction) for direction in call.directions]
+        out, directions = as_buffer(result), [call.vectors(direction) for direction in call.directions]
         image = out if call.image is None else as_buffer(call.image)
         positions = Positions.from_field(
-            as_buffer(call.field), call.convention, image.layout.shape[2:], call.align_corners
+            call.vectors(call.field), call.convention, image.layout.shape[2:], call.align_corners
         )
         sampling = call.sampling(result.dtype)
         if call.cotangent is None and not directions:
@@ -106,7 +117,9 @@ class _Sampler(Operator):
         elif image.layout.shape[1] == 0:  # a sum over no channels
             backend.clear(out)
         else:
-            kernels.gradient(backend, image, positions, sampling, as_buffer(call.cotangent), directions, out)
+            kernels.gradient(
+                backend, image, positions, sampling, as_buffer(call.cotangent), directions, call.vectors(result)
+            )
 
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
         call = Call(*arguments)

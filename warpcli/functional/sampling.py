@@ -40,7 +40,7 @@ def grid_sample(
     if not grid.is_floating_point():
         raise TensorError(f"The grid holds positions from -1 to 1, so it needs a floating type, not {grid.dtype}.")
     _check_shapes(input, grid, "grid", -1)
-    return _sample(input, grid.movedim(-1, 1), "grid", mode, padding_mode, fill, align_corners, ties_to_even=True)
+    return _sample(input, grid, "grid", mode, padding_mode, fill, align_corners, like_torch=True)
 
 
 def warp(
@@ -81,7 +81,7 @@ def warp(
             f"A displacement field needs one vector for each pixel, but it has {tuple(field.shape[2:])} for an input "
             f"of {tuple(input.shape[2:])}. For absolute positions, pass convention='map', 'coords' or 'grid'."
         )
-    return _sample(input, field, convention, mode, padding, fill, align_corners, ties_to_even=False)
+    return _sample(input, field, convention, mode, padding, fill, align_corners, like_torch=False)
 
 
 def _check_shapes(input: Tensor, field: Tensor, name: str, component_axis: int) -> None:
@@ -108,7 +108,7 @@ def _sample(
     padding: str | Sequence[str],
     fill: float,
     align_corners: bool | None,
-    ties_to_even: bool,
+    like_torch: bool,
 ) -> Tensor:
     if isinstance(fill, Tensor):
         raise TypeError("fill must be a number, not a Tensor: it has no derivative.")
@@ -118,10 +118,13 @@ def _sample(
     elif not input.is_floating_point() and mode == "nearest":
         field = field.detach()  # so that labels can follow a field that is being trained
     padding = ",".join(map(str, padding)) if isinstance(padding, tuple | list) else str(padding)
-    options = (convention, mode, padding, fill, bool(align_corners), ties_to_even, (), False)
+    options = (convention, mode, padding, fill, bool(align_corners), like_torch, (), False)
     if field.ndim - 2 <= MAX_DIMS:
         return SAMPLER(field, input, None, None, None, *options)
-    return SAMPLER(field.flatten(2), input, None, None, None, *options).unflatten(2, field.shape[2:])
+    first, last = (1, field.ndim - 2) if like_torch else (2, field.ndim - 1)
+    return SAMPLER(field.flatten(first, last), input, None, None, None, *options).unflatten(
+        2, field.shape[first : last + 1]
+    )
 
 
 def _autocast(input: Tensor, field: Tensor) -> Tensor:

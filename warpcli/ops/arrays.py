@@ -13,7 +13,7 @@ from warpcli.backends.scripts import Scripts
 from warpcli.errors import WarpError
 from warpcli.ops.positions import Positions
 from warpcli.ops.source import Source
-from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, Sampling, one_of
+from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, Sampling, one_of, plain_fill
 from warpcli.threads import thread_limit
 
 _SCRIPTS = Scripts()
@@ -56,7 +56,8 @@ def warp(
     array([15, 25, 30])
     """
     image, field, device = np.asarray(image), np.asarray(field), choose_backend(backend)
-    options = (convention, mode, padding if isinstance(padding, str) else tuple(padding), fill, align_corners)
+    padding = tuple(padding) if isinstance(padding, list | np.ndarray) else padding
+    options = (convention, mode, padding, fill if type(fill) is int else plain_fill(fill), bool(align_corners))
     with thread_limit(threads):
         if out is None or _can_write_directly(out, image, field):
             return _warp(device, image, field, options, out)
