@@ -35,7 +35,7 @@ step build 130 "$python" -m pip install --no-index --no-deps --no-build-isolatio
 # Away from the source folder, whose warpcli has no compiled kernels.
 cp -r tests benchmarks sample_data pyproject.toml "$work" && cd "$work" || exit
 pytest=("$python" -m pytest -q -m gpu -p no:cacheprovider)
-workers=$(($(nproc) < 12 ? $(nproc) : 12))
+workers=$(($(nproc) < 16 ? $(nproc) : 16))
 
 # The tests spend their time in NVRTC, and leave its cache warm for the steps after them.
 step tests 200 env OMP_NUM_THREADS=1 "${pytest[@]}" -n "$workers" tests/cuda tests/kernels

@@ -5,6 +5,9 @@
 
 namespace warp::device {
 
+// The same padding, in a form from which the compiler sees that it is none of the others.
+WARP_INLINE Padding among(Padding given, Padding a, Padding b, Padding c) { return given == a ? a : given == b ? b : c; }
+
 // The same job, with the constants written over it. Branches on them then fold away, in core code too.
 WARP_INLINE Job specialised(Job job) {
   const Constants known = constants();
@@ -22,7 +25,8 @@ WARP_INLINE Job specialised(Job job) {
   WARP_UNROLL
   for (int a = 0; a < kMaxDims; ++a) {
     Axis& axis = job.axis[a];
-    axis.padding = Padding(known.padding[a]);
+    axis.padding = known.repeats[a] ? among(axis.padding, Padding::reflection, Padding::mirror, Padding::wrap)
+                                    : among(axis.padding, Padding::zeros, Padding::border, Padding::fov);
     if (!known.windowed) axis = {axis.size, axis.padding, 0, axis.size};
   }
   return job;

@@ -37,7 +37,9 @@ struct Constants {
   i64 channels;  // 0 where there are more than kGroup
   i64 pass;      // of a sum (sums.cuh)
   i64 types[7];
-  i64 form, mode, padding[kMaxDims], windowed, dense_rows;
+  i64 form, mode;
+  i64 repeats[kMaxDims];  // whether the padding does. Knowing which one it is would triple the kernels, for little.
+  i64 windowed, dense_rows;
   // Of pooling. `overlap` is the most windows that reach across one pixel, or 0 where that is not known.
   struct { i64 kernel, stride, dilation, before, overlap; } windows[kMaxDims];
 };

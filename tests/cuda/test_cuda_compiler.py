@@ -7,6 +7,7 @@ import pytest
 from cuda_jobs import PICTURES, VOLUME, pooling_job, sampling_job, variants
 
 from warpcli.backends.cuda import compiler
+from warpcli.options import PADDINGS
 
 pytest.importorskip("cuda.bindings.nvrtc")
 
@@ -54,6 +55,10 @@ def test_those_families_cover_every_source():
 def test_offsets_are_long_only_where_needed():
     offsets = [variants(sampling_job("sample", (1, 1, side, side)))[0].arguments[0] for side in (2**14, 2**16)]
     assert offsets == ["int", "warp::i64"]
+
+
+def test_paddings_share_two_kernels():
+    assert len({variants(sampling_job("sample", PICTURES, padding=padding))[0] for padding in PADDINGS}) == 2
 
 
 def test_a_newer_minor_architecture_takes_the_first_of_its_generation():

@@ -12,11 +12,12 @@ from warpcli.backends.cuda.geometry import Geometry, share_out
 from warpcli.backends.jobs import FORMS, Job
 from warpcli.backends.pool_jobs import PoolJob
 from warpcli.geometry.windows import Windows
-from warpcli.options import MODES, PADDINGS
+from warpcli.options import MODES
 
 ATOMIC, MEASURE, ADD = range(3)  # `Pass` in kernels/cuda/sums.cuh
 
 _GROUP = 4  # channels that a sampling thread has in flight
+_REPEATING = ("reflection", "mirror", "wrap")
 _TAPS = {"nearest": 1, "linear": 2, "label": 2, "cubic": 4, "bspline": 4}
 _C_TYPES = {
     "bool": "warp::device::Boolean",
@@ -46,7 +47,7 @@ class Constants(NamedTuple):
     types: tuple[int, ...] = (0,) * 7
     form: int = 0
     mode: int = 0
-    padding: tuple[int, ...] = (0,) * MAX_DIMS
+    repeats: tuple[bool, ...] = (False,) * MAX_DIMS
     windowed: bool = False
     dense_rows: bool = False
     windows: tuple[int, ...] = (0,) * 5 * MAX_DIMS
@@ -129,7 +130,7 @@ def _sampling(job: Job) -> tuple[Variant, Geometry]:
         channels=job.channels if job.channels <= _GROUP else 0,
         form=FORMS.index(job.form),
         mode=MODES.index(sampling.mode),
-        padding=(*map(PADDINGS.index, sampling.padding), *[0] * (MAX_DIMS - ndim)),
+        repeats=(*(padding in _REPEATING for padding in sampling.padding), *[False] * (MAX_DIMS - ndim)),
         windowed=job.window is not None,
     )
     offset = _offset_type(job.arrays, geometry.threads, job.channels, *job.points)
@@ -142,7 +143,7 @@ def _pooling(job: PoolJob, template: str) -> tuple[Variant, Geometry]:
     geometry = share_out(x_first(spatial, 1), batches, channels, covered.strides[1] == 1)
     shapes = [
         (axis.kernel, axis.stride, axis.dilation, axis.before, _overlap(axis) if template == "pool_scatter" else 0)
-        for axis in job.windows
+        for axis in (job.windows if template in ("pool", "pool_scatter") else ())  # the others only follow indices
     ]
     constants = _constants(job, geometry)._replace(windows=sum(x_first(shapes, (1, 1, 1, 0, 1)), ()))
     reach = max((axis.size + axis.kernel * axis.dilation + axis.before for axis in job.windows), default=0)

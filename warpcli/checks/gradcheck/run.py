@@ -66,6 +66,8 @@ def gradcheck(
         backends, ops = implementation.backends(backend), _ops(ops, implementation)
         if "sample" not in ops and (plot or specs or reference):
             raise WarpError("--field, --reference and --plot are about sampling. Add --op sample, or leave them out.")
+        if "cuda" in backends and implementation.is_ours:
+            note("A first run on CUDA takes minutes, to compile hundreds of kernels. --backend cpu leaves it out.")
         specimens = [open_specimen(input, specs, reference, reading, rng)] if input else _shipped(rng)
 
         checks: list[SamplingCheck] = []
