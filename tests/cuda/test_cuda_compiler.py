@@ -7,6 +7,7 @@ import pytest
 from cuda_jobs import PICTURES, VOLUME, pooling_job, sampling_job, variants
 
 from warpcli.backends.cuda import compiler
+from warpcli.errors import WarpError
 from warpcli.options import PADDINGS
 
 pytest.importorskip("cuda.bindings.nvrtc")
@@ -72,6 +73,15 @@ def test_headers_in_the_working_directory_are_not_read(tmp_path, monkeypatch):
     (tmp_path / "sums.cuh").write_text("#error another project's header")
     monkeypatch.chdir(tmp_path)
     assert compiler.compile_variant(SMALL, 80)[0].cubin.startswith(b"\x7fELF")
+
+
+def test_an_nvrtc_without_its_builtins_is_explained(monkeypatch):
+    nvrtc = compiler._nvrtc()
+    monkeypatch.setattr(
+        nvrtc, "nvrtcCompileProgram", lambda *_: [nvrtc.nvrtcResult.NVRTC_ERROR_BUILTIN_OPERATION_FAILURE]
+    )
+    with pytest.raises(WarpError, match="LD_LIBRARY_PATH"):
+        compiler.compile_variant(SMALL, 80)
 
 
 @pytest.fixture

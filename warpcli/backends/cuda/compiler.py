@@ -66,6 +66,8 @@ def compile_variant(variant: Variant, architecture: int) -> tuple[Compiled, str]
         _call("nvrtcAddNameExpression", program, name)
         (status,) = _nvrtc().nvrtcCompileProgram(program, len(options), options)
         report = _fetch("nvrtcGetProgramLog", program).rstrip(b"\0").decode(errors="replace")
+        if status.name == "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE":
+            raise WarpError("NVRTC cannot load libnvrtc-builtins. Add the folder that holds it to LD_LIBRARY_PATH.")
         if status:
             raise RuntimeError(f"NVRTC could not compile {variant.name} ({status.name}):\n{report}")
         return Compiled(_call("nvrtcGetLoweredName", program, name), _fetch("nvrtcGetCUBIN", program)), report
