@@ -1,4 +1,4 @@
-// What Python hands to a kernel. warpcli/backends/jobs.py packs these structs: every field is 8 bytes wide.
+// What Python hands to a kernel. warpcli/backends/jobs.py packs these structs, which have no gaps.
 //
 // Sampling, header by header:
 //   locate.h       a position  -> its cell and the fraction past it
@@ -46,6 +46,9 @@ struct Axis {
   i64 start, extent;
 };
 
+// Form::scaled along one axis, in float32. That loses no bit of a value that is 0, or whose size is in [least, limit).
+struct alignas(8) FloatScale { float scale, shift, tolerance, least, limit, unused; };
+
 constexpr int kBaseColumn = kMaxDims, kShiftColumn = 2 * kMaxDims;
 
 struct Job {
@@ -60,6 +63,7 @@ struct Job {
   Form form;
   double matrix[kMaxDims + 1][kShiftColumn + 1];
   double snap;  // in units of the values
+  FloatScale float_scale[kMaxDims];
 
   Mode mode;
   Type real;  // f32 or f64: the type of weights and sums

@@ -69,6 +69,7 @@ struct Normalisation {
   // V holds doubles, in which a float32's product is exact.
   template <class V>
   WARP_INLINE V pixels(V value) const {
+    if (scale == 0) return select(value == value, splat<V>(shift), value);  // even infinity is the one pixel
     const V scaled = value * scale, x = scaled + shift;
     const V centre = (x + 0x1.8p52) - 0x1.8p52;
     // Measured before the shift, whose own rounding would be as large as a float64 grid's tolerance.
@@ -76,25 +77,14 @@ struct Normalisation {
   }
 };
 
-// split(pixels(value)) for a float32 grid, without the doubles that would take twice as many vectors.
+// The same bits as split(pixels(value)), without doubles. A position that rounds up to a centre is near enough to snap.
 template <class V>
-struct FloatNormalisation {
-  V scale, shift, tolerance;
-  float limit;  // on |value|. Within it, half pixels are exact, and a position that rounds up to a centre snaps to it.
-
-  FloatNormalisation() = default;
-  WARP_INLINE explicit FloatNormalisation(const Normalisation& exact)
-      : scale(splat<V>(exact.scale)), shift(splat<V>(exact.shift)), tolerance(splat<V>(exact.tolerance)) {
-    const bool in_halves = floor(2 * exact.scale) == 2 * exact.scale && floor(2 * exact.shift) == 2 * exact.shift;
-    limit = in_halves && exact.tolerance > 0 && abs(exact.shift) <= exact.scale && exact.scale < 0x1p20 ? 3 : 0;
-  }
-
-  WARP_INLINE Place<V> place(V value) const {
-    const V whole = floor(fma(value, scale, shift)), fraction = fma(value, scale, shift - whole);
-    const auto snaps_up = fma(value, scale, shift - 1 - whole) >= -tolerance;
-    return {convert<Int<V>>(whole) + (convert<Int<V>>(snaps_up) & 1), select(snaps_up | (fraction <= tolerance), V{}, fraction)};
-  }
-};
+WARP_INLINE Place<V> place_in_floats(V value, const FloatScale& axis) {
+  const V scale = splat<V>(axis.scale), shift = splat<V>(axis.shift), tolerance = splat<V>(axis.tolerance);
+  const V whole = floor(fma(value, scale, shift)), fraction = fma(value, scale, shift - whole);
+  const auto snaps_up = fma(value, scale, shift - 1 - whole) >= -tolerance;
+  return {convert<Int<V>>(whole) + (convert<Int<V>>(snaps_up) & 1), select(snaps_up | (fraction <= tolerance), V{}, fraction)};
+}
 
 template <int Dim, class V>
 WARP_INLINE V matrix_row(const Job& job, int row, const V (&values)[Dim], const V (&base)[Dim]) {

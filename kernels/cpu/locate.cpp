@@ -77,7 +77,8 @@ void split_lines(const Job& job, const Block& block, Range axes, const Line<Posi
   }
 }
 
-// Most fields are dense float32, and go from memory to places in one loop. It gives up on far and unknown positions.
+// Most fields are dense float32, and go from memory to places in one loop. It gives up on values that floats cannot
+// locate: far and unknown ones, and in a grid those next to zero.
 enum class Split { pixels, nearest, scaled };
 
 template <Split How, int Dim, bool Zipped>
@@ -90,20 +91,22 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
     int* cell;
     float* fraction;
     I first, advances;
-    FloatNormalisation<Floats> normalisation;
+    FloatScale scale;
   } component[Dim];  // in the order of memory
-  float limit = kFar;
+  float least = 0, limit = kFar;
   WARP_UNROLL
   for (int k = 0; k < Dim; ++k) {
     const int a = backwards ? Dim - 1 - k : k;
-    component[k] = {located.cell[a].at, located.fraction[a].at, relative ? index_along<I>(job, block, a) : I{}, I{} - (relative && a == 0), {}};
+    const I first = relative ? index_along<I>(job, block, a) : I{};
+    component[k] = {located.cell[a].at, located.fraction[a].at, first, I{} - (relative && a == 0), job.float_scale[a]};
     if constexpr (How == Split::scaled) {
-      component[k].normalisation = FloatNormalisation<Floats>(Normalisation(job, a));
-      limit = at_most(limit, component[k].normalisation.limit);
+      least = at_least(least, job.float_scale[a].least);
+      limit = at_most(limit, job.float_scale[a].limit);
     }
   }
 
-  I largest{};
+  // The sizes of values as integers, where NaN is larger than any number. Less one, so is zero.
+  Words largest{}, smallest = ~Words{};
   for (int next = 0, last = block.count - kLanes; next < last + kLanes; next += kLanes) {
     const int i = at_most(next, last);
     Floats value[Dim];
@@ -117,8 +120,9 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
         value[k] = load<Floats>(from + k * channel + i);
         prefetch<sizeof(Floats)>(from + k * channel + i + kBlock);
       }
-      largest = at_least(largest, I(abs(value[k])));  // as an integer, NaN is larger than any number
-      Place<Floats> place = How == Split::scaled ? component[k].normalisation.place(value[k]) : split_near(value[k]);
+      largest = at_least(largest, Words(abs(value[k])));
+      if constexpr (How == Split::scaled) smallest = at_most(smallest, Words(abs(value[k])) - 1);
+      Place<Floats> place = How == Split::scaled ? place_in_floats(value[k], component[k].scale) : split_near(value[k]);
       if constexpr (How != Split::scaled) place.cell += component[k].first + (component[k].advances & i);
       if constexpr (How == Split::nearest) place = nearest(place, Axis{}, false);
       store(component[k].cell + i, place.cell);
@@ -126,7 +130,7 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
     }
   }
   for (int a = 0; a < Dim; ++a) located.repeat_last(a);
-  return !any(largest >= bit_cast<int>(limit));
+  return !any((largest >= bit_cast<unsigned>(limit)) | (smallest < bit_cast<unsigned>(least)));
 }
 
 template <Split How>

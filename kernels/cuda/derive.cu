@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(kThreads) derive(const Job given, const Launch
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
     Place<Real> place[Dim];
-    locate(job, launch, point, values, place);
+    locate(job, point, values, place);
     if constexpr (K == 1) {
       sum_derivatives<1, Real, Dim, Order>(job, point, [&](Offset) { return flat_partials<Order>(place); });
     } else {

@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kThreads) pick(const Job given, const Launch l
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
     Place<float> place[Dim];
-    locate(job, launch, point, values, place);
+    locate(job, point, values, place);
     with_footprint<K, 0, Offset>(job, place, [&](const auto& footprint) {
       if constexpr (K == 1) copy_nearest<Dim>(job, point, footprint);
       else vote_on_label<Dim>(job, point, footprint);

@@ -90,26 +90,28 @@ WARP_INLINE Place<Real> place_along(const Job& job, const Point<Offset>& point, 
   return {place.cell, narrow_fraction<Real>(place.fraction)};
 }
 
-// Without doubles, which most GPUs are 64 times slower at. Says whether the values were near enough for that.
+// Without doubles, which most GPUs are 64 times slower at. Says whether the values allowed it.
 template <int Dim>
-WARP_INLINE bool locate_on_grid(const Launch& launch, const Stored<Dim>& stored, Place<float> (&place)[Dim]) {
-  bool near = true;
+WARP_INLINE bool locate_on_grid(const Job& job, const Stored<Dim>& stored, Place<float> (&place)[Dim]) {
+  bool exact = true;
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) near &= abs(from_bits<float>(stored.bits[a])) < launch.grid[a].limit;
-  if (!near) return false;
+  for (int a = 0; a < Dim; ++a) {
+    const float size = abs(from_bits<float>(stored.bits[a]));
+    exact &= (size < job.float_scale[a].limit) & ((size >= job.float_scale[a].least) | (size == 0));
+  }
+  if (!exact) return false;
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) place[a] = launch.grid[a].place(from_bits<float>(stored.bits[a]));
+  for (int a = 0; a < Dim; ++a) place[a] = place_in_floats(from_bits<float>(stored.bits[a]), job.float_scale[a]);
   return true;
 }
 
 template <class Real, int Dim, class Offset>
-WARP_INLINE void locate(const Job& job, const Launch& launch, const Point<Offset>& point, const Stored<Dim>& stored,
-                        Place<Real> (&place)[Dim]) {
+WARP_INLINE void locate(const Job& job, const Point<Offset>& point, const Stored<Dim>& stored, Place<Real> (&place)[Dim]) {
   const Type type = job.values.type;
   if constexpr (same_type<Real, float>) {
     // Nearest needs the doubles, to tell a tie from a fraction that only rounds to a half.
     const bool float_grid = job.form == Form::scaled && type == Type::f32 && job.mode != Mode::nearest;
-    if (float_grid && locate_on_grid(launch, stored, place)) return;
+    if (float_grid && locate_on_grid(job, stored, place)) return;
   }
   if (same_type<Real, float> && job.form <= Form::absolute && type >= Type::f16 && type <= Type::f32) {
     WARP_UNROLL

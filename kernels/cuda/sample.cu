@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kThreads) sample(const Job given, const Launch
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
     Place<Real> place[Dim];
-    locate(job, launch, point, values, place);
+    locate(job, point, values, place);
     if (copies_whole_positions(job) && copy_whole_position(job, point, place)) return;
     with_footprint<K, 0, Offset>(job, place, [&]<class Footprint>(const Footprint& footprint) {
       if constexpr (Weighted > 0) sample_by_alpha<Weighted>(job, point, footprint);

@@ -10,7 +10,7 @@ __global__ void __launch_bounds__(kThreads) scatter(const Job given, const Launc
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
     Place<Real> place[Dim];
-    locate(job, launch, point, values, place);
+    locate(job, point, values, place);
     Real direction[Dim] = {};
     if (Order == 1) read_direction(job, point, 0, direction);
     with_footprint<K, Order, Offset>(job, place, [&]<class Footprint>(const Footprint& footprint) {

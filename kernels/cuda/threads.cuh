@@ -27,7 +27,6 @@ struct Launch {
   i64 threads;
   i64 width, strips, rows;  // a slice has `width` columns, each cut into `strips`
   i64 slots;                // threads for each point
-  FloatNormalisation<float> grid[kMaxDims];  // of Form::scaled
 };
 
 // What NVRTC specialises on, besides template arguments (warpcli/backends/cuda/variants.py).

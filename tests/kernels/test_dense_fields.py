@@ -7,7 +7,6 @@ from numpy.testing import assert_array_equal
 from warpcli import warp
 
 EPSILONS = [0, 1, 1.99, 2, 2.01, 3, 1000]  # from a pixel's centre; up to 2 snap
-ROUNDS_TWICE = pytest.mark.xfail(reason="the two loops round a distance next to the tolerance differently")
 
 
 def with_gaps(field):
@@ -19,7 +18,7 @@ def components_first(field):
 
 
 @pytest.mark.parametrize("align_corners", [False, True])
-@pytest.mark.parametrize("width", [1, 2, 7, 512, 4097, pytest.param(2**21 - 1, marks=ROUNDS_TWICE), 2**21 + 1])
+@pytest.mark.parametrize("width", [1, 2, 7, 512, 4097, 2**21 - 1, 2**21 + 1])
 def test_grids_around_the_snapping_tolerance(backend, rng, width, align_corners):
     image, count = rng.random((2, width), np.float32), 1024
     for beyond in (0, 0.99, 1.01, 50):  # image widths; the loop gives up at one
@@ -34,7 +33,6 @@ def test_grids_around_the_snapping_tolerance(backend, rng, width, align_corners)
         assert_array_equal(warp(image, components_first(grid), **options), expected)
 
 
-@ROUNDS_TWICE
 @pytest.mark.parametrize(("width", "x"), [(4095, "0x1.ffe002p-12"), (1533, "0x1.000002p-22")])
 def test_the_first_value_past_the_snapping_tolerance(backend, width, x):
     image, grid = np.arange(width, dtype=np.float32)[None] % 2, np.full((16, 2), [float.fromhex(x), 0], np.float32)
@@ -53,3 +51,9 @@ def test_fields_in_pixels_on_rows_around_a_vector_and_a_block(backend, rng, conv
         expected = warp(image, with_gaps(field), **options)
         assert_array_equal(warp(image, field, **options), expected)
         assert_array_equal(warp(image, components_first(field), **options), expected)
+
+
+def test_infinity_on_an_axis_of_one_pixel_is_that_pixel(backend):
+    grid = np.float32([[np.inf], [-np.inf], [np.nan]])
+    found = warp([3.0], grid, convention="grid", padding="border", align_corners=True, backend=backend)
+    assert_array_equal(found, [3, 3, 0])

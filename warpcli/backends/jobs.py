@@ -13,7 +13,8 @@ from warpcli.geometry.mapping import Mapping
 from warpcli.options import MODES, PADDINGS, Sampling
 
 FORMS = ("displacement", "absolute", "scaled", "affine", "projective")
-_SETTINGS = struct.Struct(f"={3 + 2 * MAX_DIMS}q {4 * MAX_DIMS}q q {(MAX_DIMS + 1) * (2 * MAX_DIMS + 1)}d d 5q d 2Q q")
+_MATRIX_SIZE = (MAX_DIMS + 1) * (2 * MAX_DIMS + 1)
+_SETTINGS = struct.Struct(f"={3 + 2 * MAX_DIMS}q {4 * MAX_DIMS}q q {_MATRIX_SIZE}d d {6 * MAX_DIMS}f 5q d 2Q q")
 
 # A normalised coordinate within two machine epsilons of a pixel centre is that centre.
 _SNAP = {"float32": 2 * 2.0**-23, "float64": 2 * 2.0**-52}
@@ -97,6 +98,7 @@ class Job:
             FORMS.index(self.form),
             *self._matrix(),
             self.snap,
+            *self._float_scales(),
             MODES.index(sampling.mode),
             TYPE_CODES[self.real],
             self.order,
@@ -114,6 +116,20 @@ class Job:
         size, start = self.window or (held or (1,) * ndim, (0,) * ndim)
         axes = zip(size, map(PADDINGS.index, self.sampling.padding), start, held or size, strict=True)
         return [number for axis in axes for number in axis] + [0] * 4 * (MAX_DIMS - ndim)
+
+    def _float_scales(self) -> list[float]:
+        """A `FloatScale` for each axis. One that floats cannot locate exactly keeps a limit of 0.
+
+        From `least` up, a distance near the tolerance fits in 24 bits. Below `limit`, rounding is within the tolerance.
+        """
+        numbers = [0.0] * 6 * MAX_DIMS
+        if self.form == "scaled" and self.snap:
+            scales, shifts = self.mapping.ordered_gain.diagonal(), self.mapping.tidy.carry[:-1, -1]
+            for axis, (scale, shift) in enumerate(zip(scales, shifts, strict=True)):
+                if scale % 0.5 == shift % 0.5 == 0 and abs(shift) <= scale and 0 < scale < 2**20:
+                    least, limit = scale * 2**-19, 3
+                    numbers[6 * axis : 6 * axis + 5] = scale, shift, self.snap * scale, least, limit
+        return numbers
 
     def _matrix(self) -> list[float]:
         ndim, carry = self.mapping.ndim, self.mapping.tidy.carry

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpcli.backends.buffers import ARRAY_STRUCT, MAX_DIMS, Buffer, Layout, layout_of
+from warpcli.backends.buffers import ARRAY_STRUCT, Buffer, Layout, layout_of
 from warpcli.backends.cuda.driver import CudaError, Device
 from warpcli.backends.cuda.geometry import THREADS, Geometry
-from warpcli.backends.cuda.variants import float_normalisation, plan_job
+from warpcli.backends.cuda.variants import plan_job
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
 
@@ -22,7 +22,7 @@ from warpcli.backends.pool_jobs import PoolJob
 _DEFAULT_STREAM = 1
 _WORD = 8
 _ARRAY_WORDS = ARRAY_STRUCT.size // _WORD
-_LAUNCH = struct.Struct(f"=7Q {4 * MAX_DIMS}f")  # in kernels/cuda/threads.cuh
+_LAUNCH = struct.Struct("=7Q")  # in kernels/cuda/threads.cuh
 
 
 class Memory:
@@ -142,11 +142,11 @@ class _Launch(NamedTuple):
 @lru_cache(maxsize=512)
 def _launches(device: Device, job: Job | PoolJob, repeatable: bool) -> tuple[list[_Launch], int]:
     """All that does not depend on addresses, and the scratch bytes needed."""
-    plan, grid = plan_job(job, repeatable), float_normalisation(job)
+    plan = plan_job(job, repeatable)
 
     def words(geometry: Geometry) -> "Words[int]":
         threads, width, strips, rows, slots, *_ = geometry
-        launch = _LAUNCH.pack(0, plan.sum_bits, threads, width, strips, rows, slots, *grid)
+        launch = _LAUNCH.pack(0, plan.sum_bits, threads, width, strips, rows, slots)
         return Words("Q", job.packed + launch + bytes(2 * _WORD))
 
     launches = [

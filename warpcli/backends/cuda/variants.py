@@ -93,20 +93,6 @@ def plan_job(job: Job | PoolJob, repeatable: bool = False) -> Plan:
     return Plan([*((each, geometry) for each in passes), finish], 2 * image.nbytes, 62 - terms.bit_length())
 
 
-def float_normalisation(job: Job | PoolJob) -> list[float]:
-    """`FloatNormalisation` in kernels/core/locate.h, for each axis: made here once, or every thread would need doubles.
-
-    An axis that floats cannot locate exactly keeps a limit of 0.
-    """
-    numbers = [0.0] * 4 * MAX_DIMS
-    if isinstance(job, Job) and job.form == "scaled" and job.snap:
-        scales, shifts = job.mapping.ordered_gain.diagonal(), job.mapping.tidy.carry[:-1, -1]
-        for axis, (scale, shift) in enumerate(zip(scales, shifts, strict=True)):
-            if scale % 0.5 == shift % 0.5 == 0 and abs(shift) <= scale and 0 < scale < 2**20:
-                numbers[4 * axis : 4 * axis + 4] = scale, shift, job.snap * scale, 3
-    return numbers
-
-
 def _sampling(job: Job) -> tuple[Variant, Geometry]:
     image, sampling, ndim = job.arrays.image, job.sampling, job.mapping.ndim
     weighted = job.channels if sampling.alpha_weighted and ndim == 2 and job.channels in (2, 4) else 0
