@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,8 @@ import pytest
 
 # A test's child process must import the installed package too, not the folder that it starts in.
 os.environ["PYTHONSAFEPATH"] = "1"
+# A shell's background job ignores Ctrl-C and passes that on, to the very processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
