@@ -171,6 +171,8 @@ def test_a_level_keeps_its_place_however_deep_it_lies_and_its_result_goes_beside
     np.testing.assert_array_equal(array[...], volume)
     np.testing.assert_array_equal(placed, [(3, 2, 1), (7, 8, 9)])
     assert "1 x 2 x 3 micrometer" in succeeds("info", "scan.ome.zarr").stdout
+    succeeds("batch", "scan.ome.zarr/scale0/image", "-t", "same.txt,ras", "--out-dir", "all")
+    np.testing.assert_array_equal(load_zarr("all/scan_scale0_image.ome.zarr/0"), volume)
     save_zarr("bare", volume)
     assert succeeds("bare", "-t", "same.txt,map").stdout == "bare_warped.zarr\n"
 
@@ -184,15 +186,17 @@ def test_a_level_keeps_its_place_however_deep_it_lies_and_its_result_goes_beside
 )
 def test_the_voxel_size_passes_between_tiff_and_ome(rng, options):
     tifffile.imwrite("in.tif", stack := rng.integers(0, 999, (5, 2, 6, 7), np.uint16), **options)
-    succeeds("in.tif", "-t", "same.txt,map", "-o", "out.ome.zarr")
-    multiscale, [(_, scale, _)] = load_ome("out.ome.zarr")
-    assert (scale.tolist(), multiscale["axes"][-1]["unit"]) == ([1, 3, 0.5, 0.25], "micrometer")
     for matrix in ("same.txt,map", "flat.txt"):
+        succeeds("in.tif", "-t", matrix, "-o", "out.ome.zarr")
+        multiscale, [(_, scale, _)] = load_ome("out.ome.zarr")
+        assert scale.tolist() == [1, 3, 0.5, 0.25]
+        assert [axis.get("unit") for axis in multiscale["axes"]] == [None] + ["micrometer"] * 3
         succeeds("out.ome.zarr", "-t", matrix, "-o", "back.tif")
         with tifffile.TiffFile("back.tif") as back:
             np.testing.assert_array_equal(back.asarray(), stack)
             assert (back.series[0].axes, back.pages[0].resolution) == ("ZCYX", (4, 2))
             assert (back.imagej_metadata["spacing"], back.imagej_metadata["unit"]) == (3, "um")
+    assert "count a TIFF's pixels" in succeeds("in.tif", "-r", "out.ome.zarr", "-o", "mixed.npy").stderr
 
 
 @pytest.mark.parametrize("output", ["out.npy", "out.zarr"])

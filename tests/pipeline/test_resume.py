@@ -72,6 +72,7 @@ def test_a_killed_run_leaves_no_store_and_is_resumed(large, blow):
         zarr.open("out.zarr.partial", mode="r")
     (store,) = (path for path in JOURNAL.parent.iterdir() if path.is_dir())
     assert "unfinished" in refused(store, "-t", "shift.txt,map", "-o", "other.npy")
+    assert "unfinished" in refused("info", JOURNAL.parent)
     first = (store / "0/c/0/0/0").stat()
     with JOURNAL.open("ab") as file:
         file.write(b"\x05\x00\x00")  # a record that was cut short
@@ -109,6 +110,15 @@ def test_resuming_notices_another_job_or_other_inputs(small, monkeypatch, change
     warp_file("small.zarr", "shift.txt,coords", "fresh.npy", fill=9 * bool(extra))
     np.testing.assert_array_equal(load_zarr("out.zarr"), np.load("fresh.npy"))
     assert np.array_equal(load_zarr("out.zarr"), small) == (change == "nothing")
+
+
+@pytest.mark.usefixtures("tiny_tiles")
+def test_a_run_is_resumed_from_another_folder(small, monkeypatch):
+    fill_disk_at_third_tile(monkeypatch)
+    Path("logs").mkdir()
+    monkeypatch.chdir("logs")
+    assert "resuming" in succeeds("../small.zarr/", "-t", "../shift.txt,coords", "-o", "../out.zarr").stderr
+    np.testing.assert_array_equal(load_zarr("../out.zarr"), small)
 
 
 @pytest.mark.usefixtures("tiny_tiles")

@@ -106,10 +106,22 @@ def test_an_inverted_field_and_a_preview_are_the_same_by_region(rng, tmp_path):
     np.save("field.npy", rng.normal(1, 0.1, (20, 30, 40, 3)))
     words = ["volume.zarr", "-t", "field.npy,inverse", "-t", "field.npy", "-o", "result.npy", "--preview", "view.png"]
     found = []
-    for extra in ([], ["--memory", "300M"]):
+    for extra in ([], ["--memory", "400M"]):
         succeeds(*words, *extra)
         found.append([(tmp_path / name).read_bytes() for name in ("result.npy", "view.png")])
     assert found[0] == found[1]
+
+
+@pytest.mark.usefixtures("tiny_tiles")
+@pytest.mark.parametrize("tilted", [False, True])
+def test_a_note_says_when_chunks_are_decoded_over_and_over(rng, monkeypatch, tilted):
+    monkeypatch.setattr("warpcli.io.regions._LEAST_BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr("warpcli.pipeline.bounded._WASTEFUL_BYTES", 0)
+    monkeypatch.setattr("warpcli.pipeline.memory._CACHE_BYTES_A_THREAD", 1 << 16)
+    save_zarr("planes.zarr", rng.random((32, 64, 32)), chunks=(1, 64, 32))
+    np.savetxt("turn.txt", np.eye(4)[[2, 1, 0, 3] if tilted else ...])
+    notes = succeeds("planes.zarr", "-t", "turn.txt,map", "--memory", "200M", "--threads", "1").stderr
+    assert notes.count("many times over") == tilted
 
 
 def peak_bytes(*words):
@@ -130,6 +142,15 @@ def test_the_process_stays_within_a_limit_that_is_less_than_its_input(rng):
     for source, output in (("volume.npy", "turned.zarr"), ("turned.zarr", "back.npy")):
         assert peak_bytes(source, "-t", "turn.txt,map", "-o", output, "--memory", "200M") < 200 * 2**20 < volume.nbytes
     assert np.array_equal(np.load("back.npy", mmap_mode="r"), volume)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has another unit elsewhere")
+def test_a_preview_stays_within_the_limit_that_it_asks_for(rng):
+    np.save("slide.npy", rng.integers(0, 255, (900, 900, 3), np.uint8))
+    np.savetxt("same.txt", np.eye(3))
+    words = ["slide.npy", "-t", "same.txt", "--preview", "view.png", "--memory"]
+    enough = refused(*words, "150M").split("--memory ")[1].split()[0]
+    assert peak_bytes(*words, enough) < parse_memory(enough)
 
 
 @pytest.mark.parametrize(

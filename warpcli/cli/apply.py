@@ -49,7 +49,7 @@ def command(as_json: bool, **arguments: Any) -> None:
     from warpcli.pipeline.apply import warp_file
     from warpcli.pipeline.memory import share_freed_memory
 
-    if arguments["memory"] is not None:  # this lasts as long as the process, so a library call must not do it
+    if arguments["memory"] is not None:  # only here is the process ours to change
         share_freed_memory()
     result = warp_file(**arguments)
     if as_json:

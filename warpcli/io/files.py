@@ -12,7 +12,7 @@ from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
-from warpcli.io.stores import STORE_SUFFIXES, check_apart, check_replaceable, replace_store
+from warpcli.io.stores import STORE_SUFFIXES, check_apart, check_finished, check_replaceable, replace_store
 from warpcli.io.temporaries import temporary_for
 from warpcli.options import MAX_SIDE
 
@@ -54,6 +54,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     try:
         if path.is_file() and path.stat().st_size == 0:
             raise WarpError(f"{path}: the file is empty.")
+        if path.is_dir():
+            check_finished(path)
         yield
     except WarpError:
         raise

@@ -3,9 +3,9 @@
 import mmap
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -20,7 +20,7 @@ _SPAN_BYTES = 1 << 22  # of a mapped file, read between two releases of its page
 _HUGE_PAGE = 1 << 21  # touching one byte of a file may map this much around it
 MAPPED_BYTES = _SPAN_BYTES + 2 * _HUGE_PAGE  # the most that one read leaves mapped at a time
 _LEAST_BLOCK_BYTES = 1 << 18  # smaller chunks are fetched several at a time
-LEAST_BLOCKS = 12  # a cache must hold: a box may touch eight, and its neighbour four more
+_LEAST_BLOCKS = 12  # a cache must hold: a box may touch eight, and its neighbour four more
 
 
 def _mapping_of(array: Any) -> mmap.mmap | None:
@@ -62,11 +62,12 @@ class BlockCache:
 
     def __init__(self, limit: int) -> None:
         self.limit, self._held = limit, 0
-        self._blocks: OrderedDict[Hashable, np.ndarray] = OrderedDict()
-        self._decoding: set[Hashable] = set()
+        self.decoded = 0  # bytes of chunks that its users have unpacked
+        self._blocks: OrderedDict[object, np.ndarray] = OrderedDict()
+        self._decoding: set[object] = set()
         self._changed = threading.Condition()
 
-    def get(self, key: Hashable, decode: Callable[[], np.ndarray]) -> np.ndarray:
+    def get(self, key: object, decode: Callable[[], np.ndarray]) -> np.ndarray:
         with self._changed:
             self._changed.wait_for(lambda: key not in self._decoding)
             if key in self._blocks:
@@ -110,7 +111,7 @@ class Regions:
             return None
         shape, pixel = self.shape[:-1], self.shape[-1] * self.dtype.itemsize
         block = list(map(min, compact(shape, _LEAST_BLOCK_BYTES // pixel, self.pixels.chunks[:-1]), shape))
-        while max(block) > 1 and prod(block) * pixel > max(self.cache.limit // LEAST_BLOCKS, _LEAST_BLOCK_BYTES):
+        while max(block) > 1 and prod(block) * pixel > max(self.cache.limit // _LEAST_BLOCKS, _LEAST_BLOCK_BYTES):
             block[block.index(max(block))] = -(-max(block) // 2)
         return tuple(block)
 
@@ -125,10 +126,15 @@ class Regions:
         firsts = (range(side.start // n * n, side.stop, n) for side, n in zip(box, block, strict=True))
         for first in product(*firsts):
             held = _overlap(tuple(slice(a, a + n) for a, n in zip(first, block, strict=True)), whole(self.shape[:-1]))
-            values = self.cache.get((self, first), lambda held=held: self.pixels[held])  # type: ignore[misc]
+            values = self.cache.get((self.pixels, first), partial(self._decode, held))
             shared = _overlap(held, box)
             result[within(shared, box)] = values[within(shared, held)]
         return result
+
+    def _decode(self, box: Box) -> np.ndarray:
+        values = self.pixels[box]
+        self.cache.decoded += max(values.nbytes, self.pixels.chunk_bytes)  # type: ignore[attr-defined]
+        return values
 
 
 def _is_box(key: Any, ndim: int) -> bool:

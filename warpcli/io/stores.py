@@ -23,6 +23,12 @@ def is_store(path: Path) -> bool:
     return os.path.isdir(path) and any(os.path.isfile(path / name) for name in _MARKS)  # noqa: PTH112, PTH113
 
 
+def check_finished(folder: Path) -> None:
+    """Refuse the folder that an interrupted run left, the store in it, and that store's levels."""
+    if any((each / JOURNAL).is_file() for each in (folder, *folder.resolve().parents[:2])):
+        raise WarpError(f"{folder}: this store is unfinished. Run the command that was writing it again.")
+
+
 def _json(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes()) if path.is_file() else {}
 

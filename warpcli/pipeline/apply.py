@@ -90,7 +90,8 @@ def warp_file(
             A string may end in modifiers, such as "affine.mat,inverse". With none, the input is resliced.
         output: Its extension chooses the format. By default NAME_warped.EXT, beside the input.
         reference: An image that gives the output's grid. By default the first field does, or else the input.
-        memory: Bytes, or text such as "512M". Memory that the calling program already holds is not counted.
+        memory: Bytes, or text such as "512M". What the calling program already holds is not counted. On Linux,
+            start Python with MALLOC_ARENA_MAX=1, or each thread keeps what it frees on top of the limit.
 
     The other arguments are the command's flags of the same names: see `warp --help`.
 
@@ -132,9 +133,10 @@ def warp_file(
 
 def _write_preview(plan: Plan, path: Path, outputs: Outputs, memory: int | None) -> None:
     from warpcli.pipeline.bounded import for_preview
-    from warpcli.pipeline.drawing.preview import write_preview
+    from warpcli.pipeline.drawing.preview import drawing_bytes, write_preview
 
     reference = plan.transforms.reference(plan.source)
     if memory is not None or plan.source.frame_bytes > memory_limit() // 8:
-        plan, reference = for_preview(plan, reference, memory_limit() // 2 if memory is None else memory)
+        limit = memory_limit() // 2 if memory is None else memory
+        plan, reference = for_preview(plan, reference, limit, drawing_bytes(plan))
     write_preview(plan, reference, path, outputs)

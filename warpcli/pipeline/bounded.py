@@ -8,6 +8,7 @@ from math import prod
 
 import numpy as np
 
+from warpcli.errors import note
 from warpcli.geometry.grid import Pixels
 from warpcli.geometry.tiles import TILE_POINTS, Box, box_shape, compact, cut, within
 from warpcli.geometry.transforms import Chain, Field, Step
@@ -16,13 +17,14 @@ from warpcli.io.regions import BlockCache, Regions
 from warpcli.ops.regions import ByRegion
 from warpcli.ops.source import Source
 from warpcli.pipeline.coverage import count_unknown, inside
-from warpcli.pipeline.memory import Budget, is_held_whole, require_memory, source_bytes
+from warpcli.pipeline.memory import Budget, bytes_of, is_held_whole, source_bytes
 from warpcli.pipeline.plan import Plan
 from warpcli.pipeline.run import Warper
 
 _ROW = 128  # kernels slow down on shorter rows
 _MIDDLE_POINTS = 1 << 19
 _LEAST_SHARE_READ = 8  # an input this many times the result's size is not worth loading whole
+_WASTEFUL_TIMES, _WASTEFUL_BYTES = 8, 1 << 30  # of decoding, past both of which the user is told
 
 
 def _chain_by_region(chain: Chain, cache: BlockCache, budget: Budget) -> Chain:
@@ -35,11 +37,10 @@ def _chain_by_region(chain: Chain, cache: BlockCache, budget: Budget) -> Chain:
     return tuple(map(by_region, chain))
 
 
-def for_preview(plan: Plan, reference: Image | None, memory: int) -> tuple[Plan, Image | None]:
-    """The same, with pixels that are read only where they are sampled."""
-    if reference and not reference.by_region:
-        require_memory(reference.path, "the preview's copy of it", 2 * reference.frame_bytes, memory)
-    budget = Budget.of(plan, memory, TILE_POINTS, 1)
+def for_preview(plan: Plan, reference: Image | None, memory: int, drawing: int) -> tuple[Plan, Image | None]:
+    """The same, with pixels that are read only where they are sampled, leaving `drawing` bytes for the picture."""
+    copy = 2 * reference.frame_bytes if reference and not reference.by_region else 0
+    budget = Budget.of(plan, memory, TILE_POINTS, 1, drawing + copy, "drawing its preview")
     cache = BlockCache(budget.cache // 4)
 
     def by_region(image: Image) -> Image:
@@ -63,6 +64,7 @@ class BoundedWarper:
         self._number = -1
         self._frames: Iterator[Pixels] = iter(())
         self._current: tuple[Pixels, Source] | None = None
+        self._points, self._told = 0, False
 
     def _frame(self, number: int) -> tuple[Pixels, Source]:
         with self._lock:
@@ -80,9 +82,10 @@ class BoundedWarper:
         """A box at the centre of the input's first frame, to judge it by."""
         shape = self.plan.source.grid.shape
         sides = map(min, compact(shape, _MIDDLE_POINTS, (1,) * len(shape)), shape)
-        return self._frame(0)[0][
-            tuple(slice((n - side) // 2, (n + side) // 2) for n, side in zip(shape, sides, strict=True))
-        ]
+        box = tuple(slice((n - side) // 2, (n + side) // 2) for n, side in zip(shape, sides, strict=True))
+        values = self._frame(0)[0][box]
+        self._cache.decoded = 0  # that was for no tile
+        return values
 
     def _pieces(self, box: Box) -> Iterator[Box]:
         row = 1 if self.plan.sampling.mode == "bspline" else _ROW  # a cube needs the fewest coefficients around it
@@ -96,7 +99,22 @@ class BoundedWarper:
             positions = self._warper.compute(source, piece, frame, pixels[within(piece, box)])
             if frame == 0 or self._warper.moves:
                 unknown += count_unknown(plan.backend, positions)
+        self._watch_decoding(box)
         return pixels, unknown
+
+    def _watch_decoding(self, box: Box) -> None:
+        """Only the run shows whether the chunks that a tile needs fit the cache: planes do, until they are tilted."""
+        plan = self.plan
+        once = plan.source.frame_bytes + sum(bytes_of(step.values) for step in plan.chain if isinstance(step, Field))
+        with self._lock:
+            self._points += prod(box_shape(box))
+            expected = once * self._points / prod(plan.result.grid.size)
+            if not self._told and self._cache.decoded > max(_WASTEFUL_TIMES * expected, _WASTEFUL_BYTES):
+                self._told = True
+                note(
+                    f"{plan.output}: the same chunks are being decoded many times over. It would be faster with more "
+                    "--memory, or from chunks of a few MiB that are near to cubes."
+                )
 
     def mask(self, box: Box) -> np.ndarray:
         """Which pixels of a box have a known position inside the input, in every frame."""

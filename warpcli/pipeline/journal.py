@@ -9,6 +9,7 @@ The folder itself is no Zarr store, so nothing opens it by mistake.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from hashlib import sha256
 from importlib.metadata import version
 from itertools import chain
@@ -52,9 +53,13 @@ def partial_folder(output: Path) -> Path:
 def fingerprint(plan: Plan, layout: object) -> str:
     """Changes with any choice that shapes the result, and with the size or date of any file that it is made from."""
     places = [image.grid.affine.tolist() for image in (plan.source, plan.result)]
-    job = version("warpcli"), plan.request, plan.conventions, plan.sampling, places, layout
+    specs = plan.transforms.specs
+    # Files count by where they are, so that the command may be repeated from another folder.
+    paths = [path.resolve() for path in plan.request.paths]
+    readings = [replace(spec, path=Path(), src=spec.src and Path(), ref=spec.ref and Path()) for spec in specs]
+    job = version("warpcli"), paths, readings, plan.settings, plan.conventions, plan.sampling, places, layout
     digest = sha256(ascii(job).encode())
-    for path in chain.from_iterable(map(_files_in, plan.request.paths)):
+    for path in chain.from_iterable(map(_files_in, paths)):
         with suppress(FileNotFoundError):  # a link to nothing, which is refused only if it is read
             status = os.stat(path)  # noqa: PTH116 (a store may have millions)
             digest.update(ascii((path, status.st_size, status.st_mtime_ns)).encode())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels
 from warpcli.geometry.transforms import Field, InverseField
 from warpcli.io.files import reading
@@ -19,7 +19,7 @@ from warpcli.io.images.npy import read_npy_header
 from warpcli.io.images.ome import ZarrMetadata
 from warpcli.io.images.raw import MAX_CONVERTED_BYTES
 from warpcli.io.images.zarr_array import ZarrView
-from warpcli.io.regions import LEAST_BLOCKS, MAPPED_BYTES, is_in_memory
+from warpcli.io.regions import MAPPED_BYTES, is_in_memory
 from warpcli.io.transforms import TransformSpec
 from warpcli.ops.source import LEAST_SIDE, held_bytes
 from warpcli.pipeline.plan import Plan
@@ -32,7 +32,7 @@ _PIECES = [1 << bits for bits in range(18, 13, -1)]  # points that are sampled a
 _SMALL_FIELD_BYTES = 4 * MEBIBYTE  # is held whole
 _STRETCH = 8  # however a piece near to a cube is turned, it reads at most this many times its own size
 _CACHE_BYTES_A_THREAD = 512 * MEBIBYTE  # more gains nothing
-_M_ARENA_MAX = -8  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 _CONVERT = "as Zarr, little-endian .npy or uncompressed .nii, which are read by region"
 
 
@@ -82,10 +82,10 @@ def _loaded_bytes(path: Path, is_transform: bool) -> int:
 
 
 def is_held_whole(values: Pixels) -> bool:
-    return is_in_memory(values) or _bytes(values) <= _SMALL_FIELD_BYTES
+    return is_in_memory(values) or bytes_of(values) <= _SMALL_FIELD_BYTES
 
 
-def _bytes(pixels: Pixels) -> int:
+def bytes_of(pixels: Pixels) -> int:
     return prod(pixels.shape) * pixels.dtype.itemsize
 
 
@@ -105,24 +105,29 @@ class Budget:
     spare: int  # bytes that are left with no cache
 
     @classmethod
-    def of(cls, plan: Plan, memory: int, tile_points: int, threads: int, besides: int = 0) -> "Budget":
+    def of(
+        cls,
+        plan: Plan,
+        memory: int,
+        tile_points: int,
+        threads: int,
+        besides: int = 0,
+        work: str = "the work on one tile",
+    ) -> "Budget":
         """As many threads as fit, with room for chunks to be decoded once and used by several tiles."""
         held, chunk = _held(plan), _chunk_bytes(plan)
         fixed = sum(held.values()) + besides
         pieces = [min(piece, tile_points) for piece in _PIECES]
         costs = {piece: _thread_bytes(plan, tile_points, piece, chunk) for piece in pieces}
         least, largest = min(costs.values()), max(held, key=held.__getitem__)
-        if held[largest] > least:
+        if held[largest] > least + besides:
             require_memory(largest[0], largest[1], fixed + least, memory, largest[2])
-        require_memory(plan.output, "the work on one tile", fixed + least, memory)
+        require_memory(plan.output, work, fixed + least, memory)
         room = memory - OVERHEAD - fixed
         for_threads = min(room, max(2 * room // 5, 3 * least // 2)) if chunk else room
         choices = ((count, piece) for count in range(threads, 0, -1) for piece in pieces[: 3 if count > 1 else None])
         count, piece = next((count, piece) for count, piece in choices if count * costs[piece] <= for_threads)
         region, spare = _region_bytes(plan, piece), (room - count * costs[piece]) * 4 // 5  # freed blocks leave gaps
-        if spare < (wanted := min(LEAST_BLOCKS * chunk, plan.source.frame_bytes)):
-            enough = (memory + 2 * wanted) // MEBIBYTE
-            note(f"{plan.source.path}: chunks will be decoded many times over. --memory {enough}M would be faster.")
         return cls(count, piece, region, min(spare, (1 + count) * _CACHE_BYTES_A_THREAD), spare)
 
 
@@ -132,9 +137,9 @@ def _held(plan: Plan) -> dict[tuple[Path, str, str], int]:
     fields = _TORCH_BYTES * any(file.format == "PyTorch tensor" for file in plan.transforms.files)
     for step in plan.chain:
         if isinstance(step, InverseField):  # with a table of first guesses
-            fields += _bytes(step.field.values) + 10 * prod(step.field.grid.size)
+            fields += bytes_of(step.field.values) + 10 * prod(step.field.grid.size)
         elif isinstance(step, Field) and is_held_whole(step.values):
-            fields += _bytes(step.values)
+            fields += bytes_of(step.values)
     # A decoder holds the frame twice, and the frame before it may not have gone yet.
     frames = source.frame_bytes * (2 + (source.frame_count > 1))
     if source.by_region:
@@ -168,6 +173,12 @@ def _chunk_bytes(plan: Plan) -> int:
 
 
 def share_freed_memory() -> None:
-    """glibc keeps what each thread frees for that thread, which for chunks adds up to more than the work itself."""
+    """glibc keeps what each thread frees for that thread, and large chunks leave gaps in its heap.
+
+    Either adds up to more than the work itself. These settings last as long as the process.
+    """
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 12 * MEBIBYTE)
+        mallopt(_M_TRIM_THRESHOLD, 24 * MEBIBYTE)

@@ -14,6 +14,7 @@ from warpcli.geometry.transforms import Chain
 from warpcli.io.files import check_outputs, partner, suffix
 from warpcli.io.image import Image
 from warpcli.io.images import check_writable
+from warpcli.io.images.ome import ome_metadata, tiff_micrometres
 from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.io.transforms import TransformSpec
 from warpcli.options import DTYPES, Sampling, one_of
@@ -120,6 +121,7 @@ def plan_warp(source: Image, transforms: Transforms, settings: Settings, output:
     corners = settings.align_corners or any(spec.align_corners for spec in transforms.specs)
     sampling, dtype = _sampling(source, settings, corners), _result_type(source, settings)
     _check_fill(sampling, dtype)
+    _check_same_world(source, transforms.reference(source))
     palette = source.palette if dtype == np.uint8 else None
     result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=lambda: iter(()))
     backend = choose_backend(settings.backend)
@@ -128,6 +130,12 @@ def plan_warp(source: Image, transforms: Transforms, settings: Settings, output:
     if mask:
         check_writable(plan.mask_image, mask)
     return plan
+
+
+def _check_same_world(source: Image, reference: Image | None) -> None:
+    for tiff, other in ((source, reference), (reference, source)):
+        if tiff and ome_metadata(other) and tiff_micrometres(tiff, tiff.grid.ndim):
+            note(f"{tiff.path}: transforms count a TIFF's pixels. To place it by its voxel size, save it as .ome.zarr.")
 
 
 def _sampling(source: Image, settings: Settings, align_corners: bool) -> Sampling:

@@ -90,6 +90,11 @@ def ome_metadata(image: Image | None) -> ZarrMetadata | None:
     return image.metadata if image and isinstance(image.metadata, ZarrMetadata) and image.metadata.levels else None
 
 
+def tiff_micrometres(image: Image, ndim: int) -> list[float] | None:
+    """The voxel size of a calibrated TIFF, x first. Its grid counts pixels all the same."""
+    return image.metadata.micrometres(ndim) if image.format == "TIFF" else None
+
+
 def in_unit(image: Image, unit: str | None) -> Image:
     """The image with its world counted in `unit`, if it is OME-Zarr in another."""
     metadata = ome_metadata(image)

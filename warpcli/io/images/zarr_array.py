@@ -13,7 +13,7 @@ import numpy as np
 
 from warpcli.errors import WarpError, require
 from warpcli.io.files import check_size, reading
-from warpcli.io.stores import JOURNAL, is_pickled
+from warpcli.io.stores import is_pickled
 
 KIND = "Zarr"
 
@@ -37,8 +37,6 @@ def open_array(folder: Path, *, writable: bool = False) -> Any:
 
 def open_numbers(folder: Path) -> Any:
     """A user's array, if it is finished and holds plain numbers."""
-    if any((parent / JOURNAL).is_file() for parent in folder.resolve().parents[:2]):
-        raise WarpError(f"{folder}: this store is unfinished. Run the command that was writing it again.")
     with reading(folder, KIND):
         if is_pickled(folder):
             raise WarpError(f"{folder}: its chunks are Python pickles, which are never loaded. Use another codec.")

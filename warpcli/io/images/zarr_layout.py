@@ -19,6 +19,7 @@ from warpcli.io.images.ome import (
     ZarrMetadata,
     ome_metadata,
     ratio,
+    tiff_micrometres,
     world_rows,
 )
 
@@ -66,10 +67,14 @@ def _new_axes(image: Image, ome: bool) -> ZarrMetadata:
         channel = [Axis(None, CHANNEL, image.channels, chunk=image.channels)] * has_channel_axis(image)
         axes = (*(Axis(None, None, size) for size in series), *space, *channel)
         return ZarrMetadata(axes, tuple(range(len(series), len(series) + ndim)), len(axes) - 1 if channel else None)
+    depth = []
+    if ndim == 2 and series and getattr(image.metadata, "series_axes", "").endswith("Z"):  # warped slice by slice
+        sizes = tiff_micrometres(image, 3)
+        depth = [Axis("z", SPACE, series.pop(), *((MICROMETRE, sizes[2]) if sizes else (None, 1.0)))]
     if len(series) > 1 or ndim < 2:
         raise WarpError(f"{image.path}: OME-Zarr holds only 2D or 3D frames along one axis of time. Write a .npy.")
     channel = [Axis("c", CHANNEL, image.channels, chunk=1)] * (image.channels > 1)
-    axes = (*(Axis("t", TIME, size) for size in series), *channel, *space)
+    axes = (*(Axis("t", TIME, size) for size in series), *channel, *depth, *space)
     return ZarrMetadata(axes, tuple(range(len(axes) - ndim, len(axes))), len(series) if channel else None)
 
 
@@ -78,7 +83,7 @@ def _world(image: Image) -> tuple[np.ndarray, str | None]:
     lender, affine = image.space or image, image.grid.affine
     if lender.anatomical:
         return np.diag([-1, -1, 1, 1][: len(affine)]) @ affine, MILLIMETRE
-    if lender.format == "TIFF" and (sizes := lender.metadata.micrometres(image.grid.ndim)):
+    if sizes := tiff_micrometres(lender, image.grid.ndim):
         return np.diag([*sizes, 1]) @ affine, MICROMETRE
     metadata = ome_metadata(lender) or ome_metadata(image)
     return affine, metadata.unit if metadata else None

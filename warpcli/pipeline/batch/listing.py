@@ -13,6 +13,7 @@ from warpcli.io.transforms.spec import natural_order
 from warpcli.options import one_of
 from warpcli.pipeline.batch.checks import nearest_existing
 from warpcli.pipeline.batch.job import Job, Recipe
+from warpcli.pipeline.plan import standalone_name
 
 # ruff: noqa: PTH111, PTH112, PTH207 (Path raises on a long name or an unknown user, and globs only below itself)
 
@@ -26,11 +27,15 @@ def list_jobs(inputs: Sequence[str], recipe: Recipe, folder: Path, extension: st
     transforms = {identity(spec.path) for spec in recipe.specs}
     paths = dict.fromkeys(path for text in inputs for path in _expand(text, transforms))
     jobs = [
-        Job(path, folder / (path.name[: -len(suffix(path)) or None] + extension if extension else path.name), recipe)
+        Job(path, folder / _result_name(standalone_name(path), extension), recipe)
         for path in paths
         if not (suffix(path) == ".img" and partner(path) in paths)  # a pair is one image
     ]
     return _without_results(jobs, set(map(Path, inputs))) if resuming else jobs
+
+
+def _result_name(path: Path, extension: str | None) -> str:
+    return path.name[: -len(suffix(path)) or None] + extension if extension else path.name
 
 
 def _without_results(jobs: list[Job], named: set[Path]) -> list[Job]:

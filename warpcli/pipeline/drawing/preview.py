@@ -22,6 +22,7 @@ from warpcli.pipeline.plan import Plan
 
 _LABEL_OPACITY = 0.45
 _LABELS_IN_LEGEND = 16
+_BYTES_A_POINT = 200  # positions, indices and colours, besides the values
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,14 @@ class _Layer:
 
     def on_black(self) -> list[np.ndarray]:
         return [np.multiply(*self.tone.paint(each.values)) * each.inside[..., None] for each in self.slices]
+
+
+def drawing_bytes(plan: Plan) -> int:
+    """About the most memory that `write_preview` takes, apart from the images themselves."""
+    check_drawable(plan.source, plan.source.path)
+    both = (views_of(image, middle(image.grid), zoom_for(image)) for image in (plan.source, plan.result))
+    points = max(sum(view.points[0].size for view in views) for views in both)
+    return points * (_BYTES_A_POINT + 3 * plan.result.channels * plan.result.dtype.itemsize)
 
 
 def write_preview(plan: Plan, reference: Image | None, path: Path, outputs: Outputs) -> None:
