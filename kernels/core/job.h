@@ -46,8 +46,8 @@ struct Axis {
   i64 start, extent;
 };
 
-// Form::scaled along one axis, in float32. That loses no bit of a value that is 0, or whose size is in [least, limit).
-struct alignas(8) FloatScale { float scale, shift, tolerance, least, limit, unused; };
+// Form::scaled along one axis, in float32 (see fits_floats).
+struct alignas(8) FloatScale { float scale, shift, tolerance, coarse, limit, unused; };
 
 constexpr int kBaseColumn = kMaxDims, kShiftColumn = 2 * kMaxDims;
 

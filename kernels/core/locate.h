@@ -77,6 +77,13 @@ struct Normalisation {
   }
 };
 
+// Whether place_in_floats is exact: the value is near the image, and has no finer bits than the power of two `coarse` has.
+template <class V>
+WARP_INLINE auto fits_floats(V value, const FloatScale& axis) {
+  const V small = at_most(abs(value), splat<V>(axis.coarse));
+  return ((small + axis.coarse) - axis.coarse == small) & (abs(value) < axis.limit);
+}
+
 // The same bits as split(pixels(value)), without doubles. A position that rounds up to a centre is near enough to snap.
 template <class V>
 WARP_INLINE Place<V> place_in_floats(V value, const FloatScale& axis) {

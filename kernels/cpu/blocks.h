@@ -101,8 +101,11 @@ void locate(const Job& job, const Block& block, Range axes, Located<Real>& locat
 template <class Real>
 void read_direction(const Job& job, const Block& block, int which, Line<Real>* lines) {
   read(job.direction[which], block, {0, job.ndim}, lines);
-  for (int a = 0; a < job.ndim; ++a)
-    for (int i = 0; i < block.count; ++i) lines[a][i] *= Real(position_scale(job, a));
+  using V = Vector<Real>;
+  for (int a = 0; a < job.ndim; ++a) {
+    const V scale = splat<V>(position_scale(job, a));
+    for (int i = 0, count = block.count; i < count; i += Lane<V>::count) store(&lines[a][i], load<V>(&lines[a][i]) * scale);
+  }
 }
 
 template <int N>

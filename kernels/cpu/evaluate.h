@@ -104,7 +104,7 @@ class Evaluator {
   static void inside_loop(const Evaluator& self, const char* plane, const char* next, Line<Real>* __restrict lines) {
     const i64(&stride)[kMaxDims] = self.job.image.stride;
     Runs<T, C, Adjacent, V> source{reinterpret_cast<const T*>(plane), nullptr, {stride[0], stride[1], stride[2]}};
-    constexpr int bytes = C * sizeof(T) * Lane<V>::count;
+    constexpr int lanes = Lane<V>::count, pixel_bytes = C * sizeof(T);
     const i64 next_step = self.upcoming.stride[0] * self.upcoming_size;
     const Mode mode = self.job.mode;
     const Located<Real>& located = *self.located;
@@ -112,8 +112,8 @@ class Evaluator {
       Weights<V, K, Order> weights[Dim];
       interior_weights_at(mode, located, i, weights);
       source.offsets = &self.sorted.offset[i];
-      prefetch_taps<Dim, K, bytes>(source.plane + source.offsets[0], source.stride);
-      prefetch<bytes>(next + i * next_step);
+      prefetch_taps<Dim, K, lanes, pixel_bytes>([&](int l) WARP_LAMBDA { return source.plane + source.offsets[l]; }, source.stride);
+      prefetch<lanes * pixel_bytes>(next + i * next_step);
       keep(sum<ByAlpha>(source, weights), i, lines);
     }
   }

@@ -9,18 +9,16 @@ namespace warp::WARP_TARGET {
 
 // Where a stencil's first tap may lie, if the stencil is to count as inside.
 struct Interior {
-  int first[kMaxDims], room[kMaxDims];  // `room` indices from `first` on
-  int start[kMaxDims], stride[kMaxDims];
+  int start[kMaxDims], room[kMaxDims];  // `room` indices from `start` on
+  int stride[kMaxDims];
   int last_offset = 0x7fffffff;
 
-  Interior(const Job& job, int taps, Range slab = {0, kFar}) {
+  Interior(const Job& job, int taps) {
     for (int a = 0; a < job.ndim; ++a) {
       const Axis& axis = job.axis[a];
-      Range pixels{axis.start, at_most(axis.start + axis.extent, axis.size)};
-      if (a == job.ndim - 1) pixels = {at_least(pixels.begin, slab.begin), at_most(pixels.end, slab.end)};
-      first[a] = int(pixels.begin);
-      room[a] = has_short_offsets(job) ? int(at_least<i64>(pixels.end - pixels.begin - taps + 1, 0)) : 0;
+      const i64 held = at_most(axis.extent, axis.size - axis.start);
       start[a] = int(axis.start);
+      room[a] = has_short_offsets(job) ? int(at_least<i64>(held - taps + 1, 0)) : 0;
       stride[a] = int(job.image.stride[a]);
     }
   }
@@ -63,7 +61,7 @@ WARP_INLINE bool sort_vectors(const Interior interior, int taps, const Located<R
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) {
       const I tap = load<I>(&located.cell[a][i]) - (below + interior.start[a]);
-      outside |= Unsigned(tap - (interior.first[a] - interior.start[a])) >= unsigned(interior.room[a]);
+      outside |= Unsigned(tap) >= unsigned(interior.room[a]);
       offset += Unsigned(tap) * unsigned(interior.stride[a]);
     }
     store(&sorted.offset[i], offset);
@@ -77,13 +75,19 @@ WARP_INLINE bool sort_vectors(const Interior interior, int taps, const Located<R
 
 // Asks for the pixels that a smooth field reads some rows after this vector's, and in a volume some slices after.
 // The processor does not foresee them, as no two rows take quite the same path through memory.
-template <int Dim, int K, int Bytes, class T>
-WARP_INLINE void prefetch_taps(const T* first_tap, const i64 (&stride)[kMaxDims]) {
-  if constexpr (Dim == 2) prefetch<Bytes>(first_tap + (K + 2) * stride[1]);
-  if constexpr (Dim == 3) {
-    WARP_UNROLL
-    for (int z = 0; z < K; ++z) prefetch<Bytes>(first_tap + (K + 1) * stride[1] + z * stride[2]);
-    prefetch<Bytes>(first_tap + (K + 4) * stride[2]);
+template <int Dim, int K, int Lanes, int PixelBytes, class FirstTap>
+WARP_INLINE void prefetch_taps(FirstTap first_tap, const i64 (&stride)[kMaxDims]) {
+  // Lanes further apart than `run` have often drifted to other rows.
+  constexpr int run = Dim == 3 || Lanes < 8 ? 4 : 8, bytes = run * PixelBytes;
+  WARP_UNROLL
+  for (int lane = 0; lane < Lanes; lane += run) {
+    const auto* tap = first_tap(lane);
+    if constexpr (Dim == 2) prefetch<bytes>(tap + (K + 2) * stride[1]);
+    if constexpr (Dim == 3) {
+      WARP_UNROLL
+      for (int z = 0; z < K; ++z) prefetch<bytes>(tap + (K + 1) * stride[1] + z * stride[2]);
+      if (lane == 0) prefetch<bytes>(tap + (K + 4) * stride[2]);
+    }
   }
 }
 

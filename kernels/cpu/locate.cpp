@@ -77,8 +77,7 @@ void split_lines(const Job& job, const Block& block, Range axes, const Line<Posi
   }
 }
 
-// Most fields are dense float32, and go from memory to places in one loop. It gives up on values that floats cannot
-// locate: far and unknown ones, and in a grid those next to zero.
+// Most fields are dense float32, and go from memory to places in one loop. It gives up on the rare values that need more.
 enum class Split { pixels, nearest, scaled };
 
 template <Split How, int Dim, bool Zipped>
@@ -93,20 +92,14 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
     I first, advances;
     FloatScale scale;
   } component[Dim];  // in the order of memory
-  float least = 0, limit = kFar;
   WARP_UNROLL
   for (int k = 0; k < Dim; ++k) {
     const int a = backwards ? Dim - 1 - k : k;
     const I first = relative ? index_along<I>(job, block, a) : I{};
     component[k] = {located.cell[a].at, located.fraction[a].at, first, I{} - (relative && a == 0), job.float_scale[a]};
-    if constexpr (How == Split::scaled) {
-      least = at_least(least, job.float_scale[a].least);
-      limit = at_most(limit, job.float_scale[a].limit);
-    }
   }
 
-  // The sizes of values as integers, where NaN is larger than any number. Less one, so is zero.
-  Words largest{}, smallest = ~Words{};
+  I fits = ~I{};
   for (int next = 0, last = block.count - kLanes; next < last + kLanes; next += kLanes) {
     const int i = at_most(next, last);
     Floats value[Dim];
@@ -120,8 +113,7 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
         value[k] = load<Floats>(from + k * channel + i);
         prefetch<sizeof(Floats)>(from + k * channel + i + kBlock);
       }
-      largest = at_least(largest, Words(abs(value[k])));
-      if constexpr (How == Split::scaled) smallest = at_most(smallest, Words(abs(value[k])) - 1);
+      fits &= How == Split::scaled ? fits_floats(value[k], component[k].scale) : abs(value[k]) < float(kFar);
       Place<Floats> place = How == Split::scaled ? place_in_floats(value[k], component[k].scale) : split_near(value[k]);
       if constexpr (How != Split::scaled) place.cell += component[k].first + (component[k].advances & i);
       if constexpr (How == Split::nearest) place = nearest(place, Axis{}, false);
@@ -130,7 +122,7 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
     }
   }
   for (int a = 0; a < Dim; ++a) located.repeat_last(a);
-  return !any((largest >= bit_cast<unsigned>(limit)) | (smallest < bit_cast<unsigned>(least)));
+  return !any(~fits);
 }
 
 template <Split How>

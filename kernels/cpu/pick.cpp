@@ -19,20 +19,20 @@ struct Picks {
 
 // Copies pixels of `Size` bytes, each made of whole elements of `element_size`.
 template <int Size, int Lanes>
-void copy_pixels(const Job& job, const char* from, char* to, int count, const Sorted& sorted, const Picks& picks) {
-  const i64 element_size = size_of(job.image.type), step = job.out.stride[0] * element_size;
+void copy_pixels(const Job& job, const char* from, char* __restrict to, int count, const Sorted& sorted, const Picks& picks) {
+  const i64 element_size = Size % 2 ? 1 : size_of(job.image.type), step = job.out.stride[0] * element_size;
   const i64 row = job.image.stride[1] * element_size, slice = job.image.stride[2] * element_size;
   for (const int first : sorted.inside) {
-    const char* pixel = from + sorted.offset[first] * element_size;
-    if (job.ndim == 3) prefetch_taps<3, 1, Size * Lanes>(pixel, {0, row, slice});
-    else prefetch_taps<2, 1, Size * Lanes>(pixel, {0, row, slice});
+    const auto pixel = [&](int l) WARP_LAMBDA { return from + sorted.offset[first + l] * element_size; };
+    if (job.ndim == 3) prefetch_taps<3, 1, Lanes, Size>(pixel, {0, row, slice});
+    else prefetch_taps<2, 1, Lanes, Size>(pixel, {0, row, slice});
     prefetch<Size * Lanes>(to + (first + kBlock) * step);
-    const auto copy = [&](int i) { store(to + i * step, load<Bytes<Size>>(from + sorted.offset[i] * element_size)); };
+    const auto copy = [&](int l) { store(to + (first + l) * step, load<Bytes<Size>>(pixel(l))); };
     if (first + Lanes <= count) {
       WARP_UNROLL
-      for (int l = 0; l < Lanes; ++l) copy(first + l);
+      for (int l = 0; l < Lanes; ++l) copy(l);
     } else {
-      for (int i = first; i < count; ++i) copy(i);
+      for (int l = 0; first + l < count; ++l) copy(l);
     }
   }
   if (!sorted.edge.count) return;

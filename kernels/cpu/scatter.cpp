@@ -17,7 +17,7 @@ class Scatterer {
 
  public:
   Scatterer(const Job& job, const Share& share)
-      : job(job), share(share), interior(job, K, share.slab),
+      : job(job), share(share), interior(job, K),
         along_channels(job.image.channel == 1 && job.cotangent.channel == 1 && job.cotangent.type == job.real &&
                        share.channels.end - share.channels.begin >= kCount) {
     const i64* stride = job.image.stride;
@@ -67,42 +67,64 @@ class Scatterer {
     for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA { store(weight[tap.number], tap_weight(weights, tap, along)); });
   }
 
+  // Which lanes have their k-th slice of taps outside the slab.
+  struct Foreign {
+    Mask<V> slice[K], some{}, all = ~Mask<V>{};
+
+    template <class IndexOf>
+    WARP_INLINE Foreign(Range slab, IndexOf index_of) {
+      WARP_UNROLL
+      for (int k = 0; k < K; ++k) {
+        slice[k] = (index_of(k) < int(slab.begin)) | (index_of(k) >= int(slab.end));
+        some |= slice[k];
+        all &= slice[k];
+      }
+    }
+  };
+
   WARP_INLINE void add_inside(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
+    const Int<V> first = load<Int<V>>(&located.cell[Dim - 1][i]) - taps_below<K>;
+    const Foreign foreign(share.slab, [&](int k) WARP_LAMBDA { return first + k; });
+    if (!any(!foreign.all)) return;
     Weights<V, K, Order> weights[Dim];
     interior_weights_at(job.mode, located, i, weights);
     tap_weights(weights, located, i);
-    if (is_wide<K> || along_channels)
-      return add_where_weighted(block, i, group, planes, [&](int tap, int l) { return sorted.offset[i + l] + step[tap]; });
-    const int lanes = at_most(kCount, block.count - i);
-    for (int c = 0; c < group.end - group.begin; ++c) {
-      Real* plane = planes + c * job.image.channel;
-      prefetch_taps<Dim, K, sizeof(V)>(plane + sorted.offset[i], job.image.stride);
-      alignas(64) Real term[kTaps][kCount];
-#pragma GCC unroll 8
-      for (int tap = 0; tap < kTaps; ++tap) store(term[tap], weigh(load<V>(weight[tap]), load<V>(&cotangent[c][i])));
-      for (int l = 0; l < lanes; ++l) {
-        Real* first = plane + sorted.offset[i + l];
-#pragma GCC unroll 8
-        for (int tap = 0; tap < kTaps; ++tap) first[step[tap]] += term[tap][l];
-      }
-    }
+    add(block, i, group, planes, foreign, [&](int tap, int l) WARP_LAMBDA { return sorted.offset[i + l] + step[tap]; });
   }
 
   void add_edge(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
     const Edge<Real, Dim, K, Order> edge(job, located, i);
-    Mask<V> foreign[K], idle = ~Mask<V>{};
-    for (int k = 0; k < K; ++k) {
-      const Int<V> index = edge.stencil.index[Dim - 1][k];
-      foreign[k] = (index < int(share.slab.begin)) | (index >= int(share.slab.end));
-      idle &= foreign[k];
-    }
-    if (!any(!(idle | edge.stencil.blank))) return;
+    const Foreign foreign(share.slab, [&](int k) WARP_LAMBDA { return edge.stencil.index[Dim - 1][k]; });
+    if (!any(!(foreign.all | edge.stencil.blank))) return;
     tap_weights(edge.stencil.weights, located, i);
-    for (int tap = 0; tap < kTaps; ++tap) {
-      const Mask<V> skipped = load<Mask<V>>(edge.taps[tap].filled) | foreign[tap / (kTaps / K)];
-      store(weight[tap], select(skipped, V{}, load<V>(weight[tap])));
+    for (int tap = 0; tap < kTaps; ++tap) drop(tap, load<Mask<V>>(edge.taps[tap].filled));
+    add(block, i, group, planes, foreign, [&](int tap, int l) WARP_LAMBDA { return edge.taps[tap].offset[l]; });
+  }
+
+  WARP_INLINE void drop(int tap, Mask<V> lanes) { store(weight[tap], select(lanes, V{}, load<V>(weight[tap]))); }
+
+  template <class OffsetOf>
+  WARP_INLINE void add(const Block& block, int i, Range group, Real* planes, const Foreign& foreign, OffsetOf offset_of) {
+    if (!is_wide<K> && !along_channels && !any(foreign.some)) return add_every_tap(block, i, group, planes, offset_of);
+    for (int tap = 0; tap < kTaps; ++tap) drop(tap, foreign.slice[tap / (kTaps / K)]);
+    add_where_weighted(block, i, group, planes, offset_of);
+  }
+
+  // Adding a zero is quicker than a branch, but only for the thread that owns the pixel.
+  template <class OffsetOf>
+  WARP_INLINE void add_every_tap(const Block& block, int i, Range group, Real* planes, OffsetOf offset_of) {
+    const int lanes = at_most(kCount, block.count - i);
+    for (int c = 0; c < group.end - group.begin; ++c) {
+      Real* plane = planes + c * job.image.channel;
+      prefetch_taps<Dim, K, kCount, sizeof(Real)>([&](int l) WARP_LAMBDA { return plane + offset_of(0, l); }, job.image.stride);
+      alignas(64) Real term[kTaps][kCount];
+#pragma GCC unroll 8
+      for (int tap = 0; tap < kTaps; ++tap) store(term[tap], weigh(load<V>(weight[tap]), load<V>(&cotangent[c][i])));
+      for (int l = 0; l < lanes; ++l) {
+#pragma GCC unroll 8
+        for (int tap = 0; tap < kTaps; ++tap) plane[offset_of(tap, l)] += term[tap][l];
+      }
     }
-    add_where_weighted(block, i, group, planes, [&](int tap, int l) { return edge.taps[tap].offset[l]; });
   }
 
   template <class OffsetOf>

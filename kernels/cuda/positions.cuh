@@ -95,10 +95,7 @@ template <int Dim>
 WARP_INLINE bool locate_on_grid(const Job& job, const Stored<Dim>& stored, Place<float> (&place)[Dim]) {
   bool exact = true;
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) {
-    const float size = abs(from_bits<float>(stored.bits[a]));
-    exact &= (size < job.float_scale[a].limit) & ((size >= job.float_scale[a].least) | (size == 0));
-  }
+  for (int a = 0; a < Dim; ++a) exact &= fits_floats(from_bits<float>(stored.bits[a]), job.float_scale[a]);
   if (!exact) return false;
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) place[a] = place_in_floats(from_bits<float>(stored.bits[a]), job.float_scale[a]);

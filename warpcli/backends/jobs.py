@@ -120,15 +120,16 @@ class Job:
     def _float_scales(self) -> list[float]:
         """A `FloatScale` for each axis. One that floats cannot locate exactly keeps a limit of 0.
 
-        From `least` up, a distance near the tolerance fits in 24 bits. Below `limit`, rounding is within the tolerance.
+        With no finer bits than `coarse` has, a distance near the tolerance fits in a float. Below `limit`, a position
+        is rounded by less than the tolerance.
         """
         numbers = [0.0] * 6 * MAX_DIMS
         if self.form == "scaled" and self.snap:
             scales, shifts = self.mapping.ordered_gain.diagonal(), self.mapping.tidy.carry[:-1, -1]
             for axis, (scale, shift) in enumerate(zip(scales, shifts, strict=True)):
                 if scale % 0.5 == shift % 0.5 == 0 and abs(shift) <= scale and 0 < scale < 2**20:
-                    least, limit = scale * 2**-19, 3
-                    numbers[6 * axis : 6 * axis + 5] = scale, shift, self.snap * scale, least, limit
+                    coarse, limit = 2.0 ** (int(scale).bit_length() - 22), 3
+                    numbers[6 * axis : 6 * axis + 5] = scale, shift, self.snap * scale, coarse, limit
         return numbers
 
     def _matrix(self) -> list[float]:
