@@ -13,11 +13,13 @@ from warpcli.errors import WarpError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Team = Callable[[Callable[[], None], int], None]  # calls a function on up to that many threads at once, and waits
 
 MAX_THREADS = 256
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _DEFAULT_THREADS = min(_CORES, MAX_THREADS)
 _limit: ContextVar[int] = ContextVar("threads", default=_DEFAULT_THREADS)
+_team: ContextVar[Team | None] = ContextVar("team", default=None)
 _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
@@ -27,18 +29,22 @@ def thread_count() -> int:
 
 
 class thread_limit:
-    """`with thread_limit(n):` allows that many; None changes nothing. A generator would slow small calls."""
+    """`with thread_limit(n):` allows that many; None changes nothing. A generator would slow small calls.
 
-    def __init__(self, threads: int | None) -> None:
+    They are the pool's threads, unless `team` lends others.
+    """
+
+    def __init__(self, threads: int | None, team: Team | None = None) -> None:
         if threads is not None and threads < 1:
             raise WarpError(f"threads must be 1 or more, not {threads}.")
-        self._threads = threads
+        self._threads, self._team = threads, team
 
     def __enter__(self) -> None:
-        self._token = _limit.set(min(self._threads or _limit.get(), MAX_THREADS))
+        self._tokens = _limit.set(min(self._threads or _limit.get(), MAX_THREADS)), _team.set(self._team)
 
     def __exit__(self, *_: object) -> None:
-        _limit.reset(self._token)
+        _limit.reset(self._tokens[0])
+        _team.reset(self._tokens[1])
 
 
 @contextmanager
@@ -61,6 +67,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+def _on_pool(work: Callable[[], None], threads: int) -> None:
+    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+
+
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[function(item) for item in items]` on the caller's threads, the caller among them.
 
@@ -78,24 +94,21 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         return [call(item) for item in items]
     results: list[Any] = [None] * len(items)
     turns = iter(range(len(items)))
-    failed = threading.Event()
+    errors: list[BaseException] = []
 
     def work() -> None:
         try:
             for turn in turns:
-                if failed.is_set():
+                if errors:
                     return
                 results[turn] = call(items[turn])
-        except BaseException:
-            failed.set()
-            raise
+        except BaseException as error:
+            errors.append(error)
 
+    team = _team.get() or _on_pool
     with thread_limit(thread_count() // workers):
-        helpers = [_pool().submit(copy_context().run, work) for _ in range(workers - 1)]
-        try:
-            work()
-        finally:
-            errors = [helper.exception() for helper in helpers if not helper.cancel()]
-    for error in filter(None, errors):
-        raise error
+        context = copy_context()
+    team(lambda: context.copy().run(work), workers)
+    if errors:
+        raise errors[0]
     return results

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise, product
 
 import numpy as np
@@ -72,13 +73,13 @@ class CpuBackend:
         if job.cost == 0:
             return
         if isinstance(job, PoolJob):
-            return _run_shares(job, addresses, _pool_shares(job))
+            return _run_shares(job, addresses, _pool_shares(job, thread_count()))
         target, blocks, channels = instruction_set(), block_count(job), channels or (0, job.channels)
         if job.cost < 2 * _LEAST_SHARE:
             return _native.run(target, job.kernel, job.packed, addresses, (0, blocks, *channels, *_ALL))
         if job.kernel == "scatter":
             return self._scatter(job, addresses)
-        _run_shares(job, addresses, [(*part, *channels, *_ALL) for part in split_evenly(blocks, _share_count(job))])
+        _run_shares(job, addresses, [(*part, *channels, *_ALL) for part in _split_for_threads(blocks, job)])
 
     def reach(self, job: Job, addresses: Sequence[int], axes: tuple[int, int]) -> np.ndarray:
         """For each block of the job's points and each of `axes`, the range of the image that it reads."""
@@ -101,13 +102,25 @@ class CpuBackend:
         _run_shares(culled, [addresses[0], ranges.address, *addresses[2:]], shares)
 
 
-def _share_count(job: Job | PoolJob) -> int:
-    return max(min(thread_count() * _SHARES_PER_THREAD, job.cost // _LEAST_SHARE), job.cost // _LARGEST_SHARE)
+def _share_count(job: Job | PoolJob, threads: int) -> int:
+    return max(min(threads * _SHARES_PER_THREAD, job.cost // _LEAST_SHARE), job.cost // _LARGEST_SHARE)
 
 
-def _pool_shares(job: PoolJob) -> list[tuple[int, ...]]:
+def _split_for_threads(count: int, job: Job) -> list[tuple[int, int]]:
+    """Long ranges first, as each starts with a cold cache, and then shorter ones so that threads finish together."""
+    threads = thread_count()
+    parts = _share_count(job, threads)
+    if parts != threads * _SHARES_PER_THREAD or count < parts:
+        return split_evenly(count, parts)
+    cuts = [count * part // parts for part in range(parts + 1)]
+    firsts = range(0, parts, _SHARES_PER_THREAD)
+    return [(cuts[first + a], cuts[first + b]) for a, b in pairwise((0, 5, 7, _SHARES_PER_THREAD)) for first in firsts]
+
+
+@lru_cache(maxsize=256)
+def _pool_shares(job: PoolJob, threads: int) -> list[tuple[int, ...]]:
     """Boxes of what the job writes: images, channels, and slabs of its slowest axis that is longer than 1."""
-    parts, (images, channels, *spatial) = _share_count(job), job.written.shape
+    parts, (images, channels, *spatial) = _share_count(job, threads), job.written.shape
     length = next((size for size in spatial if size > 1), 1)
     if parts < 2:
         return [(0, images, 0, channels, 0, length)]

@@ -165,7 +165,7 @@ def _need_derivative(tensors: Sequence[Tensor | None]) -> bool:
 def _is_wanted(node: Any) -> bool:
     """Whether this backward pass uses what flows to `node`. `needs_input_grad` only says that some pass might."""
     try:
-        return node is not None and torch._C._will_engine_execute_node(node)
+        return torch._C._will_engine_execute_node(node)
     except RuntimeError:  # torch will not say for the leaves that autograd.grad was asked about
         return True
 
@@ -202,8 +202,9 @@ def _functions(operator: Operator, name: str) -> tuple[Any, Any]:
             if cotangent is not None:
                 arguments = saved(ctx)
                 given = [index for index in range(count) if arguments[index] is not None]
+                only_one = sum(ctx.needs_input_grad) == 1  # then it is why this was called, and asking is slow
                 for index, (node, _number) in zip(given, ctx.next_functions, strict=True):
-                    if _is_wanted(node):
+                    if node is not None and (only_one or _is_wanted(node)):
                         gradients[index] = operator.backward(index, cotangent, *arguments)
             return tuple(gradients)
 

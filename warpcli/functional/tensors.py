@@ -12,6 +12,7 @@ from warpcli.backends.cuda.backend import CudaBackend
 from warpcli.backends.cuda.driver import open_device
 from warpcli.backends.interface import Backend
 from warpcli.errors import WarpError
+from warpcli.functional.openmp import torch_team
 from warpcli.threads import thread_limit
 
 DTYPE_NAMES = {getattr(torch, name): name for name in ITEMSIZES}
@@ -68,7 +69,7 @@ def _on_torch_stream(tensor: Tensor) -> Backend:
 
 class _OnTorchThreads(AbstractContextManager):
     def __enter__(self) -> Backend:
-        self.limit = thread_limit(torch.get_num_threads())
+        self.limit = thread_limit(torch.get_num_threads(), torch_team())
         self.limit.__enter__()
         return CPU
 
