@@ -271,3 +271,20 @@ def test_what_is_not_an_image_or_is_absurdly_large_is_refused(tmp_path):
     for name, cause in {"empty": "not a Zarr store", "complex": "complex128", "vast": "limit", "lump": "limit"}.items():
         assert cause in refused(f"{name}.zarr", "-t", "same.txt,map")
     assert set(tmp_path.iterdir()) == before
+
+
+def test_a_field_by_itself_keeps_its_place():
+    stretch = np.zeros((3, 6, 7, 8), np.float32)
+    stretch[2] = 0.5 * np.arange(8)
+    save_ome("field.ome.zarr", stretch, "czyx", (1, 4, 2, 3), (0, 10, 20, 30))
+    succeeds("field", "jacobian", "field.ome.zarr", "-o", "jacobian.ome.zarr")
+    multiscale, [(determinants, scale, translation), *_] = load_ome("jacobian.ome.zarr")
+    np.testing.assert_allclose(determinants[...], 1.5, atol=1e-6)
+    assert (scale.tolist(), translation.tolist()) == ([4, 2, 3], [10, 20, 30])
+    assert multiscale["axes"][-1]["unit"] == "micrometer"
+
+
+def test_a_default_name_keeps_the_ending_of_an_ome_tiff():
+    tifffile.imwrite("cells.ome.tif", np.ones((8, 8), np.uint8))
+    assert succeeds("pool", "cells.ome.tif", "--kernel", "2").stdout.strip() == "cells_pooled.ome.tif"
+    assert tifffile.TiffFile("cells_pooled.ome.tif").is_ome

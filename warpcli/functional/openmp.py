@@ -1,4 +1,4 @@
-"""Running kernels on torch's own threads. Those spin for a while after each operation, and would crowd out any others."""
+"""Running kernels on torch's own threads. Those spin after each operation, and would crowd out any others."""
 
 import ctypes
 import multiprocessing

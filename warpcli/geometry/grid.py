@@ -23,6 +23,24 @@ class Pixels(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class WrappedPixels:
+    """The same pixels. A subclass marks them, or changes how a box of them is fetched."""
+
+    pixels: Pixels
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.pixels.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.pixels.dtype
+
+    def __getitem__(self, box: Any, /) -> np.ndarray:
+        return self.pixels[box]
+
+
+@dataclass(frozen=True, eq=False)
 class Grid:
     """A lattice of pixel centres. World units are RAS millimetres for volumes and pixels for pictures."""
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from warpcli.geometry.grid import Pixels
+from warpcli.geometry.grid import Pixels, WrappedPixels
 from warpcli.geometry.tiles import Box, box_shape, compact, whole, within
 
 _SPAN_BYTES = 1 << 22  # of a mapped file, read between two releases of its pages
@@ -90,19 +90,10 @@ class BlockCache:
 
 
 @dataclass(frozen=True, eq=False)
-class Regions:
+class Regions(WrappedPixels):
     """Pixels that are not in memory. A box of them comes as a new array, and only `cache` holds on to anything."""
 
-    pixels: Pixels
     cache: BlockCache
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.pixels.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.pixels.dtype
 
     @cached_property
     def _block(self) -> tuple[int, ...] | None:

@@ -14,7 +14,7 @@ import numpy as np
 from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
 from warpcli.backends.cpu import CPU
 from warpcli.backends.jobs import Window
-from warpcli.geometry.grid import Pixels
+from warpcli.geometry.grid import Pixels, WrappedPixels
 from warpcli.geometry.tiles import Box, box_shape
 from warpcli.ops.positions import Positions
 from warpcli.ops.sampling import prepare, sample
@@ -24,22 +24,10 @@ TAP_RADIUS = 2  # no mode reads further than this from a point's nearest pixel
 
 
 @dataclass(frozen=True, eq=False)
-class ByRegion:
+class ByRegion(WrappedPixels):
     """Pixels that a `Source` never loads whole. One call to it holds about `limit` bytes of them at most."""
 
-    pixels: Pixels
     limit: int
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.pixels.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.pixels.dtype
-
-    def __getitem__(self, box: Any, /) -> np.ndarray:
-        return self.pixels[box]
 
 
 def window_of(region: Box, shape: tuple[int, ...]) -> Window:

@@ -36,7 +36,8 @@ class Warper:
         self.plan = plan
         shared, self._per_frame = split_at_series(plan.chain)
         self._shared = Route.from_grid(plan.backend, plan.result.grid).through(shared)
-        self._kept: dict[tuple[int, ...], Positions] | None = {} if keep_positions else None
+        if keep_positions:
+            self._shared = self._shared.keeping()
         self._latest = 0, self._frame_route(0)
 
     @property
@@ -54,7 +55,7 @@ class Warper:
         number, route = self._latest
         if self.moves and number != frame:
             self._latest = _, route = frame, self._frame_route(frame)
-        return route.follow(self._shared_positions(box))
+        return route.follow(self._shared.tile(box))
 
     def compute(self, source: Source, box: Box, frame: int, pixels: np.ndarray) -> Positions:
         """Fill `pixels` with this box of this frame, and tell where they came from."""
@@ -64,14 +65,6 @@ class Warper:
 
     def _frame_route(self, frame: int) -> Route:
         return self._shared.onward().through(for_frame(self._per_frame, frame)).into(self.plan.source.grid)
-
-    def _shared_positions(self, box: Box) -> Positions:
-        if self._kept is None:
-            return self._shared.tile(box)
-        key = tuple(end for side in box for end in (side.start, side.stop))
-        if key not in self._kept:
-            self._kept[key] = self._shared.tile(box)
-        return self._kept[key]
 
 
 class _Frames:

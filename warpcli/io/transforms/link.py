@@ -52,7 +52,8 @@ class Link:
     @property
     def placed(self) -> Image | None:
         """An OME-Zarr field that has a scale or a translation, in the unit of the OME-Zarr image that it warps."""
-        field, metadata = self.file.placed, ome_metadata(self.source or self.reference)
+        field = self.file.placed
+        metadata = ome_metadata(self.source or self.reference or field)
         if not (field and metadata) or self.resize_field:
             return None
         return None if np.array_equal(field.grid.affine, np.eye(field.grid.ndim + 1)) else in_unit(field, metadata.unit)
