@@ -35,7 +35,7 @@ def test_docstring_examples_run(module):
     assert result.attempted and not result.failed
 
 
-@pytest.mark.parametrize("page", ["python.md", "numerical-rules.md", "pooling.md"])
+@pytest.mark.parametrize("page", ["../README.md", "python.md", "numerical-rules.md", "pooling.md"])
 def test_the_manuals_python_blocks_run(page, tmp_path, monkeypatch):
     (tmp_path / "sample_data").symlink_to(ROOT / "sample_data")
     monkeypatch.chdir(tmp_path)
