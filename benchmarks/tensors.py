@@ -39,9 +39,9 @@ WORK = {"forward": forward, "forward + backward": backward, "second derivative":
 def cases(threads: int, folder: Path) -> Iterator[Case]:
     torch.set_num_threads(threads)
     flow, features = smooth(BRAIN), smooth((128, 128), 4)
-    yield compare("forward", flow, target=10)
-    yield compare("forward + backward", flow, target=6)
-    yield compare("second derivative", smooth((64, 64, 64)), target=15)
+    yield compare("forward", flow, target=10, rounds=21)
+    yield compare("forward + backward", flow, target=6, rounds=21)
+    yield compare("second derivative", smooth((64, 64, 64)), target=15, rounds=21)
     yield compare("forward + backward", features, (8, 32), target=1.5)
     yield compare("forward + backward", features, (8, 32), ", channels-last", torch.channels_last, target=1.5)
     for name, make in HARD_FIELDS.items():
