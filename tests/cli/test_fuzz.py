@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from cli_helpers import refused
 
-FUZZER = Path(__file__).parents[1] / "fuzz_transforms.py"
+FUZZER = Path(__file__).parents[1] / "fuzz_parsers.py"
 ITK = b"#Insight Transform File V1.0\nTransform: %s_double_2_2\nParameters: %s\nFixedParameters: %s\n"
 MAT = struct.pack("<5i", 0, 3, 1, 0, 28) + b"Euler2DTransform_double_2_2\0" + bytes(24)
 MAT += struct.pack("<5i", 0, 2, 1, 0, 6) + b"fixed\0" + bytes(16)
@@ -28,11 +28,11 @@ FINDINGS = {
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
-def test_mutated_transforms_warp_or_are_refused_clearly():
+def test_mutated_files_are_used_or_refused_clearly():
     done = subprocess.run([sys.executable, FUZZER, "150"], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
-    warped, refusals, _ = map(int, done.stdout.split()[::2])
-    assert min(warped, refusals) > 100
+    used, refusals, _ = map(int, done.stdout.split()[::2])
+    assert min(used, refusals) > 100
 
 
 @pytest.mark.parametrize("finding", FINDINGS)
