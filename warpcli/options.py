@@ -36,7 +36,7 @@ def one_of(what: str, name: str, choices: Collection[str]) -> str:
     """Return `name` as it is spelt among `choices`, whatever its letter case."""
     spelt = str(name).strip().lower()
     if spelt not in choices:
-        raise WarpError(f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}.")
+        raise WarpError(f"Unknown {what} {name!r:.60}. Choose from: {', '.join(choices)}.")
     return spelt
 
 

@@ -43,3 +43,20 @@ def test_what_fuzzing_found_gets_a_short_clear_error(tmp_path, monkeypatch, find
     Path("transform").write_bytes(content)
     message = refused("in.npy", "-t", "transform")
     assert message.startswith("Error: transform: ") and cause in message and len(message) < 250
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("in.npy,out.npy,shift.txt," + "9" * 5000, "Unknown padding"),
+        ('in.npy,out.npy,"shift.txt,' + "[" * 5000 + '",', "unknown modifier"),
+        ("in" + "\0" * 5000 + ",out.npy,shift.txt,", "not a file name"),
+    ],
+    ids=["padding", "modifier", "name"],
+)
+def test_an_endless_cell_of_a_manifest_is_not_echoed_whole(tmp_path, monkeypatch, row, cause):
+    monkeypatch.chdir(tmp_path)
+    Path("shift.txt").write_text("1 0 1\n0 1 2\n")
+    Path("jobs.csv").write_text(f"input,output,field,padding\n{row}\n")
+    message = refused("batch", "--manifest", "jobs.csv")
+    assert "jobs.csv, line 2: " in message and cause in message and len(message) < 400

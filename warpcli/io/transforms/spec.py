@@ -72,7 +72,7 @@ class TransformSpec:
             name, change = word, self._number(value) if word == "offset" else value if word == "key" else Path(value)
         else:
             raise WarpError(
-                f"{self.path}: unknown modifier {modifier!r}. Choose from: {', '.join(_SWITCHES)}, offset=NUMBER, "
+                f"{self.path}: unknown modifier {modifier!r:.60}. Choose from: {', '.join(_SWITCHES)}, offset=NUMBER, "
                 f"key=NAME, src=IMAGE, ref=IMAGE, or a convention ({', '.join(CONVENTIONS)})."
             )
         if getattr(self, name):

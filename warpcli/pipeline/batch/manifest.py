@@ -86,8 +86,8 @@ def _name(cell: str) -> str:
     """A file's name as this system spells it."""
     if _NOT_A_NAME.search(cell):
         raise WarpError(
-            f"{cell!a} is not a file name in UTF-8. Save the manifest as CSV UTF-8, with a job on each line."
+            f"{cell!a:.200} is not a file name in UTF-8. Save the manifest as CSV UTF-8, with a job on each line."
         )
     if os.name != "nt" and re.match(r"[A-Za-z]:[\\/]|\\\\|\w+://", cell):
-        raise WarpError(f"{cell} is not a path on this machine. Give paths relative to the manifest.")
+        raise WarpError(f"{cell:.200} is not a path on this machine. Give paths relative to the manifest.")
     return os.path.expanduser(cell.replace("\\", "/"))  # noqa: PTH111 (Path would tidy the modifiers too)
