@@ -91,7 +91,7 @@ def originals():
     for data, image, convention in transforms():
         yield data, [partial(warp, image, convention + inverse) for inverse in ("", "", ",inverse")]
     plan = partial(run, batch.command, "--manifest", "mutant", "--dry-run")  # a mutant may name any output
-    yield b"input,output,field\npicture.npy,a/1.npy,shift.txt\npicture.npy,a/2.png,\"shift.txt,inverse\"\n", [plan]
+    yield b'input,output,field\npicture.npy,a/1.npy,shift.txt\npicture.npy,a/2.png,"shift.txt,inverse"\n', [plan]
     yield b"\xef\xbb\xbfsep=;\r\nJobs\r\nOutput;Input;Field 1;Mode;Note\r\n1.npy;picture.npy;shift.txt;cubic;x", [plan]
     yield b"input\toutput\treference\tpadding\nvolume.nii\t~/1.nii.gz\tvolume.nii\tborder\n", [plan]
     carry = partial(run, points.command, "mutant", "-t", "shift.txt", "-o", "out.csv")
