@@ -89,7 +89,10 @@ class Scatterer {
     Weights<V, K, Order> weights[Dim];
     interior_weights_at(job.mode, located, i, weights);
     tap_weights(weights, located, i);
-    add(block, i, group, planes, foreign, [&](int tap, int l) WARP_LAMBDA { return sorted.offset[i + l] + step[tap]; });
+    const auto pixel_of = [first = &sorted.offset[i], step = step](Real* plane, int tap, int l) WARP_LAMBDA {
+      return plane + first[l] + step[tap];
+    };
+    add(block, i, group, planes, foreign, pixel_of);
   }
 
   void add_edge(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
@@ -98,37 +101,44 @@ class Scatterer {
     if (!any(!(foreign.all | edge.stencil.blank))) return;
     tap_weights(edge.stencil.weights, located, i);
     for (int tap = 0; tap < kTaps; ++tap) drop(tap, load<Mask<V>>(edge.taps[tap].filled));
-    add(block, i, group, planes, foreign, [&](int tap, int l) WARP_LAMBDA { return edge.taps[tap].offset[l]; });
+    const auto pixel_of = [taps = edge.taps](Real* plane, int tap, int l) WARP_LAMBDA { return plane + taps[tap].offset[l]; };
+    add(block, i, group, planes, foreign, pixel_of);
   }
 
   WARP_INLINE void drop(int tap, Mask<V> lanes) { store(weight[tap], select(lanes, V{}, load<V>(weight[tap]))); }
 
-  template <class OffsetOf>
-  WARP_INLINE void add(const Block& block, int i, Range group, Real* planes, const Foreign& foreign, OffsetOf offset_of) {
-    if (!is_wide<K> && !along_channels && !any(foreign.some)) return add_every_tap(block, i, group, planes, offset_of);
+  template <class PixelOf>
+  WARP_INLINE void add(const Block& block, int i, Range group, Real* planes, const Foreign& foreign, PixelOf pixel_of) {
+    if (!is_wide<K> && !along_channels && !any(foreign.some)) return add_every_tap(block, i, group, planes, pixel_of);
     for (int tap = 0; tap < kTaps; ++tap) drop(tap, foreign.slice[tap / (kTaps / K)]);
-    add_where_weighted(block, i, group, planes, offset_of);
+    add_where_weighted(block, i, group, planes, pixel_of);
   }
 
   // Adding a zero is quicker than a branch, but only for the thread that owns the pixel.
-  template <class OffsetOf>
-  WARP_INLINE void add_every_tap(const Block& block, int i, Range group, Real* planes, OffsetOf offset_of) {
+  template <class PixelOf>
+  WARP_INLINE void add_every_tap(const Block& block, int i, Range group, Real* planes, PixelOf pixel_of) {
     const int lanes = at_most(kCount, block.count - i);
     for (int c = 0; c < group.end - group.begin; ++c) {
       Real* plane = planes + c * job.image.channel;
-      prefetch_taps<Dim, K, kCount, sizeof(Real)>([&](int l) WARP_LAMBDA { return plane + offset_of(0, l); }, job.image.stride);
+      prefetch_taps<Dim, K, kCount, sizeof(Real)>([&](int l) WARP_LAMBDA { return pixel_of(plane, 0, l); }, job.image.stride);
       alignas(64) Real term[kTaps][kCount];
 #pragma GCC unroll 8
       for (int tap = 0; tap < kTaps; ++tap) store(term[tap], weigh(load<V>(weight[tap]), load<V>(&cotangent[c][i])));
-      for (int l = 0; l < lanes; ++l) {
-#pragma GCC unroll 8
-        for (int tap = 0; tap < kTaps; ++tap) plane[offset_of(tap, l)] += term[tap][l];
-      }
+      add_terms(plane, term, lanes, pixel_of);
     }
   }
 
-  template <class OffsetOf>
-  WARP_INLINE void add_where_weighted(const Block& block, int i, Range group, Real* planes, OffsetOf offset_of) {
+  // Out of line, so that each tap's step has a register.
+  template <class PixelOf>
+  static WARP_OUT_OF_LINE void add_terms(Real* plane, const Real (&term)[kTaps][kCount], int lanes, PixelOf pixel_of) {
+    for (int l = 0; l < lanes; ++l) {
+#pragma GCC unroll 8
+      for (int tap = 0; tap < kTaps; ++tap) *pixel_of(plane, tap, l) += term[tap][l];
+    }
+  }
+
+  template <class PixelOf>
+  WARP_INLINE void add_where_weighted(const Block& block, int i, Range group, Real* planes, PixelOf pixel_of) {
     const int channels = int(group.end - group.begin);
     const i64 channel = job.image.channel;
     for (int l = 0; l < at_most(kCount, block.count - i); ++l) {
@@ -136,7 +146,7 @@ class Scatterer {
       for (int tap = 0; tap < kTaps; ++tap) {
         const Real w = weight[tap][l];
         if (w == 0) continue;
-        Real* pixel = planes + offset_of(tap, l);
+        Real* pixel = pixel_of(planes, tap, l);
         if (along_channels) add_scaled(pixel, reinterpret_cast<const Real*>(job.cotangent.data) + point, w, channels);
         else
           for (int c = 0; c < channels; ++c) pixel[c * channel] += w * cotangent[c][i + l];
