@@ -37,7 +37,7 @@ BINARY += [struct.pack(kind, value) for kind in ("<f", "<d") for value in (np.na
 BINARY += [struct.pack("<d", 1.7e308)]
 NAMES_THE_PLACE = re.compile(r"^mutant: |\bline [0-9]")
 # Python's and NumPy's own words, which tell a user nothing.
-JARGON = re.compile("buffer|unpack|reshape|index|convert|new-line|SVD|Singular|enough memory|Error")
+JARGON = re.compile("buffer|unpack|reshape|index|convert|field larger|new-line|SVD|Singular|enough memory|Error")
 
 
 def itk_text(*records):

@@ -60,3 +60,9 @@ def test_an_endless_cell_of_a_manifest_is_not_echoed_whole(tmp_path, monkeypatch
     Path("jobs.csv").write_text(f"input,output,field,padding\n{row}\n")
     message = refused("batch", "--manifest", "jobs.csv")
     assert "jobs.csv, line 2: " in message and cause in message and len(message) < 400
+
+
+def test_a_cell_past_the_limit_is_refused_with_the_limit(tmp_path):
+    (tmp_path / "jobs.csv").write_text(f"input,output,field\n{'a' * 200_000},out.npy,shift.txt\n")
+    message = refused("batch", "--manifest", tmp_path / "jobs.csv")
+    assert "line 2 is not CSV" in message and "131,072 characters" in message

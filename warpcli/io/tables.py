@@ -104,4 +104,7 @@ def _rows(path: Path, lines: list[str], start: int, separator: str) -> Iterator[
                 yield Row(line, cells)
             line = start + reader.line_num + 1
     except csv.Error as error:
-        raise WarpError(f"{path}: line {line} is not CSV ({error}). Check that its double quotes pair up.") from error
+        raise WarpError(
+            f"{path}: line {line} is not CSV. Check that its double quotes pair up, and that no cell has more than "
+            f"{csv.field_size_limit():,} characters."
+        ) from error
