@@ -5,9 +5,9 @@ Run from the source folder, on a machine with a GPU: python -m benchmarks.gpu [-
 
 import argparse
 import statistics
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import cycle
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ class Case(NamedTuple):
     inputs: Callable[[], Sequence[Tensor]]
     target: float | None = None  # the speed-up to reach
     streams: bool = False  # whether to hold it to 70% of a copy, counting each input and result once
+    expected: Work | None = None  # the first results that ours must give, where `theirs` cannot be the judge
 
 
 def milliseconds(
@@ -62,6 +63,15 @@ def smooth_flow(shape: Sequence[int]) -> Tensor:
     return F.interpolate(coarse, tuple(shape[2:]), mode="bilinear" if len(shape) == 4 else "trilinear")
 
 
+def no_flow(shape: Sequence[int]) -> Tensor:
+    return torch.zeros(shape[0], len(shape) - 2, *shape[2:], device="cuda")
+
+
+def random_flow(shape: Sequence[int]) -> Tensor:
+    """Each point goes its own way, by up to 16 pixels along each axis."""
+    return no_flow(shape).uniform_(-16, 16)
+
+
 def grid_maker(shape: Sequence[int]) -> Callable[[Tensor], Tensor]:
     """As a careful user of torch would write it: what does not depend on the flow is worked out beforehand."""
     centres = [(2 * torch.arange(size, device="cuda") + 1) / size - 1 for size in shape[2:]]
@@ -70,13 +80,31 @@ def grid_maker(shape: Sequence[int]) -> Callable[[Tensor], Tensor]:
     return lambda flow: torch.addcmul(identity, flow.movedim(1, -1), scale)
 
 
-def sampling(work: str, shape: tuple[int, ...], target: float | None = None, remark: str = "", **layout: Any) -> Case:
+def sampling(
+    work: str,
+    shape: tuple[int, ...],
+    target: float | None = None,
+    remark: str = "",
+    flow: Callable[[Sequence[int]], Tensor] = smooth_flow,
+    dtype: torch.dtype = torch.float32,
+    layout: torch.memory_format = torch.contiguous_format,
+    mode: str = "bilinear",
+) -> Case:
     def inputs() -> tuple[Tensor, ...]:
-        image, cotangent = (torch.rand(shape, device="cuda").to(**layout) for _ in range(2))
-        return image, grid_maker(shape)(smooth_flow(shape)).contiguous(), cotangent
+        image, cotangent = (torch.rand(shape, device="cuda").to(dtype, memory_format=layout) for _ in range(2))
+        return image, grid_maker(shape)(flow(shape)).to(dtype).contiguous(), cotangent
 
-    ours, theirs = (partial(WORK[work], partial(module.grid_sample, align_corners=False)) for module in (functional, F))
-    return Case(f"{label(shape)}, {work}{remark}", ours, theirs, inputs, target, work == "forward" and not layout)
+    options = {"mode": mode, "align_corners": False}
+    ours, theirs = (partial(WORK[work], partial(module.grid_sample, **options)) for module in (functional, F))
+    case = Case(f"{label(shape)}, {work}{remark}", ours, theirs, inputs, target, work == "forward" and not remark)
+    if flow is no_flow or dtype != torch.float32:
+        return case._replace(expected=partial(on_kinks, theirs))
+    return case
+
+
+def on_kinks(work: Work, *inputs: Tensor) -> Sequence[Tensor]:
+    """The value and the image's gradient, in float64. torch's slopes are one-sided on kinks, so they are left out."""
+    return work(*(tensor.double() for tensor in inputs))[:2]
 
 
 def displacement(shape: tuple[int, ...]) -> Case:
@@ -115,15 +143,24 @@ def repeatable(case: Case) -> Case:
 
 def cases(shrink: int) -> Iterator[Case]:
     pictures, volume = (8, 3, 2160 // shrink, 3840 // shrink), (1, 1, *[512 // shrink] * 3)
-    features, last = (32, 64, 224 // shrink, 224 // shrink), {"memory_format": torch.channels_last}
+    features, both = (32, 64, 224 // shrink, 224 // shrink), "forward + backward"
+    last = {"memory_format": torch.channels_last}
     for shape in (pictures, volume):
-        yield sampling("forward", shape, 1.2)
-        yield sampling("forward + backward", shape, 1.5)
-        yield repeatable(sampling("forward + backward", shape))
+        yield sampling("forward", shape, 1.3)
+        yield sampling(both, shape, 1.5)
+    for work in ("forward", both):
+        for shape in (pictures, volume):
+            yield sampling(work, shape, 1, ", identity grid", flow=no_flow)
+            yield sampling(work, shape, 1, ", float16", dtype=torch.float16)
+        yield sampling(work, features, 1, ", contiguous")
+        yield sampling(work, features, 1, ", channels-last", layout=torch.channels_last)
+    for shape in (pictures, volume):
+        yield sampling(both, shape, remark=", random flow", flow=random_flow)
+        yield sampling(both, shape, remark=", nearest", mode="nearest")
+        yield repeatable(sampling(both, shape))
         yield displacement(shape)
+    yield sampling(both, pictures, remark=", bicubic", mode="bicubic")
     yield sampling("second derivative", (1, 1, *[256 // shrink] * 3), 5)
-    yield sampling("forward + backward", features)
-    yield sampling("forward + backward", features, remark=", channels-last", **last)
     for backward in (False, True):
         yield pooling("max_pool2d", features, 2, backward=backward)
         yield pooling("max_pool2d", features, 3, 2, 1, backward=backward)
@@ -136,65 +173,76 @@ def label(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape))
 
 
-def check(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> None:
-    """A few may differ: torch's float32 positions fall on the other side of some kinks."""
-    for a, b in zip(ours, theirs, strict=True):
-        close = ((a - b).abs() <= 2e-3 * b.abs().max()).float().mean()
-        assert close >= 0.99, f"only {close:.2%} of the results agree with torch's"
+def agreement(ours: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
+    """The least share of a result that is close. torch's float32 positions fall on the other side of some kinks."""
+    pairs = zip(ours, expected, strict=False)
+    return min(float(((a - b).abs() <= 2e-3 * b.abs().max()).float().mean()) for a, b in pairs)
+
+
+class Mismatch(Exception):
+    pass
 
 
 def row(case: Case, bandwidth: float) -> str:
     sets = [case.inputs() for _ in range(ROTATION)]
     results = case.ours(*sets[0])
     try:
-        expected = case.theirs(*sets[0])
+        close = agreement(results, (case.expected or case.theirs)(*sets[0]))
     except RuntimeError as error:
         if "not implemented" not in str(error):
             raise
         return f"| {case.name} | {milliseconds([case.ours], sets)[0]:.3f} | not in this torch | | | |"
-    check(results, expected)
+    if not close >= 0.99:
+        raise Mismatch(f"only {close:.2%} of the results agree with torch's")
     ours, theirs = milliseconds([case.ours, case.theirs], sets)
-    share = sum(tensor.nbytes for tensor in (*sets[0][:2], *results)) / ours / bandwidth
-    target = f"{case.target:g}x{' missed' * (theirs / ours < case.target)}" if case.target else ""
-    streamed = f"{share:.0%}{', 70% missed' * (share < 0.7)}" if case.streams else ""
+    target = streamed = ""
+    if case.target:
+        target = f"{case.target:g}x" if theirs / ours >= case.target else f"{case.target:g}x missed"
+    if case.streams:
+        share = sum(tensor.nbytes for tensor in (*sets[0][:2], *results)) / ours / bandwidth
+        streamed = f"{share:.0%}" if share >= 0.7 else f"{share:.0%}, 70% missed"
     return f"| {case.name} | {ours:.3f} | {theirs:.3f} | {theirs / ours:.2f}x | {target} | {streamed} |"
 
 
-def latency(module: Any, calls: int = 1000) -> str:
-    """Of a small call: from Python, where the host sets the pace, and replayed from a graph, where the GPU does."""
-    shape = (1, 3, 32, 32)
-    grids = cycle([grid_maker(shape)(smooth_flow(shape)).contiguous() for _ in range(ROTATION)])
-    image = torch.rand(shape, device="cuda")
-
-    def run() -> None:
-        for _ in range(calls):
-            module.grid_sample(image, next(grids), align_corners=False)
-
-    run()
-    torch.cuda.synchronize()
-    start = perf_counter()
-    run()
-    torch.cuda.synchronize()
-    eager, graph = (perf_counter() - start) * 1e6 / calls, torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        run()
-    replayed = milliseconds([graph.replay], [()])[0] * 1e3 / calls
-    return f"{label(shape)}, {module.__name__}: {eager:.1f} us a call, {replayed:.1f} us in a graph"
+def small_call(work: str, calls: int = 200, rounds: int = 15) -> str:
+    """By the host's clock, as the host sets the pace."""
+    case = sampling(work, (1, 3, 32, 32))
+    inputs = case.inputs()
+    times: dict[Work, list[float]] = {case.ours: [], case.theirs: []}
+    for _ in range(rounds + 1):
+        for contender, series in times.items():
+            start = perf_counter()
+            for _ in range(calls):
+                contender(*inputs)
+            torch.cuda.synchronize()
+            series.append((perf_counter() - start) * 1e3 / calls)
+    ours, theirs = (statistics.median(series[1:]) for series in times.values())
+    target = "0.5x" if theirs / ours >= 0.5 else "0.5x missed"
+    return f"| {case.name} | {ours:.4f} | {theirs:.4f} | {theirs / ours:.2f}x | {target} | |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description="Time the CUDA kernels.")
     parser.add_argument("--only", default="", metavar="TEXT", help="Time only the rows whose name holds this text.")
-    parser.add_argument("--small", action="store_true", help="Quarter each side, for a GPU with less than 24 GiB.")
+    parser.add_argument("--small", action="store_true", help="Quarter each side, for a GPU with less than 48 GiB.")
     arguments = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("torch finds no GPU")
+    torch.manual_seed(0)
     bandwidth = copy_bandwidth(1 << (24 if arguments.small else 28))
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, copies {bandwidth / 1e6:.0f} GB/s\n\n{HEADER}")
-    for case in cases(4 if arguments.small else 1):
-        if arguments.only in case.name:
-            print(row(case, bandwidth), flush=True)
-    print("", latency(functional), latency(F), sep="\n")
+    rows = {f"1x3x32x32, {work}": partial(small_call, work) for work in ("forward", "forward + backward")}
+    rows |= {case.name: partial(row, case, bandwidth) for case in cases(4 if arguments.small else 1)}
+    failures = 0
+    for name, measure in rows.items():
+        if arguments.only not in name:
+            continue
+        try:
+            print(measure(), flush=True)
+        except (Mismatch, torch.OutOfMemoryError) as error:
+            print(f"| {name} | FAILED: {error!s:.80} | | | | |", flush=True)
+            failures += 1
+    sys.exit(1 if failures else 0)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ PICTURES, VOLUME = (8, 3, 2160, 3840), (1, 1, 512, 512, 512)
 
 
 def sampling_job(
-    kernel, shape, mode="linear", order=0, dtype="float32", convention="grid", padding="zeros", alpha=False
+    kernel, shape, mode="linear", order=0, dtype="float32", convention="grid", padding="zeros", alpha=False, fused=False
 ):
     ndim = len(shape) - 2
     image = Buffer(0, Layout.dense(shape, dtype), None)
@@ -28,7 +28,7 @@ def sampling_job(
         "derive": (image, field, image, [field] * (order - 1)),
         "scatter": (image, None, image, [field] * order),
     }.get(kernel, (image, image))
-    return prepare(kernel, positions, sampling, *arrays, order=order)[0]
+    return prepare(kernel, positions, sampling, *arrays, order=order, image_gradient=image if fused else None)[0]
 
 
 def pooling_job(kernel, dtype="float32", adaptive=False, fault=False):

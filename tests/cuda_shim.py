@@ -10,9 +10,8 @@ import os
 import subprocess
 import threading
 from array import array
-from contextlib import nullcontext
 from functools import cache, partial, wraps
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -51,8 +50,8 @@ def library(source, types):
         for numbers in choices:
             kernel = f"warp::device::{template}<{', '.join(map(str, types + numbers))}>"
             text += (
-                f'extern "C" void {symbol(template, numbers)}(void* c, long b, long t, void** a, int backwards) '
-                f"{{ run_grid({kernel}, c, b, t, a, backwards); }}\n"
+                f'extern "C" bool {symbol(template, numbers)}(void* c, long b, long t, void** a, int backwards) '
+                f"{{ return run_grid({kernel}, c, b, t, a, backwards); }}\n"
             )
     level = "-O2" if source == "prefilter.cu" else "-O0"  # the others take longer to optimise than to run
     flags = f"-std=c++20 {level} -ffp-contract=off -shared -fPIC -fvisibility-inlines-hidden -Wl,-Bsymbolic".split()
@@ -75,6 +74,7 @@ def host_kernel(variant):
     assert len(constants) == built.constants_size()
     entry = getattr(built, symbol(variant.template, variant.arguments[len(types) :]))
     entry.argtypes = [ctypes.c_char_p, ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_int]
+    entry.restype = ctypes.c_bool
     return partial(entry, constants)
 
 
@@ -105,8 +105,11 @@ class FakeDriver:
         self.calls, self.launches = [], []  # names; (variant, stream)
         self.owns_all_memory = True  # false where CPU tensors stand in for CUDA ones
         self.variants = []
+        self.page_locked = {}
+        self.handles = count(1000)
+        self.copy_streams = set()
 
-    def compiled(self, variant, architecture):
+    def compiled(self, variant, target):
         self.variants.append(variant)
         return compiler.Compiled(variant.name.encode(), b"%d" % self.variants.index(variant))
 
@@ -170,8 +173,8 @@ class FakeDriver:
         if not all(self.holds(job[7 * n]) for n, code in enumerate(variant.constants.types) if code):
             return (self.codes.CUDA_ERROR_ILLEGAL_ADDRESS,)
         self.launches.append((variant, stream))
-        kernel(gx, bx, arguments, len(self.launches) % 2)  # no kernel may count on the order of threads
-        return (self.ok,)
+        together = kernel(gx, bx, arguments, len(self.launches) % 2)  # no kernel may count on the order of threads
+        return (self.ok if together else self.codes.CUDA_ERROR_LAUNCH_FAILED,)
 
     @in_context
     def cuMemGetInfo(self):
@@ -194,6 +197,28 @@ class FakeDriver:
         return (self.ok,)
 
     @in_context
+    def cuMemHostAlloc(self, size, flags):
+        memory = ctypes.create_string_buffer(size)
+        self.page_locked[ctypes.addressof(memory)] = memory
+        return self.ok, ctypes.addressof(memory)
+
+    @in_context
+    def cuStreamCreate(self, flags):
+        return self.ok, next(self.handles)
+
+    @in_context
+    def cuEventCreate(self, flags):
+        return self.ok, next(self.handles)
+
+    @in_context
+    def cuEventRecord(self, event, stream):
+        return (self.ok,)
+
+    @in_context
+    def cuStreamWaitEvent(self, stream, event, flags):
+        return (self.ok,)
+
+    @in_context
     def cuMemsetD8Async(self, address, value, size, stream):
         assert self.holds(address, size)
         ctypes.memset(address, value, size)
@@ -202,12 +227,16 @@ class FakeDriver:
     @in_context
     def cuMemcpyHtoDAsync(self, device, host, size, stream):
         assert self.holds(device, size)
+        assert size <= len(self.page_locked[host])
+        self.copy_streams.add(stream)
         ctypes.memmove(device, host, size)
         return (self.ok,)
 
     @in_context
     def cuMemcpyDtoHAsync(self, host, device, size, stream):
         assert self.holds(device, size)
+        assert size <= len(self.page_locked[host])
+        self.copy_streams.add(stream)
         ctypes.memmove(host, device, size)
         return (self.ok,)
 
@@ -229,11 +258,13 @@ def send_tensors_to(fake, monkeypatch, stream=0):
     """Until `monkeypatch` is undone, CPU tensors take the way of CUDA ones."""
     import torch
 
-    from warpcli.functional import operators, tensors
+    from warpcli.functional import kernel_op, sampling, tensors
 
     fake.owns_all_memory = False
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: stream, raising=False)
-    monkeypatch.setattr(operators, "backend_for", lambda tensor: nullcontext(tensors._on_torch_stream(tensor)))
+    monkeypatch.setattr(tensors, "_on_stream", tensors._on_stream.__wrapped__)  # its cache would outlive the stand-in
+    for module in (kernel_op, sampling):
+        monkeypatch.setattr(module, "backend_for", tensors._on_torch_stream)
 
 
 def require_gpu():

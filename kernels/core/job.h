@@ -54,6 +54,7 @@ constexpr int kBaseColumn = kMaxDims, kShiftColumn = 2 * kMaxDims;
 struct Job {
   // Every job begins with its arrays, so that a packed job can be reused with new addresses.
   Array image, out, values, base, cotangent, direction[2];
+  Array image_gradient;  // with the image's strides; where present, a reverse `derive` also scatters to it
 
   i64 ndim, batches, channels;
   i64 points[kMaxDims];  // the size of every array but the image

@@ -93,6 +93,24 @@ WARP_INLINE Place<V> place_in_floats(V value, const FloatScale& axis) {
   return {convert<Int<V>>(whole) + (convert<Int<V>>(snaps_up) & 1), select(snaps_up | (fraction <= tolerance), V{}, fraction)};
 }
 
+// The same where nothing snaps, as on a 16-bit grid. A position that rounds up to a centre still lies below it.
+template <class V>
+WARP_INLINE Place<V> unsnapped_place_in_floats(V value, const FloatScale& axis) {
+  const V scale = splat<V>(axis.scale), shift = splat<V>(axis.shift);
+  const V rounded = floor(fma(value, scale, shift));
+  const V whole = select(fma(value, scale, shift - rounded) < V{}, rounded - 1, rounded);
+  return {convert<Int<V>>(whole), at_most(fma(value, scale, shift - whole), splat<V>(kLastFraction<float>))};
+}
+
+// A fraction that only rounds to a half is no tie. This gives one that lies on the same side as the exact fraction.
+template <class V>
+WARP_INLINE V fraction_for_nearest(Place<V> place, V value, const FloatScale& axis) {
+  const V half = splat<V>(0.5);
+  const V past_half = fma(value, splat<V>(axis.scale), axis.shift - half - convert<V>(place.cell));
+  const V side = select(past_half < V{}, half - 0.25f, half + 0.25f);
+  return select((place.fraction == half) & (past_half != V{}), side, place.fraction);
+}
+
 template <int Dim, class V>
 WARP_INLINE V matrix_row(const Job& job, int row, const V (&values)[Dim], const V (&base)[Dim]) {
   V sum = splat<V>(job.matrix[row][kShiftColumn]);

@@ -9,7 +9,7 @@
 #define WARP_INLINE __device__ __forceinline__
 #define WARP_UNROLL _Pragma("unroll")
 #define WARP_UNROLL_ON_GPU _Pragma("unroll")
-#define WARP_LAMBDA
+#define WARP_LAMBDA __attribute__((always_inline))
 #define WARP_MATH(name) ::name
 #else
 #define WARP_INLINE inline __attribute__((always_inline))

@@ -21,14 +21,14 @@ WARP_INLINE void for_each_tap(Visit visit) {
     WARP_UNROLL_ON_GPU
     for (int y = 0; y < (Dim > 1 ? K : 1); ++y) {
       WARP_UNROLL
-      for (int x = 0; x < K; ++x) visit(Tap{(z * K + y) * K + x, {x, y, z}});
+      for (int x = 0; x < (Dim > 0 ? K : 1); ++x) visit(Tap{(z * K + y) * K + x, {x, y, z}});
     }
   }
 }
 
 // How much a tap counts in the value (Order 0), or in its derivative along `direction` (Order 1).
-template <class V, int K, int Order, int Dim>
-WARP_INLINE V tap_weight(const Weights<V, K, Order> (&weights)[Dim], const Tap& tap, const V* direction = nullptr) {
+template <int Order, class V, int K, int Known, int Dim>
+WARP_INLINE V tap_weight(const Weights<V, K, Known> (&weights)[Dim], const Tap& tap, const V* direction = nullptr) {
   V value = splat<V>(1), slope{};
   WARP_UNROLL
   for (int a = Dim - 1; a >= 0; --a) {

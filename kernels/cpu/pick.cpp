@@ -107,7 +107,7 @@ void label_blocks(const Job& job, const Share& share) {
     for (int i = 0; i < block.count; i += kLanes) {
       const Edge<float, Dim, 2, 0> edge(job, located, i);
       Floats weight[tap_count<2, Dim>];
-      for_each_tap<2, Dim>([&](const Tap& tap) { weight[tap.number] = tap_weight(edge.stencil.weights, tap); });
+      for_each_tap<2, Dim>([&](const Tap& tap) { weight[tap.number] = tap_weight<0>(edge.stencil.weights, tap); });
       with_type(job.image.type, [&]<class T>(Tag<T>) { vote_vector<T>(job, block, i, edge, weight); });
     }
   });

@@ -64,7 +64,7 @@ class Scatterer {
       if constexpr (is_wide<K>) along[a] = select(located.template on_kink<Dim>(i), along[a], V{});
       else if constexpr (has_kinks(K, Order)) along[a] = select(located.template on_kink<Dim>(i), V{}, along[a]);
     }
-    for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA { store(weight[tap.number], tap_weight(weights, tap, along)); });
+    for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA { store(weight[tap.number], tap_weight<Order>(weights, tap, along)); });
   }
 
   // Which lanes have their k-th slice of taps outside the slab.

@@ -1,41 +1,26 @@
 // Derivatives with respect to position, of order 1 or 2. With a cotangent, channels are summed and `out` has a
 // component for each axis (reverse mode). Without one, axes are summed along a direction and `out` has the image's
 // channels (forward mode). Order 2 first takes the Hessian along direction 0.
-#include "footprint.cuh"
+//
+// With an `image_gradient` this is the whole backward pass, which reads the field and the cotangent once.
+#include "adjoint.cuh"
 
 namespace warp::device {
+
+constexpr int kSummingSlots = 8;  // the neighbours that share a point in reverse mode, if any do
 
 template <class Real, int Dim>
 struct Slope { Real along[Dim], cotangent; };
 
-// `partials_of(channel)` gives that channel's Partials.
-template <int Group, class Real, int Dim, int Order, class Offset, class PartialsOf>
-WARP_INLINE void sum_derivatives(const Job& job, const Point<Offset>& point, PartialsOf partials_of) {
-  const bool reverse = present(job.cotangent);
-  Real first[Dim] = {}, last[Dim] = {}, gradient[Dim] = {};
-  if (Order == 2) read_direction(job, point, 0, first);
-  if (!reverse) read_direction(job, point, Order - 1, last);
-
-  const auto slope_of = [&](Offset c) {
-    Slope<Real, Dim> slope;
-    slope.cotangent = reverse ? load<Real>(job.cotangent, point.offset_in(job.cotangent, c)) : 0;
-    const Partials<Real, 1, Dim, Order> partials = partials_of(c);
+// Adds the term of each thread that shares the point. They come in the order of their channels, as on the CPU.
+template <class Real, class Offset>
+WARP_INLINE void add_in_order(Real& sum, Real term, const Point<Offset>& point) {
+  if (Spread(constants().spread) == Spread::none) {
+    sum += term;
+  } else {
     WARP_UNROLL
-    for (int a = 0; a < Dim; ++a) slope.along[a] = gradient_along<Order>(partials.of[0], first, a);
-    return slope;
-  };
-  for_each_channel<Group>(job.channels, point, slope_of, [&](Offset c, const Slope<Real, Dim>& slope) {
-    Real tangent = 0;
-    WARP_UNROLL
-    for (int a = 0; a < Dim; ++a) {
-      gradient[a] += slope.along[a] * slope.cotangent;
-      tangent += slope.along[a] * last[a];
-    }
-    if (!reverse) store(job.out, point.offset_in(job.out, c), tangent);
-  });
-  WARP_UNROLL
-  for (int a = 0; a < Dim; ++a)
-    if (reverse) store(job.out, point.offset_in(job.out, a), gradient[a] * Real(position_scale(job, a)));
+    for (int slot = 0; slot < kSummingSlots; ++slot) sum += __shfl_sync(kAllLanes, term, slot, kSummingSlots);
+  }
 }
 
 // Nearest is flat wherever the position is known.
@@ -50,20 +35,57 @@ WARP_INLINE auto flat_partials(const Place<Real> (&place)[Dim]) {
   return partials;
 }
 
+template <int Order, class Real, int Dim, class Footprint, class Offset>
+WARP_INLINE void derive_point(const Job& job, const Launch& launch, const Point<Offset>& point,
+                              const Place<Real> (&place)[Dim], const Footprint& footprint) {
+  constexpr int kInFlight = group_for<Footprint, Dim>;
+  const bool reverse = present(job.cotangent);
+  Real first[Dim] = {};
+  if (Order == 2) read_direction(job, point, 0, first);
+
+  const auto slope_of = [&](Offset c) WARP_LAMBDA {
+    Slope<Real, Dim> slope;
+    slope.cotangent = reverse ? load<Real>(job.cotangent, point.offset_in(job.cotangent, c)) : 0;
+    Partials<Real, 1, Dim, Order> partials;
+    if constexpr (Footprint::taps == 1) partials = flat_partials<Order>(place);
+    else partials = evaluate(job, footprint, point.plane_in(job.image, c));
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) slope.along[a] = gradient_along<Order>(partials.of[0], first, a);
+    return slope;
+  };
+
+  if (!reverse) {
+    Real last[Dim];
+    read_direction(job, point, Order - 1, last);
+    return for_each_channel<kInFlight>(job.channels, point, slope_of, [&](Offset c, const Slope<Real, Dim>& slope) WARP_LAMBDA {
+      Real tangent = 0;
+      WARP_UNROLL
+      for (int a = 0; a < Dim; ++a) tangent += slope.along[a] * last[a];
+      store(job.out, point.offset_in(job.out, c), tangent);
+    });
+  }
+
+  Real gradient[Dim] = {};
+  const Adjoint<Real, Dim, 0, Footprint, Offset> adjoint(job.image_gradient, launch, point, footprint);
+  for_each_turn<kInFlight>(job.channels, point, slope_of, [&](Offset c, const Slope<Real, Dim>& slope, bool is_own) WARP_LAMBDA {
+    if (Order == 1 && present(job.image_gradient)) adjoint.add(c, slope.cotangent, is_own);
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) add_in_order(gradient[a], is_own ? slope.along[a] * slope.cotangent : 0, point);
+  });
+  if (point.slot > 0 || !point.is_own()) return;
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) store(job.out, point.offset_in(job.out, a), gradient[a] * Real(position_scale(job, a)));
+}
+
 template <class Offset, class Real, int Dim, int K, int Order>
-__global__ void __launch_bounds__(kThreads) derive(const Job given, const Launch launch) {
+__global__ void BOUNDS derive(const Job given, const Launch launch) {
   const Job job = specialised(given);
-  for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
+  for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) WARP_LAMBDA {
     Place<Real> place[Dim];
     locate(job, point, values, place);
-    if constexpr (K == 1) {
-      sum_derivatives<1, Real, Dim, Order>(job, point, [&](Offset) { return flat_partials<Order>(place); });
-    } else {
-      with_footprint<K, Order, Offset>(job, place, [&]<class Footprint>(const Footprint& footprint) {
-        sum_derivatives<group_for<Footprint, Dim>, Real, Dim, Order>(
-            job, point, [&](Offset c) { return evaluate(job, footprint, point.plane_in(job.image, c)); });
-      });
-    }
+    with_footprint<K, Order, Offset>(job, place, [&](const auto& footprint) WARP_LAMBDA {
+      derive_point<Order>(job, launch, point, place, footprint);
+    });
   });
 }
 

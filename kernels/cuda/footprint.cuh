@@ -14,7 +14,7 @@ struct TapAddress {
 
 template <class Real, int Dim, int K, int Order, class Offset>
 struct Inside {
-  static constexpr int taps = K;
+  static constexpr int taps = K, order = Order;
   static constexpr bool padded = false;
   Weights<Real, K, Order> weights[Dim];
   Offset first = 0;
@@ -35,14 +35,26 @@ struct Inside {
 
 template <class Real, int Dim, int K, int Order, class Offset>
 struct Padded : Stencil<Real, Dim, K, Order> {
-  static constexpr int taps = K;
+  static constexpr int taps = K, order = Order;
   static constexpr bool padded = true;
 
+  Padded() = default;
   WARP_INLINE Padded(const Job& job, const Place<Real> (&place)[Dim]) { make_stencil(job, place, *this); }
 
   WARP_INLINE TapAddress<Offset> start(Offset plane) const { return {plane, this->blank}; }
   WARP_INLINE TapAddress<Offset> step(const Array& image, TapAddress<Offset> from, int axis, int k) const {
     return {from.offset + this->index[axis][k] * Offset(image.stride[axis]), bool(from.filled | this->filled[axis][k])};
+  }
+};
+
+// On a pixel's centre, where a registration starts. Told that the fractions are 0, the compiler drops the taps off the axes.
+template <class Real, int Dim, int K, int Order, class Offset>
+struct Centred : Padded<Real, Dim, K, Order, Offset> {
+  WARP_INLINE Centred(const Job& job, const Place<Real> (&place)[Dim]) {
+    Place<Real> centre[Dim];
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) centre[a] = {place[a].cell, 0};
+    make_stencil(job, centre, *this);
   }
 };
 
@@ -65,14 +77,21 @@ WARP_INLINE bool is_inside(const Job& job, const Place<Real> (&place)[Dim]) {
   return inside;
 }
 
-// Calls `visit(footprint)`. Kinks go the way of the edge, with the wide stencil. That way is right for any point, so a
-// warp takes it together and never waits for memory on both.
+// Calls `visit(footprint)` with the cheapest that is right for every point of the warp, whose threads thus stay together.
 template <int K, int Order, class Offset, class Real, int Dim, class Visit>
 WARP_INLINE void with_footprint(const Job& job, const Place<Real> (&place)[Dim], Visit visit) {
   constexpr bool kinks = has_kinks(K, Order);
-  const bool plain = is_inside<K>(job, place) && !(kinks && whole_axes(place));
-  if (__all_sync(__activemask(), plain)) visit(Inside<Real, Dim, K, Order, Offset>(job, place));
-  else visit(Padded<Real, Dim, K + kinks, Order, Offset>(job, place));
+  const auto all = [](bool vote) { return __all_sync(kAllLanes, vote); };
+  if (all(is_inside<K>(job, place) && !(kinks && whole_axes(place)))) {
+    return visit(Inside<Real, Dim, K, Order, Offset>(job, place));
+  }
+  if constexpr (kinks && Order == 1) {
+    if (all(whole_axes(place) == Dim)) return visit(Centred<Real, Dim, K + 1, Order, Offset>(job, place));
+#ifndef NO_WIDE
+    if (all(is_inside<K + 1>(job, place))) return visit(Inside<Real, Dim, K + 1, Order, Offset>(job, place));
+#endif
+  }
+  visit(Padded<Real, Dim, K + kinks, Order, Offset>(job, place));
 }
 
 // The Source of core/interpolate.h, for C channels from `plane` on.
@@ -95,7 +114,9 @@ struct Reader {
       const Cursor tap = step(row, 0, k);
       WARP_UNROLL
       for (int c = 0; c < C; ++c) {
-        const Real value = load<Real>(job.image, tap.offset + c * Offset(job.image.channel));
+        const u64 bits = load_bits(job.image, tap.offset + c * Offset(job.image.channel));
+        const bool may_copy = Footprint::order == 0;
+        const Real value = may_copy ? decode_exactly<Real>(job.image.type, bits) : decode<Real>(job.image.type, bits);
         taps[k][c] = tap.filled ? Real(job.fill) : value;
       }
     }

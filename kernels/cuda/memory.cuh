@@ -34,11 +34,25 @@ WARP_INLINE T from_bits(u64 bits) {
   else return bit_cast<T>(bits);
 }
 
+// With every bit kept, even a NaN's payload.
 template <class Real>
-WARP_INLINE Real decode(Type type, u64 bits) {
+WARP_INLINE Real decode_exactly(Type type, u64 bits) {
   Real value = 0;
   with_type(type, [&](auto tag) { value = Real(number(from_bits<typename decltype(tag)::type>(bits))); });
   return value;
+}
+
+// The same number. The GPU converts a float16 in one instruction, but loses a NaN's payload.
+template <class Real>
+WARP_INLINE Real decode(Type type, u64 bits) {
+#ifdef __CUDA_ARCH__
+  if (type == Type::f16) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<unsigned short>(bits)));
+    return value;
+  }
+#endif
+  return decode_exactly<Real>(type, bits);
 }
 
 template <class Real, class Offset>

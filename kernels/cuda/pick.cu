@@ -28,13 +28,14 @@ WARP_INLINE void store_winner(const Array& out, Offset offset, const u64 (&bits)
 
 template <int Dim, class Footprint, class Offset>
 WARP_INLINE void vote_on_label(const Job& job, const Point<Offset>& point, const Footprint& footprint) {
+  if (!point.is_own()) return;
   for (Offset c = point.slot; c < Offset(job.channels); c += point.slots) {
     u64 bits[tap_count<2, Dim>];
     float weight[tap_count<2, Dim>];
     for_each_tap<2, Dim>([&](const Tap& tap) {
       const auto address = address_of<Dim>(footprint, job.image, point.plane_in(job.image, c), tap);
       bits[tap.number] = address.filled ? job.fill_bits : load_bits(job.image, address.offset);
-      weight[tap.number] = tap_weight(footprint.weights, tap);
+      weight[tap.number] = tap_weight<0>(footprint.weights, tap);
     });
     store_winner(job.out, point.offset_in(job.out, c), bits, weight);
   }

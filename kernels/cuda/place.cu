@@ -7,6 +7,7 @@ template <class Offset, int Dim>
 __global__ void __launch_bounds__(kThreads) place(const Job given, const Launch launch) {
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
+    if (!point.is_own()) return;
     double position[Dim];
     read_position(job, point, values, position);
     WARP_UNROLL

@@ -18,15 +18,21 @@ WARP_INLINE Job specialised(Job job) {
   job.cotangent.type = Type(known.types[4]);
   job.direction[0].type = Type(known.types[5]);
   job.direction[1].type = Type(known.types[6]);
+  job.image_gradient.type = Type(known.types[7]);
   job.form = Form(known.form);
   job.mode = Mode(known.mode);
   if (known.channels) job.channels = known.channels;
   if (known.dense_rows) job.image.stride[0] = 1;
+  const Array gradient = job.image_gradient;
+  job.image_gradient = job.image;
+  job.image_gradient.data = gradient.data;
+  job.image_gradient.type = gradient.type;
   WARP_UNROLL
   for (int a = 0; a < kMaxDims; ++a) {
     Axis& axis = job.axis[a];
-    axis.padding = known.repeats[a] ? among(axis.padding, Padding::reflection, Padding::mirror, Padding::wrap)
-                                    : among(axis.padding, Padding::zeros, Padding::border, Padding::fov);
+    const Repeats repeats = Repeats(known.repeats[a]);
+    if (repeats == Repeats::yes) axis.padding = among(axis.padding, Padding::reflection, Padding::mirror, Padding::wrap);
+    if (repeats == Repeats::no) axis.padding = among(axis.padding, Padding::zeros, Padding::border, Padding::fov);
     if (!known.windowed) axis = {axis.size, axis.padding, 0, axis.size};
   }
   return job;
@@ -45,15 +51,14 @@ WARP_INLINE Stored<Dim> load_vector(const Array& array, const Point<Offset>& poi
   return vector;
 }
 
-// Calls `visit(point, values)`. The next point's values are on their way meanwhile, which hides one of the two trips
-// to memory that each point needs.
+// Calls `visit(point, values)`, on all of a warp's threads together. The next point's values are on their way
+// meanwhile, which hides one of the two trips to memory that each point needs.
 template <int Dim, class Offset, class Visit>
 WARP_INLINE void for_each_point(const Job& job, const Launch& launch, Visit visit) {
   Point<Offset> point = first_point<Offset>(job.points, launch);
-  if (point.rows <= 0) return;
   Stored<Dim> coming = load_vector<Dim>(job.values, point);
   _Pragma("unroll 1")
-  for (; point.rows > 0; point = point.next(launch)) {
+  for (; __any_sync(kAllLanes, point.is_own()); point = point.next(launch)) {
     const Stored<Dim> values = coming;
     if (point.rows > 1) coming = load_vector<Dim>(job.values, point.next(launch));
     visit(point, values);
@@ -93,24 +98,34 @@ WARP_INLINE Place<Real> place_along(const Job& job, const Point<Offset>& point, 
 // Without doubles, which most GPUs are 64 times slower at. Says whether the values allowed it.
 template <int Dim>
 WARP_INLINE bool locate_on_grid(const Job& job, const Stored<Dim>& stored, Place<float> (&place)[Dim]) {
+  float values[Dim];
   bool exact = true;
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) exact &= fits_floats(from_bits<float>(stored.bits[a]), job.float_scale[a]);
+  for (int a = 0; a < Dim; ++a) {
+    values[a] = decode<float>(job.values.type, stored.bits[a]);
+    exact &= fits_floats(values[a], job.float_scale[a]);
+  }
   if (!exact) return false;
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) place[a] = place_in_floats(from_bits<float>(stored.bits[a]), job.float_scale[a]);
+  for (int a = 0; a < Dim; ++a) {
+    const FloatScale& scale = job.float_scale[a];
+    const bool snaps = job.values.type == Type::f32;
+    place[a] = snaps ? place_in_floats(values[a], scale) : unsnapped_place_in_floats(values[a], scale);
+    if (job.mode != Mode::nearest) continue;
+    place[a].fraction = fraction_for_nearest(place[a], values[a], scale);
+    place[a] = nearest(place[a], job.axis[a], job.like_torch);
+  }
   return true;
 }
 
 template <class Real, int Dim, class Offset>
 WARP_INLINE void locate(const Job& job, const Point<Offset>& point, const Stored<Dim>& stored, Place<Real> (&place)[Dim]) {
   const Type type = job.values.type;
+  const bool in_floats = same_type<Real, float> && type >= Type::f16 && type <= Type::f32;
   if constexpr (same_type<Real, float>) {
-    // Nearest needs the doubles, to tell a tie from a fraction that only rounds to a half.
-    const bool float_grid = job.form == Form::scaled && type == Type::f32 && job.mode != Mode::nearest;
-    if (float_grid && locate_on_grid(job, stored, place)) return;
+    if (in_floats && job.form == Form::scaled && locate_on_grid(job, stored, place)) return;
   }
-  if (same_type<Real, float> && job.form <= Form::absolute && type >= Type::f16 && type <= Type::f32) {
+  if (in_floats && job.form <= Form::absolute) {
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) place[a] = place_along<Real>(job, point, a, decode<Real>(type, stored.bits[a]));
     return;

@@ -16,35 +16,35 @@ WARP_INLINE void sample_by_alpha(const Job& job, const Point<Offset>& point, con
   const Reader<Footprint, C, Offset> reader{job, footprint, point.plane_in(job.image, 0)};
   auto result = interpolate_by_alpha(reader, footprint.weights);
   if constexpr (Footprint::padded) apply_blanks(job, footprint, result);
+  if (!point.is_own()) return;
   WARP_UNROLL
   for (int c = 0; c < C; ++c) store(job.out, point.offset_in(job.out, c), result.of[c][0]);
 }
 
-// See copies_whole_positions. Says whether the point was one.
+// See copies_whole_positions.
 template <class Real, int Dim, class Offset>
-WARP_INLINE bool copy_whole_position(const Job& job, const Point<Offset>& point, const Place<Real> (&place)[Dim]) {
-  if (whole_axes(place) < Dim) return false;
+WARP_INLINE void copy_whole_position(const Job& job, const Point<Offset>& point, const Place<Real> (&place)[Dim]) {
+  if (whole_axes(place) < Dim) return;
   const Padded<Real, Dim, 1, 0, Offset> pixel(job, place);
-  if (pixel.blank) return false;
+  if (pixel.blank) return;
   for_each_channel<1>(
       job.channels, point,
       [&](Offset c) { return load_bits(job.image, address_of<Dim>(pixel, job.image, point.plane_in(job.image, c), {}).offset); },
       [&](Offset c, u64 bits) { store_bits(job.out, point.offset_in(job.out, c), bits); });
-  return true;
 }
 
 // Weighted is the number of channels if the last is an alpha that weighs the others, and otherwise 0.
 template <class Offset, class Real, int Dim, int K, int Weighted>
-__global__ void __launch_bounds__(kThreads) sample(const Job given, const Launch launch) {
+__global__ void BOUNDS sample(const Job given, const Launch launch) {
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
     Place<Real> place[Dim];
     locate(job, point, values, place);
-    if (copies_whole_positions(job) && copy_whole_position(job, point, place)) return;
     with_footprint<K, 0, Offset>(job, place, [&]<class Footprint>(const Footprint& footprint) {
       if constexpr (Weighted > 0) sample_by_alpha<Weighted>(job, point, footprint);
       else sample_channels<Dim>(job, point, footprint);
     });
+    if (copies_whole_positions(job)) copy_whole_position(job, point, place);
   });
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { SUCCESS, INVALID_VALUE, OUT_OF_MEMORY, INVALID_IMAGE = 200, INVALID_CONTEXT };
-enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR, RELAXED = 2 };
+enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR, RELAXED = 2, NON_BLOCKING = 1, DISABLE_TIMING = 2 };
 
 void (*on_launch)(const char* name, unsigned blocks, unsigned threads, void* stream, void** arguments);
 static char primary;
@@ -56,4 +56,9 @@ int cuMemFree(void* address) { return free(address), in_context(); }
 int cuMemsetD8Async(void* address, unsigned char value, size_t size, void* stream) { return memset(address, value, size), in_context(); }
 int cuMemcpyHtoDAsync(void* device, const void* host, size_t size, void* stream) { return memcpy(device, host, size), in_context(); }
 int cuMemcpyDtoHAsync(void* host, void* device, size_t size, void* stream) { return memcpy(host, device, size), in_context(); }
+int cuMemHostAlloc(void** address, size_t size, unsigned flags) { return *address = malloc(size), in_context(); }
+int cuStreamCreate(void** stream, unsigned flags) { return *stream = malloc(1), flags == NON_BLOCKING ? in_context() : INVALID_VALUE; }
+int cuEventCreate(void** event, unsigned flags) { return *event = &primary, flags == DISABLE_TIMING ? in_context() : INVALID_VALUE; }
+int cuEventRecord(void* event, void* stream) { return event == &primary ? in_context() : INVALID_VALUE; }
+int cuStreamWaitEvent(void* stream, void* event, unsigned flags) { return event == &primary ? in_context() : INVALID_VALUE; }
 int cuStreamSynchronize(void* stream) { return in_context(); }

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from cuda_jobs import PICTURES, VOLUME, pooling_job, sampling_job, variants
 
-from warpcli.backends.cuda import compiler
+from warpcli.backends.cuda import compiler, nvrtc
 from warpcli.errors import WarpError
 from warpcli.options import PADDINGS
 
@@ -25,6 +25,8 @@ FAMILIES = {
     "place": (sampling_job("place", VOLUME), 48),
     "prefilter": (sampling_job("prefilter", VOLUME, "bspline"), 48),
     "field gradient": (sampling_job("derive", VOLUME, order=1), 96),
+    "both gradients 2D": (sampling_job("derive", PICTURES, order=1, fused=True), 96),
+    "both gradients 3D": (sampling_job("derive", VOLUME, order=1, fused=True), 96),
     "second derivative": (sampling_job("derive", PICTURES, "cubic", order=2), 128),
     "image gradient": (sampling_job("scatter", VOLUME), 64),
     "mixed derivative": (sampling_job("scatter", PICTURES, order=1, dtype="float64"), 128),
@@ -35,14 +37,14 @@ FAMILIES = {
 }
 
 
-@pytest.mark.parametrize("architecture", [80, 90])
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_each_family_compiles_and_stays_in_registers(family, architecture):
+def test_each_family_compiles_and_stays_in_registers(family, target):
     job, most = FAMILIES[family]
     for variant in {*variants(job), *variants(job, repeatable=family == "image gradient")}:
-        kernel, report = compiler.compile_variant(variant, architecture)
-        assert kernel.cubin.startswith(b"\x7fELF")
-        assert kernel.symbol in kernel.cubin
+        kernel, report = compiler.compile_variant(variant, target)
+        assert kernel.code.startswith(b"\x7fELF")
+        assert kernel.symbol in kernel.code
         assert "warning" not in report
         assert set(re.findall(r"(\d+) bytes (?:stack frame|spill)", report)) == {"0"}, report
         assert int(re.search(r"Used (\d+) registers", report)[1]) <= most
@@ -62,8 +64,11 @@ def test_paddings_share_two_kernels():
     assert len({variants(sampling_job("sample", PICTURES, padding=padding))[0] for padding in PADDINGS}) == 2
 
 
-def test_a_newer_minor_architecture_takes_the_first_of_its_generation():
-    assert [compiler.architecture_for(*each) for each in [(8, 0), (8, 6), (9, 0), (9, 7)]] == [80, 86, 90, 90]
+def test_a_gpu_gets_the_closest_machine_code_of_its_generation_or_else_ptx(monkeypatch):
+    monkeypatch.setattr(nvrtc, "call", lambda name: [75, 80, 86, 90, 120])
+    gpus = [(8, 0), (8, 6), (8, 9), (9, 7), (11, 0), (14, 0)]
+    expected = ["sm_80", "sm_86", "sm_86", "sm_90", "compute_90", "compute_120"]
+    assert [compiler.target_for(*each) for each in gpus] == expected
 
 
 SMALL = variants(sampling_job("scatter", PICTURES), repeatable=True)[-1]
@@ -72,16 +77,14 @@ SMALL = variants(sampling_job("scatter", PICTURES), repeatable=True)[-1]
 def test_headers_in_the_working_directory_are_not_read(tmp_path, monkeypatch):
     (tmp_path / "sums.cuh").write_text("#error another project's header")
     monkeypatch.chdir(tmp_path)
-    assert compiler.compile_variant(SMALL, 80)[0].cubin.startswith(b"\x7fELF")
+    assert compiler.compile_variant(SMALL, "sm_80")[0].code.startswith(b"\x7fELF")
 
 
 def test_an_nvrtc_without_its_builtins_is_explained(monkeypatch):
-    nvrtc = compiler._nvrtc()
-    monkeypatch.setattr(
-        nvrtc, "nvrtcCompileProgram", lambda *_: [nvrtc.nvrtcResult.NVRTC_ERROR_BUILTIN_OPERATION_FAILURE]
-    )
+    api = nvrtc.api()
+    monkeypatch.setattr(api, "nvrtcCompileProgram", lambda *_: [api.nvrtcResult.NVRTC_ERROR_BUILTIN_OPERATION_FAILURE])
     with pytest.raises(WarpError, match="LD_LIBRARY_PATH"):
-        compiler.compile_variant(SMALL, 80)
+        compiler.compile_variant(SMALL, "sm_80")
 
 
 @pytest.fixture
@@ -94,13 +97,13 @@ def compilations(monkeypatch, tmp_path):
 
 
 def test_the_cache_is_keyed_on_source_options_architecture_and_version(compilations, monkeypatch):
-    assert compiler.compiled(SMALL, 80) == compiler.compiled(SMALL, 80)
+    assert compiler.compiled(SMALL, "sm_80") == compiler.compiled(SMALL, "sm_80")
     assert len(compilations) == 1
-    compiler.compiled(SMALL, 90)
-    compiler.compiled(SMALL._replace(constants=SMALL.constants._replace(form=1)), 80)
-    for name, changed in [("nvrtc_version", (99, 0)), ("sources_digest", "edited")]:
-        monkeypatch.setattr(compiler, name, lambda changed=changed: changed)
-        compiler.compiled(SMALL, 80)
+    compiler.compiled(SMALL, "sm_90")
+    compiler.compiled(SMALL._replace(constants=SMALL.constants._replace(form=1)), "sm_80")
+    for module, name, changed in [(nvrtc, "version", (99, 0)), (compiler, "sources_digest", "edited")]:
+        monkeypatch.setattr(module, name, lambda changed=changed: changed)
+        compiler.compiled(SMALL, "sm_80")
     assert len(compilations) == 5
 
 
@@ -108,22 +111,22 @@ def test_the_cache_is_keyed_on_source_options_architecture_and_version(compilati
     "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:99] + b"?" + data[100:]]
 )
 def test_a_damaged_entry_is_replaced(compilations, damage):
-    compiler.compiled(SMALL, 80)
+    compiler.compiled(SMALL, "sm_80")
     (entry,) = compiler.cache_folder().iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
-    assert compiler.compiled(SMALL, 80) == compiler.compiled(SMALL, 80)
+    assert compiler.compiled(SMALL, "sm_80") == compiler.compiled(SMALL, "sm_80")
     assert len(compilations) == 2
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time(compilations, tmp_path):
     (tmp_path / "warpcli").touch()  # unlike permissions, this also stops root
-    assert all(compiler.compiled(SMALL, 80).cubin.startswith(b"\x7fELF") for _ in range(2))
+    assert all(compiler.compiled(SMALL, "sm_80").code.startswith(b"\x7fELF") for _ in range(2))
     assert len(compilations) == 2
 
 
 def test_writers_at_the_same_time_leave_one_whole_entry(compilations):
     with ThreadPoolExecutor(4) as pool:
-        kernels = list(pool.map(compiler.compiled, [SMALL] * 4, [80] * 4))
+        kernels = list(pool.map(compiler.compiled, [SMALL] * 4, ["sm_80"] * 4))
     count = len(compilations)
-    assert compiler.compiled(SMALL, 80) in kernels
+    assert compiler.compiled(SMALL, "sm_80") in kernels
     assert (len(compilations), len(list(compiler.cache_folder().iterdir()))) == (count, 1)

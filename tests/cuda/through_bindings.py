@@ -9,12 +9,12 @@ import pytest
 from cuda.bindings import driver as api
 
 import warpcli
-from warpcli.backends.cuda.backend import CudaBackend
+from warpcli.backends.cuda.backend import CudaBackend, shared_backend
 from warpcli.backends.cuda.driver import open_device
 
 stub, streams = ctypes.CDLL(sys.argv[1]), []
 device = open_device()
-assert (device.name, device.capability, device.architecture, device.memory) == ("Stub", "8.6", 86, 1 << 33)
+assert (device.name, device.capability, device.target, device.memory) == ("Stub", "8.6", "sm_86", 1 << 33)
 
 
 @ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint, ctypes.c_void_p, ctypes.c_void_p)
@@ -27,7 +27,8 @@ def on_launch(function, blocks, threads, stream, arguments):
 ctypes.c_void_p.in_dll(stub, "on_launch").value = ctypes.cast(on_launch, ctypes.c_void_p).value
 image, flow = np.float32([10, 20, 30]), np.full((3, 1), 0.5, np.float32)
 assert warpcli.warp(image, flow, backend="cuda").tolist() == [15, 25, 15]
-assert streams == [int(api.CU_STREAM_LEGACY)]
+assert streams == [shared_backend(device).stream]
+assert CudaBackend(device, stream=0).stream == int(api.CU_STREAM_LEGACY)
 assert int(api.cuCtxGetCurrent()[1]) == 0
 
 backend = CudaBackend(device, stream=0x7F12_3456_7890)

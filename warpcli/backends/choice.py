@@ -10,10 +10,10 @@ def choose_backend(name: str) -> Backend:
     """`auto` is the CPU: no measurement yet shows a job on which a GPU wins back its start-up and its copies."""
     if name == "auto" or one_of("backend", name, BACKENDS) != "cuda":
         return CPU
-    from warpcli.backends.cuda.backend import CudaBackend
+    from warpcli.backends.cuda.backend import shared_backend
     from warpcli.backends.cuda.driver import open_device
 
     try:
-        return CudaBackend(open_device())
+        return shared_backend(open_device())
     except WarpError as error:
         raise WarpError(f"{error}\nTo run without CUDA, use --backend cpu.") from error

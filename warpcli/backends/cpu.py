@@ -43,9 +43,13 @@ def block_count(job: Job) -> int:
 
 class CpuBackend:
     name = "cpu"
+    fuses_gradients = False
 
     def room(self) -> None:
         return None
+
+    def trim(self) -> None:
+        pass
 
     def upload(self, array: np.ndarray) -> Buffer:
         return self.destination(array if is_addressable(array) else array.astype(array.dtype.newbyteorder("=")))

@@ -14,9 +14,13 @@ class Backend(Protocol):
     """NumPy arrays here are shaped (batch, channels, *spatial), with any strides."""
 
     name: str
+    fuses_gradients: bool  # whether `derive` can fill an `image_gradient` in the same pass
 
     def room(self) -> int | None:
         """How many bytes one image may take now, on a device with memory of its own."""
+
+    def trim(self) -> None:
+        """Call when a job has dropped its buffers, to give back most of the memory that was kept for reuse."""
 
     def upload(self, array: np.ndarray) -> Buffer:
         """The array's values on the device."""

@@ -30,6 +30,7 @@ class Arrays(NamedTuple):
     cotangent: Layout | None = None
     first_direction: Layout | None = None
     second_direction: Layout | None = None
+    image_gradient: Layout | None = None
 
 
 class Window(NamedTuple):
@@ -124,7 +125,7 @@ class Job:
         is rounded by less than the tolerance.
         """
         numbers = [0.0] * 6 * MAX_DIMS
-        if self.form == "scaled" and self.snap:
+        if self.form == "scaled" and self.mapping.normalised:
             scales, shifts = self.mapping.ordered_gain.diagonal(), self.mapping.tidy.carry[:-1, -1]
             for axis, (scale, shift) in enumerate(zip(scales, shifts, strict=True)):
                 if scale % 0.5 == shift % 0.5 == 0 and abs(shift) <= scale and 0 < scale < 2**20:

@@ -75,7 +75,7 @@ def _cpu() -> dict[str, Any]:
 
 
 def _cuda() -> dict[str, Any]:
-    from warpcli.backends.cuda.compiler import nvrtc_version
+    from warpcli.backends.cuda import nvrtc
     from warpcli.backends.cuda.driver import open_device
 
     try:
@@ -87,5 +87,5 @@ def _cuda() -> dict[str, Any]:
         "device": device.name,
         "capability": device.capability,
         "memory": device.memory,
-        "nvrtc": "{}.{}".format(*nvrtc_version()),
+        "nvrtc": "{}.{}".format(*nvrtc.version()),
     }

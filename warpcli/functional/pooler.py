@@ -13,7 +13,7 @@ from torch import Tensor
 
 from warpcli.backends.interface import Backend
 from warpcli.functional.operators import Operator
-from warpcli.functional.tensors import as_buffer, check_tensors, is_channels_last, new_result
+from warpcli.functional.tensors import as_buffer, is_channels_last, new_result
 from warpcli.geometry.windows import Windows
 from warpcli.ops import pooling as kernels
 
@@ -52,7 +52,6 @@ class _Gather(Operator):
 
     def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
         image, indices, windows = arguments
-        check_tensors(image=image, indices=indices)
         kernels.gather(backend, _axes(*windows), as_buffer(image), as_buffer(indices), as_buffer(result), result.is_cpu)
 
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
@@ -71,7 +70,6 @@ class _Scatter(Operator):
 
     def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
         cotangent, indices, windows, _ = arguments
-        check_tensors(cotangent=cotangent, indices=indices)
         kernels.scatter(
             backend, _axes(*windows), as_buffer(cotangent), as_buffer(indices), as_buffer(result), result.is_cpu
         )

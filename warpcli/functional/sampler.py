@@ -12,6 +12,8 @@ with respect to the one factor that the call leaves out:
 
 The number is linear in every factor but the field. So reverse mode puts the incoming gradient in the place that was
 left out and leaves out another, forward mode swaps a factor for its tangent, and the field adds a direction.
+
+The usual backward pass wants the last two together, so a second operator gives both from one pass over the points.
 """
 
 from collections.abc import Sequence
@@ -24,18 +26,20 @@ from torch import Tensor
 from warpcli.backends.buffers import Buffer
 from warpcli.backends.interface import Backend
 from warpcli.errors import WarpError
+from warpcli.functional.kernel_op import KernelOp
 from warpcli.functional.operators import Operator, batch_size
-from warpcli.functional.tensors import DTYPE_NAMES, as_buffer, is_channels_last, new_result
+from warpcli.functional.tensors import DTYPE_NAMES, TensorError, as_buffer, is_channels_last, new_result
 from warpcli.ops import sampling as kernels
 from warpcli.ops.positions import Positions
 from warpcli.options import Sampling
 
 _FIELD, _IMAGE, _COTANGENT, _FIRST = range(4)
+_SETTINGS = "str convention, str mode, str padding, Scalar fill, bool align_corners, bool like_torch"
 _SCHEMA = (
-    "sample(Tensor field, Tensor? image, Tensor? cotangent, Tensor? first, Tensor? second, str convention, str mode, "
-    "str padding, Scalar fill, bool align_corners, bool like_torch, SymInt[] image_shape, bool channels_last)"
-    " -> Tensor"
+    f"sample(Tensor field, Tensor? image, Tensor? cotangent, Tensor? first, Tensor? second, {_SETTINGS}, "
+    "SymInt[] image_shape, bool channels_last) -> Tensor"
 )
+_BACKWARD_SCHEMA = f"sample_backward(Tensor field, Tensor image, Tensor cotangent, {_SETTINGS}) -> (Tensor, Tensor)"
 
 
 class Call(NamedTuple):
@@ -67,6 +71,26 @@ class Call(NamedTuple):
 
     def vectors(self, like_field: Tensor) -> Buffer:
         return as_buffer(like_field.movedim(-1, 1) if self.like_torch else like_field)
+
+    def positions(self, image: Buffer) -> Positions:
+        """Where the field points in `image`, once all the tensors' shapes are seen to fit each other."""
+        field = self.vectors(self.field)
+        (_, ndim, *points), (_, channels, *spatial) = field.layout.shape, image.layout.shape
+        tensors = [tensor for tensor in self[: _FIRST + 2] if isinstance(tensor, Tensor)]
+        fits = (
+            len(spatial) == ndim
+            and len({image.layout.shape[0], *(tensor.shape[0] for tensor in tensors)} - {1}) <= 1
+            and all(direction.shape[1:] == self.field.shape[1:] for direction in self.directions)
+            and (self.cotangent is None or self.cotangent.shape[1:] == (channels, *points))
+        )
+        if not fits:
+            shapes = ", ".join(str(tuple(tensor.shape)) for tensor in tensors)
+            raise TensorError(f"Tensors of {shapes} do not fit each other and an input of {image.layout.shape}.")
+        return Positions.from_field(field, self.convention, tuple(spatial), self.align_corners)
+
+    def without_image(self, image: Tensor) -> "Call":
+        """The call that gives the gradient in `image`."""
+        return self._replace(image=None, image_shape=image.shape, channels_last=is_channels_last(image))
 
 
 @lru_cache(maxsize=256, typed=True)
@@ -104,9 +128,7 @@ class _Sampler(Operator):
         call = Call(*arguments)
         out, directions = as_buffer(result), [call.vectors(direction) for direction in call.directions]
         image = out if call.image is None else as_buffer(call.image)
-        positions = Positions.from_field(
-            call.vectors(call.field), call.convention, image.layout.shape[2:], call.align_corners
-        )
+        positions = call.positions(image)
         sampling = call.sampling(result.dtype)
         if call.cotangent is None and not directions:
             kernels.sample(backend, image, positions, sampling, out)
@@ -132,13 +154,18 @@ class _Sampler(Operator):
             directions.append(cotangent)
 
         if index == _IMAGE:
-            image = arguments[_IMAGE]
-            call = call._replace(image=None, image_shape=image.shape, channels_last=is_channels_last(image))
+            call = call.without_image(arguments[_IMAGE])
         elif index == _COTANGENT:
             call = call._replace(cotangent=None)
         elif index != _FIELD:
             del directions[index - _FIRST]
         return self._along(directions, call)
+
+    def gradients(self, wanted: list[int], cotangent: Tensor, *arguments: Any) -> Sequence[Tensor | None]:
+        field, image, given_cotangent, first, _, *settings, _, _ = arguments
+        if wanted == [_FIELD, _IMAGE] and given_cotangent is None and first is None and image.shape[1] > 0:
+            return _BACKWARD(field, image, cotangent, *settings)
+        return super().gradients(wanted, cotangent, *arguments)
 
     def jvp(self, index: int, tangent: Tensor, *arguments: Any) -> Tensor:
         call = Call(*arguments)
@@ -167,4 +194,28 @@ class _Sampler(Operator):
         return self(*call._replace(first=first, second=second))
 
 
+class _Backward(KernelOp):
+    """The gradients in the field and the image. It has no derivatives: for those it becomes two calls of SAMPLER."""
+
+    def allocate(self, *arguments: Any) -> tuple[Tensor, ...]:
+        return tuple(SAMPLER.allocate(*call) for call in self._calls(*arguments))
+
+    def run(self, backend: Backend, result: tuple[Tensor, Tensor], *arguments: Any) -> None:
+        call, _ = self._calls(*arguments)
+        image, cotangent = map(as_buffer, arguments[_IMAGE:_FIRST])
+        to_field, to_image = result
+        positions, sampling = call.positions(image), call.sampling(to_field.dtype)
+        kernels.gradients(backend, image, positions, sampling, cotangent, call.vectors(to_field), as_buffer(to_image))
+
+    def differentiably(self, *arguments: Any) -> tuple[Tensor, ...]:
+        return tuple(SAMPLER(*call) for call in self._calls(*arguments))
+
+    transformed = differentiably
+
+    def _calls(self, *arguments: Any) -> tuple[Call, Call]:
+        call = Call._make([*arguments[:_FIRST], None, None, *arguments[_FIRST:], (), False])
+        return call, call.without_image(arguments[_IMAGE])
+
+
 SAMPLER = _Sampler(_SCHEMA)
+_BACKWARD = _Backward(_BACKWARD_SCHEMA)

@@ -1,7 +1,8 @@
 """Tensors as kernels see them: their memory, their backend, and new ones to hold results."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -48,23 +49,32 @@ def as_buffer(tensor: Tensor) -> Buffer:
     return Buffer(tensor.data_ptr(), Layout(DTYPE_NAMES[tensor.dtype], tuple(tensor.shape), tensor.stride()), tensor)
 
 
+def layout_key(tensor: Tensor) -> Hashable:
+    """Everything about a tensor that a kernel's call depends on, but its address."""
+    return tensor.dtype, tensor.shape, tensor.stride(), tensor.device
+
+
 def backend_for(tensor: Tensor) -> AbstractContextManager[Backend]:
     """`with backend_for(tensor) as backend:` runs kernels where torch would run its own."""
     if tensor.is_cpu:
         return _OnTorchThreads()
     if tensor.is_cuda:
-        return nullcontext(_on_torch_stream(tensor))
+        return _on_torch_stream(tensor)
     raise TensorError(f"There are no kernels for {tensor.device.type} tensors. Move them to the CPU.")
 
 
-def _on_torch_stream(tensor: Tensor) -> Backend:
+def _on_torch_stream(tensor: Tensor) -> AbstractContextManager[Backend]:
+    stream = torch._C._cuda_getCurrentRawStream(tensor.get_device())
+    return _on_stream(tensor.device, stream, torch.are_deterministic_algorithms_enabled())
+
+
+@lru_cache(maxsize=256)
+def _on_stream(device: torch.device, stream: int, repeatable: bool) -> AbstractContextManager[Backend]:
     def scratch(size: int) -> Buffer:
         """torch's allocator never waits, knows the stream, and keeps memory for a graph that is being captured."""
-        return as_buffer(torch.empty(size, dtype=torch.uint8, device=tensor.device))
+        return as_buffer(torch.empty(size, dtype=torch.uint8, device=device))
 
-    number = tensor.get_device()
-    stream = torch._C._cuda_getCurrentRawStream(number)
-    return CudaBackend(open_device(number), stream, scratch, torch.are_deterministic_algorithms_enabled())
+    return nullcontext(CudaBackend(open_device(device.index or 0), stream, scratch, repeatable))
 
 
 class _OnTorchThreads(AbstractContextManager):
@@ -90,5 +100,5 @@ def new_result(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_
 
 
 def expect_writes(result: Tensor) -> None:
-    if result.nbytes >= _HUGE_PAGES_FROM and result.is_cpu:
+    if result.is_cpu and result.nbytes >= _HUGE_PAGES_FROM:
         CPU.expect_writes(result.data_ptr(), result.nbytes)

@@ -60,8 +60,10 @@ def warp(
     options = (convention, mode, padding, fill if type(fill) is int else plain_fill(fill), bool(align_corners))
     with thread_limit(threads):
         if out is None or _can_write_directly(out, image, field):
-            return _warp(device, image, field, options, out)
-        out[...] = _warp(device, image, field, options, np.empty(out.shape, out.dtype.name))
+            out = _warp(device, image, field, options, out)
+        else:
+            out[...] = _warp(device, image, field, options, np.empty(out.shape, out.dtype.name))
+    device.trim()
     return out
 
 

@@ -6,6 +6,7 @@ With S(image, p) for sampling and D[u] for the derivative with respect to the fi
     tangent     D[u] S,  or D[u] D[w] S                     forward mode
     gradient    the gradient in p of <g, S>, or of <g, D[u] S>      reverse mode, to the field
     scatter     the gradient in the image of the same two           reverse mode, to the image
+    gradients   both of those for <g, S>, in one pass where the backend can
 
 An image or field with a batch of 1 is shared by the whole batch.
 """
@@ -66,6 +67,31 @@ def scatter(
         backend.run(*prepare("scatter", positions, sampling, out, None, cotangent, directions, len(directions)))
 
 
+def gradients(
+    backend: Backend,
+    image: Buffer,
+    positions: Positions,
+    sampling: Sampling,
+    cotangent: Buffer,
+    to_field: Buffer,
+    to_image: Buffer,
+) -> None:
+    """`to_field` is as the `out` of `gradient`, and `to_image` as that of `scatter`."""
+    if backend.fuses_gradients and _steps(image.layout) == _steps(to_image.layout):
+        out = _in_kernel_order(to_field, positions.mapping)
+        job, addresses = prepare("derive", positions, sampling, image, out, cotangent, order=1, image_gradient=to_image)
+        if job.real == to_image.layout.dtype:
+            backend.clear(to_image)
+            return backend.run(job, addresses)
+    gradient(backend, image, positions, sampling, cotangent, [], to_field)
+    scatter(backend, positions, sampling, cotangent, [], to_image)
+
+
+def _steps(layout: Layout) -> list[int]:
+    """The strides that matter."""
+    return [stride for size, stride in zip(layout.shape, layout.strides, strict=True) if size > 1]
+
+
 def place(backend: Backend, positions: Positions) -> Buffer:
     """The positions themselves, as float64 (1, ndim, *shape)."""
     ndim = positions.mapping.ndim
@@ -95,11 +121,13 @@ def prepare(
     directions: Sequence[Buffer] = (),
     order: int = 0,
     window: Window | None = None,
+    image_gradient: Buffer | None = None,
 ) -> tuple[Job, list[int]]:
     """A job and the addresses of its arrays."""
     mapping, shape, origin, values, base = positions
     buffers = [image, out, values and _in_kernel_order(values, mapping), base, cotangent]
     buffers += [_in_kernel_order(direction, mapping) for direction in directions]
+    buffers += [None] * (2 - len(directions)) + [image_gradient]
     layouts = tuple([buffer and buffer.layout for buffer in buffers])
     job = _job(kernel, layouts, shape, origin, mapping, sampling, window, order)
     return job, [buffer.address if buffer else 0 for buffer in buffers]
@@ -120,7 +148,7 @@ def _job(
     window: Window | None,
     order: int,
 ) -> Job:
-    image, *per_point = layouts
+    image, *per_point, image_gradient = layouts
     sides = window.size if window else image.shape[2:] if image else ()
     indexed = mapping.form not in ("absolute", "scaled") and not Arrays(*layouts).base
     if min(sides, default=1) < 1:
@@ -131,7 +159,8 @@ def _job(
     batches = max(counts, default=1) if all(counts) else 0
     if not indexed:
         shape, per_point = _merge_axes(shape, per_point)
-    return Job(kernel, Arrays(image, *per_point), batches, shape, origin, mapping, sampling, window, order)
+    arrays = Arrays._make([image, *per_point, image_gradient])
+    return Job(kernel, arrays, batches, shape, origin, mapping, sampling, window, order)
 
 
 def _merge_axes(shape: tuple[int, ...], layouts: list[Layout | None]) -> tuple[tuple[int, ...], list[Layout | None]]:

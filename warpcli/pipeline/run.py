@@ -111,6 +111,7 @@ def run_plan(plan: Plan, outputs: Outputs, memory: int | None = None, scheduler:
             unknown = run_in_tiles(plan, outputs, memory, scheduler)
     except MemoryError as error:
         raise _too_large(plan) from error
+    plan.backend.trim()
     if unknown:
         total = prod(plan.result.grid.size)
         note(f"{plan.output}: {unknown} of {total} pixels have an unknown position, and hold the fill.")

@@ -1,19 +1,18 @@
 """The CUDA backend: memory on a GPU, and jobs launched on one of its streams."""
 
-import os
 import struct
-import weakref
 from array import array as Words
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpcli.backends.buffers import ARRAY_STRUCT, Buffer, Layout, layout_of
-from warpcli.backends.cuda.driver import CudaError, Device
+from warpcli.backends.cuda.copies import Copier
+from warpcli.backends.cuda.driver import Device
 from warpcli.backends.cuda.geometry import THREADS, Geometry
+from warpcli.backends.cuda.memory import Pool
 from warpcli.backends.cuda.variants import plan_job
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
@@ -25,23 +24,8 @@ _ARRAY_WORDS = ARRAY_STRUCT.size // _WORD
 _LAUNCH = struct.Struct("=7Q")  # in kernels/cuda/threads.cuh
 
 
-class Memory:
-    """Bytes on a GPU, freed with the last buffer that holds them."""
-
-    def __init__(self, device: Device, stream: int, size: int) -> None:
-        self.size, self.address = size, int(device.call("cuMemAlloc", max(size, 1)))
-        weakref.finalize(self, _free, device, stream, self.address).atexit = False
-
-
-def _free(device: Device, stream: int, address: int) -> None:
-    if device.process == os.getpid():
-        with suppress(CudaError):  # a fault stays with the context, so the next call reports it
-            device.call("cuStreamSynchronize", stream)
-            device.call("cuMemFree", address)
-
-
 class CudaBackend:
-    """`scratch(size)` gives bytes that stay usable on `stream` after their owner is dropped. Only `download` waits."""
+    """`scratch(size)` gives bytes that stay usable on `stream` after their owner is dropped. Only copies wait."""
 
     name = "cuda"
 
@@ -50,19 +34,22 @@ class CudaBackend:
     ) -> None:
         self.device, self.stream = device, stream or _DEFAULT_STREAM
         self._scratch, self._repeatable = scratch, repeatable
+        self.fuses_gradients = not repeatable  # a repeatable sum goes over the points twice
+        self._pool, self._copier = Pool(device, self.stream), Copier(device, self.stream)
 
     def room(self) -> int:
         free, _ = self.device.call("cuMemGetInfo")
-        return free // 2
+        return (free + self._pool.idle_bytes) // 2
+
+    def trim(self) -> None:
+        self._pool.trim()
 
     def upload(self, array: np.ndarray) -> Buffer:
         """What a broadcast array repeats is sent once."""
         once = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
         host = once if _is_dense(once) else np.array(once, once.dtype.newbyteorder("="), order="K")
         buffer = self.destination(host)
-        if host.size:
-            self.device.call("cuMemcpyHtoDAsync", buffer.address, host.ctypes.data, host.nbytes, self.stream)
-            self.device.call("cuStreamSynchronize", self.stream)  # the caller may now change or drop the array
+        self._copier.to_device(buffer.address, host.ctypes.data, host.nbytes)
         strides = tuple(
             ours if theirs else 0 for ours, theirs in zip(buffer.layout.strides, array.strides, strict=True)
         )
@@ -81,10 +68,10 @@ class CudaBackend:
         if 0 in shape:
             return np.empty(shape, dtype) if into is None else into
         if into is not None and _is_dense(into) and layout_of(into.dtype, into.shape, into.strides) == buffer.layout:
-            self._copy_to_host(into, buffer.address)
+            self._copier.to_host(into.ctypes.data, buffer.address, into.nbytes)
             return into
         host = np.empty(memory.size, np.uint8)
-        self._copy_to_host(host, memory.address)
+        self._copier.to_host(host.ctypes.data, memory.address, memory.size)
         steps = [stride * np.dtype(dtype).itemsize for stride in strides]
         values = np.ndarray(shape, dtype, host.data, buffer.address - memory.address, steps)
         if into is None:
@@ -118,12 +105,16 @@ class CudaBackend:
         )
 
     def _allocate(self, layout: Layout) -> Buffer:
-        memory = Memory(self.device, self.stream, layout.nbytes)
+        memory = self._pool.take(layout.nbytes)
         return Buffer(memory.address, layout, memory)
 
-    def _copy_to_host(self, host: np.ndarray, address: int) -> None:
-        self.device.call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, self.stream)
-        self.device.call("cuStreamSynchronize", self.stream)
+
+_shared: dict[Device, CudaBackend] = {}
+
+
+def shared_backend(device: Device) -> CudaBackend:
+    """The one for arrays and files. Jobs on different threads share buffers, so their kernels share a stream."""
+    return _shared.get(device) or _shared.setdefault(device, CudaBackend(device, device.new_stream()))
 
 
 def _is_dense(array: np.ndarray) -> bool:

@@ -9,97 +9,81 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from warpcli import _native
+from warpcli.backends.cuda import nvrtc
 from warpcli.backends.cuda.variants import Variant
-from warpcli.errors import WarpError, require
+from warpcli.errors import WarpError
 
 SOURCES = Path(_native.__file__).with_name("_kernels")
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_OLDEST_GPU = 6  # the first to add doubles atomically
 
 
 class Compiled(NamedTuple):
     symbol: bytes
-    cubin: bytes
+    code: bytes  # a cubin, or PTX
 
 
-@cache
-def _nvrtc() -> Any:
-    nvrtc = require("cuda.bindings.nvrtc", "cuda", "The CUDA backend")
-    try:
-        nvrtc.nvrtcVersion()
-    except RuntimeError as error:  # the bindings load the library on the first call
-        raise WarpError(
-            "The CUDA backend needs NVRTC. Install it with: pip install '.[cuda]' (in the warp source folder)"
-        ) from error
-    return nvrtc
-
-
-def _call(name: str, *arguments: Any) -> Any:
-    status, *results = getattr(_nvrtc(), name)(*arguments)
-    if status:
-        raise RuntimeError(f"{name} failed with {status.name}")
-    return results[0] if len(results) == 1 else tuple(results)
-
-
-def nvrtc_version() -> tuple[int, int]:
-    return _call("nvrtcVersion")
-
-
-def architecture_for(major: int, minor: int) -> int:
-    """What to compile for, such as 86. A cubin for minor version 0 also runs on the later ones."""
-    known = {10 * major, 10 * major + minor}.intersection(_call("nvrtcGetSupportedArchs"))
+def target_for(major: int, minor: int) -> str:
+    """Machine code that the GPU runs, such as sm_86; or for a newer GPU than NVRTC knows PTX, such as compute_90."""
+    gpu = 10 * major + minor
+    too_old = f"This GPU, of compute capability {major}.{minor}, is too old"
+    if major < _OLDEST_GPU:
+        raise WarpError(f"{too_old}: warp's kernels need {_OLDEST_GPU}.0 or later.")
+    known = [each for each in nvrtc.call("nvrtcGetSupportedArchs") if each <= gpu]
     if not known:
-        version = "{}.{}".format(*nvrtc_version())
         raise WarpError(
-            f"NVRTC {version} cannot compile for this GPU, of compute capability {major}.{minor}. "
-            "Install a version of NVRTC and cuda-bindings that can."
+            f"{too_old} for NVRTC {nvrtc.version()[0]}. It needs NVRTC {nvrtc.OLDEST_CUDA} instead: remove "
+            f"nvidia-cuda-nvrtc. {nvrtc.advice(nvrtc.OLDEST_CUDA)}"
         )
-    return max(known)
+    closest = max(known)
+    return f"sm_{closest}" if closest // 10 == major else f"compute_{closest}"
 
 
-def compile_variant(variant: Variant, architecture: int) -> tuple[Compiled, str]:
+def compile_variant(variant: Variant, target: str) -> tuple[Compiled, str]:
     """The kernel, and the compiler's report of its registers and spills."""
     source = SOURCES / "cuda" / variant.source
-    options, name = _options(variant, architecture), variant.name.encode()
+    options, name = _options(variant, target), variant.name.encode()
     # NVRTC looks for headers beside the program's name, so a bare one would take them from the working directory.
-    program = _call("nvrtcCreateProgram", source.read_bytes(), os.fsencode(source), 0, [], [])
+    program = nvrtc.call("nvrtcCreateProgram", source.read_bytes(), os.fsencode(source), 0, [], [])
     try:
-        _call("nvrtcAddNameExpression", program, name)
-        (status,) = _nvrtc().nvrtcCompileProgram(program, len(options), options)
+        nvrtc.call("nvrtcAddNameExpression", program, name)
+        (status,) = nvrtc.api().nvrtcCompileProgram(program, len(options), options)
         report = _fetch("nvrtcGetProgramLog", program).rstrip(b"\0").decode(errors="replace")
         if status.name == "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE":
             raise WarpError("NVRTC cannot load libnvrtc-builtins. Add the folder that holds it to LD_LIBRARY_PATH.")
         if status:
             raise RuntimeError(f"NVRTC could not compile {variant.name} ({status.name}):\n{report}")
-        return Compiled(_call("nvrtcGetLoweredName", program, name), _fetch("nvrtcGetCUBIN", program)), report
+        code = _fetch("nvrtcGetCUBIN" if target.startswith("sm_") else "nvrtcGetPTX", program)
+        return Compiled(nvrtc.call("nvrtcGetLoweredName", program, name), code), report
     finally:
-        _call("nvrtcDestroyProgram", program)
+        nvrtc.call("nvrtcDestroyProgram", program)
 
 
-def _options(variant: Variant, architecture: int) -> list[bytes]:
+def _options(variant: Variant, target: str) -> list[bytes]:
     constants = ",".join(map(str, variant.constants.flat()))
-    options = f"--gpu-architecture=sm_{architecture} --std=c++20 --fmad=false --ptxas-options=-v"
+    options = f"--gpu-architecture={target} --std=c++20 --fmad=false --ptxas-options=-v"
     options += " --device-as-default-execution-space"  # or NVRTC 13.0 takes generic lambdas for host code
     options += " --diag-suppress=549"  # wrongly warns of variables that a lambda captures before they are set
-    if nvrtc_version() >= (12, 9):
+    if nvrtc.version() >= (12, 9):
         options += " --no-cache"  # its own would start the driver, and keep a second copy
     return [*options.encode().split(), f"-DWARP_CONSTANTS={constants}".encode()]
 
 
 def _fetch(getter: str, program: Any) -> bytes:
-    filled = bytearray(_call(getter + "Size", program))
-    _call(getter, program, filled)
+    filled = bytearray(nvrtc.call(getter + "Size", program))
+    nvrtc.call(getter, program, filled)
     return bytes(filled)
 
 
-def compiled(variant: Variant, architecture: int) -> Compiled:
+def compiled(variant: Variant, target: str) -> Compiled:
     """From the cache, or else compiled and put there. A cache that is damaged or read-only only costs time."""
-    key = repr((sources_digest(), nvrtc_version(), variant.name, _options(variant, architecture)))
+    key = repr((sources_digest(), nvrtc.version(), variant.name, _options(variant, target)))
     path = cache_folder() / hashlib.sha256(key.encode()).hexdigest()
     with suppress(OSError):
         stored = path.read_bytes()
         if stored[:_DIGEST_SIZE] == hashlib.sha256(stored[_DIGEST_SIZE:]).digest():
             return Compiled(*stored[_DIGEST_SIZE:].split(b"\0", 1))
-    kernel, _ = compile_variant(variant, architecture)
+    kernel, _ = compile_variant(variant, target)
     with suppress(OSError):
         _store(path, b"\0".join(kernel))
     return kernel

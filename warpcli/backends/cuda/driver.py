@@ -2,13 +2,16 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from warpcli.backends.cuda import compiler
+from warpcli.backends.cuda import compiler, nvrtc
 from warpcli.backends.cuda.variants import Variant
-from warpcli.errors import WarpError, require
+from warpcli.errors import WarpError
 
+_NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 _REMEDIES = {
     "CUDA_ERROR_NO_DEVICE": "The driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.",
     "CUDA_ERROR_OUT_OF_MEMORY": "The GPU is out of memory. Close other programs that use it, or run on the CPU.",
@@ -23,15 +26,15 @@ class CudaError(WarpError, RuntimeError):
 
 
 def bindings() -> Any:
-    return require("cuda.bindings.driver", "cuda", "The CUDA backend")
+    return nvrtc.import_bindings("driver")
 
 
 def checked(api: Any, name: str, *arguments: Any) -> Any:
     """The result of a driver function, or a tuple where it has none or several."""
-    status, *results = getattr(api, name)(*arguments)
-    if status:
+    results = getattr(api, name)(*arguments)
+    if status := results[0]:
         raise CudaError(f"{name} failed with {status.name}. {_REMEDIES.get(status.name, '')}".strip())
-    return results[0] if len(results) == 1 else tuple(results)
+    return results[1] if len(results) == 2 else results[1:]
 
 
 class Device:
@@ -43,30 +46,39 @@ class Device:
         self.name = call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode(errors="replace")
         major = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle)
         minor = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle)
-        self.capability, self.architecture = f"{major}.{minor}", compiler.architecture_for(major, minor)
+        self.capability, self.target = f"{major}.{minor}", compiler.target_for(major, minor)
         self.memory = call("cuDeviceTotalMem", handle)
         self.process = os.getpid()
-        self._context = call("cuDevicePrimaryCtxRetain", handle)
+        self._context = int(call("cuDevicePrimaryCtxRetain", handle))
         self._functions: dict[Variant, Any] = {}
-        self._loading = threading.Lock()
+        self._loading: dict[Variant, threading.Lock] = {}
 
     def call(self, name: str, *arguments: Any) -> Any:
-        """With this GPU's context current. The thread's own is put back, as it is also torch's current device."""
-        api = self._api
-        if int(checked(api, "cuCtxGetCurrent")) == int(self._context):
-            return checked(api, name, *arguments)
-        checked(api, "cuCtxPushCurrent", self._context)
+        """With this GPU's context current."""
+        if int(self._api.cuCtxGetCurrent()[1] or 0) == self._context:
+            return checked(self._api, name, *arguments)
+        with self.current():
+            return checked(self._api, name, *arguments)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """The thread's own context is put back afterwards, as it is also torch's current device."""
+        checked(self._api, "cuCtxPushCurrent", self._context)
         try:
-            return checked(api, name, *arguments)
+            yield
         finally:
-            checked(api, "cuCtxPopCurrent")
+            checked(self._api, "cuCtxPopCurrent")
+
+    def new_stream(self) -> int:
+        """One that neither waits for the default stream nor holds it up."""
+        return int(self.call("cuStreamCreate", _NON_BLOCKING))
 
     def function(self, variant: Variant) -> Any:
         """Compiled and loaded on first use, and never unloaded: a captured graph may hold it."""
         if variant not in self._functions:
-            with self._loading:
+            with self._loading.setdefault(variant, threading.Lock()):
                 if variant not in self._functions:
-                    self._functions[variant] = self._load(compiler.compiled(variant, self.architecture))
+                    self._functions[variant] = self._load(compiler.compiled(variant, self.target))
         return self._functions[variant]
 
     def _load(self, kernel: compiler.Compiled) -> Any:
@@ -74,7 +86,7 @@ class Device:
         relaxed = self._api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         mode = self.call("cuThreadExchangeStreamCaptureMode", relaxed)
         try:
-            return self.call("cuModuleGetFunction", self.call("cuModuleLoadData", kernel.cubin), kernel.symbol)
+            return self.call("cuModuleGetFunction", self.call("cuModuleLoadData", kernel.code), kernel.symbol)
         finally:
             self.call("cuThreadExchangeStreamCaptureMode", mode)
 
@@ -101,9 +113,4 @@ def _start_driver(api: Any) -> None:
         raise
     except RuntimeError as error:  # the bindings load the driver's library on the first call
         raise CudaError("No NVIDIA driver is installed, so there is no GPU to use.") from error
-    offered, needed = checked(api, "cuDriverGetVersion") // 1000, compiler.nvrtc_version()[0]
-    if offered < needed:
-        raise CudaError(
-            f"The NVIDIA driver is for CUDA {offered}, but NVRTC is from CUDA {needed}. "
-            f"Update the driver, or install 'cuda-bindings=={offered}.*' and nvidia-cuda-nvrtc-cu{offered}."
-        )
+    nvrtc.load_for_driver(checked(api, "cuDriverGetVersion") // 1000)

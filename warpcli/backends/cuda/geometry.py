@@ -9,9 +9,11 @@ THREADS = 128  # in a block
 ALONE, NEIGHBOURS, APART = range(3)  # how the threads that share a point's channels lie
 
 _WARP = 32
+_SUMMING_SLOTS = 8  # in kernels/cuda/derive.cu
 _MAX_BLOCKS = 2**31 - 1
 _MAX_ROWS = 8
 _ENOUGH_THREADS = 1 << 20  # to fill a large GPU a few times over
+_FEW_POINTS = 1 << 16  # too few to fill it once
 _FOLD_WIDTHS = range(_WARP, 1 << 16)
 
 
@@ -33,16 +35,26 @@ class Geometry(NamedTuple):
 
 
 def share_out(
-    points: tuple[int, ...], batches: int, groups: int = 1, interleaved: bool = False, image_width: int = 0
+    points: tuple[int, ...],
+    batches: int,
+    groups: int = 1,
+    interleaved: bool = False,
+    image_width: int = 0,
+    summed: bool = False,
 ) -> Geometry:
     """For (x, y, z) `points`, each with `groups` of channels that may go to different threads.
 
     Neighbouring threads take neighbours in memory: channels if those are `interleaved`, and otherwise columns.
+    Channels that are `summed` can only be shared by neighbours, which exchange their terms.
     """
     count = batches * prod(points)
     if count * groups == 0:
         return Geometry(0)
-    slots = min(groups, _WARP if interleaved else _parts(_ENOUGH_THREADS, count))
+    if summed:
+        shared = groups > 1 and (interleaved or count < _FEW_POINTS)
+        slots = _SUMMING_SLOTS if shared else 1
+    else:
+        slots = min(groups, _WARP if interleaved else _parts(_ENOUGH_THREADS, count))
     width, height, depth = points
     folded = height == 1
     if folded:
@@ -52,7 +64,9 @@ def share_out(
         height = _parts(points[0], width)
     rows = max(1, min(_MAX_ROWS, height, count * slots // _ENOUGH_THREADS))
     strips = _parts(height, rows)
-    spread = ALONE if slots == 1 else NEIGHBOURS if interleaved else APART
+    spread = NEIGHBOURS if interleaved or summed else APART
+    if slots == 1:
+        spread = ALONE
     return Geometry(batches * depth * strips * width * slots, width, strips, rows, slots, folded, spread)
 
 

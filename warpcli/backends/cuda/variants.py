@@ -1,6 +1,7 @@
 """The launches that a job takes, and what each of their kernels is specialised on.
 
-Sizes and strides are not among those things, so a new shape seldom needs a new kernel.
+Sizes and strides are not among those things, so a new shape seldom needs a new kernel. A small job takes
+far longer to compile than to run, so it gets a kernel that serves any layout, padding and number of channels.
 """
 
 from collections.abc import Iterable
@@ -15,7 +16,9 @@ from warpcli.geometry.windows import Windows
 from warpcli.options import MODES
 
 ATOMIC, MEASURE, ADD = range(3)  # `Pass` in kernels/cuda/sums.cuh
+_UNKNOWN = 2  # `Repeats` in kernels/cuda/threads.cuh, after no and yes
 
+SMALL_JOB = 1 << 16  # values: with fewer, launching the kernel takes longer than running it
 _GROUP = 4  # channels that a sampling thread has in flight
 _REPEATING = ("reflection", "mirror", "wrap")
 _TAPS = {"nearest": 1, "linear": 2, "label": 2, "cubic": 4, "bspline": 4}
@@ -43,11 +46,12 @@ class Constants(NamedTuple):
     folded: bool = False
     spread: int = 0
     channels: int = 0
+    group: int = 1
     sum_pass: int = ATOMIC
-    types: tuple[int, ...] = (0,) * 7
+    types: tuple[int, ...] = (0,) * 8
     form: int = 0
     mode: int = 0
-    repeats: tuple[bool, ...] = (False,) * MAX_DIMS
+    repeats: tuple[int, ...] = (_UNKNOWN,) * MAX_DIMS
     windowed: bool = False
     dense_rows: bool = False
     windows: tuple[int, ...] = (0,) * 5 * MAX_DIMS
@@ -100,8 +104,8 @@ def _sampling(job: Job) -> tuple[Variant, Geometry]:
     if image is None:
         geometry = share_out(job.points, job.batches)
     else:
-        groups = 1 if sums_channels else -(-job.channels // _GROUP)
-        geometry = share_out(job.points, job.batches, groups, image.strides[1] == 1, image.shape[-1] * (ndim > 1))
+        groups, image_width = -(-job.channels // _GROUP), image.shape[-1] if ndim > 1 else 0
+        geometry = share_out(job.points, job.batches, groups, image.strides[1] == 1, image_width, sums_channels)
 
     real, taps = _C_TYPES[job.real], _TAPS[sampling.mode]
     arguments = {
@@ -113,12 +117,15 @@ def _sampling(job: Job) -> tuple[Variant, Geometry]:
         "prefilter": (real, job.filter_axis),
     }[job.kernel]
     constants = _constants(job, geometry)._replace(
-        channels=job.channels if job.channels <= _GROUP else 0,
-        form=FORMS.index(job.form),
-        mode=MODES.index(sampling.mode),
-        repeats=(*(padding in _REPEATING for padding in sampling.padding), *[False] * (MAX_DIMS - ndim)),
-        windowed=job.window is not None,
+        form=FORMS.index(job.form), mode=MODES.index(sampling.mode), windowed=job.window is not None
     )
+    if job.batches * prod(job.points) * job.channels >= SMALL_JOB:
+        constants = constants._replace(
+            channels=job.channels if job.channels <= _GROUP else 0,
+            group=min(job.channels, _GROUP),
+            repeats=(*(padding in _REPEATING for padding in sampling.padding), *[False] * (MAX_DIMS - ndim)),
+            dense_rows=_has_dense_rows(image),
+        )
     offset = _offset_type(job.arrays, geometry.threads, job.channels, *job.points)
     return Variant(f"{job.kernel}.cu", job.kernel, (offset, *arguments), constants), geometry
 
@@ -132,6 +139,8 @@ def _pooling(job: PoolJob, template: str) -> tuple[Variant, Geometry]:
         for axis in (job.windows if template in ("pool", "pool_scatter") else ())  # the others only follow indices
     ]
     constants = _constants(job, geometry)._replace(windows=sum(x_first(shapes, (1, 1, 1, 0, 1)), ()))
+    if prod(covered.shape) >= SMALL_JOB:
+        constants = constants._replace(dense_rows=_has_dense_rows(job.arrays.image))
     reach = max((axis.size + axis.kernel * axis.dilation + axis.before for axis in job.windows), default=0)
     offset = _offset_type(job.arrays, geometry.threads, channels, *spatial, reach, prod(job.arrays.image.shape[2:]))
     return Variant("pool.cu", template, (offset, _C_TYPES[job.arrays.pooled.dtype], len(spatial)), constants), geometry
@@ -147,13 +156,12 @@ def _overlap(axis: Windows) -> int:
 
 
 def _constants(job: Job | PoolJob, geometry: Geometry) -> Constants:
-    image, types = job.arrays.image, [TYPE_CODES[layout.dtype] if layout else 0 for layout in job.arrays]
-    return Constants(
-        folded=geometry.folded,
-        spread=geometry.spread,
-        types=(*types, *Constants().types[len(types) :]),
-        dense_rows=image is not None and image.strides[-1] == 1 and image.shape[-1] > 1,
-    )
+    types = [TYPE_CODES[layout.dtype] if layout else 0 for layout in job.arrays]
+    return Constants(geometry.folded, geometry.spread, types=(*types, *Constants().types[len(types) :]))
+
+
+def _has_dense_rows(image: Layout | None) -> bool:
+    return image is not None and image.strides[-1] == 1 and image.shape[-1] > 1
 
 
 def _offset_type(layouts: Iterable[Layout | None], *counts: int) -> str:

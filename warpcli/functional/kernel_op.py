@@ -1,0 +1,120 @@
+"""A kernel as an operator of torch's dispatcher, without derivatives.
+
+A call on ordinary tensors goes straight to the kernel. Anything else goes through the dispatcher, which peels off one
+layer at a time (tracing, torch.func, batched gradients, lazy negation, subclasses) and calls back here.
+`torch.library.custom_op` would be shorter, but it gives silent zeros in forward mode and imports dynamo.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from warpcli.backends.interface import Backend
+from warpcli.backends.scripts import Script, Scripts
+from warpcli.functional.dispatch import are_ordinary, need_derivative
+from warpcli.functional.tensors import backend_for, check_tensors, expect_writes, layout_key
+
+_LIBRARY = torch.library.Library("warpcli", "FRAGMENT")
+
+
+class KernelOp(ABC):
+    """Subclass it, make one instance, and call that with every argument of the schema, by position.
+
+    Tensor arguments come first in the schema; all but the very first may be optional. They and the results have the
+    batch as their first axis.
+    """
+
+    def __init__(self, schema: str) -> None:
+        self.name = _LIBRARY.define(schema)
+        self.op = getattr(torch.ops.warpcli, self.name).default
+        self._tensor_names = [each.name for each in self.op._schema.arguments if "Tensor" in str(each.type)]
+        self.tensor_count = len(self._tensor_names)
+        self._scripts = Scripts()
+        _LIBRARY.impl(self.name, self._compute, "CompositeExplicitAutograd")
+        _LIBRARY.impl(self.name, self.allocate, "Meta")
+        _LIBRARY.impl(self.name, self._with_autograd, "Autograd")
+        _LIBRARY.impl(self.name, self.transformed, "FuncTorchDynamicLayerFrontMode")
+
+    @abstractmethod
+    def allocate(self, *arguments: Any) -> Any:
+        """The uninitialised result, or a tuple of them. It reads no values, and sizes may be symbolic."""
+
+    @abstractmethod
+    def run(self, backend: Backend, result: Any, *arguments: Any) -> None:
+        """Fill in what `allocate` returned. What it asks of `backend` is replayed for arguments of the same layouts."""
+
+    @abstractmethod
+    def differentiably(self, *arguments: Any) -> Any:
+        """The result, in a way that autograd records."""
+
+    @abstractmethod
+    def transformed(self, *arguments: Any) -> Any:
+        """The result, under one of torch.func's transforms."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        tensors = arguments[: self.tensor_count]
+        if not are_ordinary(tensors):
+            return self.op(*arguments)
+        if need_derivative(tensors):
+            return self.differentiably(*arguments)
+        return self._compute(*arguments)
+
+    def without_autograd(self, *arguments: Any) -> Any:
+        if are_ordinary(arguments[: self.tensor_count]):
+            return self._compute(*arguments)
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.op(*arguments)
+
+    def script_for(self, *arguments: Any) -> Script | None:
+        """What an earlier call like this one did, to `replay`."""
+        with backend_for(arguments[0]) as backend:
+            return self._scripts.get(self._key(backend, arguments))
+
+    def _with_autograd(self, *arguments: Any) -> Any:
+        if need_derivative(arguments[: self.tensor_count]):
+            return self.differentiably(*arguments)
+        return self.without_autograd(*arguments)
+
+    def _key(self, backend: Backend, arguments: Sequence[Any]) -> Hashable:
+        return (
+            backend.fuses_gradients,
+            *[None if each is None else layout_key(each) for each in arguments[: self.tensor_count]],
+            *[tuple(setting) if type(setting) is list else setting for setting in arguments[self.tensor_count :]],
+        )
+
+    def _compute(self, *arguments: Any) -> Any:
+        tensors = [each for each in arguments[: self.tensor_count] if each is not None]
+        with backend_for(arguments[0]) as backend:
+            key = self._key(backend, arguments)
+            if script := self._scripts.get(key):
+                return replay(script, backend, tensors)
+            # A traced graph, or a tangent, brings tensors that no public function has seen.
+            named = zip(self._tensor_names, arguments, strict=False)
+            check_tensors(**{name: tensor for name, tensor in named if tensor is not None})
+            result = self.allocate(*arguments)
+            layouts = [(each.shape, each.stride(), each.dtype) for each in as_tuple(result)]
+            with self._scripts.recording(key, backend, _ready(as_tuple(result), tensors), layouts) as recorder:
+                self.run(recorder, result, *arguments)
+        return result
+
+
+def replay(script: Script, backend: Backend, tensors: Sequence[Tensor]) -> Any:
+    """The result of an operator's script, on the tensor arguments that are not None."""
+    first = tensors[0]
+    results = [first.new_empty_strided(shape, strides, dtype=dtype) for shape, strides, dtype in script.results]
+    script.replay(backend, _ready(results, tensors))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _ready(results: Sequence[Tensor], tensors: Sequence[Tensor]) -> list[int]:
+    """Prepares the results' memory, and gives the address of every array."""
+    for result in results:
+        expect_writes(result)
+    return [tensor.data_ptr() for tensor in (*results, *tensors)]
+
+
+def as_tuple(result: Any) -> tuple[Tensor, ...]:
+    return (result,) if isinstance(result, Tensor) else result
