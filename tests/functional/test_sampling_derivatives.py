@@ -130,7 +130,7 @@ def test_a_third_derivative_raises(differentiate):
 
 
 def test_only_the_gradients_asked_for_are_computed(monkeypatch):
-    image, grid = (each.requires_grad_() for each in random_case(2))
+    image, grid = (each.requires_grad_() for each in random_case(2, points=(3000,)))
     run, ran = _native.run, []
     monkeypatch.setattr(_native, "run", lambda target, kernel, *rest: ran.append(kernel) or run(target, kernel, *rest))
     for kernel, wanted in [("derive", grid), ("scatter", image)]:

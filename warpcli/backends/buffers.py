@@ -61,7 +61,7 @@ def pack_array(layout: Layout | None) -> bytes:
     """A `warp::Array` without its address. An axis of length 1 gets stride 0, so it broadcasts."""
     if layout is None:
         return bytes(ARRAY_STRUCT.size)
-    strides = (0 if size == 1 else stride for size, stride in zip(layout.shape, layout.strides, strict=True))
+    strides = [0 if size == 1 else stride for size, stride in zip(layout.shape, layout.strides, strict=True)]
     batch, channel, *spatial = strides
     return ARRAY_STRUCT.pack(0, TYPE_CODES[layout.dtype], batch, channel, *x_first(spatial, 0))
 

@@ -2,8 +2,8 @@
 
 import struct
 from dataclasses import dataclass
-from functools import cached_property
-from math import isnan, prod
+from functools import cached_property, lru_cache
+from math import isnan, nan, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -107,7 +107,7 @@ class Job:
             sampling.ties_to_even if sampling.mode == "nearest" else sampling.keeps_nan,  # `like_torch`
             sampling.fill,
             element_bits(sampling.fill, image_type),
-            element_bits(float("nan") if sampling.keeps_nan else sampling.fill, image_type),
+            element_bits(nan if sampling.keeps_nan else sampling.fill, image_type),
             self.filter_axis,
         )
 
@@ -126,7 +126,8 @@ class Job:
         """
         numbers = [0.0] * 6 * MAX_DIMS
         if self.form == "scaled" and self.mapping.normalised:
-            scales, shifts = self.mapping.ordered_gain.diagonal(), self.mapping.tidy.carry[:-1, -1]
+            scales = self.mapping.ordered_gain.diagonal().tolist()
+            shifts = self.mapping.tidy.carry[:-1, -1].tolist()
             for axis, (scale, shift) in enumerate(zip(scales, shifts, strict=True)):
                 if scale % 0.5 == shift % 0.5 == 0 and abs(shift) <= scale and 0 < scale < 2**20:
                     coarse, limit = 2.0 ** (int(scale).bit_length() - 22), 3
@@ -142,6 +143,7 @@ class Job:
         return matrix.ravel().tolist()
 
 
+@lru_cache(maxsize=256)
 def element_bits(value: float, dtype: str) -> int:
     """The bits of `value` as an element. Done here because a double cannot carry every 64-bit label to a kernel."""
     if dtype == "bfloat16":

@@ -26,10 +26,14 @@ def are_ordinary(tensors: Sequence[Tensor | None]) -> bool:
     return not keys & _UNUSUAL
 
 
+def in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
 def need_derivative(tensors: Sequence[Tensor | None]) -> bool:
     if torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
         return True
-    return forward_ad._current_level >= 0 and any(
+    return in_forward_mode() and any(
         tensor is not None and forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import handle_torch_function, has_torch_function_unary
 
 from warpcli.errors import WarpError
 from warpcli.functional.pooler import POOL
@@ -124,6 +125,8 @@ def _adaptive(ndim: int, input: Tensor, output_size: OutputSizes, return_indices
 
 
 def _pool(input: Tensor, windows: Callable[..., Windows], axes: Sequence[tuple], return_indices: bool) -> Any:
+    if has_torch_function_unary(input):
+        return handle_torch_function(_pool, (input,), input, windows, axes, return_indices)
     try:
         numbers = [number for axis in axes for number in windows(*axis)]
     except WarpError as error:

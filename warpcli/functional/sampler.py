@@ -34,6 +34,7 @@ from warpcli.ops.positions import Positions
 from warpcli.options import Sampling
 
 _FIELD, _IMAGE, _COTANGENT, _FIRST = range(4)
+_SETTINGS_GIVEN = slice(5, 11)  # from `convention` to `like_torch`
 _SETTINGS = "str convention, str mode, str padding, Scalar fill, bool align_corners, bool like_torch"
 _SCHEMA = (
     f"sample(Tensor field, Tensor? image, Tensor? cotangent, Tensor? first, Tensor? second, {_SETTINGS}, "
@@ -162,9 +163,9 @@ class _Sampler(Operator):
         return self._along(directions, call)
 
     def gradients(self, wanted: list[int], cotangent: Tensor, *arguments: Any) -> Sequence[Tensor | None]:
-        field, image, given_cotangent, first, _, *settings, _, _ = arguments
-        if wanted == [_FIELD, _IMAGE] and given_cotangent is None and first is None and image.shape[1] > 0:
-            return _BACKWARD(field, image, cotangent, *settings)
+        is_plain_sampling = arguments[_COTANGENT] is None and arguments[_FIRST] is None
+        if wanted == [_FIELD, _IMAGE] and is_plain_sampling and arguments[_IMAGE].shape[1] > 0:
+            return _BACKWARD(*arguments[:_COTANGENT], cotangent, *arguments[_SETTINGS_GIVEN])
         return super().gradients(wanted, cotangent, *arguments)
 
     def jvp(self, index: int, tangent: Tensor, *arguments: Any) -> Tensor:

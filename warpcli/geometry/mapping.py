@@ -1,13 +1,15 @@
 """The one form in which kernels learn where to sample."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 # Folding a matrix with its own inverse leaves rounding noise, which would turn an exact identity into a blend.
 _NOISE = 1e-10
 _ROUND_STEPS = 1024
+
+Rows = list[list[float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,8 @@ class Mapping:
     @cached_property
     def reverses_components(self) -> bool:
         """Whether the last value moves x and the first moves the last axis. Kernels then read them backwards."""
-        return self.ndim > 1 and _is_diagonal(self.tidy.gain[:-1, ::-1]) and bool(self.tidy.gain.any())
+        rows = self.tidy.gain.tolist()
+        return self.ndim > 1 and _is_diagonal([row[::-1] for row in rows[:-1]]) and not _is_zero(rows)
 
     @cached_property
     def ordered_gain(self) -> np.ndarray:
@@ -57,15 +60,19 @@ class Mapping:
     @cached_property
     def form(self) -> str:
         """The cheapest of the kernels' forms that says the same, if `base` is the index (see kernels/core/job.h)."""
-        carry, gain, identity = self.tidy.carry, self.ordered_gain, np.eye(self.ndim + 1)
-        if gain[-1].any() or not np.array_equal(carry[-1], identity[-1]):
+        # As lists: on so few numbers, each call of NumPy takes longer than all of this.
+        *carry, divisor = self.tidy.carry.tolist()
+        *gain, divisor_gain = self.ordered_gain.tolist()
+        *identity, unit_divisor = _identity(self.ndim + 1)
+        if any(divisor_gain) or divisor != unit_divisor:
             return "projective"
-        in_pixels = np.array_equal(gain, identity[:, :-1])
-        if in_pixels and np.array_equal(carry, identity):
+        in_pixels = gain == _identity(self.ndim)
+        if in_pixels and carry == identity:
             return "displacement"
-        if carry[:-1, :-1].any() or not _is_diagonal(gain[:-1]) or not (gain.any() or self.normalised):
+        follows_index = not _is_zero([row[:-1] for row in carry])
+        if follows_index or not _is_diagonal(gain) or (_is_zero(gain) and not self.normalised):
             return "affine"
-        return "absolute" if in_pixels and not carry[:-1].any() and not self.normalised else "scaled"
+        return "absolute" if in_pixels and _is_zero(carry) and not self.normalised else "scaled"
 
 
 @lru_cache(maxsize=64)
@@ -78,5 +85,14 @@ def _denoise(matrix: np.ndarray) -> np.ndarray:
     return np.where(np.abs(matrix - rounded) < _NOISE, rounded, matrix)
 
 
-def _is_diagonal(matrix: np.ndarray) -> bool:
-    return np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal())
+@cache
+def _identity(size: int) -> Rows:
+    return np.eye(size).tolist()
+
+
+def _is_zero(rows: Rows) -> bool:
+    return not any(map(any, rows))
+
+
+def _is_diagonal(rows: Rows) -> bool:
+    return _is_zero([row[:axis] + row[axis + 1 :] for axis, row in enumerate(rows)])
