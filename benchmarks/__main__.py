@@ -15,7 +15,7 @@ from warpcli.threads import thread_limit
 SUITES = ("pictures", "tensors", "pooling", "commands", "fields", "diagnose", "batch", "large")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time warp against its peers.")
-parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"Default: all of {', '.join(SUITES)}.")
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"Default: {', '.join(SUITES)}. With a GPU: backends.")
 parser.add_argument(
     "--threads", type=int, action="append", help="For both sides; repeat it. Default: 1, and all cores."
 )

@@ -39,13 +39,16 @@ template <int Order, class Real, int Dim, class Footprint, class Offset>
 WARP_INLINE void derive_point(const Job& job, const Launch& launch, const Point<Offset>& point,
                               const Place<Real> (&place)[Dim], const Footprint& footprint) {
   constexpr int kInFlight = group_for<Footprint, Dim>;
-  const bool reverse = present(job.cotangent);
+  const Array cotangent = typed(job.cotangent, constants().types.cotangent);
+  const Array out = typed(job.out, constants().types.out);
+  const Array image_gradient = typed(job.image_gradient, constants().types.image_gradient);
+  const bool reverse = present(cotangent);
   Real first[Dim] = {};
   if (Order == 2) read_direction(job, point, 0, first);
 
   const auto slope_of = [&](Offset c) WARP_LAMBDA {
     Slope<Real, Dim> slope;
-    slope.cotangent = reverse ? load<Real>(job.cotangent, point.offset_in(job.cotangent, c)) : 0;
+    slope.cotangent = reverse ? load<Real>(cotangent, point.offset_in(cotangent, c)) : 0;
     Partials<Real, 1, Dim, Order> partials;
     if constexpr (Footprint::taps == 1) partials = flat_partials<Order>(place);
     else partials = evaluate(job, footprint, point.plane_in(job.image, c));
@@ -61,20 +64,20 @@ WARP_INLINE void derive_point(const Job& job, const Launch& launch, const Point<
       Real tangent = 0;
       WARP_UNROLL
       for (int a = 0; a < Dim; ++a) tangent += slope.along[a] * last[a];
-      store(job.out, point.offset_in(job.out, c), tangent);
+      store(out, point.offset_in(out, c), tangent);
     });
   }
 
   Real gradient[Dim] = {};
-  const Adjoint<Real, Dim, 0, Footprint, Offset> adjoint(job.image_gradient, launch, point, footprint);
+  const Adjoint<Real, Dim, 0, Footprint, Offset> adjoint(image_gradient, launch, point, footprint);
   for_each_turn<kInFlight>(job.channels, point, slope_of, [&](Offset c, const Slope<Real, Dim>& slope, bool is_own) WARP_LAMBDA {
-    if (Order == 1 && present(job.image_gradient)) adjoint.add(c, slope.cotangent, is_own);
+    if (Order == 1 && present(image_gradient)) adjoint.add(c, slope.cotangent, is_own);
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) add_in_order(gradient[a], is_own ? slope.along[a] * slope.cotangent : 0, point);
   });
   if (point.slot > 0 || !point.is_own()) return;
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) store(job.out, point.offset_in(job.out, a), gradient[a] * Real(position_scale(job, a)));
+  for (int a = 0; a < Dim; ++a) store(out, point.offset_in(out, a), gradient[a] * Real(position_scale(job, a)));
 }
 
 template <class Offset, class Real, int Dim, int K, int Order>

@@ -109,14 +109,15 @@ struct Reader {
   WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return footprint.step(job.image, from, axis, k); }
   template <class Real, int K>
   WARP_INLINE void read(Cursor row, Real (&taps)[K][C]) const {
+    const Array image = typed(job.image, constants().types.image);
     WARP_UNROLL
     for (int k = 0; k < K; ++k) {
       const Cursor tap = step(row, 0, k);
       WARP_UNROLL
       for (int c = 0; c < C; ++c) {
-        const u64 bits = load_bits(job.image, tap.offset + c * Offset(job.image.channel));
+        const u64 bits = load_bits(image, tap.offset + c * Offset(image.channel));
         const bool may_copy = Footprint::order == 0;
-        const Real value = may_copy ? decode_exactly<Real>(job.image.type, bits) : decode<Real>(job.image.type, bits);
+        const Real value = may_copy ? decode_exactly<Real>(image.type, bits) : decode<Real>(image.type, bits);
         taps[k][c] = tap.filled ? Real(job.fill) : value;
       }
     }

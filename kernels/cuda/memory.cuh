@@ -5,6 +5,13 @@
 
 namespace warp::device {
 
+// The array with its type from `constants`. Named near its use, a switch on that folds before it is copied for each
+// tap and footprint, which takes a third off the time to compile a gradient.
+WARP_INLINE Array typed(Array array, i64 type) {
+  array.type = Type(type);
+  return array;
+}
+
 // For arrays that this launch does not write.
 template <class Offset>
 WARP_INLINE u64 load_bits(const Array& array, Offset offset) {

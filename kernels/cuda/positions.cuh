@@ -11,22 +11,21 @@ WARP_INLINE Padding among(Padding given, Padding a, Padding b, Padding c) { retu
 // The same job, with the constants written over it. Branches on them then fold away, in core code too.
 WARP_INLINE Job specialised(Job job) {
   const Constants known = constants();
-  job.image.type = Type(known.types[0]);
-  job.out.type = Type(known.types[1]);
-  job.values.type = Type(known.types[2]);
-  job.base.type = Type(known.types[3]);
-  job.cotangent.type = Type(known.types[4]);
-  job.direction[0].type = Type(known.types[5]);
-  job.direction[1].type = Type(known.types[6]);
-  job.image_gradient.type = Type(known.types[7]);
+  job.image.type = Type(known.types.image);
+  job.out.type = Type(known.types.out);
+  job.values.type = Type(known.types.values);
+  job.base.type = Type(known.types.base);
+  job.cotangent.type = Type(known.types.cotangent);
+  job.direction[0].type = Type(known.types.direction[0]);
+  job.direction[1].type = Type(known.types.direction[1]);
   job.form = Form(known.form);
   job.mode = Mode(known.mode);
   if (known.channels) job.channels = known.channels;
   if (known.dense_rows) job.image.stride[0] = 1;
-  const Array gradient = job.image_gradient;
-  job.image_gradient = job.image;
-  job.image_gradient.data = gradient.data;
-  job.image_gradient.type = gradient.type;
+  // With the image's own strides, the compiler sees that the two share their offsets.
+  char* const gradient = job.image_gradient.data;
+  job.image_gradient = typed(job.image, known.types.image_gradient);
+  job.image_gradient.data = gradient;
   WARP_UNROLL
   for (int a = 0; a < kMaxDims; ++a) {
     Axis& axis = job.axis[a];

@@ -47,7 +47,7 @@ struct Constants {
   i64 channels;  // 0 where that is not known
   i64 group;     // channels in flight, up to kGroup
   i64 pass;      // of a sum (sums.cuh)
-  i64 types[8];
+  struct { i64 image, out, values, base, cotangent, direction[2], image_gradient; } types;  // or a PoolJob's, in its order
   i64 form, mode;
   i64 repeats[kMaxDims];  // a `Repeats`. Knowing the padding itself would triple the kernels, for little.
   i64 windowed, dense_rows;

@@ -1,6 +1,9 @@
 import cuda_shim
 import pytest
 
+from warpcli.backends.cuda import variants
+from warpcli.backends.cuda.backend import _launches
+
 
 @pytest.fixture
 def shim(monkeypatch):
@@ -16,6 +19,20 @@ def gpu():
 def cuda(request):
     """Makes `backend="cuda"` work. It is the stand-in driver, or None on a GPU."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def replanned():
+    """For a test that changes how jobs are planned."""
+    _launches.cache_clear()
+    yield
+    _launches.cache_clear()
+
+
+@pytest.fixture
+def specialised(replanned, monkeypatch):
+    """Small jobs get the kernels that large ones do."""
+    monkeypatch.setattr(variants, "SMALL_JOB", 0)
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 import warpcli
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.cuda import driver
+from warpcli.backends.cuda.copies import PIECE
 from warpcli.backends.cuda.geometry import share_out
 
 HERE = Path(__file__).parent
@@ -44,7 +45,6 @@ def test_threads_keep_their_own_context_and_load_a_kernel_once(shim):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, before)) == [([15, 25, 15], each, 0) for each in before]
     assert shim.calls.count("cuModuleLoadData") == 1
-    assert shim.allocations == {}
 
 
 def test_tensors_use_their_stream_and_never_copy_allocate_or_wait(shim, monkeypatch, deterministic):
@@ -58,6 +58,51 @@ def test_tensors_use_their_stream_and_never_copy_allocate_or_wait(shim, monkeypa
     functional.max_pool2d(image, 2)
     assert {stream for _, stream in shim.launches} == {77}
     assert set(shim.calls) == {"cuModuleLoadData", "cuModuleGetFunction", "cuLaunchKernel", "cuMemsetD8Async"}
+
+
+def test_a_backward_pass_is_one_launch(shim, monkeypatch):
+    import torch
+
+    from warpcli import functional
+
+    cuda_shim.send_tensors_to(shim, monkeypatch)
+    for _ in range(2):
+        image, grid = torch.rand(1, 2, 6, 6, requires_grad=True), torch.rand(1, 6, 6, 2, requires_grad=True)
+        functional.grid_sample(image, grid).sum().backward()
+    assert [variant.template for variant, _ in shim.launches] == ["sample", "derive"] * 2
+
+
+def test_a_second_warp_allocates_nothing_and_copies_beside_the_kernels(shim):
+    shifted()
+    shim.calls.clear()
+    assert shifted() == [15, 25, 15]
+    assert not {"cuMemAlloc", "cuMemFree", "cuMemHostAlloc", "cuStreamCreate"} & set(shim.calls)
+    assert shim.calls.count("cuStreamSynchronize") == 3
+    assert not shim.copy_streams & {stream for _, stream in shim.launches}
+
+
+def test_dropping_a_buffer_calls_no_driver_function(shim):
+    buffer = choose_backend("cuda").empty((1, 1, shim.memory // 8), "uint8")
+    shim.calls.clear()
+    del buffer
+    assert shim.calls == []
+
+
+def test_a_warp_keeps_little_memory_and_gives_that_up_when_it_is_needed(shim):
+    shim.memory = 16_000
+    image = np.ones(1000, np.float32)
+    warpcli.warp(image, np.zeros((1000, 1), np.float32), backend="cuda")
+    assert sum(shim.allocations.values()) <= 1000
+    shifted()
+    assert choose_backend("cuda").empty((1, 1, shim.memory), "uint8").address
+
+
+def test_threads_copy_arrays_of_many_pieces_at_once(cuda, rng):
+    backend = choose_backend("cuda")
+    arrays = [rng.integers(0, 256, (1, 1, 2 * PIECE + extra), np.uint8) for extra in (-1, 0, 1, 1, 1, 0)]
+    with ThreadPoolExecutor(3) as pool:
+        copies = pool.map(lambda array: backend.download(backend.upload(array)), arrays)
+        assert all(map(np.array_equal, copies, arrays))
 
 
 def test_a_failed_launch_is_an_error(shim, monkeypatch):

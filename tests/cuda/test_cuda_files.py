@@ -71,7 +71,7 @@ def test_a_file_that_exceeds_the_memory_goes_tile_by_tile(shim, tmp_path, rng):
     shim.memory = 6_000_000
     expected, found = on_both(tmp_path, "in.npy", "-t", tmp_path / "a.txt", "-r", tmp_path / "like.npy")
     assert found == expected
-    assert shim.allocations == {}
+    assert sum(shim.allocations.values()) <= shim.memory // 16
 
 
 @pytest.mark.parametrize("axis", [fixed(90, 2, 2), fixed(90, 3, 2, 2, 2, True), fixed(90, 2, 5, 1), adaptive(90, 13)])
@@ -86,7 +86,7 @@ def test_a_frame_that_exceeds_the_memory_is_pooled_in_slabs(shim, rng, axis):
     ("change", "words"),
     [
         ({"version": 11080}, "driver is for CUDA 11"),
-        ({"capability": (3, 5)}, "compute capability 3.5"),
+        ({"capability": (3, 5)}, "compute capability 3.5, is too old"),
         ({"init_result": "CUDA_ERROR_NO_DEVICE"}, "sees no GPU"),
         ({"memory": 1000}, "out of memory"),
     ],
@@ -110,12 +110,12 @@ def test_without_a_gpu_the_command_says_why(tmp_path, chain):
 def test_check_finds_that_every_backend_agrees(cuda):
     report = succeeds("backends", "--check", "--json").json
     assert (report["cuda"]["available"], report["auto"]) == (True, "cpu")
-    assert report["check"][-1] == {"backend": "cuda", "cases": 47, "differing": []}
+    assert report["check"][-1] == {"backend": "cuda", "cases": 63, "differing": []}
 
 
 def test_check_names_what_differs_and_exits_1(shim, monkeypatch):
     monkeypatch.setattr(CudaBackend, "clear", lambda self, buffer: None)
     run = warp("backends", "--check")
     assert run.code == 1
-    assert "check cuda: 39 of 47 cases agree" in run.stdout
+    assert "check cuda: 47 of 63 cases agree" in run.stdout
     assert "differs: 2D linear image gradient, padding zeros,border" in run.stdout

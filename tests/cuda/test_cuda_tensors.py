@@ -5,20 +5,12 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
+from cuda_comparisons import SUMMED, assert_matches_cpu, derivatives, noise, same
 from tensor_helpers import PADDINGS, SHAPES, channels_last
-from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 from warpcli import functional
 from warpcli.backends.cuda import geometry, variants
-from warpcli.backends.cuda.backend import _launches
-
-same = partial(assert_close, rtol=0, atol=0, equal_nan=True)
-
-
-def noise(like, seed):
-    values = torch.randn(like.shape, generator=torch.Generator().manual_seed(seed))
-    return values.to(like.device, like.dtype)
 
 
 def boundary_case(ndim, dtype, channels=2, batch=2):
@@ -28,27 +20,6 @@ def boundary_case(ndim, dtype, channels=2, batch=2):
     field = torch.where(torch.rand_like(field) < 0.3, field.round(), field)
     field.view(-1)[:3] = torch.tensor([torch.nan, torch.inf, -1e30])
     return image.to(dtype), field.to(dtype)
-
-
-def derivatives(function, image, field):
-    """The results that hold no sum over points, and then the two that do."""
-    image, field = image.detach().requires_grad_(), field.detach().requires_grad_()
-    result = function(image, field)
-    cotangent = noise(result, 1).requires_grad_()
-    to_image, to_field = torch.autograd.grad(result, (image, field), cotangent, create_graph=True)
-    mixed, *second = torch.autograd.grad(to_field, (image, field, cotangent), noise(field, 2))
-    with forward_ad.dual_level():
-        dual = function(image.detach(), forward_ad.make_dual(field.detach(), noise(field, 3)))
-        tangent = forward_ad.unpack_dual(dual).tangent
-    return [each.detach() for each in (result, to_field, *second, tangent, to_image, mixed)]
-
-
-def assert_matches_cpu(on_cuda, function, image, field):
-    found, expected = on_cuda(partial(derivatives, function), image, field), derivatives(function, image, field)
-    same(found[:-2], expected[:-2])
-    for ours, theirs in zip(found[-2:], expected[-2:], strict=True):  # summed in another order
-        scale = 1 + theirs.square().mean().sqrt().nan_to_num(0, 0)
-        assert_close(ours / scale, theirs / scale, equal_nan=True)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
@@ -74,7 +45,72 @@ def test_a_float32_grid_finds_the_places_that_doubles_do(on_cuda, width, align_c
     x = torch.cat([about_centres, 8 * torch.rand(200) - 4, torch.tensor([3, -3, 1e9, torch.inf, torch.nan])])
     grid = torch.stack([x, x[torch.randperm(len(x))]], -1)[None, None]
     function = partial(functional.grid_sample, padding_mode="wrap", align_corners=align_corners)
-    same(on_cuda(partial(derivatives, function), image, grid)[:-2], derivatives(function, image, grid)[:-2])
+    same(on_cuda(partial(derivatives, function), image, grid)[:-SUMMED], derivatives(function, image, grid)[:-SUMMED])
+
+
+@pytest.mark.parametrize("mode", ["nearest", "bilinear"])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_every_16_bit_grid_value_finds_the_place_that_doubles_do(on_cuda, dtype, mode):
+    grid = torch.arange(-(2**15), 2**15).short().view(dtype).view(1, -1, 1)
+    for width, align_corners in [(7, False), (3840, False), (40_001, True), (2**21 - 1, False)]:
+        image = noise(torch.empty(1, 1, width), 0)
+        function = partial(functional.grid_sample, mode=mode, padding_mode="reflection", align_corners=align_corners)
+        found = on_cuda(lambda *both, function=function: [function(*both)], image, grid)
+        same(found[0], function(image, grid))
+
+
+@pytest.mark.parametrize("padding", ["border", "reflection"])
+@pytest.mark.parametrize("width", [2, 7, 3840])
+def test_nearest_tells_a_tie_from_a_position_that_only_rounds_to_one(on_cuda, width, padding):
+    faces = 2 * torch.arange(-width, 2 * width) / width - 1
+    about_faces = faces[:, None] + torch.arange(-2, 3) * 2.0**-24
+    tiny = torch.tensor([1.0, -1.0])[:, None] * 2.0 ** -torch.arange(10, 60)
+    image, x = torch.arange(float(width)).view(1, 1, -1), torch.cat([about_faces.flatten(), tiny.flatten()])
+    function = partial(functional.grid_sample, mode="nearest", padding_mode=padding)
+    (found,) = on_cuda(lambda *both: [function(*both)], image, x.view(1, -1, 1))
+    same(found, function(image, x.view(1, -1, 1)))
+
+
+def interior_case(ndim, kind, channels):
+    """Rows long enough for whole warps to lie inside the image, with a field of that kind."""
+    torch.manual_seed(0)
+    shape = (5, 6, 150)[-ndim:]
+    waves = 0.7 * (torch.arange(150) / 9 + torch.rand(2, ndim, *shape[:-1], 1) * 6).sin()
+    field = {"smooth": waves, "centres": waves.round(), "some kinks": (4 * waves).round() / 4}[kind]
+    return torch.randn(2, channels, *shape), field
+
+
+@pytest.mark.parametrize("kind", ["smooth", "centres", "some kinks"])
+@pytest.mark.parametrize(("ndim", "channels", "mode"), [(1, 1, "cubic"), (2, 3, "linear"), (3, 1, "linear")])
+def test_warps_inside_the_image(on_cuda, specialised, ndim, channels, mode, kind):
+    image, field = interior_case(ndim, kind, channels)
+    image.view(-1)[[77, 230]] = torch.tensor([torch.inf, torch.nan])
+    assert_matches_cpu(on_cuda, partial(functional.warp, mode=mode), image, field)
+
+
+@pytest.mark.parametrize("layout", [torch.clone, channels_last])
+@pytest.mark.parametrize("kind", ["smooth", "some kinks"])
+def test_threads_that_share_a_point_inside_the_image(on_cuda, specialised, kind, layout):
+    image, field = interior_case(2, kind, 11)
+    assert_matches_cpu(on_cuda, functional.warp, layout(image[:1]), field)
+
+
+def test_neighbours_hand_on_inf_and_nan_only_to_pixels_with_weight(on_cuda, specialised):
+    image, field = interior_case(2, "some kinks", 1)
+    cotangent = torch.randint(-8, 9, image.shape).float()  # with quarters for weights, every sum is exact
+    cotangent.view(-1)[::37], cotangent.view(-1)[5::91] = torch.inf, torch.nan
+
+    def gradients(image, field, cotangent):
+        leaves = image.detach().requires_grad_(), field.detach().requires_grad_()
+        return torch.autograd.grad(functional.warp(*leaves), leaves, cotangent)
+
+    same(on_cuda(gradients, image, field, cotangent), list(gradients(image, field, cotangent)))
+
+
+def test_a_crop_or_a_wider_field_gets_both_gradients_too(on_cuda):
+    image, field = boundary_case(2, torch.float32)
+    assert_matches_cpu(on_cuda, lambda image, field: functional.warp(image[..., 1:], field[..., 1:]), image, field)
+    assert_matches_cpu(on_cuda, functional.warp, image, field.double())
 
 
 def test_second_derivative_in_forward_mode(on_cuda):
@@ -88,17 +124,11 @@ def test_second_derivative_in_forward_mode(on_cuda):
     same(on_cuda(curvature, *case), list(curvature(*case)))
 
 
-@pytest.fixture
-def replanned():
-    _launches.cache_clear()
-    yield
-    _launches.cache_clear()
-
-
 @pytest.mark.parametrize("enough_threads", [1, 100, 1 << 20])
 @pytest.mark.parametrize("channels", [3, 5, 37])
-def test_every_way_of_sharing_out_points(on_cuda, replanned, monkeypatch, enough_threads, channels):
+def test_every_way_of_sharing_out_points(on_cuda, specialised, monkeypatch, enough_threads, channels):
     monkeypatch.setattr(geometry, "_ENOUGH_THREADS", enough_threads)
+    monkeypatch.setattr(geometry, "_FEW_POINTS", enough_threads)
     torch.manual_seed(0)
     image = torch.randn(1, channels, 5, 33)
     for layout, points in [(torch.clone, (11, 33)), (channels_last, (131, 1)), (channels_last, (3, 10, 4))]:
@@ -164,7 +194,7 @@ def pooled(pool, image):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("ndim", [1, 2, 3])
-def test_pooling_matches_torch(on_cuda, ndim, dtype):
+def test_pooling_matches_torch(on_cuda, specialised, ndim, dtype):
     torch.manual_seed(0)
     values = torch.tensor([-torch.inf, -1, 0, 0, 1, 1, 2, 3, 3, torch.nan], dtype=dtype)
     image = values[torch.randint(10, (2, 6, *(7, 8, 9)[-ndim:]))]

@@ -2,6 +2,7 @@ import cuda_shim
 import pytest
 
 from warpcli import _native
+from warpcli.backends.cuda import variants
 
 
 @pytest.fixture(params=[*_native.instruction_sets(), "shim", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -9,6 +10,7 @@ def backend(request, monkeypatch):
     """The name to pass as `backend=`: for each instruction set here, and for the CUDA kernels on the host and a GPU."""
     if request.param == "shim":
         cuda_shim.install(monkeypatch)
+        monkeypatch.setattr(variants, "SMALL_JOB", 0)  # the kernels of large jobs, as the shim need not compile each
     elif request.param == "gpu":
         cuda_shim.require_gpu()
     else:

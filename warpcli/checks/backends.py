@@ -94,6 +94,11 @@ def _sampled(backend: Backend, shape: tuple[int, ...], options: Sampling) -> Res
     out = backend.empty(image.layout.shape, "float32")
     sampling.scatter(backend, positions, options, cotangent, [], out)
     yield _SUMMED, backend.download(out)
+    to_field = backend.empty(direction.layout.shape, "float32")
+    planar = backend.upload(np.ascontiguousarray(as_batch(pixels)))  # laid out as `out` is
+    sampling.gradients(backend, planar, positions, options, cotangent, to_field, out)
+    yield "field gradient, of both at once", backend.download(to_field)
+    yield f"{_SUMMED}, of both at once", backend.download(out)
 
 
 def _pooled(backend: Backend) -> Results:

@@ -1,6 +1,7 @@
 """`grid_sample` and `warp`: what users pass, checked and handed to the sampling operator."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -78,8 +79,8 @@ def warp(
     tensor([[[15., 25., 30.]]])
     """
     if has_torch_function_variadic(input, field):
-        options = {"convention": convention, "mode": mode, "padding": padding, "align_corners": align_corners}
-        return handle_torch_function(warp, (input, field), input, field, fill=fill, **options)
+        options: dict[str, Any] = {"convention": convention, "mode": mode, "padding": padding, "fill": fill}
+        return handle_torch_function(warp, (input, field), input, field, align_corners=align_corners, **options)
     return _sample(input, field, (convention, mode, padding, fill, align_corners), like_torch=False)
 
 

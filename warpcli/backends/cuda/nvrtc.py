@@ -1,4 +1,4 @@
-"""Finds the NVRTC that suits the driver, or says what to install. A driver runs code from its own CUDA or an older one."""
+"""Finds the NVRTC that suits the driver, or says what to install. A driver runs no code from a newer CUDA."""
 
 import ctypes
 import sys

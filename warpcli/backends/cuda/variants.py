@@ -133,13 +133,14 @@ def _sampling(job: Job) -> tuple[Variant, Geometry]:
 def _pooling(job: PoolJob, template: str) -> tuple[Variant, Geometry]:
     covered = job.arrays.image if template == "pool_scatter" else job.arrays.pooled
     batches, channels, *spatial = covered.shape
-    geometry = share_out(x_first(spatial, 1), batches, channels, covered.strides[1] == 1)
+    is_large = prod(covered.shape) >= SMALL_JOB
+    geometry = share_out(x_first(spatial, 1), batches, channels, is_large and covered.strides[1] == 1)
     shapes = [
         (axis.kernel, axis.stride, axis.dilation, axis.before, _overlap(axis) if template == "pool_scatter" else 0)
         for axis in (job.windows if template in ("pool", "pool_scatter") else ())  # the others only follow indices
     ]
     constants = _constants(job, geometry)._replace(windows=sum(x_first(shapes, (1, 1, 1, 0, 1)), ()))
-    if prod(covered.shape) >= SMALL_JOB:
+    if is_large:
         constants = constants._replace(dense_rows=_has_dense_rows(job.arrays.image))
     reach = max((axis.size + axis.kernel * axis.dilation + axis.before for axis in job.windows), default=0)
     offset = _offset_type(job.arrays, geometry.threads, channels, *spatial, reach, prod(job.arrays.image.shape[2:]))

@@ -14,6 +14,7 @@ from warpcli.checks.gradcheck.specimen import Specimen
 from warpcli.checks.gradcheck.tally import Expected, Places, Tally
 
 ROW, IMAGE_GRADIENT = "adjoint", "image gradient"
+PLAIN_IMAGE_GRADIENT, PLAIN_SLOPE = "image gradient, plain backward", "first derivative, plain backward"
 PATTERN_SIZE = (7, 6, 5)
 
 
@@ -37,9 +38,14 @@ def measure_adjoint(sampler: Sampler, pattern: Tensor, case: Case) -> Iterator[M
 
     (scattered,) = gradients(sampler(image, grid), [image], cotangent)
     yield Measured(IMAGE_GRADIENT, ["<S'c, u>"], against_test(scattered), verdict.value)
+    axes = "xyz"[:ndim]
+    # The pass that training takes may have a kernel of its own. The test image's slope is the one that is known.
+    leaf = test.detach().requires_grad_()
+    to_image, to_grid = gradients(sampler(leaf, grid), [leaf, grid], cotangent, record=False)
+    yield Measured(PLAIN_IMAGE_GRADIENT, ["<S'c, u>"], against_test(to_image), verdict.value)
+    yield Measured(PLAIN_SLOPE, [f"d/d{a}" for a in axes], to_numpy(to_grid).sum(1) / gain / unit, verdict.slope)
     if verdict.curvature is None:
         return
-    axes = "xyz"[:ndim]
     moved, _ = gradients(scattered, [grid, cotangent], test, 2)
     found = to_numpy(moved).sum(1) / gain / unit
     yield Measured("second derivative, image then grid", [f"d2/dud{a}" for a in axes], found, verdict.slope)

@@ -117,14 +117,16 @@ class Implementation:
         return result
 
 
-def gradients(output: Tensor, inputs: Sequence[Tensor], cotangent: Tensor, order: int = 1) -> list[Tensor]:
-    """As autograd gives them, with zeros where it gives none. First derivatives can be differentiated again."""
+def gradients(
+    output: Tensor, inputs: Sequence[Tensor], cotangent: Tensor, order: int = 1, record: bool = True
+) -> list[Tensor]:
+    """As autograd gives them, with zeros where it gives none. With `record`, first derivatives have derivatives."""
     stage = ("first", "second")[order - 1] + " derivative"
     found: Sequence[Tensor | None] = [None] * len(inputs)
     if output.requires_grad:
         with _refusing(stage):
             found = torch.autograd.grad(
-                output, inputs, cotangent, retain_graph=True, create_graph=order == 1, allow_unused=True
+                output, inputs, cotangent, retain_graph=True, create_graph=record and order == 1, allow_unused=True
             )
     # As under `once_differentiable`. A first derivative that is 0 throughout, like nearest's, needs no record.
     reaches_nothing = order == 2 and all(each is None for each in found) and bool(output.any())

@@ -12,6 +12,7 @@ import numpy as np
 from warpcli.checks.gradcheck.adjoint import IMAGE_GRADIENT
 from warpcli.checks.gradcheck.implementation import Implementation
 from warpcli.checks.gradcheck.pooling import WEIGHT_SUM, check_pooling
+from warpcli.checks.gradcheck.precompile import precompile
 from warpcli.checks.gradcheck.probes import EDGE_REGIONS
 from warpcli.checks.gradcheck.report import Report, Section
 from warpcli.checks.gradcheck.sampler import Setting
@@ -66,12 +67,13 @@ def gradcheck(
         backends, ops = implementation.backends(backend), _ops(ops, implementation)
         if "sample" not in ops and (plot or specs or reference):
             raise WarpError("--field, --reference and --plot are about sampling. Add --op sample, or leave them out.")
-        if "cuda" in backends and implementation.is_ours:
-            note("A first run on CUDA takes minutes, to compile hundreds of kernels. --backend cpu leaves it out.")
         specimens = [open_specimen(input, specs, reference, reading, rng)] if input else _shipped(rng)
 
         checks: list[SamplingCheck] = []
         pending = list(specimens) if "sample" in ops else []
+        if pending and "cuda" in backends and implementation.is_ours:
+            note("A first run on CUDA compiles its kernels, which may take a minute. --backend cpu leaves it out.")
+            precompile({specimen.ndim for specimen in pending}, modes, order)
         while pending:
             check = SamplingCheck(implementation, pending.pop(0), settings, backends, order, rng)
             check.run()

@@ -1,0 +1,28 @@
+"""Compiles the CUDA kernels that the checks of sampling will need, on all cores and not one after another."""
+
+from collections.abc import Collection
+from itertools import product
+
+import torch
+
+from warpcli import functional
+from warpcli.checks.gradcheck.implementation import DTYPES
+from warpcli.threads import parallel_map
+
+
+def precompile(ndims: Collection[int], modes: Collection[str], order: int) -> None:
+    """Small jobs share their kernels whatever their layout and padding, so one call of each kind is enough."""
+    parallel_map(lambda kind: _differentiate(*kind, order), list(product(sorted(ndims, reverse=True), modes, DTYPES)))
+
+
+def _differentiate(ndim: int, mode: str, dtype: str, order: int) -> None:
+    image, grid, cotangent = (
+        torch.zeros(shape, dtype=getattr(torch, dtype), device="cuda", requires_grad=True)
+        for shape in [(1, 1, *[2] * ndim), (1, 2, ndim), (1, 1, 2)]
+    )
+    with torch.autograd.set_multithreading_enabled(False):  # or one thread of torch's would run every backward pass
+        result = functional.grid_sample(image, grid, mode)
+        torch.autograd.grad(result, (image, grid), cotangent, retain_graph=True)
+        _, slope = torch.autograd.grad(result, (image, grid), cotangent, create_graph=True)
+        if order > 1:
+            torch.autograd.grad(slope, (image, grid, cotangent), grid)
