@@ -21,7 +21,7 @@ int cuGetProcAddress_v2(const char* name, void** function, int version, unsigned
 }
 
 int cuInit(unsigned flags) { return flags ? INVALID_VALUE : SUCCESS; }
-int cuDriverGetVersion(int* version) { return *version = 99000, SUCCESS; }
+int cuDriverGetVersion(int* version) { return *version = atoi(getenv("STUB_DRIVER")), SUCCESS; }
 int cuDeviceGet(int* device, int ordinal) { return *device = ordinal, SUCCESS; }
 int cuDeviceGetName(char* name, int length, int device) { return strcpy(name, "Stub"), SUCCESS; }
 int cuDeviceTotalMem(size_t* bytes, int device) { return *bytes = 1ul << 33, SUCCESS; }

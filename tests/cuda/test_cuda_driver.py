@@ -24,16 +24,50 @@ def shifted():
     return warpcli.warp(np.float32([10, 20, 30]), np.full((3, 1), 0.5, np.float32), backend="cuda").tolist()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the stub is a Linux library")
-def test_the_real_bindings_pass_on_every_call(tmp_path):
+@pytest.fixture
+def on_stub(tmp_path):
+    """`on_stub(driver_version, *python_arguments)` gives what a process prints, with the real bindings and NVRTC."""
+    if sys.platform != "linux":
+        pytest.skip("the stub is a Linux library")
     pytest.importorskip("cuda.bindings.driver")
     stub = tmp_path / "libcuda.so.1"
     subprocess.run(["cc", "-shared", "-fPIC", f"-Wl,-soname,{stub.name}", HERE / "libcuda.c", "-o", stub], check=True)
-    paths = os.pathsep.join([str(HERE.parent), *sys.path])
-    environment = os.environ | {"PYTHONPATH": paths, "XDG_CACHE_HOME": str(tmp_path)}
-    command = [sys.executable, HERE / "through_bindings.py", stub]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stdout) == (0, "done\n"), done.stderr
+
+    def run(driver_version, *arguments):
+        paths = os.pathsep.join([str(HERE.parent), *sys.path])
+        environment = os.environ | {"PYTHONPATH": paths, "XDG_CACHE_HOME": str(tmp_path), "STUB_DRIVER": driver_version}
+        command = [sys.executable, *arguments, stub]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("cuda", [12, 13])
+def test_the_real_bindings_pass_on_every_call_with_the_drivers_own_nvrtc(on_stub, cuda):
+    assert on_stub(f"{cuda}040", HERE / "through_bindings.py") == f"done with NVRTC {cuda}\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "advice"),
+    [
+        ("nvrtc.version()", "NVRTC 13 was loaded first"),
+        ("nvrtc.metadata.distributions = lambda name: []", "pip install '.[cuda12]'"),
+    ],
+)
+def test_a_cuda_12_driver_with_nvrtc_13_is_told_what_helps(on_stub, before, advice):
+    script = f"""
+import ctypes, sys
+from warpcli.backends.cuda import driver, nvrtc
+ctypes.CDLL(sys.argv[1])
+{before}
+try:
+    driver.open_device()
+except ValueError as error:
+    print(error)
+"""
+    assert advice in on_stub("12040", "-c", script)
 
 
 def test_threads_keep_their_own_context_and_load_a_kernel_once(shim):

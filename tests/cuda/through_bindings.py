@@ -9,6 +9,7 @@ import pytest
 from cuda.bindings import driver as api
 
 import warpcli
+from warpcli.backends.cuda import nvrtc
 from warpcli.backends.cuda.backend import CudaBackend, shared_backend
 from warpcli.backends.cuda.driver import open_device
 
@@ -37,4 +38,4 @@ backend.clear(buffer)
 assert (backend.download(buffer).tolist(), backend.room()) == ([[[0, 0, 0]]], 1 << 31)
 with pytest.raises(warpcli.WarpError, match="cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY"):
     backend.empty((1, 1, 1 << 32), "uint8")
-print("done")
+print("done with NVRTC", nvrtc.version()[0])

@@ -15,7 +15,6 @@ from warpcli.errors import WarpError
 
 SOURCES = Path(_native.__file__).with_name("_kernels")
 _DIGEST_SIZE = hashlib.sha256().digest_size
-_OLDEST_GPU = 6  # the first to add doubles atomically
 
 
 class Compiled(NamedTuple):
@@ -25,17 +24,7 @@ class Compiled(NamedTuple):
 
 def target_for(major: int, minor: int) -> str:
     """Machine code that the GPU runs, such as sm_86; or for a newer GPU than NVRTC knows PTX, such as compute_90."""
-    gpu = 10 * major + minor
-    too_old = f"This GPU, of compute capability {major}.{minor}, is too old"
-    if major < _OLDEST_GPU:
-        raise WarpError(f"{too_old}: warp's kernels need {_OLDEST_GPU}.0 or later.")
-    known = [each for each in nvrtc.call("nvrtcGetSupportedArchs") if each <= gpu]
-    if not known:
-        raise WarpError(
-            f"{too_old} for NVRTC {nvrtc.version()[0]}. It needs NVRTC {nvrtc.OLDEST_CUDA} instead: remove "
-            f"nvidia-cuda-nvrtc. {nvrtc.advice(nvrtc.OLDEST_CUDA)}"
-        )
-    closest = max(known)
+    closest = max(each for each in nvrtc.call("nvrtcGetSupportedArchs") if each <= 10 * major + minor)
     return f"sm_{closest}" if closest // 10 == major else f"compute_{closest}"
 
 

@@ -46,6 +46,7 @@ class Device:
         self.name = call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode(errors="replace")
         major = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle)
         minor = call("cuDeviceGetAttribute", attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle)
+        nvrtc.load_for(call("cuDriverGetVersion") // 1000, (major, minor))
         self.capability, self.target = f"{major}.{minor}", compiler.target_for(major, minor)
         self.memory = call("cuDeviceTotalMem", handle)
         self.process = os.getpid()
@@ -113,4 +114,3 @@ def _start_driver(api: Any) -> None:
         raise
     except RuntimeError as error:  # the bindings load the driver's library on the first call
         raise CudaError("No NVIDIA driver is installed, so there is no GPU to use.") from error
-    nvrtc.load_for_driver(checked(api, "cuDriverGetVersion") // 1000)

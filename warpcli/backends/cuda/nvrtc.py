@@ -1,7 +1,6 @@
-"""Finds the NVRTC that suits the driver, or says what to install. A driver runs no code from a newer CUDA."""
+"""Finds the NVRTC that suits the driver and the GPU, or says what to install."""
 
 import ctypes
-import sys
 from functools import cache
 from importlib import import_module, metadata
 from types import ModuleType
@@ -9,11 +8,8 @@ from typing import Any
 
 from warpcli.errors import WarpError
 
-OLDEST_CUDA, NEWEST_CUDA = 12, 13  # each has an extra
-
-
-def advice(cuda: int) -> str:
-    return f"Install it with: pip install '.[cuda{cuda}]' (in the warp source folder)"
+_OLDEST_GPU = (6, 0)  # the first to add doubles atomically
+_OLDEST_GPU_OF_CUDA_13 = (7, 5)
 
 
 def import_bindings(name: str) -> ModuleType:
@@ -26,31 +22,46 @@ def import_bindings(name: str) -> ModuleType:
         ) from error
 
 
-def load_for_driver(driver: int) -> None:
-    """For a driver of that major version of CUDA."""
-    if driver < OLDEST_CUDA:
-        raise WarpError(f"The NVIDIA driver is for CUDA {driver}, but warp needs {OLDEST_CUDA} or later. Update it.")
-    if driver == OLDEST_CUDA:
-        _prefer_cuda_12()
-    wanted = min(driver, NEWEST_CUDA)
+def load_for(driver: int, gpu: tuple[int, int]) -> None:
+    """For a driver of that major version of CUDA, and a GPU of that compute capability."""
+    this_gpu = "This GPU, of compute capability {}.{},".format(*gpu)
+    if driver < 12:
+        raise WarpError(f"The NVIDIA driver is for CUDA {driver}, but warp needs CUDA 12 or later. Update the driver.")
+    if gpu < _OLDEST_GPU:
+        raise WarpError("{} is too old: warp needs {}.{} or later.".format(this_gpu, *_OLDEST_GPU))
+    if driver == 12:
+        _load_cuda_12("The NVIDIA driver is for CUDA 12")
+    elif gpu < _OLDEST_GPU_OF_CUDA_13:
+        _load_cuda_12(f"{this_gpu} is too old for CUDA 13")
+    elif not 0 < _loaded_major() <= driver:
+        raise WarpError(f"The CUDA backend needs NVRTC 12 or 13. {_advice(13)}")
+
+
+def _load_cuda_12(reason: str) -> None:
+    """Of several, the bindings take one that is loaded already, and otherwise the newest."""
+    files = [file for package in metadata.distributions(name="nvidia-cuda-nvrtc-cu12") for file in package.files or ()]
+    library = next((file for file in files if file.name == "libnvrtc.so.12"), None)
+    if library:
+        ctypes.CDLL(str(library.locate()))
+    found = _loaded_major()
+    if found == 12:
+        return
+    remedy = _advice(12)
+    if library:
+        remedy = f"That is installed, but NVRTC {found} was loaded first. Use a build of torch for CUDA 12 or the CPU."
+    raise WarpError(f"{reason}, so warp needs NVRTC 12. {remedy}")
+
+
+def _loaded_major() -> int:
+    """0 if there is no NVRTC. The bindings load it on their first call."""
     try:
-        found, _ = version()
-    except RuntimeError as error:  # the bindings load the library on the first call
-        raise WarpError(f"The CUDA backend needs NVRTC. {advice(wanted)}") from error
-    if found > driver:
-        raise WarpError(
-            f"The NVIDIA driver is for CUDA {driver}, so it needs NVRTC {wanted}, but NVRTC {found} is the one loaded. "
-            f"{advice(wanted)}"
-        )
+        return version()[0]
+    except RuntimeError:
+        return 0
 
 
-def _prefer_cuda_12() -> None:
-    """Of several, the bindings take the newest, unless one is loaded already."""
-    for package in metadata.distributions(name="nvidia-cuda-nvrtc-cu12", path=sys.path):
-        for file in package.files or ():
-            if file.name == "libnvrtc.so.12":
-                ctypes.CDLL(str(file.locate()))
-                return
+def _advice(cuda: int) -> str:
+    return f"Install it with: pip install '.[cuda{cuda}]' (in the warp source folder)"
 
 
 @cache
