@@ -130,3 +130,12 @@ def test_writers_at_the_same_time_leave_one_whole_entry(compilations):
     count = len(compilations)
     assert compiler.compiled(SMALL, "sm_80") in kernels
     assert (len(compilations), len(list(compiler.cache_folder().iterdir()))) == (count, 1)
+
+
+def test_ptx_names_the_kernel_and_ends_as_the_driver_needs(compilations):
+    for _ in range(2):  # compiled, and then from the cache
+        kernel = compiler.compiled(SMALL, "compute_80")
+        assert b".target sm_80" in kernel.code
+        assert b".entry " + kernel.symbol in kernel.code
+        assert kernel.code.endswith(b"\0")
+    assert len(compilations) == 1

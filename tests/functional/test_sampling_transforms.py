@@ -11,10 +11,12 @@ import torch.nn.functional as F
 from tensor_helpers import channels_last, gradients, random_case
 from torch.autograd import forward_ad
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
-from warpcli.functional import grid_sample, warp
+from warpcli.functional import grid_sample, max_pool2d, warp
+from warpcli.functional.sampler import SAMPLER
 
 
 def ours(image, grid):
@@ -182,3 +184,64 @@ def test_a_second_derivative_of_a_compiled_call_raises_as_torchs_does():
     (slope,) = torch.autograd.grad(result.sum(), grid, create_graph=True)
     with pytest.raises(RuntimeError, match="double backward"):
         torch.autograd.grad(grid.sum() + slope.square().sum(), grid)
+
+
+def test_a_graph_checks_the_tensors_that_it_is_given():
+    image, grid = random_case(2)
+    graph = make_fx(ours)(image, grid)
+    assert_close(graph(image, grid), plain(image, grid))
+    for unfit in [(image, torch.cat([grid, grid])), (image[..., None], grid), (image, grid[..., :1])]:
+        with pytest.raises(RuntimeError, match="do not fit"):
+            graph(*unfit)
+
+
+def test_the_operator_checks_devices_itself():
+    image, grid = random_case(2)
+    settings = ("grid", "linear", "zeros", 0, False, True, (), False)
+    # A meta tensor is the only other device that every machine has, and the dispatcher would keep it from the kernel.
+    with pytest.raises(RuntimeError, match="first is on meta, not cpu"):
+        SAMPLER._compute(grid, image, None, grid.to("meta"), None, *settings)
+
+
+def test_a_traced_backward_pass_keeps_its_derivatives():
+    def backward_of(sample):
+        return lambda *case: torch.autograd.grad(sample(*case).sum(), case)
+
+    case = [each.requires_grad_() for each in random_case(2)]
+    graph = make_fx(backward_of(ours))(*case)
+    assert "sample_backward" in graph.code
+    penalty = sum(each.square().sum() for each in graph(*case))
+    expected = sum(each.square().sum() for each in grad(lambda *both: plain(*both).sum(), BOTH)(*case))
+    assert_close(torch.autograd.grad(penalty, case), torch.autograd.grad(expected, case))
+
+
+@pytest.mark.parametrize("call", [ours, lambda image, _: warp(image, image), lambda image, _: max_pool2d(image, 2)])
+def test_a_subclass_sees_every_call_and_keeps_its_attributes(call):
+    class Named(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            result = super().__torch_function__(function, types, args, kwargs)
+            if isinstance(result, Named):
+                result.label = getattr(args[0], "label", None)
+            return result
+
+    image, grid = random_case(2)
+    named = image.as_subclass(Named)
+    named.label = "t1"
+    for _ in range(3):
+        result = call(named, grid)
+        assert (type(result), result.label) == (Named, "t1")
+        assert torch.equal(result, call(image, grid))
+
+
+def test_a_repeated_call_heeds_what_has_changed_around_it():
+    image, grid = random_case(2, dtype=torch.float32)
+    half = image.bfloat16()
+    for _ in range(3):
+        assert ours(half, grid).dtype == torch.bfloat16
+        with torch.autocast("cpu", torch.bfloat16):
+            assert ours(half, grid).dtype == torch.float32
+        with torch.autograd.graph.saved_tensors_hooks(lambda saved: saved.mT.contiguous(), lambda saved: saved.mT):
+            assert_close(gradients(ours, image, grid), gradients(plain, image, grid))
+        assert_close(ours(torch._neg_view(image), grid), plain(-image, grid))
+        assert not ours(image, grid).requires_grad
