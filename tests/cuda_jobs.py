@@ -1,6 +1,7 @@
 """Typical jobs for every CUDA kernel, described without any memory behind them."""
 
 from warpcli.backends.buffers import Buffer, Layout
+from warpcli.backends.cpu import CPU
 from warpcli.backends.cuda.variants import plan_job
 from warpcli.backends.jobs import Arrays, Job
 from warpcli.backends.pool_jobs import PoolArrays, PoolJob
@@ -28,7 +29,7 @@ def sampling_job(
         "derive": (image, field, image, [field] * (order - 1)),
         "scatter": (image, None, image, [field] * order),
     }.get(kernel, (image, image))
-    return prepare(kernel, positions, sampling, *arrays, order=order, image_gradient=image if fused else None)[0]
+    return prepare(CPU, kernel, positions, sampling, *arrays, order=order, image_gradient=image if fused else None)[0]
 
 
 def pooling_job(kernel, dtype="float32", adaptive=False, fault=False):

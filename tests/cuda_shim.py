@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from warpcli.backends.cuda import compiler, driver
+from warpcli.backends.cuda.backend import CudaBackend
 
 HEADER = Path(__file__).with_suffix(".h")
 BUILDS = Path(__file__).parents[1] / "build" / "cuda_shim"
@@ -261,6 +262,7 @@ def send_tensors_to(fake, monkeypatch, stream=0):
     from warpcli.functional import kernel_op, repeats, tensors
 
     fake.owns_all_memory = False
+    monkeypatch.setattr(CudaBackend, "name", "cpu")  # so that it takes their memory for its own
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: stream, raising=False)
     monkeypatch.setattr(tensors, "_on_stream", tensors._on_stream.__wrapped__)  # its cache would outlive the stand-in
     for module in (kernel_op, repeats):

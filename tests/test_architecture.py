@@ -11,8 +11,8 @@ import warpcli
 
 PACKAGE = Path(warpcli.__file__).parent
 SAMPLES = Path(__file__).parents[1] / "sample_data"
-BASE = ["errors", "options", "threads", "geometry"]
-LAYERS = [*BASE, "_native", "backends", "ops", "io", "pipeline", "functional", "checks", "cli"]
+BASE = ["_native", "errors", "options", "caching", "threads", "geometry"]
+LAYERS = [*BASE, "backends", "ops", "io", "pipeline", "functional", "checks", "cli"]
 ALLOWED = {layer: set(LAYERS[: index + 1]) for index, layer in enumerate(LAYERS)} | {"io": {*BASE, "io"}}
 PEERS = {"cv2", "scipy", "SimpleITK", "skimage", "onnx", "fsl"}
 
@@ -39,6 +39,10 @@ def test_each_layer_imports_only_those_before_it_and_no_peer():
             if top in PEERS or (top == "warpcli" and second not in ALLOWED[layer]):
                 faults.append(f"{path.relative_to(PACKAGE)} imports {name}")
     assert faults == []
+
+
+def test_nothing_uses_the_cached_property_that_holds_a_lock():
+    assert [path.name for path in PACKAGE.rglob("*.py") if "functools.cached_property" in imports(path)] == []
 
 
 def packages_after(*commands):

@@ -3,12 +3,12 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from warpcli._native import Gate
 from warpcli.errors import WarpError
 
 Item = TypeVar("Item")
@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 Team = Callable[[Callable[[], None], int], None]  # calls a function on up to that many threads at once, and waits
 
 MAX_THREADS = 256
+_UNFINISHED = object()
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _DEFAULT_THREADS = min(_CORES, MAX_THREADS)
 _limit: ContextVar[int] = ContextVar("threads", default=_DEFAULT_THREADS)
@@ -57,24 +58,54 @@ def interrupted_by(stop: threading.Event) -> Iterator[None]:
         _stop.reset(token)
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="warp")
+class _Pool:
+    """A `Team` of threads that wait for work. It has no lock, so no Ctrl-C can leave one held, as in an executor."""
+
+    def __init__(self) -> None:
+        self.forget_threads()
+
+    def forget_threads(self) -> None:
+        self._offers: SimpleQueue[tuple[Gate, Callable[[], None]]] = SimpleQueue()
+        self._idle: list[None] = []  # an item for each thread that no offer is waiting for
+        self._started = 0
+
+    def __call__(self, work: Callable[[], None], threads: int) -> None:
+        gate = Gate()
+        try:
+            for _ in range(threads - 1):
+                self._offers.put((gate, work))
+                self._find_thread()
+            work()
+        finally:
+            gate.close_and_wait()  # Python handles no signal on the way to this call, as long as it comes first
+
+    def _find_thread(self) -> None:
+        try:
+            self._idle.pop()
+        except IndexError:
+            if self._started < MAX_THREADS:
+                self._started += 1
+                threading.Thread(target=self._serve, name=f"warp_{self._started}", daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            self._help(*self._offers.get())
+
+    def _help(self, gate: Gate, work: Callable[[], None]) -> None:
+        admitted = gate.admit()
+        try:
+            if admitted:
+                work()
+        finally:
+            self._idle.append(None)
+            if admitted:
+                gate.leave()
 
 
+_pool = _Pool()
 # A forked child, such as a DataLoader worker, has the pool but none of its threads.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-def _on_pool(work: Callable[[], None], threads: int) -> None:
-    helpers = [_pool().submit(work) for _ in range(threads - 1)]
-    try:
-        work()
-    finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+    os.register_at_fork(after_in_child=_pool.forget_threads)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -92,7 +123,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
     if workers <= 1:
         return [call(item) for item in items]
-    results: list[Any] = [None] * len(items)
+    results: list[Any] = [_UNFINISHED] * len(items)
     turns = iter(range(len(items)))
     errors: list[BaseException] = []
 
@@ -105,10 +136,12 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         except BaseException as error:
             errors.append(error)
 
-    team = _team.get() or _on_pool
+    team = _team.get() or _pool
     with thread_limit(thread_count() // workers):
         context = copy_context()
     team(lambda: context.copy().run(work), workers)
     if errors:
         raise errors[0]
+    if any(result is _UNFINISHED for result in results):  # ctypes drops a Ctrl-C that escapes `work` on torch's team
+        raise KeyboardInterrupt
     return results

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #endif
 
+#include "gate.h"
 #include "kernels.h"
 
 namespace nb = nanobind;
@@ -89,10 +90,16 @@ void prefer_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size
 }  // namespace
 
 NB_MODULE(_native, module) {
+  nb::set_leak_warnings(false);  // a daemon thread may still hold a Gate at exit
   module.attr("BLOCK") = kBlock;
   module.def("instruction_sets", instruction_sets);
   module.def("run", run);
   module.def("address_of", address_of);
   module.def("clear", clear, nb::call_guard<nb::gil_scoped_release>());
   module.def("prefer_huge_pages", prefer_huge_pages);
+  nb::class_<Gate>(module, "Gate")
+      .def(nb::init<>())
+      .def("admit", &Gate::admit)
+      .def("leave", &Gate::leave)
+      .def("close_and_wait", &Gate::close_and_wait, nb::call_guard<nb::gil_scoped_release>());
 }

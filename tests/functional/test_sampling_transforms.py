@@ -191,7 +191,7 @@ def test_a_graph_checks_the_tensors_that_it_is_given():
     graph = make_fx(ours)(image, grid)
     assert_close(graph(image, grid), plain(image, grid))
     for unfit in [(image, torch.cat([grid, grid])), (image[..., None], grid), (image, grid[..., :1])]:
-        with pytest.raises(RuntimeError, match="do not fit"):
+        with pytest.raises(ValueError, match="do not fit"):
             graph(*unfit)
 
 

@@ -6,6 +6,7 @@ import pytest
 import tifffile
 from image_files import array_image, pixels, rewritten, saved
 
+from warpcli import warp_file
 from warpcli.io.images import open_image
 
 
@@ -110,3 +111,15 @@ def test_a_micro_sign_in_the_unit_survives(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", values, ome=True, metadata={"PhysicalSizeX": 2, "PhysicalSizeXUnit": "µm"})
     with tifffile.TiffFile(rewritten(tmp_path / "a.tif", tmp_path / "b.tif")) as copy:
         assert 'PhysicalSizeXUnit="µm"' in copy.ome_metadata
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest"])
+def test_a_palette_with_alpha_is_read_as_pillow_shows_it(tmp_path, rng, mode):
+    picture = PIL.Image.fromarray(rng.integers(0, 256, (10, 12, 3), np.uint8)).quantize(8).convert("PA")
+    picture.putalpha(PIL.Image.fromarray(rng.integers(0, 256, (10, 12), np.uint8)))
+    picture.save(tmp_path / "a.tif")
+    np.save(tmp_path / "zero.npy", np.zeros((10, 12, 2), np.float32))
+    for name in ("b.png", "b.tif"):
+        warp_file(tmp_path / "a.tif", tmp_path / "zero.npy", tmp_path / name, mode=mode)
+        with PIL.Image.open(tmp_path / name) as result:
+            np.testing.assert_array_equal(result, picture.convert("RGBA"))

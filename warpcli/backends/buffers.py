@@ -1,6 +1,7 @@
 """Arrays as kernels see them, on any device and from NumPy or torch alike."""
 
 import struct
+from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -50,11 +51,20 @@ class Buffer(NamedTuple):
     address: int  # of element (0, 0, ...)
     layout: Layout
     owner: Any  # keeps the memory alive
+    device: str = "cpu"  # the name of the backend that can reach it
 
     def with_channels_reversed(self) -> "Buffer":
         dtype, shape, (batch, channel, *spatial) = self.layout
         last = (shape[1] - 1) * channel * ITEMSIZES[dtype]
-        return Buffer(self.address + last, Layout(dtype, shape, (batch, -channel, *spatial)), self.owner)
+        return self._replace(address=self.address + last, layout=Layout(dtype, shape, (batch, -channel, *spatial)))
+
+
+def addresses_on(device: str, buffers: Sequence[Buffer | None]) -> list[int]:
+    """For a kernel of that backend. An absent array has the address 0."""
+    for buffer in buffers:
+        if buffer and buffer.device != device:
+            raise WarpError(f"A {device} kernel cannot reach an array that lies on {buffer.device}.")
+    return [buffer.address if buffer else 0 for buffer in buffers]
 
 
 def pack_array(layout: Layout | None) -> bytes:

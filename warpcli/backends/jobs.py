@@ -2,13 +2,14 @@
 
 import struct
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import isnan, nan, prod
 from typing import NamedTuple
 
 import numpy as np
 
 from warpcli.backends.buffers import ITEMSIZES, MAX_DIMS, TYPE_CODES, Layout, pack_array, x_first
+from warpcli.caching import cached_property
 from warpcli.geometry.mapping import Mapping
 from warpcli.options import MODES, PADDINGS, Sampling
 

@@ -2,12 +2,12 @@
 
 import struct
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from math import prod
 from typing import NamedTuple
 
 from warpcli.backends.buffers import MAX_DIMS, Layout, pack_array, x_first
+from warpcli.caching import cached_property
 from warpcli.geometry.windows import Windows
 
 _SETTINGS = struct.Struct(f"=2q {len(Windows._fields) * MAX_DIMS}q q")

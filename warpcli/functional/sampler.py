@@ -28,7 +28,7 @@ from warpcli.backends.interface import Backend
 from warpcli.errors import WarpError
 from warpcli.functional.kernel_op import KernelOp
 from warpcli.functional.operators import Operator, batch_size
-from warpcli.functional.tensors import DTYPE_NAMES, TensorError, as_buffer, is_channels_last, new_result
+from warpcli.functional.tensors import DTYPE_NAMES, as_buffer, is_channels_last, new_result
 from warpcli.ops import sampling as kernels
 from warpcli.ops.positions import Positions
 from warpcli.options import Sampling
@@ -74,20 +74,9 @@ class Call(NamedTuple):
         return as_buffer(like_field.movedim(-1, 1) if self.like_torch else like_field)
 
     def positions(self, image: Buffer) -> Positions:
-        """Where the field points in `image`, once all the tensors' shapes are seen to fit each other."""
-        field = self.vectors(self.field)
-        (_, ndim, *points), (_, channels, *spatial) = field.layout.shape, image.layout.shape
-        tensors = [tensor for tensor in self[: _FIRST + 2] if isinstance(tensor, Tensor)]
-        fits = (
-            len(spatial) == ndim
-            and len({image.layout.shape[0], *(tensor.shape[0] for tensor in tensors)} - {1}) <= 1
-            and all(direction.shape[1:] == self.field.shape[1:] for direction in self.directions)
-            and (self.cotangent is None or self.cotangent.shape[1:] == (channels, *points))
+        return Positions.from_field(
+            self.vectors(self.field), self.convention, image.layout.shape[2:], self.align_corners
         )
-        if not fits:
-            shapes = ", ".join(str(tuple(tensor.shape)) for tensor in tensors)
-            raise TensorError(f"Tensors of {shapes} do not fit each other and an input of {image.layout.shape}.")
-        return Positions.from_field(field, self.convention, tuple(spatial), self.align_corners)
 
     def without_image(self, image: Tensor) -> "Call":
         """The call that gives the gradient in `image`."""

@@ -46,7 +46,8 @@ def as_buffer(tensor: Tensor) -> Buffer:
 
     For the tensors that `Operator.run` is given, whose memory holds their values: no lazy negation, no wrappers.
     """
-    return Buffer(tensor.data_ptr(), Layout(DTYPE_NAMES[tensor.dtype], tuple(tensor.shape), tensor.stride()), tensor)
+    layout = Layout(DTYPE_NAMES[tensor.dtype], tuple(tensor.shape), tensor.stride())
+    return Buffer(tensor.data_ptr(), layout, tensor, "cuda" if tensor.is_cuda else "cpu")
 
 
 def layout_key(tensor: Tensor) -> Hashable:

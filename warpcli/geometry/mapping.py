@@ -1,9 +1,11 @@
 """The one form in which kernels learn where to sample."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
+
+from warpcli.caching import cached_property
 
 # Folding a matrix with its own inverse leaves rounding noise, which would turn an exact identity into a blend.
 _NOISE = 1e-10

@@ -12,7 +12,6 @@ vectors that the mapping reads. Without `into`, a route ends at world points, wh
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from dataclasses import field as dataclass_field
-from functools import cached_property
 from threading import Lock
 from weakref import WeakKeyDictionary
 
@@ -20,6 +19,7 @@ import numpy as np
 
 from warpcli.backends.buffers import as_batch
 from warpcli.backends.interface import Backend
+from warpcli.caching import cached_property
 from warpcli.geometry.grid import SAME_GRID_TOLERANCE, Grid
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.tiles import Box, box_shape

@@ -12,7 +12,7 @@ from math import prod
 
 import numpy as np
 
-from warpcli.backends.buffers import Buffer, Layout, as_batch
+from warpcli.backends.buffers import Buffer, Layout, addresses_on, as_batch
 from warpcli.backends.interface import Backend
 from warpcli.backends.pool_jobs import PoolArrays, PoolJob
 from warpcli.errors import WarpError
@@ -73,7 +73,7 @@ def _follow_indices(
 
 def _run(backend: Backend, kernel: str, windows: Axes, *buffers: Buffer | None) -> None:
     job = _job(kernel, windows, *[buffer and buffer.layout for buffer in buffers])
-    backend.run(job, [buffer.address if buffer else 0 for buffer in buffers])
+    backend.run(job, addresses_on(backend.name, buffers))
 
 
 @lru_cache(maxsize=256)

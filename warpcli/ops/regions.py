@@ -83,7 +83,7 @@ def shifted(box: Box, by: Any) -> Box:
 def _reach(positions: Positions, sampling: Sampling, window: Window) -> Box:
     ndim = len(window.size)
     unread = Buffer(0, Layout("uint8", (1, 1, *window.size[::-1]), (0,) * (ndim + 2)), None)
-    ranges = CPU.reach(*prepare("reach", positions, sampling, unread, None, window=window), (0, ndim))
+    ranges = CPU.reach(*prepare(CPU, "reach", positions, sampling, unread, None, window=window), (0, ndim))
     begins, ends = np.ascontiguousarray(ranges.T)
     reading = (begins < ends).all(axis=0)
     if not reading.any():
@@ -133,7 +133,7 @@ def cropped(positions: Positions, box: Box) -> Positions:
         dtype, shape, strides = buffer.layout
         skipped = sum(side.start * stride for side, stride in zip(box, strides[2:], strict=True))
         layout = Layout(dtype, (*shape[:2], *box_shape(box)), strides)
-        return Buffer(buffer.address + skipped * ITEMSIZES[dtype], layout, buffer.owner)
+        return buffer._replace(address=buffer.address + skipped * ITEMSIZES[dtype], layout=layout)
 
     origin = positions.origin or (0,) * len(box)
     return positions._replace(

@@ -1,4 +1,4 @@
-"""Sampling and its derivatives, on buffers shaped (batch, channels, *spatial). Callers have checked the shapes.
+"""Sampling and its derivatives, on buffers shaped (batch, channels, *spatial).
 
 With S(image, p) for sampling and D[u] for the derivative with respect to the field along a direction u:
 
@@ -16,7 +16,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from warpcli.backends.buffers import Buffer, Layout
+from warpcli.backends.buffers import Buffer, Layout, addresses_on
+from warpcli.backends.fitting import check_arrays
 from warpcli.backends.interface import Backend
 from warpcli.backends.jobs import Arrays, Job, Window
 from warpcli.errors import WarpError
@@ -30,14 +31,13 @@ def sample(
 ) -> None:
     """In bspline mode, `image` holds coefficients. Nearest and label copy, so `out` has the image's type."""
     kernel = "pick" if sampling.mode in COPYING_MODES else "sample"
-    assert kernel == "sample" or image.layout.dtype == out.layout.dtype
-    backend.run(*prepare(kernel, positions, sampling, image, out, window=window))
+    backend.run(*prepare(backend, kernel, positions, sampling, image, out, window=window))
 
 
 def tangent(
     backend: Backend, image: Buffer, positions: Positions, sampling: Sampling, directions: Sequence[Buffer], out: Buffer
 ) -> None:
-    backend.run(*prepare("derive", positions, sampling, image, out, None, directions, len(directions)))
+    backend.run(*prepare(backend, "derive", positions, sampling, image, out, None, directions, len(directions)))
 
 
 def gradient(
@@ -50,7 +50,9 @@ def gradient(
     out: Buffer,
 ) -> None:
     out = _in_kernel_order(out, positions.mapping)
-    backend.run(*prepare("derive", positions, sampling, image, out, cotangent, directions, len(directions) + 1))
+    backend.run(
+        *prepare(backend, "derive", positions, sampling, image, out, cotangent, directions, len(directions) + 1)
+    )
 
 
 def scatter(
@@ -64,7 +66,9 @@ def scatter(
     """`out` is shaped like the image, is float32 or float64, and has no gaps in memory."""
     backend.clear(out)
     if not (directions and sampling.mode == "nearest"):
-        backend.run(*prepare("scatter", positions, sampling, out, None, cotangent, directions, len(directions)))
+        backend.run(
+            *prepare(backend, "scatter", positions, sampling, out, None, cotangent, directions, len(directions))
+        )
 
 
 def gradients(
@@ -79,7 +83,9 @@ def gradients(
     """`to_field` is as the `out` of `gradient`, and `to_image` as that of `scatter`."""
     if backend.fuses_gradients and _steps(image.layout) == _steps(to_image.layout):
         out = _in_kernel_order(to_field, positions.mapping)
-        job, addresses = prepare("derive", positions, sampling, image, out, cotangent, order=1, image_gradient=to_image)
+        job, addresses = prepare(
+            backend, "derive", positions, sampling, image, out, cotangent, order=1, image_gradient=to_image
+        )
         if job.real == to_image.layout.dtype:
             backend.clear(to_image)
             return backend.run(job, addresses)
@@ -96,7 +102,7 @@ def place(backend: Backend, positions: Positions) -> Buffer:
     """The positions themselves, as float64 (1, ndim, *shape)."""
     ndim = positions.mapping.ndim
     out = backend.empty((1, ndim, *positions.shape), "float64")
-    backend.run(*prepare("place", positions, Sampling("linear", ("zeros",) * ndim), None, out))
+    backend.run(*prepare(backend, "place", positions, Sampling("linear", ("zeros",) * ndim), None, out))
     return out
 
 
@@ -112,6 +118,7 @@ def convert(backend: Backend, image: Buffer, dtype: str) -> Buffer:
 
 
 def prepare(
+    backend: Backend,
     kernel: str,
     positions: Positions,
     sampling: Sampling,
@@ -123,14 +130,14 @@ def prepare(
     window: Window | None = None,
     image_gradient: Buffer | None = None,
 ) -> tuple[Job, list[int]]:
-    """A job and the addresses of its arrays."""
+    """A job and the addresses of its arrays, once those are seen to fit it."""
     mapping, shape, origin, values, base = positions
     buffers = [image, out, values and _in_kernel_order(values, mapping), base, cotangent]
     buffers += [_in_kernel_order(direction, mapping) for direction in directions]
     buffers += [None] * (2 - len(directions)) + [image_gradient]
     layouts = tuple([buffer and buffer.layout for buffer in buffers])
     job = _job(kernel, layouts, shape, origin, mapping, sampling, window, order)
-    return job, [buffer.address if buffer else 0 for buffer in buffers]
+    return job, addresses_on(backend.name, buffers)
 
 
 def _in_kernel_order(vectors: Buffer, mapping: Mapping) -> Buffer:
@@ -157,6 +164,7 @@ def _job(
         raise WarpError(f"An axis is longer than the limit of {MAX_SIDE} pixels.")
     counts = [layout.shape[0] for layout in per_point if layout]
     batches = max(counts, default=1) if all(counts) else 0
+    check_arrays(kernel, Arrays(*layouts), batches, shape, mapping.ndim)
     if not indexed:
         shape, per_point = _merge_axes(shape, per_point)
     arrays = Arrays._make([image, *per_point, image_gradient])

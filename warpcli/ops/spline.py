@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpcli.backends.buffers import Buffer
+from warpcli.backends.buffers import Buffer, addresses_on
 from warpcli.backends.interface import Backend
 from warpcli.backends.jobs import Arrays, Job, Window
 from warpcli.geometry.mapping import Mapping
@@ -51,6 +51,6 @@ def spline_coefficients(
         origin = tuple(side.start if other == axis else 0 for other in range(ndim))
         arrays = Arrays(image.layout, out.layout)
         job = Job("prefilter", arrays, shape[0], tuple(shape[2:]), origin, unused, sampling, window, filter_axis=axis)
-        backend.run(job, [image.address, out.address])
+        backend.run(job, addresses_on(backend.name, [image, out]))
         image = out
     return image

@@ -1,5 +1,6 @@
 """A progress bar, for long work at a terminal."""
 
+import os
 import sys
 import threading
 from time import monotonic
@@ -8,6 +9,7 @@ from typing import Any
 from warpcli.errors import is_quiet
 
 PATIENCE = 1.0  # seconds; quicker work shows no bar and does not wait for tqdm's import
+_PROCESS = os.getpid()  # a forked child draws no bar, as it may have inherited tqdm's lock held
 
 
 class Progress:
@@ -15,7 +17,8 @@ class Progress:
 
     def __init__(self, total: int, unit: str, label: str = "") -> None:
         self._style: dict[str, Any] = {"total": total, "unit": unit, "desc": label, "leave": False}
-        self._wanted = not is_quiet() and sys.stderr is not None and sys.stderr.isatty()
+        at_terminal = sys.stderr is not None and sys.stderr.isatty()
+        self._wanted = at_terminal and not is_quiet() and os.getpid() == _PROCESS
         self._start, self._done, self._lock = monotonic(), 0, threading.Lock()
         self._bar: Any = None
 

@@ -106,7 +106,7 @@ class CudaBackend:
 
     def _allocate(self, layout: Layout) -> Buffer:
         memory = self._pool.take(layout.nbytes)
-        return Buffer(memory.address, layout, memory)
+        return Buffer(memory.address, layout, memory, self.name)
 
 
 _shared: dict[Device, CudaBackend] = {}

@@ -1,12 +1,12 @@
 """Compare two images under any reading, always at the same points of the reference."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from warpcli.backends.cpu import CPU
+from warpcli.caching import cached_property
 from warpcli.checks.diagnose.measure import Score, bin_edges, binned
 from warpcli.checks.diagnose.readings import Reading
 from warpcli.errors import WarpError

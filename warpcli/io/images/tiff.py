@@ -100,9 +100,11 @@ def _describe(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadR
     grid = Grid.of_pixels((*page.shaped[2:4][:: 1 if turns(orientation) else -1], *depths))
     # In ImageJ a colour map only tints intensities.
     palette = _palette(page) if page.photometric == PHOTOMETRIC.PALETTE and not tiff.is_imagej else None
-    kept = palette if request.keep_palette and page.dtype == np.uint8 else None
+    kept = palette if request.keep_palette and page.dtype == np.uint8 and page.samplesperpixel == 1 else None
     expanded = palette if kept is None else None
-    samples, dtype = (page.samplesperpixel, page.dtype) if expanded is None else (3, expanded.dtype)
+    samples, dtype = (
+        (page.samplesperpixel, page.dtype) if expanded is None else (page.samplesperpixel + 2, expanded.dtype)
+    )
     check_size(path, grid.size, prod(layers) * samples * dtype.itemsize)
 
     def frames() -> Iterator[np.ndarray]:
@@ -115,7 +117,7 @@ def _describe(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadR
                 pages = pages.reshape(prod(depths), -1, *page.shaped[2:])
                 frame = np.moveaxis(pages, 1, 3).reshape(*depths, *page.shaped[2:4], -1)
                 if expanded is not None:
-                    frame = expanded[frame.astype(np.uint16)].reshape(*frame.shape[:-1], -1)
+                    frame = _coloured(frame, expanded, page)
                 yield upright(frame, orientation)
 
     last = page.extrasamples[-1] if page.extrasamples and not layers else None
@@ -149,6 +151,16 @@ def _reopened(path: Path) -> tifffile.TiffFile:
 def _palette(page: Any) -> np.ndarray:
     colormap = page.colormap  # 16-bit, though some writers put 8-bit values in it
     return np.ascontiguousarray((colormap >> 8 if colormap.max() > 255 else colormap).T, np.uint8)
+
+
+def _coloured(frame: np.ndarray, palette: np.ndarray, page: Any) -> np.ndarray:
+    """Of each pixel's samples only the first is an index. The others, such as alpha, are scaled to 8 bits like it."""
+    pixels = frame.reshape(*frame.shape[:-1], -1, page.samplesperpixel)
+    colours = palette[pixels[..., 0].astype(np.uint16)]
+    if page.samplesperpixel > 1:
+        extras = np.rint(pixels[..., 1:] * (255 / (2**page.bitspersample - 1)))
+        colours = np.concatenate([colours, extras.astype(np.uint8)], -1)
+    return colours.reshape(*frame.shape[:-1], -1)
 
 
 def _read_pages(path: Path, tiff: tifffile.TiffFile, stack: _Stack, numbers: np.ndarray) -> np.ndarray:

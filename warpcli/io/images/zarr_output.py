@@ -4,12 +4,12 @@ Two writers in one chunk or shard would lose each other's values, so a tile is m
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from warpcli.caching import cached_property
 from warpcli.geometry.tiles import Box, box_shape, compact, cut, within
 from warpcli.io.files import suffix
 from warpcli.io.image import Image

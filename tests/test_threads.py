@@ -1,0 +1,98 @@
+"""Threads, under Ctrl-C and across a fork."""
+
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import warpcli
+from warpcli.caching import cached_property
+from warpcli.threads import parallel_map, thread_limit
+
+
+def torch_team():
+    from warpcli.functional import openmp
+
+    return openmp.torch_team()
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("team", [lambda: None, torch_team], ids=["pool", "torch"])
+@pytest.mark.parametrize("interrupts", [1, 5])
+def test_no_interrupt_ends_a_call_while_a_helper_is_at_work(team, interrupts):
+    caller, both_began, finished = threading.get_ident(), threading.Barrier(2, timeout=30), []
+
+    def work(_):
+        both_began.wait()
+        if threading.get_ident() != caller:
+            for _ in range(interrupts):
+                time.sleep(0.02)  # by now the caller has nothing left to do but wait
+                signal.pthread_kill(caller, signal.SIGINT)
+            time.sleep(0.05)
+            finished.append(True)
+
+    with pytest.raises(KeyboardInterrupt), thread_limit(2, team()):
+        parallel_map(work, range(2))
+    assert finished
+
+
+def test_an_item_that_a_team_dropped_is_no_result():
+    def forgetful_team(work, threads):
+        pass
+
+    with pytest.raises(KeyboardInterrupt), thread_limit(2, forgetful_team):
+        parallel_map(abs, range(2))
+
+
+def test_interrupts_at_random_moments_leave_the_result_alone_and_the_pool_working(rng):
+    image, flow = rng.random((400, 400, 4), "f"), rng.normal(0, 9, (400, 400, 2)).astype("f")
+    start = time.perf_counter()
+    expected = warpcli.warp(image, flow, mode="cubic", threads=4)
+    seconds, out = time.perf_counter() - start, np.empty_like(image)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for delay in rng.uniform(1e-6, seconds, 60):
+            with suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                warpcli.warp(image, flow, mode="cubic", threads=4, out=out)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            out[...] = -1
+            time.sleep(0.002)
+            assert (out == -1).all()
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert np.array_equal(warpcli.warp(image, flow, mode="cubic", threads=4), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_in_the_middle_of_a_cached_property_works_one_out_on_its_own_threads():
+    class Slow:
+        def __init__(self, pause):
+            self.pause = pause
+
+        @cached_property
+        def value(self):
+            self.pause()
+            return 7
+
+    began, forked = threading.Event(), threading.Event()
+    busy = Slow(lambda: (began.set(), forked.wait()))
+    thread = threading.Thread(target=lambda: busy.value)
+    thread.start()
+    began.wait()
+    with thread_limit(2):
+        parallel_map(abs, range(2))  # starts the parent's helpers
+        if (child := os.fork()) == 0:
+            try:
+                signal.alarm(20)
+                both_began = threading.Barrier(2)
+                os._exit(sum(parallel_map(lambda _: Slow(both_began.wait).value, range(2))))
+            finally:
+                os._exit(1)
+    forked.set()
+    thread.join()
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 14
