@@ -148,3 +148,40 @@ def nan_values_far_outside(input, grid, **options):
 
 def exits(input, grid, **options):
     raise SystemExit(0)
+
+
+def _refusing_a_graph(sample):
+    """As a backward pass that goes through NumPy does."""
+
+    def refuse(gradient):
+        if torch.is_grad_enabled():
+            raise RuntimeError("no graph, please")
+
+    def sampler(input, grid, **options):
+        result = sample(input, grid, **options)
+        if result.requires_grad:
+            result.register_hook(refuse)
+        return result
+
+    return sampler
+
+
+right_without_a_graph = _refusing_a_graph(grid_sample)
+wrong_without_a_graph = _refusing_a_graph(one_percent)
+
+
+def image_gradient_only(input, grid, **options):
+    return grid_sample(input, grid.detach(), **options)
+
+
+def no_autograd(input, grid, **options):
+    return F.grid_sample(input.detach(), grid.detach(), **options)
+
+
+def no_slopes_in_3d(input, grid, **options):
+    return grid_sample(input, grid.detach() if input.ndim == 5 and not input.requires_grad else grid, **options)
+
+
+def always_aligned(input, grid, mode, padding_mode, align_corners):
+    """The one with other values. Its derivatives are true to them."""
+    return F.grid_sample(input, grid, mode, padding_mode, True)

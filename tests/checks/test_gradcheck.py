@@ -125,6 +125,30 @@ def test_a_missing_second_derivative_is_unsupported(picture):
     assert [each["stage"] for each in run.json["sections"][0]["unsupported"]] == ["second derivative"]
 
 
+def test_code_that_refuses_a_graph_still_has_its_first_derivatives_checked(picture):
+    assert "interior" in having("failed", audit(picture, "wrong_without_a_graph"))
+    text = succeeds("gradcheck", picture, "--impl", "planted_bugs:right_without_a_graph", *QUICK).stdout
+    assert "Unsupported: sample's second derivative\n  RuntimeError: no graph" in text
+    assert "up to order 1" in text.splitlines()[-1]
+
+
+def test_code_with_no_slope_to_check_has_not_passed(picture):
+    assert "autograd has no record" in refused("gradcheck", picture, "--impl", "planted_bugs:no_autograd")
+    run = audit(picture, "image_gradient_only")
+    assert run.code == 1 and having("unchecked", run) >= {"interior", "low edge"}
+
+
+def test_a_row_with_no_derivative_checked_is_not_ok():
+    run = succeeds("gradcheck", "--impl", "planted_bugs:no_slopes_in_3d", *QUICK, "--json")
+    assert [rows(run, section)["interior"]["result"] for section in (0, 1)] == ["ok", "unchecked"]
+
+
+def test_other_values_are_named_as_the_cause_of_other_slopes(picture):
+    text = warp("gradcheck", picture, "--impl", "planted_bugs:always_aligned", *QUICK).stdout
+    assert "FAILED interior: value, first derivative" in text
+    assert "only with align_corners=False" in text and "its values are not grid_sample's" in text
+
+
 def test_code_that_rounds_to_float32_is_judged_by_our_forward_pass(picture):
     run = audit(picture, "float32_inside", "--padding", "zeros,reflection")
     section = run.json["sections"][0]

@@ -14,7 +14,7 @@ from warpcli.checks.gradcheck.specimen import Specimen
 from warpcli.checks.gradcheck.tally import Expected, Places, Tally
 
 ROW, IMAGE_GRADIENT = "adjoint", "image gradient"
-PLAIN_IMAGE_GRADIENT, PLAIN_SLOPE = "image gradient, plain backward", "first derivative, plain backward"
+JOINT_IMAGE_GRADIENT, JOINT_SLOPE = "image gradient, both at once", "first derivative, both at once"
 PATTERN_SIZE = (7, 6, 5)
 
 
@@ -36,20 +36,22 @@ def measure_adjoint(sampler: Sampler, pattern: Tensor, case: Case) -> Iterator[M
     def against_test(gradient: Tensor) -> np.ndarray:
         return (to_numpy(gradient) * pixels).reshape(count, -1).sum(1, keepdims=True) / gain
 
-    (scattered,) = gradients(sampler(image, grid), [image], cotangent)
+    output = sampler(image, grid)
+    (scattered,) = gradients(output, [image], cotangent)
     yield Measured(IMAGE_GRADIENT, ["<S'c, u>"], against_test(scattered), verdict.value)
     axes = "xyz"[:ndim]
-    # The pass that training takes may have a kernel of its own. The test image's slope is the one that is known.
+    # Both at once may have a kernel of their own. The test image's slope is the one that is known.
     leaf = test.detach().requires_grad_()
-    to_image, to_grid = gradients(sampler(leaf, grid), [leaf, grid], cotangent, record=False)
-    yield Measured(PLAIN_IMAGE_GRADIENT, ["<S'c, u>"], against_test(to_image), verdict.value)
-    yield Measured(PLAIN_SLOPE, [f"d/d{a}" for a in axes], to_numpy(to_grid).sum(1) / gain / unit, verdict.slope)
+    to_image, to_grid = gradients(sampler(leaf, grid), [leaf, grid], cotangent)
+    yield Measured(JOINT_IMAGE_GRADIENT, ["<S'c, u>"], against_test(to_image), verdict.value)
+    yield Measured(JOINT_SLOPE, [f"d/d{a}" for a in axes], to_numpy(to_grid).sum(1) / gain / unit, verdict.slope)
     if verdict.curvature is None:
         return
+    (scattered,) = gradients(output, [image], cotangent, record=True)
     moved, _ = gradients(scattered, [grid, cotangent], test, 2)
     found = to_numpy(moved).sum(1) / gain / unit
     yield Measured("second derivative, image then grid", [f"d2/dud{a}" for a in axes], found, verdict.slope)
-    (first,) = gradients(sampler(image, grid), [grid], cotangent)
+    (first,) = gradients(output, [grid], cotangent, record=True)
     directions = [variant.tensor(np.broadcast_to(-2 * axis, grid.shape)) for axis in np.eye(ndim)]
     found = np.hstack([against_test(gradients(first, [image, cotangent], each, 2)[0]) for each in directions])
     yield Measured("second derivative, grid then image", [f"d2/d{a}du" for a in axes], found / -2 / unit, verdict.slope)

@@ -118,15 +118,18 @@ class Implementation:
 
 
 def gradients(
-    output: Tensor, inputs: Sequence[Tensor], cotangent: Tensor, order: int = 1, record: bool = True
+    output: Tensor, inputs: Sequence[Tensor], cotangent: Tensor, order: int = 1, record: bool = False
 ) -> list[Tensor]:
-    """As autograd gives them, with zeros where it gives none. With `record`, first derivatives have derivatives."""
-    stage = ("first", "second")[order - 1] + " derivative"
+    """As autograd gives them, with zeros where it gives none.
+
+    With `record` they can be differentiated again. Code may refuse that and still have first derivatives to check.
+    """
+    stage = "second derivative" if order == 2 or record else "first derivative"
     found: Sequence[Tensor | None] = [None] * len(inputs)
     if output.requires_grad:
         with _refusing(stage):
             found = torch.autograd.grad(
-                output, inputs, cotangent, retain_graph=True, create_graph=record and order == 1, allow_unused=True
+                output, inputs, cotangent, retain_graph=True, create_graph=record, allow_unused=True
             )
     # As under `once_differentiable`. A first derivative that is 0 throughout, like nearest's, needs no record.
     reaches_nothing = order == 2 and all(each is None for each in found) and bool(output.any())

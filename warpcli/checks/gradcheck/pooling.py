@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from warpcli.checks.gradcheck.implementation import DTYPES, LAYOUTS, Implementation, Variant, gradients, to_numpy
-from warpcli.checks.gradcheck.report import Section
+from warpcli.checks.gradcheck.report import VALUE, Section
 from warpcli.checks.gradcheck.specimen import Specimen
 from warpcli.checks.gradcheck.tally import Expected, Places, Tally
 from warpcli.checks.gradcheck.windows import ABSENT, Geometry, adaptive_geometries, fixed_geometries
@@ -115,7 +115,7 @@ def _check(
         return to_numpy(tensor).reshape(len(cotangents), -1)
 
     output = implementation.call(name, shape, image, *geometry.arguments, **geometry.options)
-    tally.compare("value", ["maximum"], places, flat(output)[-1, :, None], Expected(w.maximum, w.maximum))
+    tally.compare(VALUE, ["maximum"], places, flat(output)[-1, :, None], Expected(w.maximum, w.maximum))
     (first,) = gradients(output, [image], cotangent)
     if count:
         tally.count(places, w.is_maximum.sum(1) > 1, w.informative)
@@ -137,6 +137,7 @@ def _check(
     tally.compare("sum over windows", ["gradient"], w.pixel_places, found[-1, :, None], summed)
     if order == 2:
         direction = variant.image(np.broadcast_to(w.direction.reshape(w.image.shape), image.shape))
+        (first,) = gradients(output, [image], cotangent, record=True)
         to_image, to_cotangent = gradients(first, [image, cotangent], direction, 2)
         picked = (weights * w.direction[w.taps]).sum(1, keepdims=True)
         expected = Expected(picked, picked, 2 * tolerance)

@@ -7,7 +7,8 @@ from typing import Any
 Conditions = Mapping[str, Any]  # of one run: its mode, padding, dtype, backend and so on
 Scope = dict[str, list[Any]]  # every value that each condition took in some runs
 
-RESULTS = ("uninformative", "ok", "warning", "failed")  # of a row, from the least to the most pressing
+VALUE = "value"  # the check that shows nothing about a derivative
+RESULTS = ("unchecked", "uninformative", "ok", "warning", "failed")  # of a row, from the least to the most pressing
 
 
 @dataclass

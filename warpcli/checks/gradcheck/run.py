@@ -131,7 +131,12 @@ def _passed(implementation: Implementation, sections: list[Section]) -> bool:
         return False
     if implementation.is_ours:
         return not refusals
-    if not any(check in section.checks for section in sections for check in (SLOPE, IMAGE_GRADIENT, WEIGHT_SUM)):
-        stage, reason = refusals[0].stage, refusals[0].reason
-        raise WarpError(f"No derivative of {implementation.name} could be checked. Its {stage} gave: {reason}")
+    checks = {check for section in sections for check in section.checks}
+    if not checks & {SLOPE, WEIGHT_SUM}:
+        # Settings that it does not have at all say less than what stopped it in the others.
+        refusal = min(refusals, key=lambda each: each.stage != "first derivative")
+        what = "derivative in the grid" if IMAGE_GRADIENT in checks else "derivative"
+        raise WarpError(
+            f"No {what} of {implementation.name} could be checked. Its {refusal.stage} gave: {refusal.reason}"
+        )
     return True

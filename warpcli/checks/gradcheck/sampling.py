@@ -13,7 +13,7 @@ from warpcli.checks.gradcheck.case import Case, channel_weights, reference_for
 from warpcli.checks.gradcheck.implementation import DTYPES, LAYOUTS, Implementation, Refused, Variant
 from warpcli.checks.gradcheck.probes import FIELD, REGIONS, choose_probes, is_varied
 from warpcli.checks.gradcheck.sampler import Sampler, Setting
-from warpcli.checks.gradcheck.slopes import SLOPE, Measured, laid_out, measure, warn_of_flat_side
+from warpcli.checks.gradcheck.slopes import SLOPE, Measured, blame_other_values, laid_out, measure, warn_of_flat_side
 from warpcli.checks.gradcheck.specimen import Specimen
 from warpcli.checks.gradcheck.tally import Expected, Tally
 
@@ -106,11 +106,11 @@ class SamplingCheck:
             exactness.check_non_finite_pixels(tally, sampler, pattern, cases.pattern)
             if self.implementation.is_ours:
                 exactness.check_unknown_positions(tally, sampler, pattern)
-            self._compare(sampler, cases.real, measure(sampler, image, cases.real))
+            self._compare(sampler, cases.real, measure(sampler, image, cases.real), image)
         with tally.under(sampler.conditions):
             if is_first:
                 adjoint.check_whole_adjoint(tally, sampler, image, cases.real)
-            self._compare(sampler, cases.pattern, adjoint.measure_adjoint(sampler, pattern, cases.pattern))
+            self._compare(sampler, cases.pattern, adjoint.measure_adjoint(sampler, pattern, cases.pattern), pattern)
 
     def _count(self, setting: Setting, cases: Cases) -> None:
         self._counted.add(setting)
@@ -120,7 +120,7 @@ class SamplingCheck:
         self.tally.count(cases.pattern.places._replace(row=exactness.NON_FINITE))
         self.tally.count(cases.real.places._replace(row=AGREEMENT), cases.real.verdict.kinks, cases.real.informative)
 
-    def _compare(self, sampler: Sampler, case: Case, results: Iterable[Measured]) -> None:
+    def _compare(self, sampler: Sampler, case: Case, results: Iterable[Measured], image: Tensor) -> None:
         is_real = case.places.row is None
         for result in results:
             errors = self.tally.compare(result.check, result.quantities, case.places, result.found, result.expected)
@@ -128,6 +128,8 @@ class SamplingCheck:
                 self.errors = np.maximum(self.errors, errors)
             if result.check == SLOPE and not self.implementation.is_ours:
                 warn_of_flat_side(self.tally, case, result)
+                if (errors > 1).any():
+                    blame_other_values(self.tally, sampler, image, case, errors > 1)
             self._compare_backends(sampler, case, result)
 
     def _compare_backends(self, sampler: Sampler, case: Case, result: Measured) -> None:

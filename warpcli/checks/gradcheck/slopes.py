@@ -7,11 +7,13 @@ import numpy as np
 from torch import Tensor
 
 from warpcli.checks.gradcheck.case import Case
-from warpcli.checks.gradcheck.implementation import Variant, gradients, to_numpy
+from warpcli.checks.gradcheck.implementation import Implementation, Variant, gradients, to_numpy
+from warpcli.checks.gradcheck.report import VALUE
 from warpcli.checks.gradcheck.sampler import Sampler
 from warpcli.checks.gradcheck.tally import Expected, Tally
 
 SLOPE, FLAT_SIDE = "first derivative", "flat side"
+OTHER_VALUES = f"{VALUE}, against grid_sample's"
 
 
 class Measured(NamedTuple):
@@ -50,11 +52,12 @@ def measure(sampler: Sampler, image: Tensor, case: Case) -> Iterator[Measured]:
         return (to_numpy(channels)[0] * weights).sum(0)
 
     output = sampler(image, grid)
-    yield Measured("value", ["value"], mean(output)[:, None], verdict.value)
+    yield Measured(VALUE, ["value"], mean(output)[:, None], verdict.value)
     (first,) = gradients(output, [grid], cotangent)
     yield Measured(SLOPE, [f"d/d{a}" for a in axes], to_numpy(first)[0] / gain / unit, verdict.slope)
     if verdict.curvature is None:
         return
+    (first,) = gradients(output, [grid], cotangent, record=True)
     along = gain[::-1]
     rows = [gradients(first, [grid, cotangent], variant.tensor((along * axis)[None]), 2) for axis in np.eye(ndim)]
     hessian = np.stack([to_numpy(row)[0] / (gain * along) / unit for row, _ in rows], 1) / unit[:, None]
@@ -62,6 +65,15 @@ def measure(sampler: Sampler, image: Tensor, case: Case) -> Iterator[Measured]:
     yield Measured("second derivative", names, hessian.reshape(count, -1), verdict.curvature)
     tangents = np.stack([mean(tangent) for _, tangent in rows], 1) / along / unit
     yield Measured("second derivative, grid then cotangent", [f"d2/d{a}dc" for a in axes], tangents, verdict.slope)
+
+
+def blame_other_values(tally: Tally, sampler: Sampler, image: Tensor, case: Case, wrong: np.ndarray) -> None:
+    """The judge takes the positions to be grid_sample's. Where a slope is `wrong`, other values may be why."""
+    ours = Sampler(Implementation.load("warp"), sampler.setting, sampler.variant._replace(backend="cpu"))
+    usual = (ours.values(image.cpu(), case.grid) * weights_for(image, case)).sum(0)[:, None]
+    low, high, tolerance = case.verdict.value
+    found = np.where(wrong[:, None], usual.clip(low, high), usual)  # on a jump, the side that is nearer
+    tally.compare(OTHER_VALUES, ["value"], case.places, found, Expected(usual, usual, 2 * tolerance))
 
 
 def warn_of_flat_side(tally: Tally, case: Case, slope: Measured) -> None:

@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpcli.checks.gradcheck.implementation import Refused
-from warpcli.checks.gradcheck.report import RESULTS, Conditions, Finding, Problem, Row, Section, Unsupported, widen
+from warpcli.checks.gradcheck.report import (
+    RESULTS,
+    VALUE,
+    Conditions,
+    Finding,
+    Problem,
+    Row,
+    Section,
+    Unsupported,
+    widen,
+)
 from warpcli.checks.gradcheck.specimen import Specimen
 
 _TINY = 1e-36  # below this float32 has lost digits, or been flushed to zero
@@ -44,6 +54,7 @@ class Tally:
         self.section = Section(op, specimen.name, *shape, list(self.rows.values()), notes=list(specimen.notes))
         self.conditions: Conditions = {}
         self._row_ranks: dict[str, tuple[float, ...]] = {}
+        self._beyond_values: set[str] = set()  # the rows in which some other check ran
         self._problems: dict[tuple[str, ...], tuple[Problem, float]] = {}
 
     @contextmanager
@@ -96,6 +107,8 @@ class Tally:
                 continue
             row, error = self.rows[places.row or region], float(here.max())
             result = if_wrong if error > 1 else "ok"
+            if check != VALUE:
+                self._beyond_values.add(row.name)
             if error > 1:
                 key = row.name, region, check, result
                 problem, largest = self._problems.get(key) or (Problem(result, 0, finding(region)), error)
@@ -106,8 +119,9 @@ class Tally:
                 problem.count += int((here > 1).sum())
                 widen(problem.under, self.conditions)
                 self._problems[key] = problem, max(error, largest)
-            # What is wrong at first order explains the wrong second derivatives that follow from it.
-            rank = RESULTS.index(result), "second" not in check, check == self.headline, error
+            # A wrong value explains the wrong slopes that follow from it, and those the wrong second derivatives.
+            wrong_value = result != "ok" and check.startswith(VALUE)
+            rank = RESULTS.index(result), wrong_value, "second" not in check, check == self.headline, error
             if rank > self._row_ranks.get(row.name, ()):
                 self._row_ranks[row.name], row.result, row.worst = rank, result, finding(region)
         return by_probe
@@ -115,7 +129,9 @@ class Tally:
     def finish(self) -> Section:
         self.section.rows = [row for row in self.rows.values() if row.worst]
         for row in self.section.rows:
-            if row.result == "ok" and not row.informative:
+            if row.result == "ok" and row.name not in self._beyond_values:
+                row.result = "unchecked"
+            elif row.result == "ok" and not row.informative:
                 row.result = "uninformative"
         return self.section
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from warpcli.checks.gradcheck import adjoint, exactness
 from warpcli.checks.gradcheck.report import Finding, Problem, Report, Row, Scope, Section
-from warpcli.checks.gradcheck.slopes import FLAT_SIDE
+from warpcli.checks.gradcheck.slopes import FLAT_SIDE, OTHER_VALUES
 from warpcli.geometry.grid import size_text
 
 _COLUMNS = ("region", "result", "probes", "kinks", "informative", "worst at", "of", "expected", "found")
@@ -77,6 +77,8 @@ def _details(section: Section, row: Row, problem: Problem, alike: Sequence[Probl
         place += f" of a {size_text(tuple(map(min, adjoint.PATTERN_SIZE, section.size)))} test pattern"
     conditions = ", ".join(_condition(name, value) for name, value in worst.conditions.items())
     yield f"    {worst.quantity}{place} is {found}, not {expected} ({conditions})"
+    if worst.check == OTHER_VALUES:
+        yield "    its values are not grid_sample's, so the slopes expected of it may be wrong too"
 
 
 def _unsupported(report: Report) -> Iterator[str]:
@@ -106,13 +108,17 @@ def _condition(name: str, value: Any) -> str:
 def _verdict(report: Report) -> str:
     rows = [row for section in report.sections for row in section.rows]
     backends = dict.fromkeys(name for section in report.sections for name in section.covered.get("backend", ()))
-    what = f"{report.impl}, up to order {report.order}, on {', '.join(backends)}, seed {report.seed}"
+    checks = [check for section in report.sections for check in section.checks]
+    order = 2 if any("second" in check for check in checks) else 1
+    what = f"{report.impl}, up to order {order}, on {', '.join(backends)}, seed {report.seed}"
     if not report.passed:
         failed = dict.fromkeys(row.name for row in rows if row.result == "failed")
         return f"FAILED in {', '.join(failed) or 'a call that raised'}: {what}."
     remarks = []
     if any(section.unsupported for section in report.sections):
         remarks.append("What is unsupported was not checked.")
+    if unchecked := sum(row.result == "unchecked" for row in rows):
+        remarks.append(f"No derivative could be checked in {unchecked} of {len(rows)} rows.")
     if flat := sum(row.result == "uninformative" for row in rows):
         remarks.append(f"The image is flat in {flat} of {len(rows)} rows, which prove nothing.")
     warned = " with warnings" * any(row.result == "warning" for row in rows)
