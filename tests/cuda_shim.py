@@ -171,7 +171,8 @@ class FakeDriver:
         if not (0 < gx < 2**31 and 0 < bx <= 1024) or (gy, gz, by, bz, shared, extra) != (1, 1, 1, 1, 0, 0):
             return (self.codes.CUDA_ERROR_INVALID_VALUE,)
         job = ctypes.cast(arguments, ctypes.POINTER(ctypes.POINTER(ctypes.c_uint64)))[0]
-        if not all(self.holds(job[7 * n]) for n, code in enumerate(variant.constants.types) if code):
+        types = (1, 1, *variant.constants.pool_types) if variant.source == "pool.cu" else variant.constants.types
+        if not all(self.holds(job[7 * n]) for n, code in enumerate(types) if code):
             return (self.codes.CUDA_ERROR_ILLEGAL_ADDRESS,)
         self.launches.append((variant, stream))
         together = kernel(gx, bx, arguments, len(self.launches) % 2)  # no kernel may count on the order of threads

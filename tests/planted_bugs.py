@@ -185,3 +185,7 @@ def no_slopes_in_3d(input, grid, **options):
 def always_aligned(input, grid, mode, padding_mode, align_corners):
     """The one with other values. Its derivatives are true to them."""
     return F.grid_sample(input, grid, mode, padding_mode, True)
+
+
+def slopes_of_nearest_only(input, grid, mode, **options):
+    return (grid_sample if mode == "nearest" else no_autograd)(input, grid, mode=mode, **options)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import warpcli
+from warpcli import threads
 from warpcli.caching import cached_property
 from warpcli.threads import parallel_map, thread_limit
 
@@ -38,6 +39,25 @@ def test_no_interrupt_ends_a_call_while_a_helper_is_at_work(team, interrupts):
     with pytest.raises(KeyboardInterrupt), thread_limit(2, team()):
         parallel_map(work, range(2))
     assert finished
+
+
+def test_an_interrupt_while_helpers_are_called_starts_no_more_items(monkeypatch):
+    find_thread, began, done = threads._pool._find_thread, threading.Event(), []
+
+    def interrupted():
+        find_thread()
+        began.wait(30)
+        raise KeyboardInterrupt
+
+    def work(item):
+        began.set()
+        time.sleep(0.05)
+        done.append(item)
+
+    monkeypatch.setattr(threads._pool, "_find_thread", interrupted)
+    with pytest.raises(KeyboardInterrupt), thread_limit(2):
+        parallel_map(work, range(200))
+    assert 0 < len(done) < 200
 
 
 def test_an_item_that_a_team_dropped_is_no_result():

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -59,7 +60,7 @@ def interrupted_by(stop: threading.Event) -> Iterator[None]:
 
 
 class _Pool:
-    """A `Team` of threads that wait for work. It has no lock, so no Ctrl-C can leave one held, as in an executor."""
+    """Threads that wait for work. It has no lock, so no Ctrl-C can leave one held, as in an executor."""
 
     def __init__(self) -> None:
         self.forget_threads()
@@ -69,8 +70,8 @@ class _Pool:
         self._idle: list[None] = []  # an item for each thread that no offer is waiting for
         self._started = 0
 
-    def __call__(self, work: Callable[[], None], threads: int) -> None:
-        gate = Gate()
+    def run(self, gate: Gate, work: Callable[[], None], threads: int) -> None:
+        """A `Team`, whose helpers pass through `gate`."""
         try:
             for _ in range(threads - 1):
                 self._offers.put((gate, work))
@@ -126,17 +127,16 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     results: list[Any] = [_UNFINISHED] * len(items)
     turns = iter(range(len(items)))
     errors: list[BaseException] = []
+    gate = Gate()  # closed early by a Ctrl-C that comes outside `work`
 
     def work() -> None:
         try:
-            for turn in turns:
-                if errors:
-                    return
+            while not (errors or gate.is_closed()) and (turn := next(turns, None)) is not None:
                 results[turn] = call(items[turn])
         except BaseException as error:
             errors.append(error)
 
-    team = _team.get() or _pool
+    team = _team.get() or partial(_pool.run, gate)
     with thread_limit(thread_count() // workers):
         context = copy_context()
     team(lambda: context.copy().run(work), workers)

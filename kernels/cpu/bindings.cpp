@@ -101,5 +101,6 @@ NB_MODULE(_native, module) {
       .def(nb::init<>())
       .def("admit", &Gate::admit)
       .def("leave", &Gate::leave)
+      .def("is_closed", &Gate::is_closed)
       .def("close_and_wait", &Gate::close_and_wait, nb::call_guard<nb::gil_scoped_release>());
 }

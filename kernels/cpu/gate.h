@@ -23,6 +23,11 @@ class Gate {
     if (--inside == 0) emptied.notify_all();
   }
 
+  bool is_closed() {
+    const std::lock_guard lock(mutex);
+    return closed;
+  }
+
   void close_and_wait() {
     std::unique_lock lock(mutex);
     closed = true;

@@ -13,8 +13,8 @@ constexpr int kSmall = 27;  // the most loads to unroll
 template <int Dim>
 WARP_INLINE PoolJob specialised(PoolJob job) {
   const Constants known = constants();
-  job.indices.type = Type(known.types.values);
-  job.fault.type = Type(known.types.base);
+  job.indices.type = Type(known.pool_types.indices);
+  job.fault.type = Type(known.pool_types.fault);
   if (known.dense_rows) job.image.stride[0] = 1;
   WARP_UNROLL
   for (int a = 0; a < kMaxDims; ++a) {

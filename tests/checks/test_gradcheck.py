@@ -133,7 +133,8 @@ def test_code_that_refuses_a_graph_still_has_its_first_derivatives_checked(pictu
 
 
 def test_code_with_no_slope_to_check_has_not_passed(picture):
-    assert "autograd has no record" in refused("gradcheck", picture, "--impl", "planted_bugs:no_autograd")
+    for name in ("no_autograd", "slopes_of_nearest_only"):
+        assert "autograd has no record" in refused("gradcheck", picture, "--impl", f"planted_bugs:{name}")
     run = audit(picture, "image_gradient_only")
     assert run.code == 1 and having("unchecked", run) >= {"interior", "low edge"}
 

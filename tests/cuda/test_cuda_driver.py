@@ -131,6 +131,12 @@ def test_a_warp_keeps_little_memory_and_gives_that_up_when_it_is_needed(shim):
     assert choose_backend("cuda").empty((1, 1, shim.memory), "uint8").address
 
 
+def test_sizes_that_never_repeat_do_not_pile_up(shim):
+    for size in range(1, 400):
+        choose_backend("cuda").empty((1, 1, size), "uint8")
+    assert len(shim.allocations) < 150
+
+
 def test_threads_copy_arrays_of_many_pieces_at_once(cuda, rng):
     backend = choose_backend("cuda")
     arrays = [rng.integers(0, 256, (1, 1, 2 * PIECE + extra), np.uint8) for extra in (-1, 0, 1, 1, 1, 0)]

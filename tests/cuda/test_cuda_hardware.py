@@ -49,17 +49,19 @@ def test_work_is_ordered_on_the_current_stream():
 
 
 @pytest.mark.parametrize("warm", [True, False])
-def test_a_graph_replays_on_new_values(deterministic, warm):
-    options = {"padding_mode": "border" if warm else "wrap,fov"}  # the second is compiled and loaded during capture
+def test_a_graph_replays_on_new_values(deterministic, replanned, monkeypatch, warm):
+    options = {"mode": "bilinear" if warm else "bicubic"}  # the second is compiled and loaded during capture
+    monkeypatch.setattr(driver.open_device(), "_functions", loaded := {})
     image, grid = case()
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
-        step(image, grid, padding_mode="border")
+        step(image, grid)
     torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
+    graph, count = torch.cuda.CUDAGraph(), len(loaded)
     with torch.cuda.graph(graph):
         found = step(image, grid, **options)
+    assert (len(loaded) == count) == warm
     for _ in range(2):
         image.detach().normal_()
         graph.replay()

@@ -245,3 +245,22 @@ def test_a_repeated_call_heeds_what_has_changed_around_it():
             assert_close(gradients(ours, image, grid), gradients(plain, image, grid))
         assert_close(ours(torch._neg_view(image), grid), plain(-image, grid))
         assert not ours(image, grid).requires_grad
+
+
+@pytest.mark.filterwarnings("ignore:Anomaly Detection")
+def test_anomaly_mode_sees_no_gradient_that_was_not_asked_for():
+    image, grid = random_case(2)
+    grid[0, 0] = torch.nan
+    image.requires_grad_(), grid.requires_grad_()
+    for _ in range(3):
+        with torch.autograd.detect_anomaly():
+            assert torch.autograd.grad(ours(image, grid).sum(), image)[0].isfinite().all()
+
+
+def test_a_subclass_compiles():
+    class Sub(torch.Tensor):
+        pass
+
+    image, grid = random_case(2)
+    found = torch.compile(ours, fullgraph=True, backend="eager")(image.as_subclass(Sub), grid)
+    assert_close(found.as_subclass(torch.Tensor), plain(image, grid))

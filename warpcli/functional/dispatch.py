@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.overrides import has_torch_function
 
 # The dispatch keys of a dense tensor whose memory holds its values, on a thread that is not tracing or transforming.
 _ORDINARY_KEYS = "CPU CUDA AutogradCPU AutogradCUDA AutocastCPU AutocastCUDA ADInplaceOrView BackendSelect"
@@ -24,6 +25,11 @@ def are_ordinary(tensors: Sequence[Tensor | None]) -> bool:
         if tensor is not None:
             keys |= torch._C._dispatch_keys(tensor).raw_repr()
     return not keys & _UNUSUAL
+
+
+def is_overridden(*tensors: Tensor) -> bool:
+    """Whether a subclass or a mode has to see the call first. The compiler shows it the operator instead."""
+    return has_torch_function(tensors) and not torch.compiler.is_compiling()
 
 
 def in_forward_mode() -> bool:

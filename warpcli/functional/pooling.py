@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import handle_torch_function, has_torch_function_unary
+from torch.overrides import handle_torch_function
 
 from warpcli.errors import WarpError
+from warpcli.functional.dispatch import is_overridden
 from warpcli.functional.pooler import POOL
 from warpcli.functional.tensors import TensorError, check_tensors
 from warpcli.geometry.windows import Windows, adaptive, fixed
@@ -125,7 +126,7 @@ def _adaptive(ndim: int, input: Tensor, output_size: OutputSizes, return_indices
 
 
 def _pool(input: Tensor, windows: Callable[..., Windows], axes: Sequence[tuple], return_indices: bool) -> Any:
-    if has_torch_function_unary(input):
+    if is_overridden(input):
         return handle_torch_function(_pool, (input,), input, windows, axes, return_indices)
     try:
         numbers = [number for axis in axes for number in windows(*axis)]

@@ -49,7 +49,9 @@ class Sample(Function):
         if cotangent is None:
             return None, None, None
         wanted = [index for index in (0, 1) if ctx.needs_input_grad[index]]
-        if len(wanted) > 1 and (torch.is_grad_enabled() or not ctx.repeat.is_cheap):
+        # A graph would keep a spare gradient, and anomaly mode would complain of its NaNs.
+        may_waste = ctx.repeat.is_cheap and not (torch.is_grad_enabled() or torch.is_anomaly_enabled())
+        if len(wanted) > 1 and not may_waste:
             wanted = [index for index in wanted if is_wanted(ctx.next_functions[index][0])]
         found = SAMPLER.gradients(wanted, cotangent, *ctx.saved_tensors, *ctx.repeat.others)
         gradients = dict(zip(wanted, found, strict=True))

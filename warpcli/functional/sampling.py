@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import handle_torch_function, has_torch_function_variadic
+from torch.overrides import handle_torch_function
 
 from warpcli.backends.buffers import MAX_DIMS
+from warpcli.functional.dispatch import is_overridden
 from warpcli.functional.repeats import Repeats, key_of
 from warpcli.functional.sampler import SAMPLER
 from warpcli.functional.tensors import TensorError, check_tensors
@@ -42,7 +43,7 @@ def grid_sample(
     >>> grid_sample(torch.tensor([[[10.0, 20.0]]]), torch.tensor([[[0.0], [1.0]]]), align_corners=True)
     tensor([[[15., 20.]]])
     """
-    if has_torch_function_variadic(input, grid):
+    if is_overridden(input, grid):
         arguments = (input, grid, mode, padding_mode, align_corners)
         return handle_torch_function(grid_sample, (input, grid), *arguments, fill=fill)
     return _sample(input, grid, ("grid", mode, padding_mode, fill, align_corners), like_torch=True)
@@ -78,7 +79,7 @@ def warp(
     >>> warp(torch.tensor([[[10.0, 20.0, 30.0]]]), torch.full((1, 1, 3), 0.5), padding="border")
     tensor([[[15., 25., 30.]]])
     """
-    if has_torch_function_variadic(input, field):
+    if is_overridden(input, field):
         options: dict[str, Any] = {"convention": convention, "mode": mode, "padding": padding, "fill": fill}
         return handle_torch_function(warp, (input, field), input, field, align_corners=align_corners, **options)
     return _sample(input, field, (convention, mode, padding, fill, align_corners), like_torch=False)

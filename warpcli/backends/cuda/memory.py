@@ -7,6 +7,7 @@ from warpcli.backends.cuda.driver import CudaError, Device
 
 _MOST_KEPT = 1 << 30  # bytes...
 _SHARE_KEPT = 16  # ...or this part of a small GPU
+_MOST_BLOCKS = 128  # as each is looked at, and sizes may never repeat
 
 
 class Block(NamedTuple):
@@ -60,7 +61,7 @@ class Pool:
     def _free_down_to(self, kept: int) -> None:
         excess = self.idle_bytes - kept
         for block in self._idle.copy():
-            if excess > 0 and self._claim(block):
+            if (excess > 0 or len(self._idle) > _MOST_BLOCKS) and self._claim(block):
                 self._device.call("cuStreamSynchronize", self._stream)
                 self._device.call("cuMemFree", block.address)
                 excess -= block.size

@@ -54,6 +54,7 @@ class Constants(NamedTuple):
     repeats: tuple[int, ...] = (_UNKNOWN,) * MAX_DIMS
     windowed: bool = False
     dense_rows: bool = False
+    pool_types: tuple[int, ...] = (0, 0)
     windows: tuple[int, ...] = (0,) * 5 * MAX_DIMS
 
     def flat(self) -> list[int]:
@@ -116,8 +117,13 @@ def _sampling(job: Job) -> tuple[Variant, Geometry]:
         "scatter": (real, ndim, taps, job.order),
         "prefilter": (real, job.filter_axis),
     }[job.kernel]
-    constants = _constants(job, geometry)._replace(
-        form=FORMS.index(job.form), mode=MODES.index(sampling.mode), windowed=job.window is not None
+    constants = Constants(
+        folded=geometry.folded,
+        spread=geometry.spread,
+        types=_type_codes(job.arrays),
+        form=FORMS.index(job.form),
+        mode=MODES.index(sampling.mode),
+        windowed=job.window is not None,
     )
     if job.batches * prod(job.points) * job.channels >= SMALL_JOB:
         constants = constants._replace(
@@ -139,9 +145,13 @@ def _pooling(job: PoolJob, template: str) -> tuple[Variant, Geometry]:
         (axis.kernel, axis.stride, axis.dilation, axis.before, _overlap(axis) if template == "pool_scatter" else 0)
         for axis in (job.windows if template in ("pool", "pool_scatter") else ())  # the others only follow indices
     ]
-    constants = _constants(job, geometry)._replace(windows=sum(x_first(shapes, (1, 1, 1, 0, 1)), ()))
-    if is_large:
-        constants = constants._replace(dense_rows=_has_dense_rows(job.arrays.image))
+    constants = Constants(
+        folded=geometry.folded,
+        spread=geometry.spread,
+        dense_rows=is_large and _has_dense_rows(job.arrays.image),
+        pool_types=_type_codes([job.arrays.indices, job.arrays.fault]),
+        windows=sum(x_first(shapes, (1, 1, 1, 0, 1)), ()),
+    )
     reach = max((axis.size + axis.kernel * axis.dilation + axis.before for axis in job.windows), default=0)
     offset = _offset_type(job.arrays, geometry.threads, channels, *spatial, reach, prod(job.arrays.image.shape[2:]))
     return Variant("pool.cu", template, (offset, _C_TYPES[job.arrays.pooled.dtype], len(spatial)), constants), geometry
@@ -156,9 +166,8 @@ def _overlap(axis: Windows) -> int:
     return 2 if axis.size % axis.points else 1
 
 
-def _constants(job: Job | PoolJob, geometry: Geometry) -> Constants:
-    types = [TYPE_CODES[layout.dtype] if layout else 0 for layout in job.arrays]
-    return Constants(geometry.folded, geometry.spread, types=(*types, *Constants().types[len(types) :]))
+def _type_codes(layouts: Iterable[Layout | None]) -> tuple[int, ...]:
+    return tuple(TYPE_CODES[layout.dtype] if layout else 0 for layout in layouts)
 
 
 def _has_dense_rows(image: Layout | None) -> bool:

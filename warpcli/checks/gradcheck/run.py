@@ -11,13 +11,12 @@ import numpy as np
 
 from warpcli.checks.gradcheck.adjoint import IMAGE_GRADIENT
 from warpcli.checks.gradcheck.implementation import Implementation
-from warpcli.checks.gradcheck.pooling import WEIGHT_SUM, check_pooling
+from warpcli.checks.gradcheck.pooling import check_pooling
 from warpcli.checks.gradcheck.precompile import precompile
-from warpcli.checks.gradcheck.probes import EDGE_REGIONS
+from warpcli.checks.gradcheck.probes import EDGE_REGIONS, REGIONS
 from warpcli.checks.gradcheck.report import Report, Section
 from warpcli.checks.gradcheck.sampler import Setting
 from warpcli.checks.gradcheck.sampling import SamplingCheck
-from warpcli.checks.gradcheck.slopes import SLOPE
 from warpcli.checks.gradcheck.specimen import SHIPPED, Specimen, open_specimen
 from warpcli.errors import WarpError, note, require
 from warpcli.io.files import Outputs, suffix
@@ -131,11 +130,11 @@ def _passed(implementation: Implementation, sections: list[Section]) -> bool:
         return False
     if implementation.is_ours:
         return not refusals
-    checks = {check for section in sections for check in section.checks}
-    if not checks & {SLOPE, WEIGHT_SUM}:
+    sloped = [row for each in sections for row in each.rows if each.op != "sample" or row.name in REGIONS]
+    if all(row.result == "unchecked" for row in sloped):
         # Settings that it does not have at all say less than what stopped it in the others.
         refusal = min(refusals, key=lambda each: each.stage != "first derivative")
-        what = "derivative in the grid" if IMAGE_GRADIENT in checks else "derivative"
+        what = "derivative in the grid" if any(IMAGE_GRADIENT in each.checks for each in sections) else "derivative"
         raise WarpError(
             f"No {what} of {implementation.name} could be checked. Its {refusal.stage} gave: {refusal.reason}"
         )

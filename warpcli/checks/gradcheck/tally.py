@@ -54,7 +54,7 @@ class Tally:
         self.section = Section(op, specimen.name, *shape, list(self.rows.values()), notes=list(specimen.notes))
         self.conditions: Conditions = {}
         self._row_ranks: dict[str, tuple[float, ...]] = {}
-        self._beyond_values: set[str] = set()  # the rows in which some other check ran
+        self._modes_checked: dict[str, set[Any]] = {name: set() for name in rows}  # in more than their values
         self._problems: dict[tuple[str, ...], tuple[Problem, float]] = {}
 
     @contextmanager
@@ -108,7 +108,7 @@ class Tally:
             row, error = self.rows[places.row or region], float(here.max())
             result = if_wrong if error > 1 else "ok"
             if check != VALUE:
-                self._beyond_values.add(row.name)
+                self._modes_checked[row.name].add(self.conditions.get("mode"))
             if error > 1:
                 key = row.name, region, check, result
                 problem, largest = self._problems.get(key) or (Problem(result, 0, finding(region)), error)
@@ -128,8 +128,11 @@ class Tally:
 
     def finish(self) -> Section:
         self.section.rows = [row for row in self.rows.values() if row.worst]
+        # Nearest's slopes are all 0, so they cannot stand in for those that were refused.
+        refused = any(each.stage == "first derivative" for each in self.section.unsupported)
+        too_little = {"nearest"} if refused else set()
         for row in self.section.rows:
-            if row.result == "ok" and row.name not in self._beyond_values:
+            if row.result == "ok" and self._modes_checked[row.name] <= too_little:
                 row.result = "unchecked"
             elif row.result == "ok" and not row.informative:
                 row.result = "uninformative"
