@@ -53,6 +53,10 @@ class Buffer(NamedTuple):
     owner: Any  # keeps the memory alive
     device: str = "cpu"  # the name of the backend that can reach it
 
+    def with_last_axis_as_channels(self) -> "Buffer":
+        dtype, (batches, *points, channels), (batch, *steps, channel) = self.layout
+        return self._replace(layout=Layout(dtype, (batches, channels, *points), (batch, channel, *steps)))
+
     def with_channels_reversed(self) -> "Buffer":
         dtype, shape, (batch, channel, *spatial) = self.layout
         last = (shape[1] - 1) * channel * ITEMSIZES[dtype]
@@ -67,6 +71,7 @@ def addresses_on(device: str, buffers: Sequence[Buffer | None]) -> list[int]:
     return [buffer.address if buffer else 0 for buffer in buffers]
 
 
+@lru_cache(maxsize=256)
 def pack_array(layout: Layout | None) -> bytes:
     """A `warp::Array` without its address. An axis of length 1 gets stride 0, so it broadcasts."""
     if layout is None:

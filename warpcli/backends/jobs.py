@@ -127,21 +127,19 @@ class Job:
         """
         numbers = [0.0] * 6 * MAX_DIMS
         if self.form == "scaled" and self.mapping.normalised:
-            scales = self.mapping.ordered_gain.diagonal().tolist()
-            shifts = self.mapping.tidy.carry[:-1, -1].tolist()
-            for axis, (scale, shift) in enumerate(zip(scales, shifts, strict=True)):
+            for axis in range(self.mapping.ndim):
+                scale, shift = self.mapping.gain_rows[axis][axis], self.mapping.carry_rows[axis][-1]
                 if scale % 0.5 == shift % 0.5 == 0 and abs(shift) <= scale and 0 < scale < 2**20:
                     coarse, limit = 2.0 ** (int(scale).bit_length() - 22), 3
                     numbers[6 * axis : 6 * axis + 5] = scale, shift, self.snap * scale, coarse, limit
         return numbers
 
     def _matrix(self) -> list[float]:
-        ndim, carry = self.mapping.ndim, self.mapping.tidy.carry
-        matrix = np.zeros((MAX_DIMS + 1, 2 * MAX_DIMS + 1))
-        matrix[: ndim + 1, :ndim] = self.mapping.ordered_gain
-        matrix[: ndim + 1, MAX_DIMS : MAX_DIMS + ndim] = carry[:, :-1]
-        matrix[: ndim + 1, -1] = carry[:, -1]
-        return matrix.ravel().tolist()
+        absent = [0.0] * (MAX_DIMS - self.mapping.ndim)
+        numbers: list[float] = []
+        for gain, (*linear, shift) in zip(self.mapping.gain_rows, self.mapping.carry_rows, strict=True):
+            numbers += [*gain, *absent, *linear, *absent, shift]
+        return numbers + [0.0] * (_MATRIX_SIZE - len(numbers))
 
 
 @lru_cache(maxsize=256)

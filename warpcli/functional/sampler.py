@@ -71,7 +71,8 @@ class Call(NamedTuple):
         return _sampling(self.mode, self.padding, self.fill, ndim, self.align_corners, self.like_torch, dtype)
 
     def vectors(self, like_field: Tensor) -> Buffer:
-        return as_buffer(like_field.movedim(-1, 1) if self.like_torch else like_field)
+        buffer = as_buffer(like_field)
+        return buffer.with_last_axis_as_channels() if self.like_torch else buffer
 
     def positions(self, image: Buffer) -> Positions:
         return Positions.from_field(

@@ -3,20 +3,23 @@
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import homogeneous
-from warpcli.options import ARRAY_CONVENTIONS, one_of
+from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, one_of
 
 
 def pixel_map(convention: str, source_size: tuple[int, ...], align_corners: bool) -> tuple[np.ndarray, np.ndarray]:
     """`(carry, gain)` such that the input position, x first, is `carry @ [*output index, 1] + gain @ components`."""
     convention = one_of("convention", convention, ARRAY_CONVENTIONS)
-    size = np.array(source_size, dtype=float)
-    identity = np.eye(len(size))
-    nothing = np.zeros_like(identity)
-    if convention == "grid":
-        return homogeneous(nothing, (size - 1) / 2), np.diag((size - 1 if align_corners else size) / 2)
-    carry = homogeneous(identity if convention in ("flow", "voxel") else nothing)
-    return carry, identity if convention in ("flow", "map") else identity[::-1].copy()
+    ndim = len(source_size)
+    carry, gain = np.zeros((ndim + 1, ndim + 1)), np.zeros((ndim, ndim))
+    carry[ndim, ndim] = 1
+    for axis, size in enumerate(source_size):
+        if convention == "grid":
+            carry[axis, ndim] = (size - 1) / 2
+            gain[axis, axis] = (size - 1 if align_corners else size) / 2
+        else:
+            carry[axis, axis] = convention in DISPLACEMENT_CONVENTIONS
+            gain[axis, axis if convention in ("flow", "map") else -1 - axis] = 1
+    return carry, gain
 
 
 def components_last(array: np.ndarray, ndim: int, image_shape: tuple[int, ...]) -> tuple[np.ndarray, bool]:

@@ -44,27 +44,37 @@ class Mapping:
         """One object for all that hold the same numbers, so that what is worked out for one serves the next."""
         return _from_bytes(self.ndim, self.carry.astype(float).tobytes(), self.gain.tobytes(), self.normalised)
 
-    @cached_property
+    @property
     def tidy(self) -> "Mapping":
         """The same without the noise on numbers that are round."""
-        return Mapping(_denoise(self.carry), _denoise(self.gain), self.normalised)
+        return Mapping(np.array(self.carry_rows, float), np.array(self._tidy_gain, float), self.normalised)
+
+    # What follows is tidy, and in lists: on so few numbers, each call of NumPy takes longer than the whole job.
+
+    @cached_property
+    def carry_rows(self) -> Rows:
+        return _denoised(self.carry)
+
+    @cached_property
+    def _tidy_gain(self) -> Rows:
+        return _denoised(self.gain)
 
     @cached_property
     def reverses_components(self) -> bool:
         """Whether the last value moves x and the first moves the last axis. Kernels then read them backwards."""
-        rows = self.tidy.gain.tolist()
+        rows = self._tidy_gain
         return self.ndim > 1 and _is_diagonal([row[::-1] for row in rows[:-1]]) and not _is_zero(rows)
 
     @cached_property
-    def ordered_gain(self) -> np.ndarray:
-        return self.tidy.gain[:, ::-1] if self.reverses_components else self.tidy.gain
+    def gain_rows(self) -> Rows:
+        """For the values in the order that kernels read them."""
+        return [row[::-1] for row in self._tidy_gain] if self.reverses_components else self._tidy_gain
 
     @cached_property
     def form(self) -> str:
         """The cheapest of the kernels' forms that says the same, if `base` is the index (see kernels/core/job.h)."""
-        # As lists: on so few numbers, each call of NumPy takes longer than all of this.
-        *carry, divisor = self.tidy.carry.tolist()
-        *gain, divisor_gain = self.ordered_gain.tolist()
+        *carry, divisor = self.carry_rows
+        *gain, divisor_gain = self.gain_rows
         *identity, unit_divisor = _identity(self.ndim + 1)
         if any(divisor_gain) or divisor != unit_divisor:
             return "projective"
@@ -82,9 +92,13 @@ def _from_bytes(ndim: int, carry: bytes, gain: bytes, normalised: bool) -> Mappi
     return Mapping(np.frombuffer(carry).reshape(ndim + 1, -1), np.frombuffer(gain).reshape(ndim + 1, -1), normalised)
 
 
-def _denoise(matrix: np.ndarray) -> np.ndarray:
-    rounded = np.rint(matrix * _ROUND_STEPS) / _ROUND_STEPS
-    return np.where(np.abs(matrix - rounded) < _NOISE, rounded, matrix)
+def _denoised(matrix: np.ndarray) -> Rows:
+    return [[number if number % 0.5 == 0 else _rounded_if_close(number) for number in row] for row in matrix.tolist()]
+
+
+def _rounded_if_close(number: float) -> float:
+    rounded = round(number * _ROUND_STEPS, 0) / _ROUND_STEPS
+    return rounded if abs(number - rounded) < _NOISE else number
 
 
 @cache
