@@ -12,7 +12,8 @@ from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
-from warpcli.io.stores import STORE_SUFFIXES, check_apart, check_finished, check_replaceable, replace_store
+from warpcli.io.commit import commit, writing
+from warpcli.io.stores import STORE_SUFFIXES, check_apart, check_finished, check_replaceable
 from warpcli.io.temporaries import temporary_for
 from warpcli.options import MAX_SIDE
 
@@ -140,21 +141,11 @@ class Outputs:
     @contextmanager
     def writing(self, path: Path) -> Iterator[Path]:
         """Give the temporary path to write `path` to. It lies in the same folder and has the same extension."""
-        with _writing(path):
+        with writing(path):
             self._staged[path] = self._temporaries.enter_context(temporary_for(path, suffix(path)))
             yield self._staged[path]
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         with self._temporaries:
             if error is None:
-                for path, temporary in self._staged.items():
-                    with _writing(path):
-                        (replace_store if temporary.is_dir() else Path.replace)(temporary, path)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise WarpError(f"{path}: cannot be written ({error.strerror or error}).") from error
+                commit(self._staged)

@@ -13,7 +13,8 @@ from warpcli.errors import WarpError
 STORE_SUFFIXES = (".zarr", ".ome.zarr")
 JOURNAL = "warp-journal"  # lies beside a store for as long as it is unfinished
 _MARKS = ("zarr.json", ".zarray", ".zgroup")
-_DESCRIPTIONS = (*_MARKS, ".zattrs", ".zmetadata", "METADATA.ome.xml", ".DS_Store")
+_FINDER_FILE = ".DS_Store"
+_DESCRIPTIONS = (*_MARKS, ".zattrs", ".zmetadata", _FINDER_FILE)
 _CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
 
 
@@ -81,32 +82,23 @@ def _obstacle(path: Path) -> str | None:
         own = {path / dataset["path"] for dataset in multiscales[0]["datasets"]}
     else:
         return "it is a Zarr group and not one image"
+    groups = {folder for array in own for folder in array.parents if folder.is_relative_to(path)}
     array: Path | None = None
-    for name, _, files in os.walk(path):
+    for name, subfolders, files in os.walk(path):
         folder = Path(name)
         if array is None or not folder.is_relative_to(array):
             array = folder if is_array(folder) else None
         if array and array not in own:  # labels, tables or another pyramid
             return f"it holds the array {array.relative_to(path)} besides its image"
-        for file in (folder / file for file in files if file not in _DESCRIPTIONS):
+        if not os.access(folder, os.W_OK):
+            return "it is write-protected"
+        if link := next((folder / name for name in (*subfolders, *files) if (folder / name).is_symlink()), None):
+            return f"it holds the link {link.relative_to(path)}"
+        expected = _DESCRIPTIONS if folder == array or folder in groups else (_FINDER_FILE,)
+        for file in (folder / file for file in files if file not in expected):
             if not (array and _CHUNK_KEY.fullmatch(file.relative_to(array).as_posix())):
-                return f"it holds {file.relative_to(path)}, which is no part of a Zarr store"
+                return f"it holds {file.relative_to(path)}, which is no part of its image"
     return None
-
-
-def replace_store(new: Path, path: Path) -> None:
-    """A folder cannot be renamed over another, so the old one steps aside first."""
-    check_replaceable(path)
-    old = new.with_name(f"{new.name}-old")
-    if os.path.lexists(path):
-        path.rename(old)
-    try:
-        new.rename(path)
-    finally:
-        if os.path.lexists(path):
-            remove(old)
-        elif os.path.lexists(old):
-            old.rename(path)
 
 
 def remove(path: Path) -> None:

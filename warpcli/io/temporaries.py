@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
-from warpcli.io.stores import remove
+from warpcli.io.commit import discard
 
 TEMPORARY_PREFIX = ".warp-tmp-"
 _NAME = re.compile(rf"{re.escape(TEMPORARY_PREFIX)}(?P<output>[0-9a-f]{{8}})-[0-9a-f]{{12}}")
@@ -36,10 +36,10 @@ def temporary_for(output: Path, extension: str) -> Iterator[Path]:
                     try:
                         yield temporary
                     finally:
-                        _remove(temporary)
+                        discard(temporary)
                     return
         finally:
-            _remove(lock)
+            discard(lock)
 
 
 def remove_leftovers(outputs: Iterable[Path]) -> None:
@@ -62,9 +62,9 @@ def _remove_if_abandoned(path: Path, lock: Path) -> None:
     try:
         with lock.open("r+b") as file:  # NFS locks only what is open for writing
             if lock_file(file):
-                _remove(path)
+                discard(path)
     except FileNotFoundError:
-        _remove(path)
+        discard(path)
     except OSError:  # another user's
         pass
 
@@ -79,11 +79,6 @@ def lock_file(file: BinaryIO) -> bool:
         except OSError as error:  # some cluster file systems have no locks
             return not isinstance(error, BlockingIOError)
     return True
-
-
-def _remove(path: Path) -> None:
-    with suppress(OSError):
-        remove(path)
 
 
 def _hash(output: Path) -> str:

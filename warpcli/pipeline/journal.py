@@ -97,7 +97,8 @@ def resuming(output: Path, name: str, tiles: int) -> Iterator[Journal]:
             raise
         finally:
             if not keep:
-                _clear(folder)
+                with suppress(OSError):  # after a failed write zarr's other writes go on, and that error says more
+                    _clear(folder)
                 file.close()  # NFS keeps a folder that holds an open file
                 (folder / JOURNAL).unlink()
                 with suppress(OSError):

@@ -1,0 +1,101 @@
+"""Gives finished outputs their names: all of them, or none."""
+
+import os
+import signal
+import stat
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from warpcli.errors import WarpError
+from warpcli.io.stores import check_replaceable, remove
+
+_ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusal into an error that names the output."""
+    try:
+        yield
+    except OSError as error:
+        raise WarpError(f"{path}: cannot be written ({error.strerror or error}).") from error
+
+
+def commit(temporaries: Mapping[Path, Path]) -> None:
+    """Move each temporary to its path. Checks come first and deleting comes last, so only renames have to be undone."""
+    for path, temporary in temporaries.items():
+        with writing(path):
+            if temporary.is_dir():
+                check_replaceable(path)
+            _keep_permissions(path, temporary)
+    with ExitStack() as afterwards, _signals_held(), ExitStack() as undo:
+        replaced = []
+        for path, temporary in temporaries.items():
+            with writing(path):
+                replaced.append(_put_in_place(temporary, path, undo))
+        undo.pop_all()
+        for old in replaced:
+            afterwards.callback(discard, old)
+
+
+def _keep_permissions(path: Path, temporary: Path) -> None:
+    with suppress(OSError):  # there may be nothing to replace, and some file systems have no permissions
+        before = path.stat()
+        with suppress(PermissionError):  # not one of this user's groups
+            os.chown(temporary, -1, before.st_gid)
+        temporary.chmod(stat.S_IMODE(before.st_mode))
+
+
+def _put_in_place(temporary: Path, path: Path, undo: ExitStack) -> Path:
+    """Returns the name that what was at `path` now has, if anything was."""
+    old = temporary.with_name(f"{temporary.name}-old")
+    if not os.path.lexists(path):
+        temporary.rename(path)
+        undo.callback(path.rename, temporary)
+    elif temporary.is_file() and _linked(path, old):
+        undo.callback(discard, old)
+        temporary.replace(path)
+        undo.callback(old.replace, path)
+    elif path.is_dir() and not path.is_symlink() and not temporary.is_dir():
+        raise WarpError(f"{path}: this output is a folder. Give a file name.")
+    else:  # a folder cannot be renamed over another, so the old one steps aside first
+        path.rename(old)
+        undo.callback(old.rename, path)
+        temporary.rename(path)
+        undo.callback(path.rename, temporary)
+    return old
+
+
+def _linked(path: Path, second_name: Path) -> bool:
+    """With a second name to come back from, a file can be replaced without its own ever being absent."""
+    try:
+        os.link(path, second_name, follow_symlinks=False)
+    except OSError:
+        return False
+    return True
+
+
+def discard(path: Path) -> None:
+    """What cannot be removed now is left to the next run."""
+    with suppress(OSError):
+        remove(path)
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Those that arrive in the block take effect after it. Python interrupts only the main thread."""
+    names = _ENDING_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    arrived: list[int] = []
+    try:
+        with ExitStack() as restore:
+            for number in numbers:
+                if (handler := signal.getsignal(number)) is not None:  # None was not set from Python
+                    restore.callback(signal.signal, number, handler)
+                    signal.signal(number, lambda number, _: arrived.append(number))
+            yield
+    finally:
+        for number in arrived:
+            signal.raise_signal(number)
