@@ -160,3 +160,19 @@ def test_an_interrupted_series_leaves_no_file(tmp_path, name):
     with pytest.raises(KeyboardInterrupt):
         saved(replace(array_image(frame), series_shape=(2,), frames=frames), tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_that_ends_early_is_refused_and_a_grey_one_is_not(tmp_path, rng, mode, options):
+    path, values = tmp_path / "a.jpg", rng.integers(0, 256, (96, 80, PIL.Image.getmodebands(mode)), np.uint8)
+    PIL.Image.frombytes(mode, (80, 96), values.tobytes()).save(path, **options)
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2] + b"\xff\xd9")
+    assert_refused(path, "ends before its last row")
+
+    values[48:] = 128
+    for progressive in (False, True):
+        PIL.Image.frombytes(mode, (80, 96), values.tobytes()).save(path, progressive=progressive, **options)
+        with PIL.Image.open(path) as sound:
+            np.testing.assert_array_equal(pixels(open_image(path)), np.atleast_3d(sound))

@@ -1,5 +1,6 @@
 """JPEG, WebP, GIF, BMP and animated PNG: the 8-bit formats that Pillow reads and writes without loss of depth."""
 
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,7 @@ from warpcli.io.images.raw import check_claim, leading_bytes
 
 MAX_PIXELS = 2**30
 _PLUGINS = {b"\xff\xd8": "Jpeg", b"RI": "WebP", b"GI": "Gif", b"BM": "Bmp"}
+_JPEG_GREY, _JPEG_END, _JPEG_FILLER = 128, b"\xff\xd9", bytes(range(1, 255))
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 95, "subsampling": "4:4:4"},
     "WEBP": {"lossless": True, "exact": True, "quality": 25, "method": 1},  # when lossless, both only set the effort
@@ -91,6 +93,8 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
             for index in indices:
                 source.seek(index)
                 source.load()
+                if plugin == "Jpeg":
+                    _check_scan(path, source)
                 yield np.asarray(source if source.mode == mode else source.convert(mode))
 
     return picture(
@@ -105,6 +109,19 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
         palette=palette,
         metadata=metadata,
     )
+
+
+def _check_scan(path: Path, decoded: Any) -> None:
+    """Where a JPEG's data ends early, the decoder paints the rest grey. Only then does more data change that."""
+    corner = np.ravel(decoded.getpixel((decoded.width - 1, decoded.height - 1)))
+    if np.abs(corner - _JPEG_GREY).max() > 1:
+        return
+    data = path.read_bytes()
+    with _opened("Jpeg", path) as header:
+        end = data.find(_JPEG_END, header.fp.tell())  # past any thumbnail
+    longer = data[:end] + _JPEG_FILLER + data[end:]
+    if end >= 0 and type(decoded)(io.BytesIO(longer)).tobytes() != decoded.tobytes():
+        raise EOFError("its data ends before its last row")
 
 
 def _colour_mode(source: Any) -> str:
