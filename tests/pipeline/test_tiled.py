@@ -177,3 +177,16 @@ def test_a_limit_that_cannot_be_kept_is_refused_with_one_that_can(tmp_path):
         message = refused("small.npy", "-t", "same.txt,map", "--memory", amount)
     assert set(tmp_path.iterdir()) == before
     succeeds("small.npy", "-t", "same.txt,map", "--memory", message.split("--memory ")[1].split()[0])
+
+
+def test_the_count_of_unknown_pixels_does_not_depend_on_which_tile_holds_a_nan(tmp_path):
+    field = np.full((6, 6, 2), 0.01, np.float32)
+    field.flat[[47, 15]] = np.nan, np.inf
+    np.save(tmp_path / "field.npy", field)
+    np.save(tmp_path / "ones.npy", np.ones((1500, 700), np.float32))
+    options = {"resize_field": True, "padding": "border", "quiet": True}
+    for memory in (None, "200M"):
+        warped = warp_file(
+            tmp_path / "ones.npy", tmp_path / "field.npy", tmp_path / "out.npy", memory=memory, **options
+        )
+        assert warped.unknown == np.count_nonzero(np.load(tmp_path / "out.npy") == 0) > 0

@@ -11,7 +11,8 @@ from warpcli.options import Sampling
 
 def count_unknown(backend: Backend, positions: Positions) -> int:
     arrays = (backend.download(buffer) for buffer in (positions.values, positions.base) if buffer)
-    if not any(np.isnan(array.min()) for array in arrays):  # most fields have none, and this is quick to see
+    # Most fields are finite, which is quick to see. An infinity gives NaN too, where a matrix multiplies it by 0.
+    if all(np.isfinite(array.min()) and np.isfinite(array.max()) for array in arrays):
         return 0
     return int(np.isnan(coordinates(backend, positions)).any(axis=0).sum())
 
