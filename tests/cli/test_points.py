@@ -72,6 +72,15 @@ def test_a_formula_stays_text(cell):
     assert passed_through(cell) == "'" + cell
 
 
+@pytest.mark.parametrize("cell", ["+A1", "-A1*2", "-2*$B$7", "+1+1", "-(3)/4"])
+def test_a_reference_or_arithmetic_after_a_sign_stays_text(cell):
+    assert passed_through(cell) == "'" + cell
+
+
+def test_a_carriage_return_stays_in_its_cell():
+    assert carried('x,y,a\n1,2,"b\rc"\n') == 'x,y,a\n3,1,"b\rc"\n'
+
+
 def test_points_without_a_position_are_marked_and_counted():
     assert carried("x,y,n\n27,17,a\n,,b\n4,NaN,c\n1,1,d\n") == "x,y,n\nnan,nan,a\nnan,nan,b\nnan,nan,c\n3,0,d\n"
     result = succeeds("points", "in.csv", "-t", "shift.npy", "-o", "out.csv", "--json").json

@@ -1,6 +1,7 @@
 """Landmarks in a CSV file: columns x, y and z, among any others."""
 
 import csv
+import io
 import re
 from dataclasses import dataclass
 from math import isfinite
@@ -15,12 +16,15 @@ from warpcli.io.tables import Table, read_table
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _UNKNOWN = ("", "nan", "na", "n/a", "#n/a")
-# A spreadsheet also reads on from a sign or @, but then only these can reach anything. `-left (ventral)` is data.
+# A spreadsheet also reads on from a sign or @, but only these would compute anything. `-left (ventral)` is data.
 _FORMULA = re.compile(
     r"""\s*(=. | [-+@].*(
         [a-z]\d*(\( | \s+\(\s*(["$(] | [a-z]+\d | [a-z]+\s*\())  # a call: SUM(A1), or SUM (A1)
         | \|[^|]*! | !\$?[a-z]+\$?\d  # another program, cmd|x!A1, or another sheet
-    ))""",
+    )
+    | [-+](.*[^\w.])?\$?[a-z]{1,3}\$?\d+\b  # a cell: -A1*2
+    | [-+][\s(]*[\d.]+[\s)]*[-+*/^&][\s(]*[\d.]  # arithmetic: +1+1
+    )""",
     re.DOTALL | re.IGNORECASE | re.VERBOSE,
 )
 _DECIMALS = 6
@@ -90,4 +94,10 @@ def write_points(landmarks: Landmarks, points: np.ndarray, path: Path, outputs: 
         outputs.writing(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
-        csv.writer(file, lineterminator="\n").writerows(rows)
+        file.writelines(map(_line, rows))
+
+
+def _line(cells: list[str]) -> str:
+    """Python quotes a carriage return in a cell only where lines end in one, so that is taken off afterwards."""
+    csv.writer(text := io.StringIO()).writerow(cells)
+    return text.getvalue().removesuffix("\r\n") + "\n"
