@@ -9,15 +9,14 @@
 #define WARP_INLINE __device__ __forceinline__
 #define WARP_UNROLL _Pragma("unroll")
 #define WARP_UNROLL_ON_GPU _Pragma("unroll")
-#define WARP_LAMBDA __attribute__((always_inline))
 #define WARP_MATH(name) ::name
 #else
 #define WARP_INLINE inline __attribute__((always_inline))
 #define WARP_UNROLL _Pragma("GCC unroll 32")
 #define WARP_UNROLL_ON_GPU _Pragma("GCC unroll 1")
-#define WARP_LAMBDA __attribute__((always_inline))
 #define WARP_MATH(name) __builtin_##name
 #endif
+#define WARP_LAMBDA __attribute__((always_inline))
 
 // Each instruction set has its own namespace, or the linker could hand one set's inline function to another.
 #ifndef WARP_TARGET

@@ -1,7 +1,7 @@
 // The adjoint of sampling: a point's cotangent, weighted as in the forward pass, is added to each of its taps.
 //
-// Atomics set the pace. Under a smooth field a point's row of taps is its left neighbour's, moved by one pixel, so the
-// neighbour hands over its terms and each pixel gets one atomic:
+// Under a smooth field a point's row of taps is its left neighbour's, moved by one pixel. The neighbour then hands over
+// its terms, which saves atomics:
 //
 //   lane 0    a0 a1
 //   lane 1       b0 b1        adds a1 + b0
@@ -47,7 +47,9 @@ class Adjoint {
  public:
   WARP_INLINE Adjoint(const Array& target, const Launch& launch, const Point<Offset>& point, const Footprint& footprint)
       : target(target), launch(launch), point(point), footprint(footprint) {
-    if (relays() && present(target)) relay = Relay(point, footprint.start(point.plane_in(target, point.slot)).offset, Offset(target.stride[0]));
+    if (!relays() || !present(target)) return;
+    const Offset first = footprint.start(point.plane_in(target, point.slot)).offset;
+    relay = Relay(point, first, Offset(target.stride[0]));
   }
 
   // Every thread of the warp calls this together, as in `for_each_turn`.
@@ -75,11 +77,7 @@ class Adjoint {
   Relay relay;
 
   // A repeatable sum may not round terms together, as that would depend on which points are neighbours.
-#ifdef NO_RELAY
-  WARP_INLINE static bool relays() { return false; }
-#else
   WARP_INLINE static bool relays() { return !Footprint::padded && kTaps > 1 && Pass(constants().pass) == Pass::atomic; }
-#endif
 };
 
 }  // namespace warp::device

@@ -60,28 +60,30 @@ WARP_INLINE void derive_point(const Job& job, const Launch& launch, const Point<
   if (!reverse) {
     Real last[Dim];
     read_direction(job, point, Order - 1, last);
-    return for_each_channel<kInFlight>(job.channels, point, slope_of, [&](Offset c, const Slope<Real, Dim>& slope) WARP_LAMBDA {
+    const auto store_tangent = [&](Offset c, const Slope<Real, Dim>& slope) WARP_LAMBDA {
       Real tangent = 0;
       WARP_UNROLL
       for (int a = 0; a < Dim; ++a) tangent += slope.along[a] * last[a];
       store(out, point.offset_in(out, c), tangent);
-    });
+    };
+    return for_each_channel<kInFlight>(job.channels, point, slope_of, store_tangent);
   }
 
   Real gradient[Dim] = {};
   const Adjoint<Real, Dim, 0, Footprint, Offset> adjoint(image_gradient, launch, point, footprint);
-  for_each_turn<kInFlight>(job.channels, point, slope_of, [&](Offset c, const Slope<Real, Dim>& slope, bool is_own) WARP_LAMBDA {
+  const auto add_channel = [&](Offset c, const Slope<Real, Dim>& slope, bool is_own) WARP_LAMBDA {
     if (Order == 1 && present(image_gradient)) adjoint.add(c, slope.cotangent, is_own);
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) add_in_order(gradient[a], is_own ? slope.along[a] * slope.cotangent : 0, point);
-  });
+  };
+  for_each_turn<kInFlight>(job.channels, point, slope_of, add_channel);
   if (point.slot > 0 || !point.is_own()) return;
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) store(out, point.offset_in(out, a), gradient[a] * Real(position_scale(job, a)));
 }
 
 template <class Offset, class Real, int Dim, int K, int Order>
-__global__ void BOUNDS derive(const Job given, const Launch launch) {
+__global__ void __launch_bounds__(kThreads) derive(const Job given, const Launch launch) {
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) WARP_LAMBDA {
     Place<Real> place[Dim];

@@ -47,7 +47,7 @@ struct Padded : Stencil<Real, Dim, K, Order> {
   }
 };
 
-// On a pixel's centre, where a registration starts. Told that the fractions are 0, the compiler drops the taps off the axes.
+// On a pixel's centre, where a registration starts. With constant fractions, the compiler drops the taps off the axes.
 template <class Real, int Dim, int K, int Order, class Offset>
 struct Centred : Padded<Real, Dim, K, Order, Offset> {
   WARP_INLINE Centred(const Job& job, const Place<Real> (&place)[Dim]) {
@@ -77,7 +77,7 @@ WARP_INLINE bool is_inside(const Job& job, const Place<Real> (&place)[Dim]) {
   return inside;
 }
 
-// Calls `visit(footprint)` with the cheapest that is right for every point of the warp, whose threads thus stay together.
+// Calls `visit(footprint)` with the cheapest that is right for every point of the warp, so its threads stay together.
 template <int K, int Order, class Offset, class Real, int Dim, class Visit>
 WARP_INLINE void with_footprint(const Job& job, const Place<Real> (&place)[Dim], Visit visit) {
   constexpr bool kinks = has_kinks(K, Order);
@@ -87,9 +87,7 @@ WARP_INLINE void with_footprint(const Job& job, const Place<Real> (&place)[Dim],
   }
   if constexpr (kinks && Order == 1) {
     if (all(whole_axes(place) == Dim)) return visit(Centred<Real, Dim, K + 1, Order, Offset>(job, place));
-#ifndef NO_WIDE
     if (all(is_inside<K + 1>(job, place))) return visit(Inside<Real, Dim, K + 1, Order, Offset>(job, place));
-#endif
   }
   visit(Padded<Real, Dim, K + kinks, Order, Offset>(job, place));
 }

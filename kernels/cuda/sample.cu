@@ -16,9 +16,9 @@ WARP_INLINE void sample_by_alpha(const Job& job, const Point<Offset>& point, con
   const Reader<Footprint, C, Offset> reader{job, footprint, point.plane_in(job.image, 0)};
   auto result = interpolate_by_alpha(reader, footprint.weights);
   if constexpr (Footprint::padded) apply_blanks(job, footprint, result);
-  if (!point.is_own()) return;
   WARP_UNROLL
-  for (int c = 0; c < C; ++c) store(job.out, point.offset_in(job.out, c), result.of[c][0]);
+  for (int c = 0; c < C; ++c)
+    if (point.is_own()) store(job.out, point.offset_in(job.out, c), result.of[c][0]);
 }
 
 // See copies_whole_positions.
@@ -34,8 +34,9 @@ WARP_INLINE void copy_whole_position(const Job& job, const Point<Offset>& point,
 }
 
 // Weighted is the number of channels if the last is an alpha that weighs the others, and otherwise 0.
+// Those kernels ask for room for just one block, or the compiler spills registers to fit more.
 template <class Offset, class Real, int Dim, int K, int Weighted>
-__global__ void BOUNDS sample(const Job given, const Launch launch) {
+__global__ void __launch_bounds__(kThreads, Weighted ? 1 : 0) sample(const Job given, const Launch launch) {
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
     Place<Real> place[Dim];

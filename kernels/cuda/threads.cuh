@@ -13,11 +13,6 @@
 #include "../core/elements.h"
 #include "../core/locate.h"
 
-#ifdef MIN_BLOCKS
-#define BOUNDS __launch_bounds__(kThreads, MIN_BLOCKS)
-#else
-#define BOUNDS __launch_bounds__(kThreads)
-#endif
 namespace warp::device {
 
 constexpr int kThreads = 128;  // in a block
