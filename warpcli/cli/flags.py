@@ -37,7 +37,7 @@ def _number(text: str) -> float:
         value = float(text)
         return int(text) if abs(value) <= 2**64 and text.strip().lstrip("+-").isdecimal() else value
     except ValueError:
-        raise ValueError(f"{text!r} is not a number.") from None
+        raise click.BadParameter(f"{text!r} is not a number.") from None
 
 
 def _silence(context: click.Context, _: click.Parameter, quiet: bool) -> None:

@@ -15,14 +15,14 @@ from warpcli.options import DTYPES, POOL_PADDINGS
 def _sizes(text: str) -> tuple[int, ...]:
     numbers = [part.strip() for part in re.split("[xX\N{MULTIPLICATION SIGN},]", text)]
     if len(numbers) > 3 or not all(number.isdecimal() for number in numbers):
-        raise ValueError(f"{text!r} is not one to three whole numbers, such as 2, 64x48 or 64x64x32.")
+        raise click.BadParameter(f"{text!r} is not one to three whole numbers, such as 2, 64x48 or 64x64x32.")
     return tuple(map(int, numbers))
 
 
 def _padding(text: str) -> tuple[int, ...] | str:
     name = text.strip().lower()
     if name.isalpha() and name not in POOL_PADDINGS:
-        raise ValueError(f"{text!r} is not a number of pixels, {' or '.join(POOL_PADDINGS)}.")
+        raise click.BadParameter(f"{text!r} is not a number of pixels, {' or '.join(POOL_PADDINGS)}.")
     return name if name in POOL_PADDINGS else _sizes(text)
 
 
