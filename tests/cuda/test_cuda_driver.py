@@ -18,6 +18,7 @@ from warpcli.backends.cuda.copies import PIECE
 from warpcli.backends.cuda.geometry import share_out
 
 HERE = Path(__file__).parent
+NVRTC_12 = Path(sys.prefix) / "nvrtc12"
 
 
 def shifted():
@@ -29,12 +30,14 @@ def on_stub(tmp_path):
     """`on_stub(driver_version, *python_arguments)` gives what a process prints, with the real bindings and NVRTC."""
     if sys.platform != "linux":
         pytest.skip("the stub is a Linux library")
+    if not NVRTC_12.is_dir():
+        pytest.skip("needs the second NVRTC that tests/run installs")
     pytest.importorskip("cuda.bindings.driver")
     stub = tmp_path / "libcuda.so.1"
     subprocess.run(["cc", "-shared", "-fPIC", f"-Wl,-soname,{stub.name}", HERE / "libcuda.c", "-o", stub], check=True)
 
     def run(driver_version, *arguments):
-        paths = os.pathsep.join([str(HERE.parent), *sys.path])
+        paths = os.pathsep.join([str(HERE.parent), *sys.path, str(NVRTC_12)])
         environment = os.environ | {"PYTHONPATH": paths, "XDG_CACHE_HOME": str(tmp_path), "STUB_DRIVER": driver_version}
         command = [sys.executable, *arguments, stub]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)

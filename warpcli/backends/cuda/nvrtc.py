@@ -40,14 +40,15 @@ def load_for(driver: int, gpu: tuple[int, int]) -> None:
 def _load_cuda_12(reason: str) -> None:
     """Of several, the bindings take one that is loaded already, and otherwise the newest."""
     files = [file for package in metadata.distributions(name="nvidia-cuda-nvrtc-cu12") for file in package.files or ()]
-    library = next((file for file in files if file.name == "libnvrtc.so.12"), None)
-    if library:
+    # Not every release finds its own builtins, so those are loaded too.
+    libraries = [file for file in files if file.match("libnvrtc.so.12") or file.match("libnvrtc-builtins.so.12*")]
+    for library in libraries:
         ctypes.CDLL(str(library.locate()))
     found = _loaded_major()
     if found == 12:
         return
     remedy = _advice(12)
-    if library:
+    if libraries:
         remedy = f"That is installed, but NVRTC {found} was loaded first. Use a build of torch for CUDA 12 or the CPU."
     raise WarpError(f"{reason}, so warp needs NVRTC 12. {remedy}")
 
