@@ -10,14 +10,15 @@ from warpcli.checks.gradcheck.implementation import DTYPES
 from warpcli.threads import parallel_map
 
 
-def precompile(ndims: Collection[int], modes: Collection[str], order: int) -> None:
+def precompile(ndims: Collection[int], modes: Collection[str], order: int, device: str) -> None:
     """Small jobs share their kernels whatever their layout and padding, so one call of each kind is enough."""
-    parallel_map(lambda kind: _differentiate(*kind, order), list(product(sorted(ndims, reverse=True), modes, DTYPES)))
+    kinds = list(product(sorted(ndims, reverse=True), modes, DTYPES))  # the slowest first
+    parallel_map(lambda kind: _differentiate(*kind, order, device), kinds)
 
 
-def _differentiate(ndim: int, mode: str, dtype: str, order: int) -> None:
+def _differentiate(ndim: int, mode: str, dtype: str, order: int, device: str) -> None:
     image, grid, cotangent = (
-        torch.zeros(shape, dtype=getattr(torch, dtype), device="cuda", requires_grad=True)
+        torch.zeros(shape, dtype=getattr(torch, dtype), device=device, requires_grad=True)
         for shape in [(1, 1, *[2] * ndim), (1, 2, ndim), (1, 1, 2)]
     )
     with torch.autograd.set_multithreading_enabled(False):  # or one thread of torch's would run every backward pass

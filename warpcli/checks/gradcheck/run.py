@@ -72,7 +72,7 @@ def gradcheck(
         pending = list(specimens) if "sample" in ops else []
         if pending and "cuda" in backends and implementation.is_ours:
             note("A first run on CUDA compiles its kernels, which may take a minute. --backend cpu leaves it out.")
-            precompile({specimen.ndim for specimen in pending}, modes, order)
+            precompile({specimen.ndim for specimen in pending}, modes, order, "cuda")
         while pending:
             check = SamplingCheck(implementation, pending.pop(0), settings, backends, order, rng)
             check.run()
