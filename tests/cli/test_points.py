@@ -77,6 +77,11 @@ def test_a_reference_or_arithmetic_after_a_sign_stays_text(cell):
     assert passed_through(cell) == "'" + cell
 
 
+@pytest.mark.parametrize("cell", ["- tip of C2", "-3 mm from L4", "-5 mm2", "-1+2j", "+3 - 5 mm", "-(3)"])
+def test_words_that_only_hold_a_reference_or_a_sum_are_data(cell):
+    assert passed_through(cell) == cell
+
+
 def test_a_carriage_return_stays_in_its_cell():
     assert carried('x,y,a\n1,2,"b\rc"\n') == 'x,y,a\n3,1,"b\rc"\n'
 

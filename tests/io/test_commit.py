@@ -114,3 +114,30 @@ def test_a_write_protected_store_is_kept(monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: "a.zarr" not in str(path) and access(path, mode))
     assert "write-protected" in refused("in.npy", "-t", "leave.npy", "-o", "a.zarr")
     assert first_value("a.zarr") == 1
+
+
+def test_a_replaced_store_keeps_the_permissions_of_all_that_it_holds():
+    succeeds("in.npy", "-t", "stay.npy", "-o", "a.ome.zarr")
+    for path in [Path("a.ome.zarr"), *Path("a.ome.zarr").rglob("*")]:
+        path.chmod(0o770 if path.is_dir() else 0o660)
+    succeeds("in.npy", "-t", "stay.npy", "-o", "a.ome.zarr")
+    modes = {(path.is_dir(), path.stat().st_mode & 0o777) for path in Path("a.ome.zarr").rglob("*")}
+    assert modes == {(True, 0o770), (False, 0o660)}
+
+
+def test_a_link_to_a_device_passes_on_no_permissions():
+    Path("a.npy").symlink_to(os.devnull)
+    succeeds("in.npy", "-t", "stay.npy", "-o", "a.npy")
+    assert Path("a.npy").stat().st_mode == Path("in.npy").stat().st_mode
+
+
+def test_a_store_with_a_folder_that_cannot_be_listed_is_kept(monkeypatch):
+    def scandir(path, listing=os.scandir):
+        if str(path).endswith("private"):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return listing(path)
+
+    succeeds("in.npy", "-t", "stay.npy", "-o", "a.zarr")
+    Path("a.zarr/private").mkdir()
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert "private cannot be read" in refused("in.npy", "-t", "leave.npy", "-o", "a.zarr")

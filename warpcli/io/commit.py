@@ -4,12 +4,12 @@ import os
 import signal
 import stat
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from warpcli.errors import WarpError
-from warpcli.io.stores import check_replaceable, remove
+from warpcli.io.stores import check_replaceable, description_of, remove
 
 _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
@@ -41,11 +41,32 @@ def commit(temporaries: Mapping[Path, Path]) -> None:
 
 
 def _keep_permissions(path: Path, temporary: Path) -> None:
-    with suppress(OSError):  # there may be nothing to replace, and some file systems have no permissions
-        before = path.stat()
-        with suppress(PermissionError):  # not one of this user's groups
-            os.chown(temporary, -1, before.st_gid)
-        temporary.chmod(stat.S_IMODE(before.st_mode))
+    """A store's folders get those of the old store's top, and its files those of its description."""
+    with suppress(OSError):  # some file systems have no permissions
+        if temporary.is_file() and path.is_file():
+            _give_permissions([temporary], path.stat())
+        elif temporary.is_dir() and path.is_dir():
+            before, after = description_of(path), description_of(temporary)
+            if before and after and _permissions(before.stat()) != _permissions(after.stat()):
+                _give_permissions((each for each in temporary.rglob("*") if each.is_file()), before.stat())
+            if _permissions(path.stat()) != _permissions(temporary.stat()):
+                _give_permissions(temporary.glob("**/"), path.stat())
+
+
+def _permissions(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)
+
+
+def _give_permissions(paths: Iterable[Path], like: os.stat_result) -> None:
+    owner, group, mode = _permissions(like)
+    # Where the group cannot be kept, the one that takes its place gets no more than everyone else had.
+    narrowed = mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+    for path in paths:
+        with suppress(PermissionError):  # only root may give a file away
+            os.chown(path, owner, -1)
+        with suppress(PermissionError):
+            os.chown(path, -1, group)
+        path.chmod(mode if path.stat().st_gid == group else narrowed)
 
 
 def _put_in_place(temporary: Path, path: Path, undo: ExitStack) -> Path:
@@ -70,6 +91,8 @@ def _put_in_place(temporary: Path, path: Path, undo: ExitStack) -> Path:
 
 def _linked(path: Path, second_name: Path) -> bool:
     """With a second name to come back from, a file can be replaced without its own ever being absent."""
+    if path.lstat().st_uid != os.geteuid():  # in a shared folder, that name could not be removed again
+        return False
     try:
         os.link(path, second_name, follow_symlinks=False)
     except OSError:

@@ -16,17 +16,18 @@ from warpcli.io.tables import Table, read_table
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _UNKNOWN = ("", "nan", "na", "n/a", "#n/a")
-# A spreadsheet also reads on from a sign or @, but only these would compute anything. `-left (ventral)` is data.
+# A spreadsheet also reads on from a sign or @, but then only these can reach anything. `-left (ventral)` is data.
 _FORMULA = re.compile(
     r"""\s*(=. | [-+@].*(
         [a-z]\d*(\( | \s+\(\s*(["$(] | [a-z]+\d | [a-z]+\s*\())  # a call: SUM(A1), or SUM (A1)
         | \|[^|]*! | !\$?[a-z]+\$?\d  # another program, cmd|x!A1, or another sheet
-    )
-    | [-+](.*[^\w.])?\$?[a-z]{1,3}\$?\d+\b  # a cell: -A1*2
-    | [-+][\s(]*[\d.]+[\s)]*[-+*/^&][\s(]*[\d.]  # arithmetic: +1+1
-    )""",
+    ))""",
     re.DOTALL | re.IGNORECASE | re.VERBOSE,
 )
+# It would also replace a cell that is nothing but a reference or a sum, such as +A1 or -2*B7, by its value.
+_REFERENCE = r"\$?[a-z]{1,3}\$?\d+"
+_OPERAND = rf'[\s(]*({_REFERENCE}|[\d.]+|"[^"]*")[\s)%]*'
+_EXPRESSION = re.compile(rf"\s*[-+]([\s(]*{_REFERENCE}[\s)%]*|{_OPERAND}([-+*/^&]{_OPERAND})+)", re.IGNORECASE)
 _DECIMALS = 6
 
 
@@ -85,7 +86,7 @@ def write_points(landmarks: Landmarks, points: np.ndarray, path: Path, outputs: 
     for cells, point in zip(rows[1:], points.tolist(), strict=True):
         for column, number in zip(landmarks.columns, point, strict=True):
             cells[column] = f"{round(number, _DECIMALS) + 0.0:.15g}"
-    formulas = [(cells, column) for cells in rows for column, cell in enumerate(cells) if _FORMULA.match(cell)]
+    formulas = [(cells, column) for cells in rows for column, cell in enumerate(cells) if _is_formula(cell)]
     for cells, column in formulas:
         cells[column] = "'" + cells[column]
     if formulas:
@@ -95,6 +96,10 @@ def write_points(landmarks: Landmarks, points: np.ndarray, path: Path, outputs: 
         temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
         file.writelines(map(_line, rows))
+
+
+def _is_formula(cell: str) -> bool:
+    return bool(_FORMULA.match(cell) or _EXPRESSION.fullmatch(cell))
 
 
 def _line(cells: list[str]) -> str:

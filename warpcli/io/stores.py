@@ -24,6 +24,11 @@ def is_store(path: Path) -> bool:
     return os.path.isdir(path) and any(os.path.isfile(path / name) for name in _MARKS)  # noqa: PTH112, PTH113
 
 
+def description_of(store: Path) -> Path | None:
+    """The file that makes the folder a store."""
+    return next((store / name for name in _MARKS if (store / name).is_file()), None)
+
+
 def check_finished(folder: Path) -> None:
     """Refuse the folder that an interrupted run left, the store in it, and that store's levels."""
     if any((each / JOURNAL).is_file() for each in (folder, *folder.resolve().parents[:2])):
@@ -69,6 +74,8 @@ def check_replaceable(path: Path) -> None:
         problem = _obstacle(path)
     except (ValueError, AttributeError, TypeError, LookupError):
         problem = "its Zarr metadata cannot be read"
+    except PermissionError as error:
+        problem = f"{error.filename} cannot be read"
     if problem:
         raise WarpError(f"{path}: it is not replaced, because {problem}. Choose another name, or remove it yourself.")
 
@@ -84,13 +91,13 @@ def _obstacle(path: Path) -> str | None:
         return "it is a Zarr group and not one image"
     groups = {folder for array in own for folder in array.parents if folder.is_relative_to(path)}
     array: Path | None = None
-    for name, subfolders, files in os.walk(path):
+    for name, subfolders, files in os.walk(path, onerror=_raise):
         folder = Path(name)
         if array is None or not folder.is_relative_to(array):
             array = folder if is_array(folder) else None
         if array and array not in own:  # labels, tables or another pyramid
             return f"it holds the array {array.relative_to(path)} besides its image"
-        if not os.access(folder, os.W_OK):
+        if not path.is_symlink() and _is_protected(folder):  # behind a link, the store stays as it is
             return "it is write-protected"
         if link := next((folder / name for name in (*subfolders, *files) if (folder / name).is_symlink()), None):
             return f"it holds the link {link.relative_to(path)}"
@@ -99,6 +106,14 @@ def _obstacle(path: Path) -> str | None:
             if not (array and _CHUNK_KEY.fullmatch(file.relative_to(array).as_posix())):
                 return f"it holds {file.relative_to(path)}, which is no part of its image"
     return None
+
+
+def _is_protected(folder: Path) -> bool:
+    return not all(os.access(each, os.W_OK) for each in (folder, description_of(folder)) if each)
+
+
+def _raise(error: OSError) -> None:
+    raise error
 
 
 def remove(path: Path) -> None:
