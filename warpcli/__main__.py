@@ -1,6 +1,20 @@
-"""`python -m warpcli` is the `warp` command."""
+"""The `warp` command, which is also `python -m warpcli`."""
 
-from warpcli.cli import main
+import sys
+from typing import Any
+
+
+def _report(kind: type[BaseException], *rest: Any) -> None:
+    if not issubclass(kind, KeyboardInterrupt):
+        sys.__excepthook__(kind, *rest)
+
+
+def run() -> None:
+    sys.excepthook = _report  # first, as a Ctrl-C may come while the command is being imported
+    from warpcli.cli import main
+
+    main(prog_name="warp")
+
 
 if __name__ == "__main__":
-    main(prog_name="warp")
+    run()

@@ -156,3 +156,14 @@ def test_backends_shows_what_will_run(monkeypatch):
     monkeypatch.setenv("WARP_ISA", "baseline")
     assert "baseline kernels on 3 threads" in succeeds("backends", "--threads", 3).stdout
     assert succeeds("backends", "--json").json["cpu"]["instruction_set"] == "baseline"
+
+
+def test_ctrl_c_during_start_up_prints_no_traceback():
+    script = """
+import signal, sys
+from warpcli.__main__ import run
+sys.addaudithook(lambda event, details: event == "import" and details[0] == "click" and signal.raise_signal(2))
+run()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, "")
