@@ -4,7 +4,6 @@ import os
 import signal
 import threading
 import time
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -68,18 +67,29 @@ def test_an_item_that_a_team_dropped_is_no_result():
         parallel_map(abs, range(2))
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # one may land in a finalizer
 def test_interrupts_at_random_moments_leave_the_result_alone_and_the_pool_working(rng):
     image, flow = rng.random((400, 400, 4), "f"), rng.normal(0, 9, (400, 400, 2)).astype("f")
+    expected, out, armed = warpcli.warp(image, flow, mode="cubic", threads=4), np.empty_like(image), False
     start = time.perf_counter()
-    expected = warpcli.warp(image, flow, mode="cubic", threads=4)
-    seconds, out = time.perf_counter() - start, np.empty_like(image)
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    warpcli.warp(image, flow, mode="cubic", threads=4, out=out)
+    seconds = time.perf_counter() - start
+
+    def interrupt(*_):
+        if armed:  # a late signal must not end the test run
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGALRM, interrupt)
     try:
         for delay in rng.uniform(1e-6, seconds, 60):
-            with suppress(KeyboardInterrupt):
+            try:
+                armed = True
                 signal.setitimer(signal.ITIMER_REAL, delay)
                 warpcli.warp(image, flow, mode="cubic", threads=4, out=out)
-                signal.setitimer(signal.ITIMER_REAL, 0)
+                armed = False
+            except KeyboardInterrupt:
+                armed = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
             out[...] = -1
             time.sleep(0.002)
             assert (out == -1).all()
