@@ -8,8 +8,8 @@ import numpy as np
 from benchmarks.commands import BRAIN, _centred, _save_registration
 from benchmarks.harness import WARP, Case, Command
 from warpcli import warp_file
-from warpcli.checks.diagnose import diagnose
-from warpcli.pipeline.settings import Settings
+from warpcli.commands.diagnose import diagnose
+from warpcli.options.settings import Settings
 
 
 def cases(threads: int, folder: Path) -> Iterator[Case]:

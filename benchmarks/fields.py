@@ -11,8 +11,8 @@ from scipy.ndimage import map_coordinates, zoom
 from benchmarks.harness import Case
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.transforms import Field, InverseField
-from warpcli.ops.compose import compose_into
+from warpcli.geometry.steps import Field, InverseField
+from warpcli.ops.fields.compose import compose_into
 
 # Its defaults stop at a far larger error than ours, so it is also timed with enough iterations to come close.
 PEER_SETTINGS = {"defaults": (), "30 iterations": (30, 0.0, 0.0)}

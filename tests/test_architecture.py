@@ -11,8 +11,8 @@ import warpcli
 
 PACKAGE = Path(warpcli.__file__).parent
 SAMPLES = Path(__file__).parents[1] / "sample_data"
-BASE = ["_native", "errors", "options", "caching", "threads", "geometry"]
-LAYERS = [*BASE, "backends", "ops", "io", "pipeline", "functional", "checks", "cli"]
+BASE = ["_native", "errors", "options", "caching", "threads", "progress", "geometry"]
+LAYERS = [*BASE, "backends", "ops", "io", "engine", "drawing", "functional", "commands", "cli"]
 ALLOWED = {layer: set(LAYERS[: index + 1]) for index, layer in enumerate(LAYERS)} | {"io": {*BASE, "io"}}
 PEERS = {"cv2", "scipy", "SimpleITK", "skimage", "onnx", "fsl"}
 

@@ -29,7 +29,7 @@ def test_an_example_prints_its_closed_form(name, capsys):
     assert {label: [float(word) for word in numbers.split()] for label, numbers in lines} == EXPECTED[name]
 
 
-@pytest.mark.parametrize("module", ["ops.arrays", "functional.sampling", "functional.pooling"])
+@pytest.mark.parametrize("module", ["ops.warp", "functional.sampling", "functional.pooling"])
 def test_docstring_examples_run(module):
     result = doctest.testmod(import_module(f"warpcli.{module}"))
     assert result.attempted and not result.failed

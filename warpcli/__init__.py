@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from warpcli.errors import WarpError
 
 if TYPE_CHECKING:
-    from warpcli.ops.arrays import warp
-    from warpcli.pipeline.apply import warp_file
+    from warpcli.commands.warp import warp_file
+    from warpcli.ops.warp import warp
 
 __all__ = ["WarpError", "warp", "warp_file"]
 
@@ -16,7 +16,7 @@ __all__ = ["WarpError", "warp", "warp_file"]
 __path__ = extend_path(__path__, __name__)
 
 # Imported on first use, so that `warp --help` does not wait for NumPy.
-_HOMES = {"warp": "warpcli.ops.arrays", "warp_file": "warpcli.pipeline.apply"}
+_HOMES = {"warp": "warpcli.ops.warp", "warp_file": "warpcli.commands.warp"}
 
 
 def __getattr__(name: str) -> Any:

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_helpers import WARP, succeeds, warp
 from PIL import Image
 
+from support.cli import WARP, succeeds, warp
 from warpcli.cli import COMMANDS, main
 
 pty = pytest.importorskip("pty")
 termios = pytest.importorskip("termios")
 
 # The command, with a bar that does not wait.
-IMPATIENT = "import warpcli.pipeline.progress as p; p.PATIENCE = 0; from warpcli.cli import main; main()"
+IMPATIENT = "import warpcli.progress as p; p.PATIENCE = 0; from warpcli.cli import main; main()"
 
 
 @pytest.fixture(autouse=True)

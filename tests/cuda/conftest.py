@@ -1,6 +1,6 @@
-import cuda_shim
 import pytest
 
+from support import cuda_shim
 from warpcli.backends.cuda import variants
 from warpcli.backends.cuda.backend import _launches
 

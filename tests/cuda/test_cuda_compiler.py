@@ -4,8 +4,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cuda_jobs import PICTURES, VOLUME, pooling_job, sampling_job, variants
 
+from support.cuda_jobs import PICTURES, VOLUME, pooling_job, sampling_job, variants
 from warpcli.backends.cuda import compiler, nvrtc
 from warpcli.errors import WarpError
 from warpcli.options import PADDINGS

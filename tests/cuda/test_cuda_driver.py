@@ -6,16 +6,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cuda_shim
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import warpcli
+from support import cuda_shim
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.cuda import driver
 from warpcli.backends.cuda.copies import PIECE
-from warpcli.backends.cuda.geometry import share_out
+from warpcli.backends.cuda.launch import share_out
 
 HERE = Path(__file__).parent
 NVRTC_12 = Path(sys.prefix) / "nvrtc12"
@@ -182,7 +182,7 @@ def test_any_view_comes_back_as_it_went(cuda, rng):
 
 
 def test_a_pooling_index_out_of_range_is_reported(cuda):
-    from warpcli.geometry.windows import fixed
+    from warpcli.geometry.pool_windows import fixed
     from warpcli.ops import pooling
 
     backend, windows = choose_backend("cuda"), (fixed(4, 2, 2),)

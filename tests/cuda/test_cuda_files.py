@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-import cuda_shim
 import imageio.v3 as iio
 import nibabel as nib
 import numpy as np
 import pytest
-from cli_helpers import refused, succeeds, warp
 from numpy.testing import assert_array_equal
 
 import warpcli
+from support import cuda_shim
+from support.cli import refused, succeeds, warp
 from warpcli import _native
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.cuda.backend import CudaBackend
-from warpcli.geometry.windows import adaptive, fixed
+from warpcli.geometry.pool_windows import adaptive, fixed
 from warpcli.ops.pooling import pool_pixels
 
 
@@ -124,7 +124,7 @@ def test_check_names_what_differs_and_exits_1(shim, monkeypatch):
 
 
 def test_gradcheck_passes_on_the_shim_with_the_derivatives_compiled_beforehand(shim, monkeypatch, tmp_path, rng):
-    from warpcli.checks.gradcheck.precompile import precompile
+    from warpcli.commands.gradcheck.precompile import precompile
 
     def derivative_kernels():
         return {variant for variant, _ in shim.launches if variant.template in ("derive", "scatter")}

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from tensor_helpers import channels_last, gradients, identity_grid
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import warpcli
+from support.tensors import channels_last, gradients, identity_grid
 from warpcli import functional
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.cuda import driver

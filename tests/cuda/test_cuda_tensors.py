@@ -5,12 +5,13 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-from cuda_comparisons import SUMMED, assert_matches_cpu, derivatives, noise, same
-from tensor_helpers import PADDINGS, SHAPES, channels_last
 from torch.testing import assert_close
 
+from support.cuda_comparisons import SUMMED, assert_matches_cpu, derivatives, noise, same
+from support.tensors import PADDINGS, SHAPES, channels_last
 from warpcli import functional
-from warpcli.backends.cuda import geometry, variants
+from warpcli.backends.cuda import launch as geometry
+from warpcli.backends.cuda import variants
 
 
 def boundary_case(ndim, dtype, channels=2, batch=2):

@@ -3,12 +3,12 @@
 import ctypes
 import sys
 
-import cuda_shim
 import numpy as np
 import pytest
 from cuda.bindings import driver as api
 
 import warpcli
+from support import cuda_shim
 from warpcli.backends.cuda import nvrtc
 from warpcli.backends.cuda.backend import CudaBackend, shared_backend
 from warpcli.backends.cuda.driver import open_device

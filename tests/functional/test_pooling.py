@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from reference_pooling import random_geometry, torch_pool
-from tensor_helpers import channels_last
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
 from torch.testing import assert_close
 
+from support.reference_pooling import random_geometry, torch_pool
+from support.tensors import channels_last
 from warpcli import functional
 from warpcli.functional import adaptive_max_pool2d, max_pool1d, max_pool2d
 

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from tensor_helpers import PADDINGS, SHAPES, channels_last, gradients, identity_grid, random_case
 from torch.autograd import grad, gradcheck, gradgradcheck
 from torch.func import hessian, jacfwd, jacrev
 from torch.testing import assert_close
 
+from support.tensors import PADDINGS, SHAPES, channels_last, gradients, identity_grid, random_case
 from warpcli import _native
 from warpcli.functional import grid_sample, warp
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-import reference_derivatives
 import torch
-from tensor_helpers import PADDINGS, channels_last
 from torch.testing import assert_close
 
+from support import reference_derivatives
+from support.tensors import PADDINGS, channels_last
 from warpcli import _native
 from warpcli.functional import warp
 from warpcli.options import ARRAY_CONVENTIONS

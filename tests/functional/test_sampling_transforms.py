@@ -8,15 +8,15 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
-from tensor_helpers import channels_last, gradients, random_case
 from torch.autograd import forward_ad
 from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
+from support.tensors import channels_last, gradients, random_case
 from warpcli.functional import grid_sample, max_pool2d, warp
-from warpcli.functional.sampler import SAMPLER
+from warpcli.functional.sample_op import SAMPLER
 
 
 def ours(image, grid):

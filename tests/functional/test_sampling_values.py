@@ -5,9 +5,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 from scipy.ndimage import map_coordinates
-from tensor_helpers import PADDINGS, SHAPES, channels_last, gradients, identity_grid, random_case
 from torch.testing import assert_close
 
+from support.tensors import PADDINGS, SHAPES, channels_last, gradients, identity_grid, random_case
 from warpcli import WarpError
 from warpcli.functional import grid_sample, warp
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from tensor_helpers import PADDINGS
 from torch.testing import assert_close
 
+from support.tensors import PADDINGS
 from warpcli.functional import warp
 
 WILD = [np.nan, np.inf, -np.inf, 1e30, -3e38, 2.0**31, -(2.0**30), 5e8, 0, 1, -1, 0.5]

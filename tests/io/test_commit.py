@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_helpers import refused, succeeds
 
+from support.cli import refused, succeeds
 from warpcli import WarpError, warp_file
 from warpcli.io import stores
 from warpcli.io.commit import commit as real_commit

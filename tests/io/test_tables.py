@@ -4,8 +4,8 @@ import io
 import pytest
 
 from warpcli import WarpError
-from warpcli.io import tables
-from warpcli.io.tables import read_table
+from warpcli.io.text import tables
+from warpcli.io.text.tables import read_table
 
 
 @pytest.fixture

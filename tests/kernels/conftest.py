@@ -1,6 +1,6 @@
-import cuda_shim
 import pytest
 
+from support import cuda_shim
 from warpcli import _native
 from warpcli.backends.cuda import variants
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
-from pool_helpers import LAYOUTS, gather, pool, scatter, windows_of
-from reference_pooling import fixed_taps, loop_pool, random_geometry, torch_pool
 
+from support.pooling import LAYOUTS, gather, pool, scatter, windows_of
+from support.reference_pooling import fixed_taps, loop_pool, random_geometry, torch_pool
 from warpcli.backends import cpu
 from warpcli.errors import WarpError
-from warpcli.geometry.windows import Windows, adaptive, fixed
+from warpcli.geometry.pool_windows import Windows, adaptive, fixed
 from warpcli.options import DTYPES
 from warpcli.threads import thread_limit
 

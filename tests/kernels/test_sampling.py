@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import reference_sampler as reference
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
 
+from support import reference_sampler as reference
 from warpcli import _native, warp
 from warpcli.options import PADDINGS
 

@@ -5,9 +5,10 @@ import pytest
 
 from warpcli import WarpError
 from warpcli.backends.cpu import CPU
-from warpcli.geometry.windows import fixed
-from warpcli.ops import pooling, sampling
-from warpcli.ops.positions import Positions
+from warpcli.geometry.pool_windows import fixed
+from warpcli.ops import pooling
+from warpcli.ops.sampling import kernels as sampling
+from warpcli.ops.sampling.positions import Positions
 from warpcli.options import Sampling
 
 SHAPES = {"image": (2, 3, 4, 5), "field": (2, 2, 6, 7), "channels": (2, 3, 6, 7), "vectors": (2, 2, 6, 7)}

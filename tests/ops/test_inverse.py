@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import reference_chain
 from scipy.ndimage import gaussian_filter
-from transform_helpers import oblique, pixel_indices
 
+from support import reference_chain
+from support.transforms import oblique, pixel_indices
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid, homogeneous
+from warpcli.geometry.steps import Affine, Field, InverseField
 from warpcli.geometry.tiles import tiles, whole
-from warpcli.geometry.transforms import Affine, Field, InverseField
-from warpcli.ops.chains import Route, coordinates, map_points
+from warpcli.ops.chains.route import Route, coordinates, map_points
 from warpcli.threads import thread_limit
 
 

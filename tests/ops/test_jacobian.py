@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from reference_chain import grid_points
-from transform_helpers import oblique, pixel_indices
 
+from support.reference_chain import grid_points
+from support.transforms import oblique, pixel_indices
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid, homogeneous
-from warpcli.geometry.transforms import Affine, Field
-from warpcli.ops.jacobian import Folds, jacobian_determinants
+from warpcli.geometry.steps import Affine, Field
+from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
 
 
 def determinants(values, grid=None):

@@ -7,9 +7,9 @@ import pytest
 
 from warpcli.backends.buffers import as_batch
 from warpcli.backends.cpu import CPU
-from warpcli.ops.positions import Positions
-from warpcli.ops.regions import ByRegion, cropped
-from warpcli.ops.source import Source
+from warpcli.ops.sampling.positions import Positions
+from warpcli.ops.sampling.regions import ByRegion, cropped
+from warpcli.ops.sampling.source import Source
 from warpcli.options import MODES, PADDINGS, Sampling
 
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from warpcli import WarpError, warp
-from warpcli.ops import arrays
+from warpcli.ops import warp as arrays
 
 IMAGE = np.arange(12, dtype=np.float32).reshape(3, 4)
 STILL = np.zeros((3, 4, 2), np.float32)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from warpcli.backends.buffers import MAX_DIMS, Layout, pack_array, x_first
 from warpcli.caching import cached_property
-from warpcli.geometry.windows import Windows
+from warpcli.geometry.pool_windows import Windows
 
 _SETTINGS = struct.Struct(f"=2q {len(Windows._fields) * MAX_DIMS}q q")
 _ABSENT_AXIS = Windows(1, 1, 1, 1, 1, 0)

@@ -46,8 +46,8 @@ def command(as_json: bool, **arguments: Any) -> None:
             f"{extra[0]}: only one input comes without a flag. For a transform write -t {extra[0]}, and for the output "
             "-o FILE. For many inputs, use `warp batch`."
         )
-    from warpcli.pipeline.apply import warp_file
-    from warpcli.pipeline.memory import share_freed_memory
+    from warpcli.commands.warp import warp_file
+    from warpcli.engine.budget import share_freed_memory
 
     if arguments["memory"] is not None:  # only here is the process ours to change
         share_freed_memory()

@@ -34,7 +34,7 @@ def command(check: bool, as_json: bool) -> None:
 
 
 def _check(with_cuda: bool, silent: bool) -> list[dict[str, Any]]:
-    from warpcli.checks.backends import compare_backends
+    from warpcli.commands.backends import compare_backends
 
     results = []
     for result in compare_backends(with_cuda):

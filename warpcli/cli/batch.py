@@ -14,8 +14,8 @@ from warpcli.cli.printing import print_json
 from warpcli.errors import is_quiet
 
 if TYPE_CHECKING:
-    from warpcli.pipeline.batch.job import Job, Outcome
-    from warpcli.pipeline.batch.run import Batch
+    from warpcli.commands.batch.job import Job, Outcome
+    from warpcli.commands.batch.run import Batch
 
 
 @click.command("batch")
@@ -68,13 +68,13 @@ def command(
         raise click.UsageError("A manifest names its own inputs and outputs. Leave out INPUT, --out-dir and --ext.")
     if not manifest and not (inputs and out_dir):
         raise click.UsageError("Give INPUT... and --out-dir, or else --manifest.")
-    from warpcli.pipeline.batch.checks import check_settings
-    from warpcli.pipeline.batch.job import Recipe
-    from warpcli.pipeline.batch.listing import list_jobs
-    from warpcli.pipeline.batch.manifest import read_manifest
-    from warpcli.pipeline.batch.run import Batch
-    from warpcli.pipeline.inputs import parse_specs
-    from warpcli.pipeline.settings import Settings
+    from warpcli.commands.batch.checks import check_settings
+    from warpcli.commands.batch.job import Recipe
+    from warpcli.commands.batch.listing import list_jobs
+    from warpcli.commands.batch.manifest import read_manifest
+    from warpcli.commands.batch.run import Batch
+    from warpcli.engine.inputs import parse_specs
+    from warpcli.options.settings import Settings
 
     defaults = Recipe(parse_specs(transforms), reference, Settings(**settings))
     check_settings(defaults.settings)

@@ -12,7 +12,7 @@ from warpcli.cli.printing import print_json
 from warpcli.errors import WarpError
 
 if TYPE_CHECKING:
-    from warpcli.checks.diagnose import Candidate, Diagnosis
+    from warpcli.commands.diagnose import Candidate, Diagnosis
 
 _ROWS = 6
 
@@ -40,8 +40,8 @@ def command(input: Path, reference: Path, transforms: tuple[str, ...], as_json: 
     """
     if not transforms:
         raise WarpError(f"{input}: there is nothing to diagnose. Give a transform with -t.")
-    from warpcli.checks.diagnose import diagnose
-    from warpcli.pipeline.settings import Settings
+    from warpcli.commands.diagnose import diagnose
+    from warpcli.options.settings import Settings
 
     diagnosis = diagnose(input, reference, transforms, Settings(**settings))
     if as_json:

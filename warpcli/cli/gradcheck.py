@@ -59,9 +59,9 @@ def command(
       warp gradcheck --impl torch --padding border --plot edges.png
       warp gradcheck --impl my_package.ops:grid_sample --json
     """
-    from warpcli.checks.gradcheck.run import gradcheck
-    from warpcli.checks.gradcheck.text import render
-    from warpcli.pipeline.settings import Settings
+    from warpcli.commands.gradcheck.run import gradcheck
+    from warpcli.commands.gradcheck.text import render
+    from warpcli.options.settings import Settings
 
     reading = Settings(
         convention=convention, align_corners=align_corners, resize_field=resize_field, header_form=header_form

@@ -41,8 +41,8 @@ def command(file: str, input: Path | None, reference: Path | None, as_json: bool
     For a field, also measure its displacements and the shares that are unknown or folded. FILE takes the modifiers
     of -t, such as FILE,map.
     """
-    from warpcli.pipeline.info import describe
-    from warpcli.pipeline.settings import Settings
+    from warpcli.commands.info import describe
+    from warpcli.options.settings import Settings
 
     facts = describe(file, input, reference, Settings(**settings))
     if as_json:

@@ -33,6 +33,6 @@ def command(
       warp points on_moving.csv -t 1Warp.nii.gz -t 0GenericAffine.mat \\
         --follow-image -o on_fixed.csv
     """
-    from warpcli.pipeline.fields.points import carry_points
+    from warpcli.commands.points import carry_points
 
     options.report(carry_points(file, transforms, space, follow_image, options.request(**common)), as_json)

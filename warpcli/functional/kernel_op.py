@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from warpcli.backends.interface import Backend
-from warpcli.backends.scripts import Script, Scripts
+from warpcli.backends.replay import Script, Scripts
 from warpcli.functional.dispatch import are_ordinary, need_derivative
 from warpcli.functional.tensors import backend_for, check_tensors, expect_writes, layout_key
 

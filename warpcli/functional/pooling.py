@@ -10,9 +10,9 @@ from torch.overrides import handle_torch_function
 
 from warpcli.errors import WarpError
 from warpcli.functional.dispatch import is_overridden
-from warpcli.functional.pooler import POOL
+from warpcli.functional.pool_op import POOL
 from warpcli.functional.tensors import TensorError, check_tensors
-from warpcli.geometry.windows import Windows, adaptive, fixed
+from warpcli.geometry.pool_windows import Windows, adaptive, fixed
 
 Sizes = int | Sequence[int]
 OutputSizes = int | Sequence[int | None]

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from warpcli.backends.scripts import Script
+from warpcli.backends.replay import Script
 from warpcli.functional.dispatch import are_ordinary, in_forward_mode, is_wanted
 from warpcli.functional.kernel_op import replay
-from warpcli.functional.sampler import SAMPLER
+from warpcli.functional.sample_op import SAMPLER
 from warpcli.functional.tensors import backend_for, layout_key
 
 _KEPT = 256

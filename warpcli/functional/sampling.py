@@ -10,7 +10,7 @@ from torch.overrides import handle_torch_function
 from warpcli.backends.buffers import MAX_DIMS
 from warpcli.functional.dispatch import is_overridden
 from warpcli.functional.repeats import Repeats, key_of
-from warpcli.functional.sampler import SAMPLER
+from warpcli.functional.sample_op import SAMPLER
 from warpcli.functional.tensors import TensorError, check_tensors
 from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, MODE_NAMES, one_of
 

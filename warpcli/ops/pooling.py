@@ -16,8 +16,8 @@ from warpcli.backends.buffers import Buffer, Layout, addresses_on, as_batch
 from warpcli.backends.interface import Backend
 from warpcli.backends.pool_jobs import PoolArrays, PoolJob
 from warpcli.errors import WarpError
-from warpcli.geometry.windows import Windows, adaptive, misses_image
-from warpcli.ops.sampling import convert
+from warpcli.geometry.pool_windows import Windows, adaptive, misses_image
+from warpcli.ops.sampling.kernels import convert
 
 Axes = tuple[Windows, ...]  # x last
 _SUM_TYPES = {"float16": "float32", "bfloat16": "float32", "float32": "float32", "float64": "float64"}

@@ -11,7 +11,7 @@ import numpy as np
 from warpcli.backends.buffers import ARRAY_STRUCT, Buffer, Layout, layout_of
 from warpcli.backends.cuda.copies import Copier
 from warpcli.backends.cuda.driver import Device
-from warpcli.backends.cuda.geometry import THREADS, Geometry
+from warpcli.backends.cuda.launch import THREADS, Geometry
 from warpcli.backends.cuda.memory import Pool
 from warpcli.backends.cuda.variants import plan_job
 from warpcli.backends.jobs import Job

@@ -9,10 +9,10 @@ from math import prod
 from typing import NamedTuple
 
 from warpcli.backends.buffers import MAX_DIMS, TYPE_CODES, Layout, x_first
-from warpcli.backends.cuda.geometry import Geometry, share_out
+from warpcli.backends.cuda.launch import Geometry, share_out
 from warpcli.backends.jobs import FORMS, Job
 from warpcli.backends.pool_jobs import PoolJob
-from warpcli.geometry.windows import Windows
+from warpcli.geometry.pool_windows import Windows
 from warpcli.options import MODES
 
 ATOMIC, MEASURE, ADD = range(3)  # `Pass` in kernels/cuda/sums.cuh

@@ -22,6 +22,6 @@ def command(transforms: tuple[str, ...], to: str | None, as_json: bool, **common
     Example:
       warp field compose -t 1Warp.nii.gz -t 0GenericAffine.mat -o both.nii.gz
     """
-    from warpcli.pipeline.fields.compose import compose
+    from warpcli.commands.field.compose import compose
 
     options.report(compose(transforms, to, options.request(**common)), as_json)

@@ -21,6 +21,6 @@ def command(file: str, to: str | None, as_json: bool, **common: Any) -> None:
       warp field convert flow.flo --to grid --input photo.png -o grid.npy
       warp field convert 1Warp.nii.gz --to fsl --input moving.nii.gz -o fsl.nii.gz
     """
-    from warpcli.pipeline.fields.compose import compose
+    from warpcli.commands.field.compose import compose
 
     options.report(compose([file], to, options.request(**common)), as_json)

@@ -22,7 +22,7 @@ def command(file: str, to: str | None, as_json: bool, **common: Any) -> None:
     Example:
       warp field invert 1Warp.nii.gz -o 1InverseWarp.nii.gz
     """
-    from warpcli.pipeline.fields.invert import invert
+    from warpcli.commands.field.invert import invert
 
     result = invert(file, to, options.request(**common))
     lines = [f"No inverse at {result.unknown} of {prod(result.size)} pixels."]

@@ -22,7 +22,7 @@ def command(file: str, log: bool, as_json: bool, **common: Any) -> None:
     Example:
       warp field jacobian 1Warp.nii.gz --log -o log_jacobian.nii.gz
     """
-    from warpcli.pipeline.fields.jacobian import jacobian
+    from warpcli.commands.field.jacobian import jacobian
 
     result = jacobian(file, log, options.request(**common))
     lines = [f"Folded at {result.folded} of {prod(result.size)} pixels; unknown at {result.unknown}."]

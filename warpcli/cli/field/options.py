@@ -11,7 +11,7 @@ from warpcli.errors import is_quiet
 from warpcli.options import WRITTEN_CONVENTIONS
 
 if TYPE_CHECKING:
-    from warpcli.pipeline.fields.span import FieldRequest
+    from warpcli.commands.field.chain import FieldRequest
 
 file = click.argument("file", type=click.Path(readable=False))
 to = click.option(
@@ -30,8 +30,8 @@ common = flags.together(files, flags.running)
 
 def request(output: Path, input: Path | None, reference: Path | None, **settings: Any) -> "FieldRequest":
     """From the values of the `common` options, without --json."""
-    from warpcli.pipeline.fields.span import FieldRequest
-    from warpcli.pipeline.settings import Settings
+    from warpcli.commands.field.chain import FieldRequest
+    from warpcli.options.settings import Settings
 
     return FieldRequest(output=output, input=input, reference=reference, settings=Settings(**settings))
 

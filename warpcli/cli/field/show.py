@@ -23,6 +23,6 @@ def command(file: str, as_json: bool, **common: Any) -> None:
     Example:
       warp field show flow.flo -o flow.png
     """
-    from warpcli.pipeline.drawing.field import show_field
+    from warpcli.commands.field.show import show_field
 
     options.report(show_field(file, options.request(**common)), as_json)

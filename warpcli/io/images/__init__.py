@@ -8,8 +8,8 @@ from pathlib import Path
 
 from warpcli.errors import WarpError
 from warpcli.io.files import Outputs, check_outputs, partner, reading, suffix
-from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.formats import FORMATS, Format
+from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.raw import is_gzipped, leading_bytes
 from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.options import one_of

@@ -9,7 +9,7 @@ import numpy as np
 
 from warpcli.errors import WarpError, note, require
 from warpcli.io.files import check_size
-from warpcli.io.image import Image, ReadRequest
+from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import PREMULTIPLIED, PictureMetadata, only_frame, picture
 from warpcli.io.images.raw import check_claim
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from types import ModuleType
 
 from warpcli.geometry.grid import size_text
-from warpcli.io.image import Image
+from warpcli.io.images.image import Image
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, picture_metadata
 from warpcli.options import MAX_SIDE
 
@@ -78,15 +78,15 @@ FORMATS = (
     Format("PNG", "png", (".png",), rb"\x89PNG\r\n\x1a\n",
            dtypes=("bool", "uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), animated=True,
            max_side=MAX_PNG_SIDE),
-    Format("TIFF", "tiff", (".tif", ".tiff", ".btf"), rb"II[*+]\0|MM\0[*+]",
+    Format("TIFF", "tiff.pages", (".tif", ".tiff", ".btf"), rb"II[*+]\0|MM\0[*+]",
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=_ANY_COLOUR, dimensions=(2, 3), series_axes=8),
-    Format("NIfTI", "nifti_image", (".nii.gz", ".nii", ".hdr", ".img"),
+    Format("NIfTI", "nifti.image", (".nii.gz", ".nii", ".hdr", ".img"),
            rb"(\x5c\x01|\x1c\x02)\0\0|\0\0(\x01\x5c|\x02\x1c)",
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=4,
            series_channels=False, gzip=True),
     Format("NumPy", "npy", (".npy",), rb"\x93NUMPY",
            dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64),
-    Format("Zarr", "zarr_image", (".zarr", ".ome.zarr"), rb"(?!)",  # a folder, which starts with nothing
+    Format("Zarr", "zarr.image", (".zarr", ".ome.zarr"), rb"(?!)",  # a folder, which starts with nothing
            dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64),
     Format("MGH", "mgh", (".mgz", ".mgh"), rb"\0\0\0\x01\0",
            dtypes=("bool", "uint8", "int8", "uint16", "int16", "int32", "float16", "float32"), channels=(1,),

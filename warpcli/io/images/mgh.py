@@ -10,10 +10,10 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import homogeneous
 from warpcli.io.files import reading, suffix
-from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.deflate import write_blocks
-from warpcli.io.images.nifti import is_invertible
-from warpcli.io.images.nifti_image import VolumeMetadata, volume_grid, world_affine
+from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.nifti.header import is_invertible
+from warpcli.io.images.nifti.image import VolumeMetadata, volume_grid, world_affine
 from warpcli.io.images.raw import RawArray, leading_bytes, open_inflated, slabs
 
 KIND = "MGH"

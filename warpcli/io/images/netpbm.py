@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.deflate import write_blocks
+from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import colours, only_frame, picture
 from warpcli.io.images.raw import RawArray, check_claim
 

@@ -13,11 +13,11 @@ from numpy.lib import format as npy_format
 from warpcli.errors import WarpError, note
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import reading
-from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.deflate import write_blocks
+from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.raw import RawArray, slabs
 from warpcli.io.images.raw_output import RawOutput
-from warpcli.io.regions import is_in_memory
+from warpcli.io.lazy import is_in_memory
 
 KIND = "NumPy"
 MAX_COLOURS = 4  # an axis this short is taken for channels

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.io.files import reading
-from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.deflate import write_blocks
+from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.netpbm import match_header, values_offset
 from warpcli.io.images.picture import only_frame, picture
 from warpcli.io.images.raw import RawArray

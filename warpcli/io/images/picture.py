@@ -10,7 +10,7 @@ import numpy as np
 
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import check_size, reading
-from warpcli.io.image import Image
+from warpcli.io.images.image import Image
 
 STRAIGHT, PREMULTIPLIED, CMYK = "straight alpha", "premultiplied alpha", "CMYK colour"
 ORIENTATION_TAG = 274

@@ -13,7 +13,7 @@ import PIL.Image
 
 from warpcli.errors import WarpError, note
 from warpcli.io.files import CheckedFile, suffix
-from warpcli.io.image import Image, ReadRequest
+from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import (
     CMYK,
     ORIENTATION_TAG,

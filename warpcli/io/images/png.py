@@ -10,9 +10,9 @@ from isal import isal_zlib
 
 from warpcli.errors import WarpError
 from warpcli.io.files import library_log
-from warpcli.io.image import Image, ReadRequest
 from warpcli.io.images.deflate import END_OF_STREAM, PIECE_BYTES, deflate_piece
 from warpcli.io.images.formats import MAX_PNG_SIDE
+from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import (
     PictureMetadata,
     colours,

@@ -12,7 +12,7 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels
 from warpcli.io.files import check_size, reading
-from warpcli.io.regions import copy_out
+from warpcli.io.lazy import copy_out
 
 GZIP_SIGNATURE = b"\x1f\x8b"
 MAX_DEFLATE_RATIO = 1032  # a match of 258 bytes in two bits

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.geometry.tiles import Box, compact
-from warpcli.io.image import Image
+from warpcli.io.images.image import Image
 
 _LEAST_ROWS = 256  # in a tile: longer rows than that allows are cut
 

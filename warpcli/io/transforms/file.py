@@ -7,8 +7,8 @@ import numpy as np
 
 from warpcli.errors import WarpError, note
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.transforms import Chain
-from warpcli.io.image import Image
+from warpcli.geometry.steps import Chain
+from warpcli.io.images.image import Image
 from warpcli.options import ARRAY_CONVENTIONS, WORLD_CONVENTIONS
 
 PIXEL_FIELD_CONVENTIONS = (*ARRAY_CONVENTIONS, "stmap")

@@ -9,7 +9,7 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.io.files import reading, suffix
 from warpcli.io.images import open_image
-from warpcli.io.images.nifti import is_nifti
+from warpcli.io.images.nifti.header import is_nifti
 from warpcli.io.images.raw import refuse_pipe
 from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.io.transforms.file import TransformFile
@@ -47,7 +47,7 @@ def open_transform(spec: TransformSpec, *, header_form: str = "sform") -> Transf
 
 def _open_file(spec: TransformSpec, header_form: str = "sform") -> TransformFile:
     if is_nifti(spec.path):
-        from warpcli.io.transforms.nifti import read_nifti_field
+        from warpcli.io.transforms.readers.nifti import read_nifti_field
 
         return read_nifti_field(spec, header_form)
     refuse_pipe(spec.path)
@@ -60,7 +60,7 @@ def _open_file(spec: TransformSpec, header_form: str = "sform") -> TransformFile
             raise WarpError(f"{spec.path}: {reason}")
     for pattern, module, reader in _READERS:
         if re.match(pattern, start, re.DOTALL):
-            return getattr(import_module(f"{__package__}.{module}"), reader)(spec)
+            return getattr(import_module(f"{__package__}.readers.{module}"), reader)(spec)
     raise WarpError(
         f"{spec.path}: it is damaged, or not a transform. These are read: NIfTI fields; ITK .mat, .txt, .tfm and .h5; "
         "text matrices; .npy, .npz, .pt, Zarr; .flo, .flo5, .dsp5, PFM; KITTI PNG; EXR and TIFF maps."
@@ -70,7 +70,7 @@ def _open_file(spec: TransformSpec, header_form: str = "sform") -> TransformFile
 def _open_folder(spec: TransformSpec) -> TransformFile:
     """A Zarr store, or one matrix for each frame, as `mcflirt -mats` writes them."""
     if is_store(spec.path) or suffix(spec.path) in STORE_SUFFIXES:
-        from warpcli.io.transforms.zarr_field import read_zarr_field
+        from warpcli.io.transforms.readers.zarr import read_zarr_field
 
         return read_zarr_field(spec)
     files: list[TransformFile] = []

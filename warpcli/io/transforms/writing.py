@@ -7,17 +7,18 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.transforms import Field
+from warpcli.geometry.steps import Field
 from warpcli.io.files import Outputs, check_size, partner, suffix
-from warpcli.io.image import Image
-from warpcli.io.images import nifti, write_image
+from warpcli.io.images import write_image
 from warpcli.io.images.deflate import write_blocks
-from warpcli.io.images.nifti_image import world_affine
+from warpcli.io.images.image import Image
+from warpcli.io.images.nifti import header as nifti
+from warpcli.io.images.nifti.image import world_affine
 from warpcli.io.images.raw import slabs
-from warpcli.io.transforms.flow import FLO_HEADER, UNKNOWN_ABOVE
-from warpcli.io.transforms.meanings import PIXEL_CONVENTIONS, field_map, flipped_grid, fsl_grid, lps_flip
-from warpcli.io.transforms.nifti import DISPLACEMENT, FNIRT_FIELD, OWN_DESCRIPTION, VECTOR
-from warpcli.io.transforms.pictures import KITTI_FLOW_STEPS, KITTI_ZERO
+from warpcli.io.transforms.binding.conventions import PIXEL_CONVENTIONS, field_map, flipped_grid, fsl_grid, lps_flip
+from warpcli.io.transforms.readers.flow import FLO_HEADER, UNKNOWN_ABOVE
+from warpcli.io.transforms.readers.nifti import DISPLACEMENT, FNIRT_FIELD, OWN_DESCRIPTION, VECTOR
+from warpcli.io.transforms.readers.pictures import KITTI_FLOW_STEPS, KITTI_ZERO
 from warpcli.options import ARRAY_CONVENTIONS, WORLD_CONVENTIONS
 
 _NIFTI_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img")

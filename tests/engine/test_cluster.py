@@ -1,0 +1,114 @@
+import math
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.cluster import Processes, closed_address, cluster, process_id  # noqa: F401
+from warpcli import WarpError
+from warpcli.engine import cluster as module
+from warpcli.engine.cluster import connect
+
+# ruff: noqa: F811 (fixtures are imported)
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(module, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(module, "RESTART_SECONDS", 0.5)
+
+
+def test_tasks_are_drawn_only_as_results_come_back(cluster):
+    drawn, results = [], []
+    with connect(cluster.address, []) as joined:
+        for result in joined.run(math.factorial, (drawn.append(n) or n for n in range(40))):
+            assert len(drawn) - len(results) <= 2 * module.TASKS_PER_THREAD
+            results.append(result)
+    assert sorted(results) == [math.factorial(n) for n in range(40)]
+
+
+def test_what_a_task_raises_is_raised_here(cluster, tmp_path):
+    with connect(cluster.address, []) as joined, pytest.raises(FileNotFoundError):
+        list(joined.run(os.stat, [tmp_path / "missing"]))
+
+
+def test_a_worker_that_lacks_a_path_is_named(cluster):
+    with Path(__file__).open() as file:
+        only_here = Path(f"/dev/fd/{os.dup2(file.fileno(), 200)}")
+    try:
+        with pytest.raises(WarpError, match=r"/dev/fd/200: the worker tcp://127\S+ cannot see it"):
+            connect(cluster.address, [Path(__file__), only_here]).__enter__()
+    finally:
+        os.close(200)
+
+
+def test_a_killed_workers_tasks_go_to_the_other(cluster):
+    results = []
+    with connect(cluster.address, []) as joined:
+        for result in joined.run(process_id, [0.03] * 20):
+            results.append(result)
+            if len(results) == 4:
+                cluster.workers[0].kill()
+    assert len(results) == 20
+    assert set(results[-6:]) == {cluster.workers[1].pid}
+
+
+def test_a_cluster_that_cannot_do_the_work_says_why(tmp_path, impatient, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    with Processes(tmp_path) as own:
+        with pytest.raises(WarpError, match="no workers"):
+            connect(own.address, []).__enter__()
+        own.keep_workers(1, first="import sys; sys.modules['warpcli'] = None")
+        with pytest.raises(WarpError, match="cannot load warp"):
+            connect(own.address, []).__enter__()
+        own.keep_workers(0)
+        own.keep_workers(1)
+        with connect(own.address, []) as joined:
+            assert next(joined.run(os._exit, [1], lost=lambda task: f"lost {task}")) == "lost 1"
+            with pytest.raises(WarpError, match="no workers"):
+                list(joined.run(abs, [1]))
+            own.scheduler.kill()
+            with pytest.raises(WarpError, match="stopped answering"):
+                list(joined.run(abs, [1]))
+
+
+def test_an_unreachable_or_silent_scheduler_is_an_error(impatient):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for address in (closed_address(), f"tcp://127.0.0.1:{silent.getsockname()[1]}"):
+            with pytest.raises(WarpError, match="no Dask scheduler answers"):
+                connect(address, []).__enter__()
+
+
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "tcp://127.0.0.1", "tcp://127.0.0.1:99999", "file:///tmp"])
+def test_other_addresses_are_refused_before_dask_is_needed(address, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(WarpError, match="is not a scheduler"):
+        connect(address, []).__enter__()
+    with pytest.raises(WarpError, match="pip install"):
+        connect("local", []).__enter__()
+
+
+LOCAL_SCRIPT = """
+import os, psutil, signal
+from support.cluster import process_id
+from warpcli.engine.cluster import connect
+from warpcli.threads import thread_limit
+
+with thread_limit(1), connect("local", []) as joined:
+    (worker,) = joined.run(process_id, [0])
+    print(*{each.laddr.ip for pid in (os.getpid(), worker) for each in psutil.Process(pid).net_connections()})
+    os.kill(worker, signal.SIGINT)
+    assert list(joined.run(process_id, [0.1])) == [worker]
+print(psutil.pid_exists(worker))
+"""
+
+
+def test_a_plain_script_gets_a_local_cluster_on_loopback_only_that_leaves_no_worker(tmp_path):
+    (tmp_path / "script.py").write_text(LOCAL_SCRIPT)
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    words = [sys.executable, tmp_path / "script.py"]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=120)
+    assert done.stdout.split() == ["127.0.0.1", "False"], done.stderr

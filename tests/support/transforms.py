@@ -1,0 +1,52 @@
+"""Small images and bound chains for tests of transform files."""
+
+from pathlib import Path
+
+import nibabel
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from support.reference_chain import positions
+from warpcli.geometry.grid import Grid, homogeneous
+from warpcli.io.images.image import Image
+from warpcli.io.transforms import TransformSpec, bind, open_transform
+
+
+def picture(*size):
+    return Image(Path("picture.png"), "PNG", Grid.of_pixels(size), np.dtype("uint8"), 1, lambda: iter(()))
+
+
+def volume(size, affine, frames=()):
+    grid = Grid(size, affine)
+    return Image(Path("volume.nii"), "NIfTI-1", grid, np.dtype("f4"), 1, lambda: iter(()), frames, anatomical=True)
+
+
+def oblique(rng, size):
+    """A rotated, anisotropic grid of either handedness around the origin, exact in a float32 header."""
+    linear = Rotation.random(random_state=rng).as_matrix() * rng.uniform(1, 3, 3) * rng.choice([-1, 1], 3)
+    affine = homogeneous(linear, rng.uniform(-2, 2, 3) - linear @ np.subtract(size, 1) / 2)
+    return affine.astype(np.float32).astype(float)
+
+
+def save_nifti(path, values, affine, **fields):
+    image = nibabel.Nifti1Image(np.asarray(values, np.float32), affine)
+    image.set_sform(affine, 1)
+    for name, value in fields.items():
+        image.header[name] = value
+    image.to_filename(path)
+    return path
+
+
+def bound(texts, source=None, reference=None, **options):
+    specs = [TransformSpec.parse(text) for text in (texts if isinstance(texts, list) else [texts])]
+    return bind(specs, [open_transform(spec) for spec in specs], source, reference, **options)
+
+
+def sampled_at(texts, source, reference=None, frame=0, **options):
+    """The input position, x first, of each output pixel."""
+    result = bound(texts, source, reference, **options)
+    return positions(result.chain, result.grid, source.grid, frame)
+
+
+def pixel_indices(*size):
+    return np.moveaxis(np.indices(size[::-1], dtype=float)[::-1], 0, -1)

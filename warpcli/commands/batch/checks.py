@@ -1,0 +1,78 @@
+"""What refuses a whole batch before anything is written. Any other fault fails only its own job."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from warpcli.commands.batch.job import Job
+from warpcli.engine.plan import files_behind
+from warpcli.errors import WarpError
+from warpcli.io.files import identity
+from warpcli.io.stores import is_store
+from warpcli.options import BACKENDS, CONVENTIONS, DTYPES, HEADER_FORMS, Sampling, one_of
+from warpcli.options.settings import Settings
+
+
+def check_settings(settings: Settings) -> None:
+    """Refuse a choice that is wrong whatever the input, once and not for every job."""
+    padding = settings.padding or "zeros"
+    axes = padding.count(",") + 1 if isinstance(padding, str) else len(padding)
+    Sampling.parse(settings.mode, padding, settings.fill, min(axes, 3))
+    for what, name, choices in (
+        ("convention", settings.convention, CONVENTIONS),
+        ("header form", settings.header_form, HEADER_FORMS),
+        ("dtype", settings.dtype, DTYPES),
+        ("backend", settings.backend, BACKENDS),
+    ):
+        if name is not None:
+            one_of(what, name, choices)
+
+
+def check_jobs(jobs: Sequence[Job], manifest: Path | None) -> None:
+    """Jobs run in any order, so none may write a file that another writes or that any reads."""
+    writers: dict[object, Job] = {}
+    for job in jobs:
+        for path in files_behind([job.output]):
+            if (first := writers.setdefault(identity(path), job)) is not job:
+                remedy = "Give each its own output" if manifest else "Name each output in a --manifest"
+                raise WarpError(f"{path}: {_title(first)} and {_title(job)} both have this output. {remedy}.")
+
+    around, stores = cache(_enclosing), dict[object, Path]()
+    for path, role in _reads(jobs, manifest):
+        for key in (identity(path), *around(path.parent)):  # a store takes all that is in it when it is replaced
+            if writer := writers.get(key):
+                remedy = "Choose another name" if manifest else "Choose another --out-dir"
+                raise WarpError(f"{writer.output}: the output of {_title(writer)} would replace {role}. {remedy}.")
+        if is_store(path):
+            stores[identity(path)] = path
+    for folder, job in {job.output.parent: job for job in jobs}.items():
+        for key in around(folder):
+            if other := writers[key].output if key in writers else stores.get(key):
+                raise WarpError(f"{job.output}: it lies inside {other}, which the batch uses. Put it elsewhere.")
+        if not (existing := nearest_existing(folder)).is_dir():
+            raise WarpError(f"{existing}: outputs are to go in this, but it is not a folder.")
+
+
+def _reads(jobs: Sequence[Job], manifest: Path | None) -> Iterator[tuple[Path, str]]:
+    """Each file that the batch reads, and what it is to the user."""
+    for job in jobs:
+        role = f"the input of {_title(job)}" if manifest else f"the input {job.input}"
+        yield from ((path, role) for path in files_behind([job.input]))
+    for recipe, job in {job.recipe: job for job in reversed(jobs)}.items():
+        yield from ((path, f"a transform or the reference of {_title(job)}") for path in recipe.paths)
+    if manifest:
+        yield manifest, "the manifest"
+
+
+def _enclosing(folder: Path) -> list[object]:
+    real = Path(os.path.realpath(folder))
+    return [identity(each) for each in (real, *real.parents)]
+
+
+def nearest_existing(path: Path) -> Path:
+    return next((each for each in (path, *path.parents) if os.path.lexists(each)), path)
+
+
+def _title(job: Job) -> str:
+    return f"line {job.line}" if job.line else str(job.input)

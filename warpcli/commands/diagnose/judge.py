@@ -1,0 +1,147 @@
+"""Compare two images under any reading, always at the same points of the reference."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from warpcli.backends.cpu import CPU
+from warpcli.caching import cached_property
+from warpcli.commands.diagnose.measure import Score, bin_edges, binned
+from warpcli.commands.diagnose.readings import Reading
+from warpcli.engine.labels import looks_like_labels
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid, Pixels
+from warpcli.geometry.steps import Chain
+from warpcli.io.images.image import Image
+from warpcli.io.transforms import TransformFile, bind
+from warpcli.ops.chains.route import Route, coordinates, for_frame
+from warpcli.ops.sampling.source import Source
+from warpcli.options import Sampling
+
+BLOCKS = 256
+_DECOY_ROLLS = (0.19, 0.43, 0.61, 0.83)  # shares of the size
+
+
+def random_pixels(grid: Grid, count: int) -> np.ndarray:
+    """Indices (ndim, count), x first, of distinct pixels in a shuffled order that is the same on every run."""
+    total = prod(grid.size)
+    flat = np.random.default_rng(0).choice(total, min(count, total), replace=False)
+    return np.array(np.unravel_index(flat, grid.shape)[::-1], dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class Brightness:
+    """An image's first frame, as one number at any position."""
+
+    image: Image
+
+    @cached_property
+    def _frame(self) -> Pixels:
+        return next(self.image.frames())
+
+    @cached_property
+    def is_label_volume(self) -> bool:
+        """Pictures are left out, because a drawing has flat patches too."""
+        return self.image.anatomical and looks_like_labels(self._frame)
+
+    @cached_property
+    def _source(self) -> Source:
+        # A B-spline with no prefilter damps noise, and nearly as much at a pixel as between pixels.
+        sampling = Sampling("bspline", ("border",) * self.image.grid.ndim, np.nan)
+        return Source(CPU, self._frame, sampling, np.dtype(np.float32), prefiltered=True)
+
+    def at(self, pixels: np.ndarray) -> np.ndarray:
+        values = np.empty((pixels.shape[1], self.image.channels), np.float32)
+        self._source.sample_into(Route.from_points(CPU, len(pixels)).at(pixels), values)
+        with np.errstate(all="ignore"):
+            if self.image.alpha:
+                return values[:, :-1].mean(axis=1) * values[:, -1]
+            return values.mean(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """The two images, one way round, and the files that may join them."""
+
+    source: Brightness
+    reference: Brightness
+    files: tuple[TransformFile, ...]
+
+    def swapped(self) -> "Pair":
+        return Pair(self.reference, self.source, self.files)
+
+    def chain(self, reading: Reading) -> Chain:
+        """For the first frame. Raises WarpError if `warp` would refuse the reading."""
+        files = [self.files[index] for index in reading.order]
+        bound = bind(reading.specs, files, self.source.image, self.reference.image, resize_field=reading.resize_field)
+        return for_frame(bound.chain, 0)
+
+    def refusal(self, reading: Reading) -> WarpError | None:
+        try:
+            self.chain(reading)
+        except WarpError as error:
+            return error
+        return None
+
+    def locate(self, reading: Reading, pixels: np.ndarray) -> np.ndarray:
+        """Where the reading samples the source, for these positions in the reference."""
+        route = Route.from_pixels(CPU, self.reference.image.grid).through(self.chain(reading))
+        return coordinates(CPU, route.into(self.source.image.grid).at(pixels))
+
+    def points_to_score(self, reading: Reading, count: int) -> np.ndarray:
+        """Positions in the reference, less those where this reading's field has no vector.
+
+        They lie between pixels unless the field is too sparse for that. Whole ones would let a half-pixel offset win on
+        noisy images, just by blurring them.
+        """
+        grid = self.reference.image.grid
+        whole = random_pixels(grid, count)
+        jitter = np.random.default_rng(1).uniform(-0.5, 0.5, whole.shape)
+        between = np.clip(whole + jitter, 0, np.array(grid.size)[:, None] - 1)
+        whole_known, between_known = (
+            points[:, ~np.isnan(self.locate(reading, points)).any(axis=0)] for points in (whole, between)
+        )
+        if not whole_known.size:
+            return between
+        return between_known if 2 * between_known.size > whole_known.size else whole_known
+
+
+class Judge:
+    """Scores every point, whether or not it lands in the source, so a reading gains nothing by losing overlap."""
+
+    def __init__(self, pair: Pair, pixels: np.ndarray) -> None:
+        self.pair, self.pixels = pair, pixels[:, np.lexsort(pixels.round())]  # in memory order, for the cache
+        grid, count = pair.reference.image.grid, pixels.shape[1]
+        wanted = pair.reference.at(self.pixels)
+        self._wanted_edges = bin_edges(wanted, count)
+        self._wanted = binned(wanted, self._wanted_edges)
+        self._edges = bin_edges(pair.source.at(random_pixels(pair.source.image.grid, count)), count)
+        cuts = int(BLOCKS ** (1 / grid.ndim))
+        cells = (self.pixels * cuts // np.array(grid.size)[:, None]).astype(int)
+        self._blocks = np.ravel_multi_index(tuple(cells), (cuts,) * grid.ndim)
+
+    def locate(self, reading: Reading) -> np.ndarray:
+        return self.pair.locate(reading, self.pixels)
+
+    def result(self, positions: np.ndarray) -> np.ndarray:
+        """The bins of the source's values there."""
+        return binned(self.pair.source.at(positions), self._edges)
+
+    def score(self, result: np.ndarray) -> Score:
+        return Score.of(self._wanted, result, self._blocks, BLOCKS)
+
+    def chance(self, result: np.ndarray) -> float:
+        """What a result scores against the reference rolled out of place. Any two smooth images share something."""
+        return max(Score.of(decoy, result, self._blocks, BLOCKS).value for decoy in self._decoys)
+
+    @cached_property
+    def _decoys(self) -> list[np.ndarray]:
+        size = np.array(self.pair.reference.image.grid.size)[:, None]
+        rolled = ((self.pixels + share * size) % size for share in _DECOY_ROLLS)
+        return [binned(self.pair.reference.at(pixels), self._wanted_edges) for pixels in rolled]
+
+    def overlap(self, positions: np.ndarray) -> float:
+        """The share of the points that land in the source."""
+        size = np.array(self.pair.source.image.grid.size)[:, None]
+        return float(((positions >= -0.5) & (positions < size - 0.5)).all(axis=0).mean())

@@ -1,0 +1,93 @@
+"""Say which reading wins, and how surely."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpcli.commands.diagnose.finalists import Contest, Entry, hold_contests
+from warpcli.commands.diagnose.judge import Brightness, Pair
+from warpcli.commands.diagnose.readings import Reading
+from warpcli.engine.inputs import open_together, parse_specs
+from warpcli.errors import WarpError, note, quietly
+from warpcli.options.settings import Settings
+
+MAX_FILES = 8
+_SWAP_MARGIN = 0.05  # the same match can score this much higher from one image than from the other
+
+
+@dataclass(frozen=True)
+class Candidate:
+    args: tuple[str, ...]  # `warp *args -o OUT` applies it
+    changes: tuple[str, ...]  # from what was given
+    score: float
+    overlap: float  # the share of the scored points that land in the input
+    tied: bool  # with the best, which is not marked itself
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`--json` prints these fields."""
+
+    verdict: str  # "clear", "ambiguous" or "no-gain"
+    best: Candidate
+    candidates: tuple[Candidate, ...]  # the best, then by score
+    tried: int  # distinct readings
+
+
+def diagnose(input: Path, target: Path, transforms: Sequence[str], settings: Settings) -> Diagnosis:
+    """Rank the ways to read `transforms` by how well they bring `input` onto `target`."""
+    if len(transforms) > MAX_FILES:
+        raise WarpError(f"A chain of {len(transforms)} files is past the limit of {MAX_FILES} that can be diagnosed.")
+    source, opened = open_together(input, parse_specs(transforms), target, settings)
+    reference = opened.reference(source)
+    assert reference is not None
+    given, pair = Reading.as_given(opened), Pair(Brightness(source), Brightness(reference), opened.files)
+    with quietly():
+        refusal, contests = pair.refusal(given), hold_contests(pair, given)
+    if not contests:
+        raise refusal or WarpError(f"{input}: no reading of the transforms fits it.")
+    if refusal:
+        note(f"As given, warp refuses this. {refusal}")
+    leaders = _choose(contests)
+    best = leaders[0] if leaders else contests[0].no_warp
+    others = [entry for contest in contests for entry in contest.entries] + [contests[0].no_warp]
+    ranked = [best, *sorted((entry for entry in others if entry is not best), key=lambda entry: -entry.score.value)]
+    candidates = tuple(
+        Candidate(
+            _arguments(entry.reading, pair, settings),
+            entry.changes,
+            round(entry.score.value, 4),
+            round(entry.overlap, 4),
+            tied=entry in leaders[1:],
+        )
+        for entry in ranked
+    )
+    if best.reading.images_swapped and not any(spec.offset for spec in best.reading.specs):
+        with quietly():
+            possible = not pair.refusal(undone := best.reading.undone())
+        if possible:
+            command = shlex.join(["warp", *_arguments(undone, pair, settings)])
+            note(f"The transforms were made for the other direction. To keep yours: {command}")
+    verdict = "no-gain" if not leaders else "ambiguous" if leaders[1:] else "clear"
+    return Diagnosis(verdict, candidates[0], candidates, 1 + sum(contest.tried for contest in contests))
+
+
+def _arguments(reading: Reading, pair: Pair, settings: Settings) -> tuple[str, ...]:
+    pair = pair.swapped() if reading.images_swapped else pair
+    words = reading.arguments(pair.source.image.path, pair.reference.image.path)
+    words += ["--header-form", settings.header_form] * (settings.header_form != "sform")
+    return (*words, *["--mode", "label"] * pair.source.is_label_volume)
+
+
+def _choose(contests: list[Contest]) -> list[Entry]:
+    """The winner and those that cannot be told from it. Empty if no reading beats doing nothing."""
+    sides = [leaders for contest in contests if (leaders := contest.leaders())]
+    if len(sides) < 2:
+        return sides[0] if sides else []
+    # With the images swapped, a negated field is nearly the inverse, so both ways round may fit. The simpler wins.
+    simpler, other = sorted(sides, key=lambda leaders: leaders[0].preference)
+    if other[0].score.beats(simpler[0].score, _SWAP_MARGIN):
+        return other
+    as_simple = len(other[0].changes) == len(simpler[0].changes)
+    return simpler + other[:1] if as_simple and not simpler[0].score.beats(other[0].score) else simpler

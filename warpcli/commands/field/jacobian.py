@@ -1,0 +1,48 @@
+"""`warp field jacobian`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.backends.choice import choose_backend
+from warpcli.commands.field.chain import FieldRequest, outline
+from warpcli.commands.field.stand_in import lone_span
+from warpcli.engine.inputs import parse_specs
+from warpcli.errors import note
+from warpcli.io.files import Outputs, check_size
+from warpcli.io.images import check_writable, write_image
+from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
+
+
+@dataclass(frozen=True)
+class Jacobian:
+    """`--json` prints these fields."""
+
+    output: Path
+    size: tuple[int, ...]
+    log: bool
+    min: float | None  # of the determinant itself, even with `log`
+    max: float | None
+    folded: int  # pixels whose determinant is zero or less
+    folded_share: float  # of those that are known
+    unknown: int
+
+
+def jacobian(transform: str, log: bool, request: FieldRequest) -> Jacobian:
+    span = lone_span(request.open(parse_specs(transform)), request.input, place_matters=False)
+    span.require_grid()
+    grid = span.start.grid
+    check_size(request.output, grid.size, 4)
+    image = replace(outline(grid, span.indexed_xyz), space=span.start)
+    check_writable(image, request.output)
+    values = jacobian_determinants(choose_backend(request.settings.backend), span.bound.chain, grid)
+    folds = Folds.of(values)
+    if log:
+        np.log(np.where(values > 0, values, np.float32(np.nan)), out=values)
+        if folds.folded:
+            note(f"{request.output}: a fold has no logarithm, so {folds.folded} folded pixels hold NaN.")
+    with Outputs() as outputs:
+        write_image(replace(image, frames=lambda: iter([values[..., None]])), request.output, outputs)
+    size = tuple(map(int, grid.size))
+    return Jacobian(request.output, size, log, folds.minimum, folds.maximum, folds.folded, folds.share, folds.unknown)

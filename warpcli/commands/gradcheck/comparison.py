@@ -1,0 +1,143 @@
+"""Comparing what was found with what was expected, and keeping the worst of it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpcli.commands.gradcheck.implementation import Refused
+from warpcli.commands.gradcheck.inputs import Specimen
+from warpcli.commands.gradcheck.report import (
+    RESULTS,
+    VALUE,
+    Conditions,
+    Finding,
+    Problem,
+    Row,
+    Section,
+    Unsupported,
+    widen,
+)
+
+_TINY = 1e-36  # below this float32 has lost digits, or been flushed to zero
+
+
+class Expected(NamedTuple):
+    """Each is (probes, quantities), or broadcasts to that."""
+
+    low: Any
+    high: Any
+    tolerance: Any = 0.0
+
+    def error(self, found: np.ndarray) -> np.ndarray:
+        """How far outside the range each number is, in tolerances: above 1 is wrong."""
+        with np.errstate(all="ignore"):
+            error = np.maximum(self.low - found, found - self.high).clip(0) / (self.tolerance + _TINY)
+        same = (found == self.low) | (np.isnan(found) & np.isnan(self.low))
+        return np.where(same, 0, np.where(np.isnan(error), np.inf, error))
+
+
+class Places(NamedTuple):
+    positions: np.ndarray  # (probes, ndim), in pixels, x first
+    regions: Mapping[str, Any]  # each one's probes, as a slice or as indices
+    row: str | None = None  # of the table; by default each region has its own
+
+
+class Tally:
+    """Fills in a Section."""
+
+    def __init__(self, op: str, specimen: Specimen, rows: Sequence[str], headline: str) -> None:
+        self.headline = headline  # the check that a row shows, unless another went worse
+        self.rows = {name: Row(name) for name in rows}
+        shape = (specimen.size, len(specimen.pixels), specimen.crop)
+        self.section = Section(op, specimen.name, *shape, list(self.rows.values()), notes=list(specimen.notes))
+        self.conditions: Conditions = {}
+        self._row_ranks: dict[str, tuple[float, ...]] = {}
+        self._modes_checked: dict[str, set[Any]] = {name: set() for name in rows}  # in more than their values
+        self._problems: dict[tuple[str, ...], tuple[Problem, float]] = {}
+
+    @contextmanager
+    def under(self, conditions: Conditions) -> Iterator[None]:
+        """One run of the code under test, which ends early if that refuses."""
+        self.conditions = conditions
+        try:
+            yield
+        except Refused as refusal:
+            known = [each for each in self.section.unsupported if (each.stage, each.reason) == refusal.args]
+            if not known:
+                known.append(Unsupported(*refusal.args))
+                self.section.unsupported += known
+            widen(known[0].under, conditions)
+
+    def count(self, places: Places, kinks: Any = False, informative: Any = True) -> None:
+        kinks, informative = (np.broadcast_to(each, len(places.positions)) for each in (kinks, informative))
+        for region, part in places.regions.items():
+            row = self.rows[places.row or region]
+            row.probes += len(kinks[part])
+            row.kinks += int(kinks[part].sum())
+            row.informative += int(informative[part].sum())
+
+    def compare(
+        self,
+        check: str,
+        quantities: Sequence[str],
+        places: Places,
+        found: np.ndarray,
+        expected: Expected,
+        if_wrong: str = "failed",
+    ) -> np.ndarray:
+        """Record how `found`, (probes, quantities), differs from `expected`, and return each probe's error."""
+        if check not in self.section.checks:
+            self.section.checks.append(check)
+        widen(self.section.covered, self.conditions)
+        errors = expected.error(found)
+        by_probe = errors.max(1)
+
+        def finding(region: str) -> Finding:
+            probe = np.arange(len(found))[places.regions[region]][by_probe[places.regions[region]].argmax()]
+            index = probe, int(errors[probe].argmax())
+            low, high, tolerance = (float(np.broadcast_to(each, found.shape)[index]) for each in expected)
+            at, value = [_plain(each) for each in places.positions[probe]], _plain(found[index])
+            bounds = [_plain(low), _plain(high)]
+            return Finding(check, quantities[index[1]], region, at, bounds, value, tolerance, dict(self.conditions))
+
+        for region, part in places.regions.items():
+            if not len(here := by_probe[part]):
+                continue
+            row, error = self.rows[places.row or region], float(here.max())
+            result = if_wrong if error > 1 else "ok"
+            if check != VALUE:
+                self._modes_checked[row.name].add(self.conditions.get("mode"))
+            if error > 1:
+                key = row.name, region, check, result
+                problem, largest = self._problems.get(key) or (Problem(result, 0, finding(region)), error)
+                if key not in self._problems:
+                    row.problems.append(problem)
+                if error > largest:
+                    problem.worst = finding(region)
+                problem.count += int((here > 1).sum())
+                widen(problem.under, self.conditions)
+                self._problems[key] = problem, max(error, largest)
+            # A wrong value explains the wrong slopes that follow from it, and those the wrong second derivatives.
+            wrong_value = result != "ok" and check.startswith(VALUE)
+            rank = RESULTS.index(result), wrong_value, "second" not in check, check == self.headline, error
+            if rank > self._row_ranks.get(row.name, ()):
+                self._row_ranks[row.name], row.result, row.worst = rank, result, finding(region)
+        return by_probe
+
+    def finish(self) -> Section:
+        self.section.rows = [row for row in self.rows.values() if row.worst]
+        # Nearest's slopes are all 0, so they cannot stand in for those that were refused.
+        refused = any(each.stage == "first derivative" for each in self.section.unsupported)
+        too_little = {"nearest"} if refused else set()
+        for row in self.section.rows:
+            if row.result == "ok" and self._modes_checked[row.name] <= too_little:
+                row.result = "unchecked"
+            elif row.result == "ok" and not row.informative:
+                row.result = "uninformative"
+        return self.section
+
+
+def _plain(number: Any) -> float | str:
+    return float(number) + 0.0 if np.isfinite(number) else str(float(number))

@@ -1,0 +1,29 @@
+"""Compiles the CUDA kernels that the checks of sampling will need, on all cores and not one after another."""
+
+from collections.abc import Collection
+from itertools import product
+
+import torch
+
+from warpcli import functional
+from warpcli.commands.gradcheck.implementation import DTYPES
+from warpcli.threads import parallel_map
+
+
+def precompile(ndims: Collection[int], modes: Collection[str], order: int, device: str) -> None:
+    """Small jobs share their kernels whatever their layout and padding, so one call of each kind is enough."""
+    kinds = list(product(sorted(ndims, reverse=True), modes, DTYPES))  # the slowest first
+    parallel_map(lambda kind: _differentiate(*kind, order, device), kinds)
+
+
+def _differentiate(ndim: int, mode: str, dtype: str, order: int, device: str) -> None:
+    image, grid, cotangent = (
+        torch.zeros(shape, dtype=getattr(torch, dtype), device=device, requires_grad=True)
+        for shape in [(1, 1, *[2] * ndim), (1, 2, ndim), (1, 1, 2)]
+    )
+    with torch.autograd.set_multithreading_enabled(False):  # or one thread of torch's would run every backward pass
+        result = functional.grid_sample(image, grid, mode)
+        torch.autograd.grad(result, (image, grid), cotangent, retain_graph=True)
+        _, slope = torch.autograd.grad(result, (image, grid), cotangent, create_graph=True)
+        if order > 1:
+            torch.autograd.grad(slope, (image, grid, cotangent), grid)

@@ -1,0 +1,136 @@
+"""All that `warp pool` does: shrink an image file by the maximum of each window, frame by frame."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import prod
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from warpcli.backends.choice import choose_backend
+from warpcli.engine.plan import check_names, default_output, files_behind
+from warpcli.errors import WarpError, note
+from warpcli.geometry.grid import Grid, homogeneous, size_text
+from warpcli.geometry.pool_windows import Windows, adaptive, fixed
+from warpcli.io.files import Outputs, memory_limit
+from warpcli.io.images import check_writable, open_image, write_image
+from warpcli.io.images.image import Image
+from warpcli.io.temporaries import remove_leftovers
+from warpcli.ops.pooling import pool_pixels
+from warpcli.options import DTYPES, one_of
+from warpcli.progress import Progress
+
+Sizes = tuple[int, ...]  # one for all axes, or one for each, x first
+
+
+@dataclass(frozen=True, kw_only=True)
+class Geometry:
+    """Each field is the flag of the same name."""
+
+    size: Sizes | None = None
+    kernel: Sizes | None = None
+    stride: Sizes | None = None
+    pad: Sizes | str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.size is None) == (self.kernel is None):
+            raise WarpError("Give either --size, as in --size 64x64, or --kernel, as in --kernel 2.")
+        if self.size and (self.stride or self.pad):
+            raise WarpError("--stride and --pad go with --kernel. With --size, the windows follow from the size.")
+        if self.size and min(self.size) < 1:
+            raise WarpError(f"--size {size_text(self.size)} holds no pixels. Each side must be 1 or more.")
+
+    @property
+    def per_axis(self) -> dict[str, Sizes]:
+        """The flags that have a number for each axis."""
+        return {name: sizes for name, sizes in vars(self).items() if isinstance(sizes, tuple) and len(sizes) > 1}
+
+    @property
+    def ndim(self) -> int | None:
+        return max(map(len, self.per_axis.values()), default=None)
+
+    def windows(self, source: Image) -> tuple[Windows, ...]:
+        """For each axis, x first."""
+        size = source.grid.size
+        for name, sizes in self.per_axis.items():
+            if len(sizes) != len(size):
+                raise WarpError(
+                    f"{source.path}: it is {len(size)}D ({size_text(size)}), but --{name} has {len(sizes)} numbers. "
+                    "Give one for all axes, or one for each, x first."
+                )
+        return tuple(self._along(source, axis) for axis in range(len(size)))
+
+    def _along(self, source: Image, axis: int) -> Windows:
+        def own(sizes: Any) -> Any:
+            return sizes[axis % len(sizes)] if isinstance(sizes, tuple) else sizes
+
+        length = source.grid.size[axis]
+        if length == 1 and source.grid.ndim == 3 and self.ndim is None:  # one slice, in any plane, is a picture
+            return adaptive(1, 1)
+        try:
+            if self.size:
+                return adaptive(length, own(self.size))
+            return fixed(length, own(self.kernel), own(self.stride or self.kernel), own(self.pad or 0))
+        except WarpError as error:
+            raise WarpError(f"{source.path}, along {'xyz'[axis]}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """What pooling wrote. `--json` prints these fields."""
+
+    input: Path
+    output: Path
+    size: tuple[int, ...]  # x first
+    channels: int
+    frames: int
+    dtype: str
+    backend: str
+    seconds: float
+
+
+def pool_file(
+    input: Path, geometry: Geometry, output: Path | None, *, dtype: str | None, header_form: str, backend: str
+) -> Pooled:
+    start, output = perf_counter(), output or default_output(input, "pooled")
+    check_names([output], [input], ())
+    source, device = _open(input, header_form, geometry.ndim), choose_backend(backend)
+    windows = geometry.windows(source)
+    dtype = source.dtype.name if dtype is None else one_of("dtype", dtype, DTYPES)
+    progress = Progress(source.frame_count, "frame", output.name)
+
+    def frames() -> Iterator[np.ndarray]:
+        for frame in source.frames():
+            yield pool_pixels(device, windows[::-1], frame[...], dtype)
+            progress.advance()
+
+    result = replace(source, grid=_pooled_grid(source.grid, windows), dtype=np.dtype(dtype), frames=frames)
+    size = result.grid.size
+    check_writable(result, output)
+    if source.frame_bytes > memory_limit():
+        raise WarpError(f"{input}: pooling holds a whole frame, and there is not enough memory for one. Crop it first.")
+    if prod(size) * source.channels * max(source.dtype.itemsize, result.dtype.itemsize) > memory_limit():
+        raise WarpError(f"{output}: there is not enough memory for {size_text(size)} pixels. Ask for fewer.")
+    remove_leftovers(files_behind([output]))
+    with Outputs() as outputs, progress:
+        write_image(result, output, outputs)
+    seconds = round(perf_counter() - start, 3)
+    return Pooled(input, output, size, int(source.channels), int(source.frame_count), dtype, device.name, seconds)
+
+
+def _open(path: Path, header_form: str, ndim: int | None) -> Image:
+    image = open_image(path, header_form=header_form, keep_palette=True, ndim=ndim)
+    if getattr(image.metadata, "complex", False):
+        raise WarpError(f"{path}: it holds complex values, which have no maximum. Pool their magnitude.")
+    if image.palette is None:
+        return image
+    note(f"{path}: its colours are pooled, not its palette's indices. To pool labels, save them as a grey picture.")
+    return open_image(path, header_form=header_form, ndim=ndim)
+
+
+def _pooled_grid(grid: Grid, windows: tuple[Windows, ...]) -> Grid:
+    """Each new pixel lies at the centre of its window, so the result overlays the original."""
+    steps, firsts = np.transpose([axis.centres for axis in windows])
+    return Grid(tuple(int(axis.points) for axis in windows), grid.affine @ homogeneous(np.diag(steps), firsts))

@@ -1,0 +1,139 @@
+"""`--preview`: the input, the result, and the result laid over the reference."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.backends.cpu import CPU
+from warpcli.drawing import colours, sheet
+from warpcli.drawing.colours import Tone
+from warpcli.drawing.views import View, check_drawable, middle, views_of, zoom_for
+from warpcli.engine.labels import looks_like_labels
+from warpcli.engine.plan import Plan
+from warpcli.errors import quietly
+from warpcli.geometry.grid import Grid, Pixels
+from warpcli.io.files import Outputs
+from warpcli.io.images.image import Image
+from warpcli.ops.chains.route import Route, coordinates, for_frame
+from warpcli.ops.sampling.source import Source
+from warpcli.options import COPYING_MODES, Sampling
+
+_LABEL_OPACITY = 0.45
+_LABELS_IN_LEGEND = 16
+_BYTES_A_POINT = 200  # positions, indices and colours, besides the values
+
+
+@dataclass(frozen=True, eq=False)
+class _Slice:
+    view: View
+    values: np.ndarray  # (height, width, channels)
+    inside: np.ndarray  # whether the image has a pixel at each point
+
+    def panel(self, rgb: np.ndarray) -> sheet.Piece:
+        return sheet.panel(self.view, np.where(self.inside[..., None], rgb, colours.OUTSIDE))
+
+
+@dataclass(frozen=True, eq=False)
+class _Layer:
+    slices: list[_Slice]
+    tone: Tone
+
+    def panels(self) -> list[sheet.Piece]:
+        panels = []
+        for each in self.slices:
+            rgb, opacity = self.tone.paint(each.values)
+            behind = colours.checkerboard(each.inside.shape, each.view.samples) if opacity.min() < 1 else 0
+            panels.append(each.panel(rgb * opacity + behind * (1 - opacity)))
+        return panels
+
+    def on_black(self) -> list[np.ndarray]:
+        return [np.multiply(*self.tone.paint(each.values)) * each.inside[..., None] for each in self.slices]
+
+
+def drawing_bytes(plan: Plan) -> int:
+    """About the most memory that `write_preview` takes, apart from the images themselves."""
+    check_drawable(plan.source, plan.source.path)
+    both = (views_of(image, middle(image.grid), zoom_for(image)) for image in (plan.source, plan.result))
+    points = max(sum(view.points[0].size for view in views) for views in both)
+    return points * (_BYTES_A_POINT + 3 * plan.result.channels * plan.result.dtype.itemsize)
+
+
+def write_preview(plan: Plan, reference: Image | None, path: Path, outputs: Outputs) -> None:
+    """Draw the first frame. The result's pixels in view are computed again, so that it never has to be held whole."""
+    sheet.check_picture_name(path)
+    check_drawable(plan.source, plan.source.path)
+    with quietly():
+        frame = next(plan.source.frames())
+        reference_frame = next(reference.frames()) if reference else frame
+    source, grid = plan.source, plan.result.grid
+    route = Route.from_pixels(CPU, grid).through(for_frame(plan.chain, 0))
+    zoom = zoom_for(source, plan.result) if source.anatomical else zoom_for(plan.result)
+    views = views_of(plan.result, middle(grid), zoom)
+    # The input is cut where the middle of the result came from.
+    came_from = coordinates(CPU, route.into(source.grid).at(np.array(grid.size, float)[:, None] // 2))[:, 0]
+    within = ((came_from >= 0) & (came_from <= np.subtract(source.grid.size, 1))).all()
+    centre = (source.grid.affine @ [*came_from, 1])[:-1] if within else middle(source.grid)
+
+    before = _slices(source.grid, frame, views_of(source, centre, zoom if source.anatomical else zoom_for(source)))
+    copies = plan.sampling.mode in COPYING_MODES
+    labels = plan.sampling.mode == "label" or (copies and looks_like_labels(frame))
+    tone = Tone.of(source, [each.values[each.inside] for each in before], labels)
+    warper = Source(CPU, frame, plan.sampling, plan.result.dtype)
+    after = _Layer([_sampled(warper, route.into(source.grid), grid, view, source.channels) for view in views], tone)
+    behind = _slices((reference or source).grid, reference_frame, views)
+    under = _Layer(behind, Tone.of(reference, [each.values[each.inside] for each in behind]) if reference else tone)
+
+    first = f" (frame 1 of {source.frame_count})" * (source.frame_count > 1) + " (first channel)" * tone.hides_channels
+    groups = {
+        f"Input: {sheet.file_name(source.path)}{first}": _Layer(before, tone).panels(),
+        f"Result: {sheet.file_name(plan.output)}": after.panels(),
+    }
+    name = "reference" if reference else "input"
+    if reference and grid.ndim == 2:
+        groups[f"Reference: {sheet.file_name(reference.path)}"] = under.panels()
+    in_colour = (tone.labels or source.palette is not None) and reference is not None
+    groups[f"Result over the {name}"] = list(_overlays(after, under, in_colour))
+    sheet.save_sheet(groups, list(_legends(after, name, in_colour)), path, outputs)
+
+
+def _slices(grid: Grid, frame: Pixels, views: list[View]) -> list[_Slice]:
+    source = Source(CPU, frame, Sampling("nearest", ("border",) * grid.ndim), frame.dtype)
+    return [_sampled(source, Route.from_pixels(CPU, grid).into(grid), grid, view, frame.shape[-1]) for view in views]
+
+
+def _sampled(source: Source, route: Route, grid: Grid, view: View, channels: int) -> _Slice:
+    pixels = view.nearest_pixels(grid)
+    values = np.empty((*pixels.shape[1:], channels), source.dtype)
+    source.sample_into(route.at(pixels), values)
+    return _Slice(view, values, ~np.isnan(pixels[0]))
+
+
+def _overlays(after: _Layer, under: _Layer, in_colour: bool) -> Iterator[sheet.Piece]:
+    for each, top, bottom in zip(after.slices, after.on_black(), under.on_black(), strict=True):
+        grey = colours.brightness(bottom)[..., None]
+        if in_colour:
+            yield each.panel(grey + _LABEL_OPACITY * (each.values != 0) * (top - grey))
+        else:
+            yield each.panel(grey * colours.MAGENTA + colours.brightness(top)[..., None] * colours.GREEN)
+
+
+def _legends(after: _Layer, under: str, in_colour: bool) -> Iterator[sheet.Piece]:
+    tone, values = after.tone, np.concatenate([each.values[each.inside].ravel() for each in after.slices])
+    if tone.is_windowed:
+        yield sheet.bar("Values", sheet.number(tone.low), sheet.number(tone.high), lambda grey: grey[:, None])
+    if np.isnan(values).any():
+        yield sheet.swatch(colours.NOT_A_NUMBER, "NaN")
+    if not in_colour:
+        yield sheet.swatch(colours.GREEN, "result brighter")
+        yield sheet.swatch(colours.MAGENTA, f"{under} brighter")
+        yield sheet.swatch((0.6,) * 3, "alike")
+    if tone.labels:
+        labels = np.unique(values[values != 0])
+        listed = labels[:_LABELS_IN_LEGEND]
+        yield sheet.text("Labels in view:", faint=True)
+        for label, colour in zip(listed, colours.label_colours(listed), strict=True):
+            yield sheet.swatch(colour, str(label).removesuffix(".0"))
+        if len(labels) > len(listed):
+            yield sheet.text(f"and {len(labels) - len(listed)} more", faint=True)

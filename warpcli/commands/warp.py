@@ -1,0 +1,142 @@
+"""`warpcli.warp_file`: all that the `warp` command does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from warpcli.engine.budget import check_openable, parse_memory
+from warpcli.engine.inputs import PathLike, open_together, parse_specs
+from warpcli.engine.plan import Plan, Request, check_names, default_output, files_behind, plan_warp
+from warpcli.engine.run import run_plan
+from warpcli.errors import WarpError, quietly
+from warpcli.io.files import Outputs, memory_limit
+from warpcli.io.temporaries import remove_leftovers
+from warpcli.options.settings import Settings
+from warpcli.threads import thread_limit
+
+
+@dataclass(frozen=True)
+class Warped:
+    """What a warp wrote. `--json` prints these fields."""
+
+    input: Path
+    output: Path
+    mask: Path | None
+    preview: Path | None
+    size: tuple[int, ...]  # x first: (width, height), or NIfTI's (i, j, k)
+    channels: int
+    frames: int
+    dtype: str
+    conventions: tuple[str, ...]  # how each transform was read
+    mode: str
+    padding: tuple[str, ...]  # for each axis, x first
+    backend: str
+    unknown: int  # output pixels with no known position, which hold the fill
+    seconds: float
+
+    @classmethod
+    def _of(cls, plan: Plan, preview: Path | None, unknown: int, seconds: float) -> "Warped":
+        result, sampling = plan.result, plan.sampling
+        return cls(
+            input=plan.source.path,
+            output=plan.output,
+            mask=plan.mask,
+            preview=preview,
+            size=tuple(map(int, result.grid.size)),
+            channels=int(result.channels),
+            frames=int(result.frame_count),
+            dtype=result.dtype.name,
+            conventions=plan.conventions,
+            mode=sampling.mode,
+            padding=sampling.padding,
+            backend=plan.backend.name,
+            unknown=unknown,
+            seconds=round(seconds, 3),
+        )
+
+
+def warp_file(
+    input: PathLike,
+    transforms: PathLike | Sequence[PathLike],
+    output: PathLike | None = None,
+    *,
+    reference: PathLike | None = None,
+    convention: str | None = None,
+    align_corners: bool = False,
+    resize_field: bool = False,
+    header_form: str = "sform",
+    mode: str = "linear",
+    padding: str | Sequence[str] | None = None,
+    fill: float = 0,
+    dtype: DTypeLike | None = None,
+    straight_alpha: bool = False,
+    mask: PathLike | None = None,
+    preview: PathLike | None = None,
+    backend: str = "auto",
+    threads: int | None = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
+    quiet: bool = False,
+) -> Warped:
+    """Warp an image file through a chain of transforms, with one interpolation, and write the result.
+
+    Args:
+        input: A picture, a volume or a series.
+        transforms: One file, or several in antsApplyTransforms order. Each points from the output to the input.
+            A string may end in modifiers, such as "affine.mat,inverse". With none, the input is resliced.
+        output: Its extension chooses the format. By default NAME_warped.EXT, beside the input.
+        reference: An image that gives the output's grid. By default the first field does, or else the input.
+        memory: Bytes, or text such as "512M". What the calling program already holds is not counted. On Linux,
+            start Python with MALLOC_ARENA_MAX=1, or each thread keeps what it frees on top of the limit.
+
+    The other arguments are the command's flags of the same names: see `warp --help`.
+
+    Raises:
+        WarpError: On bad input. Nothing has been written.
+    """
+    start = perf_counter()
+    settings = Settings(
+        convention=convention,
+        align_corners=align_corners,
+        resize_field=resize_field,
+        header_form=header_form,
+        mode=mode,
+        padding=padding,
+        fill=fill,
+        dtype=dtype if dtype is None or isinstance(dtype, str) else np.dtype(dtype).name,
+        straight_alpha=straight_alpha,
+        backend=backend,
+    )
+    input, specs = Path(input), parse_specs(transforms)
+    output = default_output(input) if output is None else Path(output)
+    reference, mask, preview = (None if path is None else Path(path) for path in (reference, mask, preview))
+    if not (specs or reference):
+        raise WarpError(f"{input}: there is nothing to warp it by. Give a transform with -t, or a grid with -r.")
+    limit = None if memory is None else parse_memory(memory)
+    check_names([output, mask, preview], [input, reference], specs)
+    remove_leftovers(files_behind([output, mask, preview]))
+    with quietly(quiet), thread_limit(threads), Outputs() as outputs:
+        if limit is None:
+            plan = plan_warp(*open_together(input, specs, reference, settings), settings, output, mask)
+        else:  # nothing may be decoded before it is known to fit
+            check_openable(input, specs, limit)
+            plan = Request(input, specs, reference, settings, output, mask).plan()
+        if preview:
+            _write_preview(plan, preview, outputs, limit)
+        unknown = run_plan(plan, outputs, limit, scheduler)
+    return Warped._of(plan, preview, unknown, perf_counter() - start)
+
+
+def _write_preview(plan: Plan, path: Path, outputs: Outputs, memory: int | None) -> None:
+    from warpcli.commands.preview import drawing_bytes, write_preview
+    from warpcli.engine.bounded import for_preview
+
+    reference = plan.transforms.reference(plan.source)
+    if memory is not None or plan.source.frame_bytes > memory_limit() // 8:
+        limit = memory_limit() // 2 if memory is None else memory
+        plan, reference = for_preview(plan, reference, limit, drawing_bytes(plan))
+    write_preview(plan, reference, path, outputs)

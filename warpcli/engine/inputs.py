@@ -1,0 +1,107 @@
+"""Opening the files that a job names, each of them once."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from warpcli.geometry.grid import Pixels
+from warpcli.io.files import reading
+from warpcli.io.images import open_image
+from warpcli.io.images.image import Image
+from warpcli.io.images.nifti.header import is_nifti, read_header
+from warpcli.io.transforms import BoundChain, TransformFile, TransformSpec, bind, open_transform
+from warpcli.options.settings import Settings
+from warpcli.threads import parallel_map
+
+PathLike = str | os.PathLike[str]
+TransformLike = PathLike | TransformSpec
+
+
+def parse_specs(transforms: TransformLike | Iterable[TransformLike]) -> tuple[TransformSpec, ...]:
+    each = [transforms] if isinstance(transforms, str | os.PathLike | TransformSpec) else transforms
+    return tuple(spec if isinstance(spec, TransformSpec) else TransformSpec.parse(spec) for spec in each)
+
+
+@dataclass(frozen=True, eq=False)
+class Transforms:
+    """The files of a chain and its reference, read once for any number of inputs."""
+
+    specs: tuple[TransformSpec, ...]
+    files: tuple[TransformFile, ...]
+    reference_path: Path | None
+    settings: Settings
+    _references: dict[int | None, Image] = field(default_factory=dict)  # by the dimension that it was opened for
+
+    @classmethod
+    def open(cls, specs: tuple[TransformSpec, ...], reference: Path | None, settings: Settings) -> "Transforms":
+        files = parallel_map(partial(open_transform, header_form=settings.header_form), specs)
+        return cls(specs, tuple(files), reference, settings)
+
+    @property
+    def ndim(self) -> int | None:
+        """The dimension that the files show, if they do."""
+        return next((file.ndim for file in self.files if file.ndim), None)
+
+    def reference(self, source: Image | None = None) -> Image | None:
+        if self.reference_path is None:
+            return None
+        if source and source.path == self.reference_path:
+            return source
+        ndim = source.grid.ndim if source else self.ndim
+        if ndim not in self._references:
+            self._references[ndim] = open_image(self.reference_path, header_form=self.settings.header_form, ndim=ndim)
+        return self._references[ndim]
+
+    def bind(self, source: Image | None) -> BoundChain:
+        return bind(
+            self.specs,
+            self.files,
+            source,
+            self.reference(source),
+            convention=self.settings.convention,
+            align_corners=self.settings.align_corners,
+            resize_field=self.settings.resize_field,
+        )
+
+
+def open_source(path: Path, ndim: int | None, settings: Settings) -> Image:
+    """The image to be warped by transforms of `ndim` dimensions."""
+    return open_image(path, header_form=settings.header_form, keep_palette=settings.copies, ndim=ndim)
+
+
+def open_together(
+    path: Path, specs: tuple[TransformSpec, ...], reference: Path | None, settings: Settings
+) -> tuple[Image, Transforms]:
+    """One input and its transforms. A NIfTI field is slow to inflate, so the input is decoded meanwhile."""
+    ndim = next(filter(None, map(_nifti_components, specs)), None)
+    if ndim is None:
+        transforms = Transforms.open(specs, reference, settings)
+        return open_source(path, transforms.ndim, settings), transforms
+    source = open_source(path, ndim, settings)
+    tasks: list[Callable[[], Any]] = [partial(open_transform, spec, header_form=settings.header_form) for spec in specs]
+    tasks.append(partial(_with_first_frame_read, source))
+    *files, source = parallel_map(lambda task: task(), tasks)
+    return source, Transforms(specs, tuple(files), reference, settings)
+
+
+def _nifti_components(spec: TransformSpec) -> int | None:
+    with reading(spec.path, "a transform"):
+        count = int(read_header(spec.path).get_data_shape()[-1]) if spec.path.is_file() and is_nifti(spec.path) else 0
+    return count if count in (2, 3) else None
+
+
+def _with_first_frame_read(image: Image) -> Image:
+    rest = image.frames()
+    held = [next(rest)]
+
+    def frames() -> Iterator[Pixels]:
+        if held:
+            yield held.pop()
+            yield from rest
+        else:
+            yield from image.frames()
+
+    return replace(image, frames=frames)

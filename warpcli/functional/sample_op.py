@@ -1,0 +1,212 @@
+"""Sampling and all its derivatives as one operator.
+
+With S for sampling and D[u] for the derivative in the field along u, each of them is a gradient of the number
+
+    <cotangent, D[first] D[second] S(image, field)>
+
+with respect to the one factor that the call leaves out:
+
+    no cotangent    S itself, or its tangent along the directions given
+    no image        the scatter of the cotangent to an image
+    neither         a further direction: the gradient in the field
+
+The number is linear in every factor but the field. So reverse mode puts the incoming gradient in the place that was
+left out and leaves out another, forward mode swaps a factor for its tangent, and the field adds a direction.
+
+The usual backward pass wants the last two together, so a second operator gives both from one pass over the points.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from warpcli.backends.buffers import Buffer
+from warpcli.backends.interface import Backend
+from warpcli.errors import WarpError
+from warpcli.functional.kernel_op import KernelOp
+from warpcli.functional.operators import Operator, batch_size
+from warpcli.functional.tensors import DTYPE_NAMES, as_buffer, is_channels_last, new_result
+from warpcli.ops.sampling import kernels
+from warpcli.ops.sampling.positions import Positions
+from warpcli.options import Sampling
+
+_FIELD, _IMAGE, _COTANGENT, _FIRST = range(4)
+_SETTINGS_GIVEN = slice(5, 11)  # from `convention` to `like_torch`
+_SETTINGS = "str convention, str mode, str padding, Scalar fill, bool align_corners, bool like_torch"
+_SCHEMA = (
+    f"sample(Tensor field, Tensor? image, Tensor? cotangent, Tensor? first, Tensor? second, {_SETTINGS}, "
+    "SymInt[] image_shape, bool channels_last) -> Tensor"
+)
+_BACKWARD_SCHEMA = f"sample_backward(Tensor field, Tensor image, Tensor cotangent, {_SETTINGS}) -> (Tensor, Tensor)"
+
+
+class Call(NamedTuple):
+    """The operator's arguments. Options stay as the user typed them, since a schema holds only simple values."""
+
+    field: Tensor  # (batch, ndim, *points), as are the directions and the gradient in it
+    image: Tensor | None
+    cotangent: Tensor | None
+    first: Tensor | None
+    second: Tensor | None
+    convention: str
+    mode: str
+    padding: str
+    fill: float
+    align_corners: bool
+    # As in grid_sample: ties go to even, and components come last. A view that moved them would be saved for backward,
+    # and torch.compile cuts saved views off from the graph, which hides its own error on a second derivative.
+    like_torch: bool
+    image_shape: Sequence[int]  # these two describe the image where it is left out
+    channels_last: bool
+
+    @property
+    def directions(self) -> list[Tensor]:
+        return [direction for direction in (self.first, self.second) if direction is not None]
+
+    def sampling(self, dtype: torch.dtype) -> Sampling:
+        ndim = int(self.field.shape[-1 if self.like_torch else 1])
+        return _sampling(self.mode, self.padding, self.fill, ndim, self.align_corners, self.like_torch, dtype)
+
+    def vectors(self, like_field: Tensor) -> Buffer:
+        buffer = as_buffer(like_field)
+        return buffer.with_last_axis_as_channels() if self.like_torch else buffer
+
+    def positions(self, image: Buffer) -> Positions:
+        return Positions.from_field(
+            self.vectors(self.field), self.convention, image.layout.shape[2:], self.align_corners
+        )
+
+    def without_image(self, image: Tensor) -> "Call":
+        """The call that gives the gradient in `image`."""
+        return self._replace(image=None, image_shape=image.shape, channels_last=is_channels_last(image))
+
+
+@lru_cache(maxsize=256, typed=True)
+def _sampling(
+    mode: str, padding: str, fill: float, ndim: int, align_corners: bool, ties_to_even: bool, dtype: torch.dtype
+) -> Sampling:
+    sampling = Sampling.parse(mode, padding, fill, ndim, align_corners)
+    if sampling.mode in ("bspline", "label"):
+        raise WarpError(
+            f"Mode {sampling.mode!r} has no derivatives, so it is not offered for tensors. "
+            "Use nearest, linear or cubic, or warpcli.warp on NumPy arrays."
+        )
+    sampling.check_fill(DTYPE_NAMES[dtype])
+    return sampling._replace(ties_to_even=ties_to_even, keeps_nan=dtype.is_floating_point)
+
+
+class _Sampler(Operator):
+    broadcasts = True
+
+    def allocate(self, *arguments: Any) -> Tensor:
+        call = Call(*arguments)
+        field, image, cotangent = arguments[:_FIRST]
+        if image is None:
+            dtype = torch.promote_types(cotangent.dtype, torch.float32)
+            return new_result(field, call.image_shape, dtype, call.channels_last)
+        batch = batch_size(*[tensor.shape[0] for tensor in arguments[: self.tensor_count] if tensor is not None])
+        if cotangent is not None:
+            return new_result(
+                field, (batch, *field.shape[1:]), field.dtype, not call.like_torch and is_channels_last(field)
+            )
+        points = field.shape[1:-1] if call.like_torch else field.shape[2:]
+        return new_result(image, (batch, image.shape[1], *points), image.dtype, is_channels_last(image))
+
+    def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
+        call = Call(*arguments)
+        out, directions = as_buffer(result), [call.vectors(direction) for direction in call.directions]
+        image = out if call.image is None else as_buffer(call.image)
+        positions = call.positions(image)
+        sampling = call.sampling(result.dtype)
+        if call.cotangent is None and not directions:
+            kernels.sample(backend, image, positions, sampling, out)
+        elif call.cotangent is None:
+            kernels.tangent(backend, image, positions, sampling, directions, out)
+        elif call.image is None:
+            kernels.scatter(backend, positions, sampling, as_buffer(call.cotangent), directions, out)
+        elif image.layout.shape[1] == 0:  # a sum over no channels
+            backend.clear(out)
+        else:
+            kernels.gradient(
+                backend, image, positions, sampling, as_buffer(call.cotangent), directions, call.vectors(result)
+            )
+
+    def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
+        call = Call(*arguments)
+        directions = call.directions
+        if call.image is None:
+            call = call._replace(image=cotangent, fill=0)
+        elif call.cotangent is None:
+            call = call._replace(cotangent=cotangent)
+        else:
+            directions.append(cotangent)
+
+        if index == _IMAGE:
+            call = call.without_image(arguments[_IMAGE])
+        elif index == _COTANGENT:
+            call = call._replace(cotangent=None)
+        elif index != _FIELD:
+            del directions[index - _FIRST]
+        return self._along(directions, call)
+
+    def gradients(self, wanted: list[int], cotangent: Tensor, *arguments: Any) -> Sequence[Tensor | None]:
+        is_plain_sampling = arguments[_COTANGENT] is None and arguments[_FIRST] is None
+        if wanted == [_FIELD, _IMAGE] and is_plain_sampling and arguments[_IMAGE].shape[1] > 0:
+            return _BACKWARD(*arguments[:_COTANGENT], cotangent, *arguments[_SETTINGS_GIVEN])
+        return super().gradients(wanted, cotangent, *arguments)
+
+    def jvp(self, index: int, tangent: Tensor, *arguments: Any) -> Tensor:
+        call = Call(*arguments)
+        if index == _FIELD:
+            return self._along([*call.directions, tangent], call)
+        call = call._replace(**{Call._fields[index]: tangent})  # type: ignore[arg-type]
+        return self(*(call._replace(fill=0) if index == _IMAGE else call))
+
+    def vmap(self, size: int, dims: Sequence[int | None], *arguments: Any) -> Tensor:
+        call = Call(*arguments)
+        if call.image is not None:
+            return super().vmap(size, dims, *arguments)
+        # The kernel sums over all of a batch or none of it, so an image that the batch shares is summed here.
+        tensors, batch = self.fold(size, dims, arguments)
+        call = Call(*tensors, *arguments[self.tensor_count :])
+        images = self(*call._replace(image_shape=(size * batch, *call.image_shape[1:]))).unflatten(0, (size, batch))
+        return images if call.image_shape[0] == batch else images.sum(1, keepdim=True)
+
+    def _along(self, directions: Sequence[Tensor], call: Call) -> Tensor:
+        if len(directions) > (2 if call.cotangent is None else 1):
+            raise NotImplementedError(
+                "Sampling has first and second derivatives, but this needs a third: a second derivative in the "
+                "positions, differentiated again in the positions or the image."
+            )
+        first, second = (*directions, None, None)[:2]
+        return self(*call._replace(first=first, second=second))
+
+
+class _Backward(KernelOp):
+    """The gradients in the field and the image. It has no derivatives: for those it becomes two calls of SAMPLER."""
+
+    def allocate(self, *arguments: Any) -> tuple[Tensor, ...]:
+        return tuple(SAMPLER.allocate(*call) for call in self._calls(*arguments))
+
+    def run(self, backend: Backend, result: tuple[Tensor, Tensor], *arguments: Any) -> None:
+        call, _ = self._calls(*arguments)
+        image, cotangent = map(as_buffer, arguments[_IMAGE:_FIRST])
+        to_field, to_image = result
+        positions, sampling = call.positions(image), call.sampling(to_field.dtype)
+        kernels.gradients(backend, image, positions, sampling, cotangent, call.vectors(to_field), as_buffer(to_image))
+
+    def differentiably(self, *arguments: Any) -> tuple[Tensor, ...]:
+        return tuple(SAMPLER(*call) for call in self._calls(*arguments))
+
+    transformed = differentiably
+
+    def _calls(self, *arguments: Any) -> tuple[Call, Call]:
+        call = Call._make([*arguments[:_FIRST], None, None, *arguments[_FIRST:], (), False])
+        return call, call.without_image(arguments[_IMAGE])
+
+
+SAMPLER = _Sampler(_SCHEMA)
+_BACKWARD = _Backward(_BACKWARD_SCHEMA)

@@ -1,0 +1,1 @@
+"""NIfTI files: `header` serves both images and fields."""

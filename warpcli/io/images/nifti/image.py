@@ -1,0 +1,139 @@
+"""NIfTI files as images. A result takes space from the reference, and time and meaning from the input."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError, note
+from warpcli.geometry.grid import Grid, Pixels
+from warpcli.io.images.formats import is_one_nifti_value
+from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.nifti import header as nifti
+from warpcli.io.images.raw_output import RawOutput
+from warpcli.io.images.zarr.ome import grid_in_ras
+
+CIFTI_INTENTS = range(3000, 3100)
+DIRECTED_INTENTS = (1005, 1006, 1007)  # tensors, displacements and vectors
+FIRST_FSL_INTENT = 2006  # from here on, the intent describes the grid that the file had
+TIME_UNIT_BITS = 0b111000
+_PLANE = np.ix_([0, 1, 3], [0, 1, 3])
+
+
+@dataclass(frozen=True, eq=False)
+class VolumeMetadata:
+    affine: np.ndarray  # 4x4, even where the grid is 2D
+    header: nifti.Header = None  # None for MGH
+    complex: bool = False  # the two channels are real and imaginary parts
+
+
+def volume_grid(size: tuple[int, ...], affine: np.ndarray, ndim: int | None) -> Grid:
+    """The grid of three `size`s, which is 2D only if it has one slice and `ndim` asks for that."""
+    return Grid(size[:2], nifti.plane_affine(affine)) if ndim == 2 and size[2] == 1 else Grid(size, affine)
+
+
+def world_affine(image: Image) -> np.ndarray:
+    """The 4x4 matrix of a result. A 2D one stays in the plane of the slice that lent its grid."""
+    grid = grid_in_ras(image)
+    if grid.ndim == 3:
+        return grid.affine
+    space, in_plane = (image.space or image).metadata, np.eye(4)
+    if not isinstance(space, VolumeMetadata):
+        in_plane[_PLANE] = grid.affine
+        return in_plane
+    in_plane[_PLANE] = np.linalg.solve(nifti.plane_affine(space.affine), image.grid.affine)
+    return space.affine @ in_plane
+
+
+def read(path: Path, request: ReadRequest) -> Image:
+    header = nifti.read_header(path)
+    if header["intent_code"] in CIFTI_INTENTS:
+        raise WarpError(f"{path}: this is CIFTI data on a surface, not a volume.")
+    shape = tuple(map(int, header.get_data_shape()))
+    affine = nifti.header_affine(path, header, request.header_form)
+    grid = volume_grid((*shape, 1, 1)[:3], affine, request.ndim or min(len(shape), 3))
+    series_shape = _trimmed(shape[3:], 0)[::-1]
+    array = nifti.stored_array(path, header, grid.shape, prod(series_shape), channel_axis=True)
+    channels = array.shape[-1]
+    metadata = VolumeMetadata(affine, header, complex=channels == 2)
+    format = "NIfTI-1" if header.sizeof_hdr == 348 else "NIfTI-2"
+    details: dict[str, Any] = {"anatomical": True, "alpha": channels == 4, "metadata": metadata}
+    return Image(
+        path, format, grid, array.dtype, channels, array.frames, series_shape, by_region=array.mapped, **details
+    )
+
+
+def _trimmed(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
+    """`shape` without the trailing axes of length 1 that follow the first `rank`."""
+    return _trimmed(shape[:-1], rank) if len(shape) > rank and shape[-1] == 1 else shape
+
+
+def _header_of(image: Image) -> nifti.Header:
+    return image.metadata.header if isinstance(image.metadata, VolumeMetadata) else None
+
+
+def write(image: Image, path: Path) -> None:
+    nifti.write_array(path, _new_header(image), _component_planes(image) if _has_components(image) else image.frames())
+
+
+def allocate(image: Image, path: Path) -> RawOutput:
+    """The .nii that `write` would make, with its values still to come."""
+    stored = image.dtype if is_one_nifti_value(image) else _stored_type(image)
+    return RawOutput.create(path, nifti.header_bytes(_new_header(image)), image, stored, planar=_has_components(image))
+
+
+def _has_components(image: Image) -> bool:
+    """Whether channels go along the fifth axis."""
+    return image.channels > 1 and not is_one_nifti_value(image)
+
+
+def _new_header(image: Image) -> nifti.Header:
+    source, space = _header_of(image), _header_of(image.space or image)
+    later = (1, image.channels) if _has_components(image) else image.series_shape[::-1]
+    shape = (*(*image.grid.size, 1)[:3], *later, 1, 1, 1, 1)[:7]
+    shape = _trimmed(shape, image.grid.ndim if source is None else max(2, source["dim"][0]))
+    unit = 1.0 if space is None else nifti.millimetres_per_unit(space)
+    affine = np.diag([*[1 / unit] * 3, 1]) @ world_affine(image)
+    nifti2 = source is not None and source.sizeof_hdr != 348
+    header = nifti.new_header(shape, _stored_type(image), affine, nifti2=nifti2)
+    if space is not None:
+        _copy_space(space, header, affine)
+    if source is not None:
+        _copy_time_and_intent(source, header)
+    if header["intent_code"] in DIRECTED_INTENTS:
+        note(f"{image.path}: its vectors are moved but not turned. To join transforms, use warp field compose.")
+    return header
+
+
+def _component_planes(image: Image) -> Iterator[Pixels]:
+    (frame,) = image.frames()
+    yield from np.moveaxis(frame[...], -1, 0)
+
+
+def _stored_type(image: Image) -> np.dtype:
+    if not is_one_nifti_value(image):
+        return np.dtype({"bool": "uint8", "float16": "float32"}.get(image.dtype.name, image.dtype.name))
+    if image.dtype.kind == "f":
+        return np.promote_types(image.dtype, np.complex64)
+    return np.dtype([(name, "u1") for name in "RGBA"[: image.channels]])
+
+
+def _copy_space(space: nifti.Header, header: nifti.Header, affine: np.ndarray) -> None:
+    sform, qform = (int(space[name]) if 0 < space[name] < 2**15 else 0 for name in ("sform_code", "qform_code"))
+    header["xyzt_units"] = int(space["xyzt_units"]) & nifti.SPACE_UNIT_BITS
+    if not header["qform_code"]:  # sheared
+        header["sform_code"] = sform or qform or 1
+    elif sform or qform or np.allclose(affine, nifti.uncoded_affine(header["pixdim"][1:4])):
+        header["sform_code"], header["qform_code"] = sform, qform
+
+
+def _copy_time_and_intent(source: nifti.Header, header: nifti.Header) -> None:
+    header["pixdim"][4:] = source["pixdim"][4:]
+    header["toffset"] = source["toffset"]
+    header["xyzt_units"] |= int(source["xyzt_units"]) & TIME_UNIT_BITS
+    if 0 < source["intent_code"] < FIRST_FSL_INTENT:
+        for name in ("intent_code", "intent_p1", "intent_p2", "intent_p3", "intent_name"):
+            header[name] = source[name]

@@ -1,0 +1,121 @@
+"""Zarr arrays and OME-Zarr images. Of a pyramid, the finest level is read."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError, note
+from warpcli.geometry.tiles import cut, whole
+from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.npy import bare_axes
+from warpcli.io.images.zarr.array import KIND, ZarrView, open_numbers
+from warpcli.io.images.zarr.ome import CHANNEL, SPACE, TIME, Axis, ZarrMetadata, read_axes, type_of
+from warpcli.io.images.zarr.output import ZarrOutput
+from warpcli.io.stores import is_array, is_store, ome_attributes
+from warpcli.threads import parallel_map
+
+
+def find_array(path: Path) -> tuple[Any, list[Axis], dict[str, Any]]:
+    """The array that the path stands for, its axes, and what else `ZarrMetadata` needs to know of an OME-Zarr image."""
+    if not is_store(path):
+        path.stat()
+        raise WarpError(f"{path}: this is not a Zarr store, which is a folder with a zarr.json, .zarray or .zgroup.")
+    if is_array(path):
+        return _named_array(path)
+    described = ome_attributes(path)
+    if not described.get("multiscales"):
+        return find_array(_only_member(path))
+    multiscale, *others = described["multiscales"]
+    if others:
+        note(f"{path}: it describes {1 + len(others)} pyramids. The first is read.")
+    name = Path(multiscale["datasets"][0]["path"])
+    if name.is_absolute() or ".." in name.parts:
+        raise WarpError(f"{path}: its metadata points outside the store, to {name}.")
+    return _level(path, open_numbers(path / name), multiscale, described)
+
+
+def _named_array(path: Path) -> tuple[Any, list[Axis], dict[str, Any]]:
+    """One level of a pyramid keeps its place in the world. It may lie some groups down, as in scale0/image."""
+    array, folder = open_numbers(path), path.resolve()
+    for group in filter(is_store, folder.parents):
+        described = ome_attributes(group)
+        for multiscale in described.get("multiscales", ()):
+            if datasets := [each for each in multiscale["datasets"] if group / each["path"] == folder]:
+                return _level(path, array, {**multiscale, "datasets": datasets}, described)
+    names = getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+    names = names if names and len(names) == array.ndim else [None] * array.ndim
+    return array, [Axis(name, type_of(name), size) for name, size in zip(names, array.shape, strict=True)], {}
+
+
+def _level(
+    path: Path, array: Any, multiscale: dict[str, Any], described: dict[str, Any]
+) -> tuple[Any, list[Axis], dict[str, Any]]:
+    details = {"levels": len(multiscale["datasets"]), "omero": described.get("omero")}
+    return array, read_axes(path, multiscale, array.shape), details
+
+
+def _only_member(group: Path) -> Path:
+    """bioformats2raw wraps each image in a group, beside one named OME."""
+    members = [path for path in sorted(group.iterdir()) if is_store(path) and not path.is_symlink()]
+    members = [path for path in members if path.name != "OME"]
+    if len(members) == 1:
+        return members[0]
+    if not members:
+        raise WarpError(f"{group}: this Zarr group holds no array.")
+    names = ", ".join(path.name for path in members[:8]) + ", ..." * (len(members) > 8)
+    raise WarpError(f"{group}: this Zarr group holds several things ({names}). Name one, as in {members[0]}.")
+
+
+def read(path: Path, request: ReadRequest) -> Image:
+    return image_of(path, *find_array(path), request.ndim)
+
+
+def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], ndim: int | None) -> Image:
+    axes = [replace(axis, chunk=chunk) for axis, chunk in zip(axes, array.chunks, strict=True)]
+    space = [index for index, axis in enumerate(axes) if axis.type == SPACE]
+    rest = [index for index, axis in enumerate(axes) if axis.type not in (SPACE, TIME)]
+    if details and len(space) not in (2, 3):
+        raise WarpError(f"{path}: an OME-Zarr image has 2 or 3 axes of type space, but this has {len(space)}.")
+    if details or (len(space) >= max(2, ndim or 0) and all(axes[index].type == CHANNEL for index in rest)):
+        flat = len(space) == 3 and (ndim == 2 or (ndim is None and axes[space[0]].size == 1))
+        depth = next((index for index in space if str(axes[index].name).lower() == "z"), space[0])
+        grid_axes, channel_axis = [index for index in space if not flat or index != depth], next(iter(rest), None)
+    else:
+        count, has_channels = bare_axes(path, array.shape, ndim)
+        end = array.ndim - has_channels
+        grid_axes, channel_axis = list(range(end - count, end)), end if has_channels else None
+    unit = axes[grid_axes[-1]].unit
+    metadata = ZarrMetadata(
+        tuple(axes),
+        tuple(grid_axes),
+        channel_axis,
+        array.metadata.zarr_format,
+        bool(array.shards),
+        unit=unit,
+        **details,
+    )
+    first = ZarrView(path, array, metadata.view_axes)
+
+    def frames() -> Iterator[ZarrView]:
+        return (replace(first, at=index) for index in np.ndindex(metadata.other_shape))
+
+    series_shape = tuple(size for size in metadata.other_shape if size > 1)
+    format, grid = "OME-Zarr" if details else KIND, metadata.grid()
+    return Image(
+        path, format, grid, first.dtype, first.shape[-1], frames, series_shape, metadata=metadata, by_region=True
+    )
+
+
+def write(image: Image, path: Path) -> None:
+    output = ZarrOutput.of(image, path, blends=image.palette is None)
+    output.create()
+    for number, frame in enumerate(image.frames()):
+        for level, shape in enumerate(output.shapes):
+            boxes = list(cut(whole(shape), output.tile))
+            if level == 0:
+                parallel_map(lambda box: output.write(number, box, frame[box]), boxes)  # noqa: B023
+            else:
+                parallel_map(lambda box: output.shrink(level, number, box), boxes)  # noqa: B023

@@ -1,0 +1,130 @@
+"""How a result is laid out as a Zarr array: like its input where that is Zarr, and placed by whatever lent its grid."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from warpcli.errors import WarpError, note
+from warpcli.geometry.tiles import compact
+from warpcli.io.images.image import Image
+from warpcli.io.images.npy import has_channel_axis
+from warpcli.io.images.zarr.ome import (
+    CHANNEL,
+    MICROMETRE,
+    MILLIMETRE,
+    SPACE,
+    TIME,
+    Axis,
+    ZarrMetadata,
+    ome_metadata,
+    ratio,
+    tiff_micrometres,
+    world_rows,
+)
+
+_TILE_BYTES = 1 << 22  # written at once: a chunk, a shard, or several small chunks
+_MOST_TILES_A_CHUNK = 4  # an input's larger chunks are not copied
+_COARSEST_SIDE = 64
+
+
+def tile_points(image: Image) -> int:
+    return _TILE_BYTES // max(2, image.channels * image.dtype.itemsize)
+
+
+def layout(image: Image, ome: bool) -> ZarrMetadata:
+    """OME-Zarr if `ome` asks for that, or if the input or the reference is."""
+    source, lender = image.metadata, image.space or image
+    ome = ome or bool(ome_metadata(lender) or ome_metadata(image))
+    kept = isinstance(source, ZarrMetadata) and _still_describes(source, image) and bool(source.levels) == ome
+    result = source if kept else _new_axes(image, ome)
+    if isinstance(source, ZarrMetadata):
+        result = replace(result, zarr_format=source.zarr_format, sharded=source.sharded)
+    space = [replace(axis, size=size) for axis, size in zip(result.space, image.grid.size, strict=True)]
+    if ome:
+        space = _placed(image, space)
+    elif lender.anatomical:
+        note(f"{lender.path}: a plain Zarr array does not keep its voxel size or position. An .ome.zarr does.")
+    axes = [replace(axis, chunk=1) for axis in result.axes]  # frames are written apart, so they share no chunk
+    for index, axis, chunk in zip(result.grid_axes, space[::-1], _chunks(image, space[::-1]), strict=True):
+        axes[index] = replace(axis, chunk=chunk)
+    if result.channel_axis is not None:
+        axes[result.channel_axis] = result.axes[result.channel_axis]
+    return replace(result, axes=tuple(axes), levels=max(result.levels, ome))
+
+
+def _still_describes(source: ZarrMetadata, image: Image) -> bool:
+    channels = 1 if source.channel_axis is None else source.axes[source.channel_axis].size
+    counts = len(source.grid_axes), channels, prod(source.other_shape)
+    return counts == (image.grid.ndim, image.channels, image.frame_count)
+
+
+def _new_axes(image: Image, ome: bool) -> ZarrMetadata:
+    """OME's order is t, c, z, y, x. A plain array is laid out as a .npy is."""
+    ndim, series = image.grid.ndim, [size for size in image.series_shape if size > 1 or not ome]
+    space = [Axis(name if ome else None, SPACE, 0) for name in "zyx"[-ndim:]]
+    if not ome:
+        channel = [Axis(None, CHANNEL, image.channels, chunk=image.channels)] * has_channel_axis(image)
+        axes = (*(Axis(None, None, size) for size in series), *space, *channel)
+        return ZarrMetadata(axes, tuple(range(len(series), len(series) + ndim)), len(axes) - 1 if channel else None)
+    depth = []
+    if ndim == 2 and series and getattr(image.metadata, "series_axes", "").endswith("Z"):  # warped slice by slice
+        sizes = tiff_micrometres(image, 3)
+        depth = [Axis("z", SPACE, series.pop(), *((MICROMETRE, sizes[2]) if sizes else (None, 1.0)))]
+    if len(series) > 1 or ndim < 2:
+        raise WarpError(f"{image.path}: OME-Zarr holds only 2D or 3D frames along one axis of time. Write a .npy.")
+    channel = [Axis("c", CHANNEL, image.channels, chunk=1)] * (image.channels > 1)
+    axes = (*(Axis("t", TIME, size) for size in series), *channel, *depth, *space)
+    return ZarrMetadata(axes, tuple(range(len(axes) - ndim, len(axes))), len(series) if channel else None)
+
+
+def _world(image: Image) -> tuple[np.ndarray, str | None]:
+    """The grid's affine into OME's world, and that world's unit."""
+    lender, affine = image.space or image, image.grid.affine
+    if lender.anatomical:
+        return np.diag([-1, -1, 1, 1][: len(affine)]) @ affine, MILLIMETRE
+    if sizes := tiff_micrometres(lender, image.grid.ndim):
+        return np.diag([*sizes, 1]) @ affine, MICROMETRE
+    metadata = ome_metadata(lender) or ome_metadata(image)
+    return affine, metadata.unit if metadata else None
+
+
+def _placed(image: Image, space: list[Axis]) -> list[Axis]:
+    """The grid's axes, x first, with its scale and translation."""
+    lender, (affine, unit) = image.space or image, _world(image)
+    lent = ome_metadata(lender)
+    names = lent.space if lent and len(lent.space) == len(space) else [replace(axis, unit=unit) for axis in space]
+    rows, spacing = world_rows(names), np.linalg.norm(affine[:-1, :-1], axis=0)
+    scale, translation = affine[rows, range(len(rows))], affine[rows, -1]
+    if not np.allclose(abs(scale) if lent else scale, spacing, atol=0):  # only an OME-Zarr lends a negative scale
+        note(f"{lender.path}: OME-Zarr holds no orientation. The result keeps only its voxel size and origin.")
+        scale = spacing
+    return [
+        replace(axis, name=named.name, unit=named.unit, scale=step / factor, translation=start / factor)
+        for axis, named, step, start in zip(space, names, scale.tolist(), translation.tolist(), strict=True)
+        for factor in [ratio(named.unit, unit)]
+    ]
+
+
+def _chunks(image: Image, space: list[Axis]) -> tuple[int, ...]:
+    shape = image.grid.shape
+    chunks = tuple(axis.chunk or size for axis, size in zip(space, shape, strict=True))
+    if not space[0].chunk or prod(map(min, chunks, shape)) > _MOST_TILES_A_CHUNK * tile_points(image):
+        chunks = compact(shape, tile_points(image), (1,) * len(shape))
+    return tuple(map(min, chunks, shape))
+
+
+def pyramid(top: ZarrMetadata, blends: bool) -> list[ZarrMetadata]:
+    """Each level halves the finest axes of the one before, so pixels tend to cubes. A plain array has one level."""
+    levels = [top]
+    while top.levels and (longest := max(axis.size for axis in levels[-1].space)) > 1:
+        if longest <= _COARSEST_SIDE and len(levels) >= top.levels:
+            break
+        axes = list(levels[-1].axes)
+        steps = {i: abs(axes[i].scale) * ratio(axes[i].unit, top.unit) for i in top.grid_axes if axes[i].size > 1}
+        for index in (index for index, step in steps.items() if step < 2 * min(steps.values())):
+            axis = axes[index]
+            centre = axis.translation + blends * axis.scale / 2
+            axes[index] = replace(axis, size=-(-axis.size // 2), scale=2 * axis.scale, translation=centre)
+        levels.append(replace(top, axes=tuple(axes)))
+    return levels

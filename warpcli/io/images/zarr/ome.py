@@ -1,0 +1,164 @@
+"""What the axes of a Zarr image mean, and how OME-Zarr 0.4 and 0.5 write that down.
+
+As ITK has it, the world of an OME-Zarr image is LPS, and counts in the image's own unit.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid, homogeneous
+from warpcli.io.images.image import Image
+
+SPACE, TIME, CHANNEL = "space", "time", "channel"
+MILLIMETRE, MICROMETRE = "millimeter", "micrometer"
+_TYPES = {"x": SPACE, "y": SPACE, "z": SPACE, "t": TIME, "time": TIME, "c": CHANNEL, "channel": CHANNEL}
+_POWERS = {"kilo": 6, "": 3, "deci": 2, "centi": 1, "milli": 0, "micro": -3, "nano": -6, "pico": -9}
+_MILLIMETRES = {f"{prefix}meter": 10.0**power for prefix, power in _POWERS.items()}
+_MILLIMETRES |= {"angstrom": 1e-7, "inch": 25.4, "cm": 10.0, "mm": 1.0, "nm": 1e-6}
+_MILLIMETRES |= dict.fromkeys(("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "micron"), 1e-3)
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str | None
+    type: str | None
+    size: int
+    unit: str | None = None
+    scale: float = 1.0
+    translation: float = 0.0
+    chunk: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ZarrMetadata:
+    axes: tuple[Axis, ...]  # as stored
+    grid_axes: tuple[int, ...]  # which of them the grid runs along
+    channel_axis: int | None  # the rest are a series
+    zarr_format: int = 3
+    sharded: bool = False
+    levels: int = 0  # of an OME-Zarr pyramid; 0 for a plain array
+    unit: str | None = None  # of the grid's world
+    omero: Any = None  # names and colours of channels
+
+    @property
+    def view_axes(self) -> tuple[int | None, ...]:
+        return (*self.grid_axes, self.channel_axis)
+
+    @property
+    def other_shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for index, axis in enumerate(self.axes) if index not in self.view_axes)
+
+    @property
+    def space(self) -> list[Axis]:
+        """The grid's axes, x first."""
+        return [self.axes[index] for index in reversed(self.grid_axes)]
+
+    def grid(self) -> Grid:
+        affine = np.diag([0.0] * len(self.space) + [1.0])
+        for column, (row, axis) in enumerate(zip(world_rows(self.space), self.space, strict=True)):
+            affine[row, [column, -1]] = np.multiply([axis.scale, axis.translation], ratio(axis.unit, self.unit))
+        return Grid(tuple(axis.size for axis in self.space), affine if self.levels else np.eye(len(affine)))
+
+
+def type_of(name: str | None) -> str | None:
+    return _TYPES.get(str(name).lower())
+
+
+def world_rows(space: list[Axis]) -> list[int]:
+    """Which coordinate of the world each axis runs along. An array may be stored as x, y, z."""
+    names = [str(axis.name).lower() for axis in space]
+    named = set(names) <= set("xyz") and len(set(names)) == len(names)
+    return [sorted(names).index(name) for name in names] if named else list(range(len(names)))
+
+
+def millimetres(unit: str | None) -> float | None:
+    """The length of a unit, if it is known."""
+    return _MILLIMETRES.get(str(unit).lower().replace("metre", "meter").removesuffix("s"))
+
+
+def ratio(unit: str | None, other: str | None) -> float:
+    """How many `other`s make a `unit`; 1 unless both are known."""
+    ours, theirs = millimetres(unit), millimetres(other)
+    return ours / theirs if ours and theirs else 1.0
+
+
+def ome_metadata(image: Image | None) -> ZarrMetadata | None:
+    return image.metadata if image and isinstance(image.metadata, ZarrMetadata) and image.metadata.levels else None
+
+
+def tiff_micrometres(image: Image, ndim: int) -> list[float] | None:
+    """The voxel size of a calibrated TIFF, x first. Its grid counts pixels all the same."""
+    return image.metadata.micrometres(ndim) if image.format == "TIFF" else None
+
+
+def in_unit(image: Image, unit: str | None) -> Image:
+    """The image with its world counted in `unit`, if it is OME-Zarr in another."""
+    metadata = ome_metadata(image)
+    if metadata is None or (factor := ratio(metadata.unit, unit)) == 1:
+        return image
+    grid = Grid(image.grid.size, homogeneous(np.eye(image.grid.ndim) * factor) @ image.grid.affine)
+    return replace(image, grid=grid, metadata=replace(metadata, unit=unit))
+
+
+def grid_in_ras(image: Image) -> Grid:
+    """The grid of a result as NIfTI counts it, which differs where an OME-Zarr image lent it."""
+    metadata = ome_metadata(image.space or image)
+    if metadata is None:
+        return image.grid
+    turn = np.diag([-1, -1, 1][: image.grid.ndim]) * ratio(metadata.unit, MILLIMETRE)
+    return Grid(image.grid.size, homogeneous(turn) @ image.grid.affine)
+
+
+def read_axes(path: Path, multiscale: dict[str, Any], shape: tuple[int, ...]) -> list[Axis]:
+    """The axes of a multiscale image's first level, which has this shape."""
+    listed = multiscale.get("axes", "tczyx" if "coordinateSystems" not in multiscale else None)  # 0.3 has bare names
+    if listed is None:
+        raise WarpError(f"{path}: this version of OME-Zarr is not supported. Save it as version 0.4 or 0.5.")
+    if len(listed) != len(shape):
+        raise WarpError(f"{path}: its metadata names {len(listed)} axes, but its array is {shape}.")
+    scale, translation = np.ones(len(shape)), np.zeros(len(shape))
+    owners = (multiscale["datasets"][0], multiscale)
+    for step in (step for owner in owners for step in owner.get("coordinateTransformations") or ()):
+        if step["type"] == "identity":
+            continue
+        if step["type"] not in ("scale", "translation") or np.shape(step.get(step["type"])) != scale.shape:
+            raise WarpError(f"{path}: its {step['type']} is not a scale or translation with a number for each axis.")
+        values = np.array(step[step["type"]], float)
+        scale, translation = (
+            (scale * values, translation * values) if step["type"] == "scale" else (scale, translation + values)
+        )
+    axes = []
+    for entry, size, step, offset in zip(listed, shape, scale.tolist(), translation.tolist(), strict=True):
+        entry = {"name": entry} if isinstance(entry, str) else entry
+        axes.append(
+            Axis(entry["name"], entry.get("type") or type_of(entry["name"]), size, entry.get("unit"), step, offset)
+        )
+        if not np.isfinite([step, offset]).all() or (step == 0 and axes[-1].type == SPACE):
+            raise WarpError(
+                f"{path}: its axis {entry['name']} has scale {step} and translation {offset}, which place no pixels."
+            )
+    return axes
+
+
+def attributes(levels: list[ZarrMetadata], name: str, method: str) -> dict[str, Any]:
+    """Those of the group whose arrays "0", "1", ... are these levels."""
+    top = levels[0]
+    datasets = [
+        {
+            "path": str(number),
+            "coordinateTransformations": [
+                {"type": kind, kind: [getattr(axis, kind) for axis in level.axes]} for kind in ("scale", "translation")
+            ],
+        }
+        for number, level in enumerate(levels)
+    ]
+    axes = [{key: value for key in ("name", "type", "unit") if (value := getattr(axis, key))} for axis in top.axes]
+    multiscale = {"name": name, "axes": axes, "datasets": datasets, "type": method}
+    omero = {"omero": top.omero} if top.omero else {}
+    if top.zarr_format == 2:
+        return {"multiscales": [{"version": "0.4", **multiscale}], **omero}
+    return {"ome": {"version": "0.5", "multiscales": [multiscale], **omero}}

@@ -1,0 +1,112 @@
+"""A Zarr store that is written one tile at a time, by any number of threads or machines.
+
+Two writers in one chunk or shard would lose each other's values, so a tile is made of whole ones.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.caching import cached_property
+from warpcli.geometry.tiles import Box, box_shape, compact, cut, within
+from warpcli.io.files import suffix
+from warpcli.io.images.image import Image
+from warpcli.io.images.zarr.array import ZarrView, local_store, open_array
+from warpcli.io.images.zarr.layout import layout, pyramid, tile_points
+from warpcli.io.images.zarr.ome import ZarrMetadata, attributes
+
+
+@dataclass(frozen=True, eq=False)
+class ZarrOutput:
+    folder: Path
+    name: str
+    levels: tuple[ZarrMetadata, ...]
+    tile: tuple[int, ...]
+    dtype: np.dtype
+    blends: bool  # whether coarser levels hold means, and not every second pixel
+
+    @classmethod
+    def of(cls, image: Image, folder: Path, *, blends: bool) -> "ZarrOutput":
+        top, blends = layout(image, suffix(folder) == ".ome.zarr"), blends and image.dtype != bool
+        chunks = tuple(axis.chunk or 1 for axis in reversed(top.space))
+        tile = compact(image.grid.shape, tile_points(image), chunks)
+        name = image.path.name[: len(image.path.name) - len(suffix(image.path))]
+        return cls(folder, name, tuple(pyramid(top, blends)), tile, image.dtype, blends)
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The spatial shape of each level."""
+        return [tuple(axis.size for axis in reversed(level.space)) for level in self.levels]
+
+    def create(self) -> None:
+        store, top = local_store(self.folder, read_only=False), self.levels[0]
+        import zarr
+
+        if top.levels:
+            described = attributes(list(self.levels), self.name, "mean" if self.blends else "nearest")
+            zarr.create_group(store, zarr_format=top.zarr_format, attributes=described)  # type: ignore[arg-type]
+        for number, level in enumerate(self.levels):
+            zarr.create_array(local_store(self._path(number), read_only=False), **self._options(level))
+
+    def _path(self, level: int) -> Path:
+        return self.folder / str(level) if self.levels[0].levels else self.folder
+
+    def _options(self, level: ZarrMetadata) -> dict[str, Any]:
+        chunks = [min(axis.chunk or 1, axis.size) for axis in level.axes]
+        names = [axis.name for axis in level.axes]
+        options = {"shape": [axis.size for axis in level.axes], "chunks": chunks, "dtype": self.dtype, "fill_value": 0}
+        if level.zarr_format == 2:
+            options["chunk_key_encoding"] = {"name": "v2", "separator": "/" if level.levels else "."}
+            options["attributes"] = {"_ARRAY_DIMENSIONS": names} if all(names) else None
+            return {**options, "zarr_format": 2, "compressors": {"id": "zstd", "level": 1}}
+        if level.sharded:
+            options["shards"] = shards = chunks.copy()
+            for axis, side in zip(level.grid_axes, self.tile, strict=True):
+                shards[axis] *= -(-min(side, level.axes[axis].size) // chunks[axis])
+        zstd = {"name": "zstd", "configuration": {"level": 1, "checksum": False}}
+        return {**options, "zarr_format": 3, "compressors": zstd, "dimension_names": names if any(names) else None}
+
+    @cached_property
+    def _arrays(self) -> dict[int, Any]:
+        return {}
+
+    def _view(self, level: int, frame: int) -> ZarrView:
+        if level not in self._arrays:
+            array = open_array(self._path(level), writable=True)
+            self._arrays[level] = array.with_config({"write_empty_chunks": True})  # zarr's own test for them is slow
+        top = self.levels[0]
+        at = tuple(map(int, np.unravel_index(frame, top.other_shape))) if top.other_shape else ()
+        return ZarrView(self._path(level), self._arrays[level], top.view_axes, at)
+
+    def write(self, frame: int, box: Box, pixels: np.ndarray, level: int = 0) -> None:
+        """Store a tile. One that is all zero bits needs no file."""
+        if pixels.view(f"u{pixels.itemsize}").max():
+            self._view(level, frame)[box] = pixels
+
+    def shrink(self, level: int, frame: int, box: Box) -> None:
+        """Make a tile of a coarser level from the one before it, which must be finished."""
+        finer, sizes = self._view(level - 1, frame), self.shapes[level - 1]
+        factors = [1 + (ours < theirs) for ours, theirs in zip(self.shapes[level], sizes, strict=True)]
+        pixels = np.empty((*box_shape(box), finer.shape[-1]), self.dtype)
+        for part in cut(box, tuple(-(-side // factor) for side, factor in zip(self.tile, factors, strict=True))):
+            values = finer[tuple(slice(side.start * n, side.stop * n) for side, n in zip(part, factors, strict=True))]
+            picked = values[tuple(slice(None, None, factor) for factor in factors)]
+            pixels[within(part, box)] = _means(values, factors) if self.blends else picked
+        self.write(frame, box, pixels, level)
+
+
+def _means(values: np.ndarray, factors: list[int]) -> np.ndarray:
+    """Of pairs along the axes with a factor of 2. An odd last pixel stands alone."""
+    dtype, real = values.dtype, np.result_type(values.dtype, np.float32)
+    for axis in (axis for axis, factor in enumerate(factors) if factor == 2):
+        values = values.swapaxes(0, axis)
+        means, pairs = values[::2].astype(real), len(values) // 2
+        with np.errstate(all="ignore"):
+            means[:pairs] += values[1::2]
+            means[:pairs] *= 0.5
+        values = means.swapaxes(0, axis)
+    if dtype.kind in "iu":  # a float can round past the largest 64-bit integer
+        return np.rint(values).clip(max=np.nextafter(np.iinfo(dtype).max + 1.0, 0))
+    return values >= 0.5 if dtype.kind == "b" else values

@@ -1,0 +1,1 @@
+"""Giving a file's numbers their meaning, for particular images."""

@@ -1,0 +1,129 @@
+"""Give opened files their meaning for particular images, and string them into one chain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from warpcli.errors import WarpError, note
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.steps import Affine, Chain
+from warpcli.io.images.image import Image
+from warpcli.io.images.zarr.ome import MILLIMETRE, in_unit, ome_metadata, ratio
+from warpcli.io.transforms.binding.conventions import flipped_grid, lps_flip
+from warpcli.io.transforms.binding.placement import Link
+from warpcli.io.transforms.binding.steps import Bound, bind_link
+from warpcli.io.transforms.file import TransformFile
+from warpcli.io.transforms.spec import TransformSpec
+from warpcli.options import CONVENTIONS, one_of
+
+
+@dataclass(frozen=True, eq=False)
+class BoundChain:
+    chain: Chain  # from world points of `grid` to world points of the input
+    grid: Grid  # of the output. If nothing gives one (no images and only matrices), a single pixel: see `has_grid`
+    space: Image | None  # the reference or field whose header describes `grid`, if one does
+    conventions: tuple[str, ...] = ()  # how each file was read
+    has_grid: bool = True
+
+
+def bind(
+    specs: Sequence[TransformSpec],
+    files: Sequence[TransformFile],
+    source: Image | None,
+    reference: Image | None,
+    *,
+    convention: str | None = None,
+    align_corners: bool = False,
+    resize_field: bool = False,
+) -> BoundChain:
+    """The chain and output grid for these images. No field's values are read or copied."""
+    convention = one_of("convention", convention, CONVENTIONS) if convention else None
+    _check_dimensions(files, source, reference)
+    unit = _common_unit(files, source, reference)
+    given, (source, reference) = source, (image and in_unit(image, unit) for image in (source, reference))
+    pairs = list(zip(specs, files, strict=True))
+    names = tuple(_convention(spec, file, convention, source or reference) for spec, file in pairs)
+    if convention and files and convention not in names:
+        files[0].note(
+            f"read as {names[0]}. --convention is for files that do not say what they are. To override one that does, "
+            f"write FILE,{convention}."
+        )
+    entry, seen_reference = _into_source_world(names, source, reference)
+    bound: list[Bound] = []
+    # From the input outwards, because a step in pixels counts those of the step after it.
+    for index, (spec, file) in reversed(list(enumerate(pairs))):
+        target = bound[0].pixels if bound else source.grid if source else None
+        corners = align_corners or spec.align_corners
+        first, last = index == 0, not bound
+        link = Link(spec, file, names[index], source, seen_reference, target, first, last, corners, resize_field)
+        bound.insert(0, bind_link(link))
+    chain = entry + tuple(step for part in bound for step in part.steps)
+    converted = None if source is given else source
+    if converted and given:
+        chain += (Affine(given.grid.affine @ np.linalg.inv(converted.grid.affine)),)
+    if reference:
+        return BoundChain(chain, reference.grid, reference, names)
+    for part in bound:
+        if part.grid:
+            return BoundChain(chain, part.grid, part.space or converted, names)
+    grid = source.grid if source else Grid.of_pixels((1,) * _ndim(files))
+    return BoundChain(chain, grid, converted, names, has_grid=source is not None)
+
+
+def _common_unit(files: Sequence[TransformFile], source: Image | None, reference: Image | None) -> str | None:
+    """The unit in which OME-Zarr images meet: NIfTI's millimetres if a NIfTI takes part, or else the input's own."""
+    images = [image for image in (source, reference, *(file.image for file in files)) if image]
+    unit = next((metadata.unit for metadata in map(ome_metadata, images) if metadata), None)
+    volume = next((image for image in images if image.anatomical), None)
+    if volume and ratio(unit, MILLIMETRE) != 1:
+        note(f"{volume.path}: it counts in millimetres, so OME-Zarr's {unit}s are converted to those.")
+    return MILLIMETRE if volume else unit
+
+
+def _into_source_world(
+    names: Sequence[str], source: Image | None, reference: Image | None
+) -> tuple[Chain, Image | None]:
+    """Where ITK joins a picture and a NIfTI: the step from the reference's world, and the reference after it."""
+    if not (source and reference and source.anatomical != reference.anatomical and set(names) <= {"itk"}):
+        return (), reference
+    return (Affine(lps_flip(source.grid.ndim)),), replace(reference, grid=flipped_grid(reference.grid))
+
+
+def _ndim(files: Sequence[TransformFile]) -> int:
+    if not files:
+        raise WarpError("There is nothing to work on. Give a transform with -t, or an image.")
+    return files[0].ndim or 2
+
+
+def _check_dimensions(files: Sequence[TransformFile], source: Image | None, reference: Image | None) -> None:
+    # A bare field of the wrong shape gets a fuller message when its layout is settled.
+    known = [(image.path, image.grid.ndim) for image in (source, reference) if image]
+    known += [(file.path, file.ndim) for file in files if file.ndim and not (file.bare and file.values is not None)]
+    for path, ndim in known[1:]:
+        if ndim != known[0][1]:
+            raise WarpError(f"{path}: it is {ndim}D, but {known[0][0]} is {known[0][1]}D. They must agree.")
+
+
+def _convention(spec: TransformSpec, file: TransformFile, wanted: str | None, image: Image | None) -> str:
+    """The modifier, else what the file says, else --convention, else the usual reading of such a file."""
+    default = file.default or _bare_default(file, image)
+    if wanted not in file.candidates and file.matrices is not None and default:
+        wanted = None  # it was meant for the chain's fields
+    name = spec.convention or file.convention or wanted or default
+    if name in file.candidates:
+        return name
+    problem = f"it cannot be read as {name}" if spec.convention or wanted else "it does not say what its numbers mean"
+    raise WarpError(
+        f"{file.path}: {problem} ({file.evidence}). These conventions fit: {', '.join(file.candidates)}. "
+        "Give one as FILE,NAME or with --convention."
+    )
+
+
+def _bare_default(file: TransformFile, image: Image | None) -> str | None:
+    if not file.bare:
+        return None
+    anatomical = bool(image and image.anatomical)
+    if file.matrices is not None:
+        return "map" if file.ndim == 2 and not anatomical else None
+    return "voxel" if anatomical or (image.grid.ndim if image else file.ndim) == 3 else "flow"

@@ -1,0 +1,60 @@
+"""HDF5: ITK composites, Spring's .flo5 and .dsp5, and bare arrays. Nothing outside the file is ever followed."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError, require
+from warpcli.io.files import check_size, reading
+from warpcli.io.transforms.file import TransformFile
+from warpcli.io.transforms.readers.arrays import array_file, choose_key, real_array
+from warpcli.io.transforms.readers.flow import disparity_file, flow_file
+from warpcli.io.transforms.readers.itk import Record, itk_file
+from warpcli.io.transforms.spec import TransformSpec
+
+
+def read_hdf5(spec: TransformSpec) -> TransformFile:
+    h5py = require("h5py", "hdf5", f"{spec.path}: reading HDF5")
+    with reading(spec.path, "an HDF5 file"), h5py.File(spec.path, "r", locking=False) as file:
+        links: dict[str, Any] = {}
+        file.visititems_links(links.__setitem__)
+        if any(isinstance(link, h5py.ExternalLink) for link in links.values()):
+            raise WarpError(f"{spec.path}: it links to another file, which is never followed.")
+        own = [name for name, link in links.items() if isinstance(link, h5py.HardLink)]
+        datasets = {name: file[name] for name in own if isinstance(file[name], h5py.Dataset)}
+        if any(name.startswith("TransformGroup/") for name in datasets):
+            return itk_file(spec.path, "ITK HDF5 transform", _records(spec, datasets))
+        key = choose_key(spec, list(datasets))
+        array = real_array(spec, _values(spec, datasets[key]))
+    evidence = f"an HDF5 dataset named {key}"
+    if key == "flow" and array.shape[2:] == (2,):
+        return flow_file(spec.path, "Spring .flo5", evidence, array, oversampled=True)
+    if key == "disparity" and array.ndim == 2:
+        return disparity_file(spec.path, "Spring .dsp5", evidence, array, oversampled=True)
+    return array_file(spec, "HDF5 array", array)
+
+
+def _values(spec: TransformSpec, dataset: Any) -> np.ndarray:
+    if dataset.external or dataset.is_virtual:
+        raise WarpError(f"{spec.path}: {dataset.name!r} is stored in another file, which is never followed.")
+    if dataset.size:
+        check_size(spec.path, (1,), dataset.nbytes)
+    return np.asarray(dataset[()])
+
+
+def _records(spec: TransformSpec, datasets: dict[str, Any]) -> list[Record]:
+    groups: dict[int, dict[str, np.ndarray]] = {}
+    for name, dataset in datasets.items():
+        if match := re.fullmatch(r"TransformGroup/([0-9]+)/Trans?form(\w+)", name):  # old releases misspell it
+            groups.setdefault(int(match[1]), {})[match[2]] = _values(spec, dataset).ravel()
+    if sorted(groups) != list(range(len(groups))) or not all("Type" in group for group in groups.values()):
+        raise ValueError("one of its transforms is missing")
+    return [
+        Record(group["Type"][0].decode(), *(_floats(group.get(name)) for name in ("Parameters", "FixedParameters")))
+        for _, group in sorted(groups.items())
+    ]
+
+
+def _floats(values: np.ndarray | None) -> np.ndarray:
+    return np.empty(0) if values is None else values.astype("f4" if values.itemsize == 4 else "f8", copy=False)

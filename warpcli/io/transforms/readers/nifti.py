@@ -1,0 +1,121 @@
+"""Fields in NIfTI files. The header shows which tool wrote some of them, and for others it cannot."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import WarpError, note
+from warpcli.geometry.grid import Grid
+from warpcli.io.images import open_image
+from warpcli.io.images.nifti.header import Header, is_invertible, read_array, read_header
+from warpcli.io.images.nifti.image import volume_grid
+from warpcli.io.lazy import copy_out
+from warpcli.io.transforms.binding.conventions import fsl_coordinates
+from warpcli.io.transforms.file import Knots, TransformFile, field_conventions
+from warpcli.io.transforms.spec import TransformSpec
+
+DISPLACEMENT, VECTOR, FNIRT_FIELD, FNIRT_CUBIC = 1006, 1007, 2006, 2007  # intent codes
+OWN_DESCRIPTION = "warp field, convention "  # and its name, where nothing else in the header could tell
+_FNIRT_REMEDY = "Make a dense field of it with FSL's fnirtfileutils."
+_TOPUP = "a topup file, which describes off-resonance and not positions. Give the field from topup --dfout."
+_UNSUPPORTED = {
+    2008: f"a file of FNIRT DCT coefficients. {_FNIRT_REMEDY}",
+    2009: f"a file of FNIRT quadratic spline coefficients. {_FNIRT_REMEDY}",
+    **dict.fromkeys((2016, 2017, 2018), _TOPUP),
+}
+_CLEARLY = 1.5  # how many times more the values must spread under one reading to rule it out
+_SAMPLES_PER_AXIS = 16
+
+
+def read_nifti_field(spec: TransformSpec, header_form: str) -> TransformFile:
+    path, header = spec.path, read_header(spec.path)
+    _refuse_unsupported(path, header)
+    ndim = _component_count(path, header)
+    shape = header.get_data_shape()[:ndim][::-1]
+    values = np.moveaxis(read_array(path, header).reshape(ndim, *shape), 0, -1)
+    if header["intent_code"] == FNIRT_CUBIC and ndim == 3:
+        knots = _knots(path, header)
+        return TransformFile(path, "FNIRT coefficients", "intent 2007", "fsl", ("fsl",), 3, values=values, knots=knots)
+    image = open_image(path, header_form=header_form)
+    grid = volume_grid((*shape[::-1], 1)[:3], image.metadata.affine, ndim)
+    convention, evidence = _recognise(header, values, grid)
+    if convention == "fsl-absolute" and not (spec.convention or _text(header, "descrip").startswith(OWN_DESCRIPTION)):
+        note(f"{path}: its values look like absolute positions, and are read so. If they are relative, add ,fsl")
+    if header["intent_code"] == DISPLACEMENT and spec.convention == "itk":
+        note(f"{path}: read as LPS vectors, as asked. ITK itself reads intent 1006 as RAS; leave out ,itk to match it.")
+    image = replace(image, grid=grid)
+    candidates = tuple(name for name in field_conventions(ndim) if name != "stmap")
+    return TransformFile(path, "NIfTI field", evidence, convention, candidates, ndim, values=values, image=image)
+
+
+def _text(header: Header, name: str) -> str:
+    return header[name].item().split(b"\0")[0].decode("latin-1").strip()
+
+
+def _refuse_unsupported(path: Path, header: Header) -> None:
+    if kind := _UNSUPPORTED.get(int(header["intent_code"])):
+        raise WarpError(f"{path}: this kind of transform is not supported: it is {kind}")
+    if _text(header, "intent_name") == "NREG_TRANS" and header["intent_p1"] not in (0, 1):
+        raise WarpError(
+            f"{path}: NiftyReg spline grids and velocity fields are not supported (intent_p1 is "
+            f"{header['intent_p1']:g}). Make a deformation field of it with reg_transform -def."
+        )
+
+
+def _component_count(path: Path, header: Header) -> int:
+    shape = tuple(map(int, header.get_data_shape()))
+    ndim = shape[-1]
+    if ndim not in (2, 3) or len(shape) <= ndim or set(shape[ndim:-1]) - {1}:
+        raise WarpError(
+            f"{path}: a NIfTI field is shaped (X, Y, Z, 3) or (X, Y, Z, 1, 3), or in 2D (X, Y, 1, 1, 2), but this file "
+            f"is {shape}. If it is an image, give it as the input or with --reference."
+        )
+    return ndim
+
+
+def _recognise(header: Header, values: np.ndarray, grid: Grid) -> tuple[str | None, str]:
+    """The convention that the file shows, if any, and the evidence."""
+    intent, name, description = int(header["intent_code"]), _text(header, "intent_name"), _text(header, "descrip")
+    five_axes = header["dim"][0] == 5
+    if not five_axes and description in [OWN_DESCRIPTION + each for each in field_conventions(grid.ndim)]:
+        return description.removeprefix(OWN_DESCRIPTION), "the description that warp field writes"
+    if name == "NREG_TRANS":
+        kind = header["intent_p1"]
+        return "ras" if kind else "ras-absolute", f"NiftyReg's intent name, with intent_p1 {kind:g}"
+    if five_axes and (name == "Mapping" or ("deformation" in description.lower() and intent != DISPLACEMENT)):
+        return "ras-absolute", "five axes, named or described as SPM does a deformation"
+    if intent == FNIRT_FIELD and grid.ndim == 3:
+        return _by_values("fsl", "FNIRT's intent 2006", values, fsl_coordinates(grid) @ grid.affine)
+    if five_axes and intent in (DISPLACEMENT, VECTOR):
+        return "itk" if intent == VECTOR else "ras", f"five axes and intent {intent}, as ITK writes"
+    if description.startswith("MRtrix version"):
+        # MRtrix also stamps other tools' displacements that pass through it, so only positions are taken on trust.
+        convention, evidence = _by_values("ras", "MRtrix's description", values, grid.affine)
+        return convention if convention == "ras-absolute" else None, evidence
+    return None, f"{header['dim'][0]} axes and intent {intent}"
+
+
+def _by_values(relative: str, evidence: str, values: np.ndarray, to_own: np.ndarray) -> tuple[str | None, str]:
+    """Positions spread less once each voxel's own position is taken from them; displacements spread more."""
+    picks = [np.arange(0, n, -(-n // _SAMPLES_PER_AXIS)) for n in values.shape[:-1]]
+    indices = np.stack(np.meshgrid(*picks, indexing="ij")).reshape(len(picks), -1)
+    spread = values[tuple(slice(None, None, -(-n // _SAMPLES_PER_AXIS)) for n in values.shape[:-1])]
+    sample = copy_out(spread).reshape(-1, values.shape[-1]).astype(float)
+    known = (np.abs(sample) < 1e9).all(axis=1)
+    if known.any():
+        own = indices[::-1].T @ to_own[:-1, :-1].T
+        as_is, less_own = (part[known].std(axis=0).sum() for part in (sample, sample - own))
+        if as_is > _CLEARLY * less_own:
+            return f"{relative}-absolute", f"{evidence}, and values that look like positions"
+        if less_own > _CLEARLY * as_is:
+            return relative, f"{evidence}, and values that look like displacements"
+    return None, f"{evidence}, and values that could be positions or displacements"
+
+
+def _knots(path: Path, header: Header) -> Knots:
+    voxels_apart = header["pixdim"][1:4].astype(float)
+    spacing = voxels_apart * [header[f"intent_p{axis}"] for axis in (1, 2, 3)]
+    if not (np.isfinite(spacing).all() and spacing.min() > 0 and is_invertible(header.get_sform())):
+        raise WarpError(f"{path}: its header has lost FNIRT's knot spacing or initial matrix. Use the original file.")
+    return Knots(spacing, header.get_sform())

@@ -1,0 +1,53 @@
+"""Fields stored as pictures: KITTI's 16-bit PNGs, ST maps in EXR, and maps in TIFF."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.io.images import open_image
+from warpcli.io.transforms.file import PIXEL_FIELD_CONVENTIONS, TransformFile
+from warpcli.io.transforms.readers.flow import disparity_file
+from warpcli.io.transforms.spec import TransformSpec
+
+KITTI_ZERO, KITTI_FLOW_STEPS, KITTI_DISPARITY_STEPS = 32768, 64, 256
+
+
+def read_picture_field(spec: TransformSpec) -> TransformFile:
+    image = open_image(spec.path)
+    if image.dtype.itemsize == 1:
+        raise WarpError(
+            f"{spec.path}: an 8-bit picture is not a field: colour-coded flow has lost its scale, and KITTI's files "
+            "have 16 bits. Give the .flo, .npy or 16-bit PNG that it was made from."
+        )
+    if image.grid.ndim != 2 or image.frame_count != 1:
+        raise WarpError(f"{spec.path}: a field in a picture has one page. Save a 3D field as .npy or NIfTI.")
+    pixels = np.asarray(next(image.frames())[:, :])
+    if image.dtype == np.uint16:
+        return _from_16_bits(spec, image.format, pixels)
+    evidence = f"a picture with {image.channels} {image.dtype} channel{'s' * (image.channels > 1)}"
+    if image.channels == 1:
+        return replace(disparity_file(spec.path, image.format, evidence, pixels[..., 0]), convention=None)
+    default = "stmap" if "EXR" in image.format else None
+    return TransformFile(spec.path, image.format, evidence, None, PIXEL_FIELD_CONVENTIONS, 2, default, pixels[..., :2])
+
+
+def _from_16_bits(spec: TransformSpec, format: str, pixels: np.ndarray) -> TransformFile:
+    path, channels = spec.path, pixels.shape[-1]
+    if channels == 1:
+        plane = np.where(pixels[..., 0], pixels[..., 0] / np.float32(KITTI_DISPARITY_STEPS), np.float32(np.nan))
+        file = disparity_file(path, f"KITTI disparity {format}", "16-bit grey", plane)
+        return replace(file, candidates=("disparity", "kitti"))
+    if channels == 2:
+        raise WarpError(f"{path}: it has two 16-bit channels. KITTI flow and ST maps have three, and disparity one.")
+    valid = pixels[..., 2]
+    # The two readings scale the numbers differently, so a modifier is heeded here and not when binding.
+    if spec.convention == "kitti" or (spec.convention != "stmap" and valid.max() == 1):
+        flow = (pixels[..., :2] - np.float32(KITTI_ZERO)) / KITTI_FLOW_STEPS
+        flow[valid == 0] = np.nan
+        evidence = "16-bit RGB whose blue marks the known pixels"
+        return TransformFile(path, f"KITTI flow {format}", evidence, "kitti", ("kitti", "flow"), 2, values=flow)
+    if pixels[..., 0].max() == 1:
+        raise WarpError(f"{path}: its red channel, not its blue, looks like KITTI's mask. Save it as RGB, not BGR.")
+    evidence = "16-bit RGB whose blue is not KITTI's 0 and 1; FILE,kitti reads it as that all the same"
+    return TransformFile(path, format, evidence, None, ("stmap",), 2, values=pixels[..., :2] / np.float32(65535))

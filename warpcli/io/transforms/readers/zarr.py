@@ -1,0 +1,50 @@
+"""Fields in Zarr stores. A plain array is read as a .npy is; an OME-Zarr image also says where its vectors lie."""
+
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.io.files import check_size
+from warpcli.io.images.zarr.array import KIND, ZarrView
+from warpcli.io.images.zarr.image import find_array, image_of
+from warpcli.io.transforms.file import TransformFile, field_conventions
+from warpcli.io.transforms.readers.arrays import array_file
+from warpcli.io.transforms.spec import TransformSpec
+
+MOST_LOADED_BYTES = 1 << 23  # a larger field is decoded as it is needed
+
+
+def read_zarr_field(spec: TransformSpec) -> TransformFile:
+    array, axes, details = find_array(spec.path / spec.key if spec.key else spec.path)
+    if details:
+        return _placed_field(spec, array, axes, details)
+    view = ZarrView(spec.path, array, tuple(range(array.ndim)))
+    if _is_small(view) or view.ndim < 3 or not {2, 3} & {*view.shape[:2], view.shape[-1]}:
+        check_size(spec.path, view.shape, view.dtype.itemsize)
+        return array_file(spec, KIND, view[...])
+    file = array_file(spec, KIND, np.broadcast_to(np.zeros((), view.dtype), view.shape))  # only the shape matters
+    values: Any = replace(view, axes=view.axes[1:], at=(0,)) if file.ndim == view.ndim - 2 else view
+    return replace(file, values=values)
+
+
+def _is_small(view: ZarrView) -> bool:
+    return prod(view.shape) * view.dtype.itemsize <= MOST_LOADED_BYTES
+
+
+def _placed_field(spec: TransformSpec, array: Any, axes: list[Any], details: dict[str, Any]) -> TransformFile:
+    components = image_of(spec.path, array, axes, details, None).channels
+    image = image_of(spec.path, array, axes, details, components)
+    ndim = image.grid.ndim
+    if components != ndim or image.frame_count > 1 or image.dtype == bool:
+        raise WarpError(
+            f"{spec.path}: a {ndim}D field in OME-Zarr has {ndim} channels of numbers and one time point, but this is "
+            f"{array.shape}. If it is an image, give it as the input or with --reference."
+        )
+    view: Any = next(image.frames())
+    values = view[...] if _is_small(view) else view
+    evidence, default = f"an OME-Zarr image of {ndim} channels", "voxel" if ndim == 3 else "flow"
+    candidates = tuple(name for name in field_conventions(ndim) if not name.startswith("fsl"))
+    return TransformFile(spec.path, "OME-Zarr", evidence, None, candidates, ndim, default, values=values, placed=image)

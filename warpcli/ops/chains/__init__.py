@@ -1,0 +1,1 @@
+"""Following a chain of steps from output points to positions in the input."""

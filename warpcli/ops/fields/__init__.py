@@ -1,0 +1,1 @@
+"""What can be measured of a chain, and a chain as one dense field."""

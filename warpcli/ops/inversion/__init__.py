@@ -1,0 +1,1 @@
+"""Solving for the point that a step takes to a given one."""

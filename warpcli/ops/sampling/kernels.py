@@ -1,0 +1,192 @@
+"""Sampling and its derivatives, on buffers shaped (batch, channels, *spatial).
+
+With S(image, p) for sampling and D[u] for the derivative with respect to the field along a direction u:
+
+    sample      S(image, p)
+    tangent     D[u] S,  or D[u] D[w] S                     forward mode
+    gradient    the gradient in p of <g, S>, or of <g, D[u] S>      reverse mode, to the field
+    scatter     the gradient in the image of the same two           reverse mode, to the image
+    gradients   both of those for <g, S>, in one pass where the backend can
+
+An image or field with a batch of 1 is shared by the whole batch.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from warpcli.backends.buffers import Buffer, Layout, addresses_on
+from warpcli.backends.fitting import check_arrays
+from warpcli.backends.interface import Backend
+from warpcli.backends.jobs import Arrays, Job, Window
+from warpcli.errors import WarpError
+from warpcli.geometry.mapping import Mapping
+from warpcli.ops.sampling.positions import Positions
+from warpcli.options import COPYING_MODES, MAX_SIDE, Sampling
+
+
+def sample(
+    backend: Backend, image: Buffer, positions: Positions, sampling: Sampling, out: Buffer, window: Window | None = None
+) -> None:
+    """In bspline mode, `image` holds coefficients. Nearest and label copy, so `out` has the image's type."""
+    kernel = "pick" if sampling.mode in COPYING_MODES else "sample"
+    backend.run(*prepare(backend, kernel, positions, sampling, image, out, window=window))
+
+
+def tangent(
+    backend: Backend, image: Buffer, positions: Positions, sampling: Sampling, directions: Sequence[Buffer], out: Buffer
+) -> None:
+    backend.run(*prepare(backend, "derive", positions, sampling, image, out, None, directions, len(directions)))
+
+
+def gradient(
+    backend: Backend,
+    image: Buffer,
+    positions: Positions,
+    sampling: Sampling,
+    cotangent: Buffer,
+    directions: Sequence[Buffer],
+    out: Buffer,
+) -> None:
+    out = _in_kernel_order(out, positions.mapping)
+    backend.run(
+        *prepare(backend, "derive", positions, sampling, image, out, cotangent, directions, len(directions) + 1)
+    )
+
+
+def scatter(
+    backend: Backend,
+    positions: Positions,
+    sampling: Sampling,
+    cotangent: Buffer,
+    directions: Sequence[Buffer],
+    out: Buffer,
+) -> None:
+    """`out` is shaped like the image, is float32 or float64, and has no gaps in memory."""
+    backend.clear(out)
+    if not (directions and sampling.mode == "nearest"):
+        backend.run(
+            *prepare(backend, "scatter", positions, sampling, out, None, cotangent, directions, len(directions))
+        )
+
+
+def gradients(
+    backend: Backend,
+    image: Buffer,
+    positions: Positions,
+    sampling: Sampling,
+    cotangent: Buffer,
+    to_field: Buffer,
+    to_image: Buffer,
+) -> None:
+    """`to_field` is as the `out` of `gradient`, and `to_image` as that of `scatter`."""
+    if backend.fuses_gradients and _steps(image.layout) == _steps(to_image.layout):
+        out = _in_kernel_order(to_field, positions.mapping)
+        job, addresses = prepare(
+            backend, "derive", positions, sampling, image, out, cotangent, order=1, image_gradient=to_image
+        )
+        if job.real == to_image.layout.dtype:
+            backend.clear(to_image)
+            return backend.run(job, addresses)
+    gradient(backend, image, positions, sampling, cotangent, [], to_field)
+    scatter(backend, positions, sampling, cotangent, [], to_image)
+
+
+def _steps(layout: Layout) -> list[int]:
+    """The strides that matter."""
+    return [stride for size, stride in zip(layout.shape, layout.strides, strict=True) if size > 1]
+
+
+def place(backend: Backend, positions: Positions) -> Buffer:
+    """The positions themselves, as float64 (1, ndim, *shape)."""
+    ndim = positions.mapping.ndim
+    out = backend.empty((1, ndim, *positions.shape), "float64")
+    backend.run(*prepare(backend, "place", positions, Sampling("linear", ("zeros",) * ndim), None, out))
+    return out
+
+
+def convert(backend: Backend, image: Buffer, dtype: str) -> Buffer:
+    """The image in another type, rounded and saturated by the kernels' own rule."""
+    if image.layout.dtype == dtype:
+        return image
+    shape = image.layout.shape[2:]
+    out = backend.empty(image.layout.shape, dtype)
+    identity = Positions(Mapping.of(np.eye(len(shape) + 1)), shape)
+    sample(backend, image, identity, Sampling("linear", ("border",) * len(shape)), out)
+    return out
+
+
+def prepare(
+    backend: Backend,
+    kernel: str,
+    positions: Positions,
+    sampling: Sampling,
+    image: Buffer | None,
+    out: Buffer | None,
+    cotangent: Buffer | None = None,
+    directions: Sequence[Buffer] = (),
+    order: int = 0,
+    window: Window | None = None,
+    image_gradient: Buffer | None = None,
+) -> tuple[Job, list[int]]:
+    """A job and the addresses of its arrays, once those are seen to fit it."""
+    mapping, shape, origin, values, base = positions
+    buffers = [image, out, values and _in_kernel_order(values, mapping), base, cotangent]
+    buffers += [_in_kernel_order(direction, mapping) for direction in directions]
+    buffers += [None] * (2 - len(directions)) + [image_gradient]
+    layouts = tuple([buffer and buffer.layout for buffer in buffers])
+    job = _job(kernel, layouts, shape, origin, mapping, sampling, window, order)
+    return job, addresses_on(backend.name, buffers)
+
+
+def _in_kernel_order(vectors: Buffer, mapping: Mapping) -> Buffer:
+    return vectors.with_channels_reversed() if mapping.reverses_components else vectors
+
+
+@lru_cache(maxsize=256)
+def _job(
+    kernel: str,
+    layouts: tuple[Layout | None, ...],
+    shape: tuple[int, ...],
+    origin: tuple[int, ...],
+    mapping: Mapping,
+    sampling: Sampling,
+    window: Window | None,
+    order: int,
+) -> Job:
+    image, *per_point, image_gradient = layouts
+    sides = window.size if window else image.shape[2:] if image else ()
+    indexed = mapping.form not in ("absolute", "scaled") and not Arrays(*layouts).base
+    if min(sides, default=1) < 1:
+        raise WarpError("The image has an axis of length 0, so there is nothing to sample.")
+    if max(*sides, *(shape if indexed else ()), 0, 0) > MAX_SIDE:
+        raise WarpError(f"An axis is longer than the limit of {MAX_SIDE} pixels.")
+    counts = [layout.shape[0] for layout in per_point if layout]
+    batches = max(counts, default=1) if all(counts) else 0
+    check_arrays(kernel, Arrays(*layouts), batches, shape, mapping.ndim)
+    if not indexed:
+        shape, per_point = _merge_axes(shape, per_point)
+    arrays = Arrays._make([image, *per_point, image_gradient])
+    return Job(kernel, arrays, batches, shape, origin, mapping, sampling, window, order)
+
+
+def _merge_axes(shape: tuple[int, ...], layouts: list[Layout | None]) -> tuple[tuple[int, ...], list[Layout | None]]:
+    """Join the axes of points that follow each other in memory, as kernels are fastest on long rows."""
+    strides = [layout.strides[2:] for layout in layouts if layout]
+    sizes: list[int] = []
+    kept: list[int] = []
+    for axis, size in enumerate(shape):
+        if size == 1:
+            continue
+        if kept and all(each[kept[-1]] == each[axis] * size for each in strides):
+            size *= sizes.pop()
+            kept.pop()
+        sizes.append(size)
+        kept.append(axis)
+
+    def merged(layout: Layout) -> Layout:
+        spatial = [layout.strides[2 + axis] for axis in kept]
+        return Layout(layout.dtype, (*layout.shape[:2], *sizes), (*layout.strides[:2], *spatial))
+
+    return tuple(sizes), [layout and merged(layout) for layout in layouts]

@@ -1,0 +1,144 @@
+"""Which part of an image a set of points reads, so that an image larger than memory can be sampled.
+
+A region is a `Box` of the image. Along an axis that wraps, it may run past the end and continue at 0.
+Everything here takes positions whose buffers are on the CPU, and leaves the rules of padding to the kernels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
+from warpcli.backends.cpu import CPU
+from warpcli.backends.jobs import Window
+from warpcli.geometry.grid import Pixels, WrappedPixels
+from warpcli.geometry.tiles import Box, box_shape
+from warpcli.ops.sampling.kernels import prepare, sample
+from warpcli.ops.sampling.positions import Positions
+from warpcli.options import Sampling
+
+TAP_RADIUS = 2  # no mode reads further than this from a point's nearest pixel
+
+
+@dataclass(frozen=True, eq=False)
+class ByRegion(WrappedPixels):
+    """Pixels that a `Source` never loads whole. One call to it holds about `limit` bytes of them at most."""
+
+    limit: int
+
+
+def window_of(region: Box, shape: tuple[int, ...]) -> Window:
+    return Window(shape[::-1], tuple(side.start for side in reversed(region)))
+
+
+def widened(region: Box, by: int, shape: tuple[int, ...], sampling: Sampling) -> Box:
+    """The region with every pixel that padding can bring within `by` of it."""
+    sides = []
+    for side, size, padding in zip(region, shape, reversed(sampling.padding), strict=True):
+        start, stop = side.start - by, side.stop + by
+        if padding == "wrap" and stop - start < size:
+            sides.append(slice(start % size, start % size + stop - start))
+        else:
+            sides.append(slice(0, size) if padding == "wrap" else slice(max(start, 0), min(stop, size)))
+    return tuple(sides)
+
+
+def read_region(pixels: Pixels, region: Box) -> np.ndarray:
+    if all(side.stop <= size for side, size in zip(region, pixels.shape, strict=False)):
+        return pixels[region]
+    runs = []  # for each axis: (in the image, in the result)
+    for side, size in zip(region, pixels.shape, strict=False):
+        before, after = min(side.stop, size) - side.start, side.stop - size
+        runs.append([(slice(side.start, side.start + before), slice(0, before))])
+        runs[-1] += [(slice(0, after), slice(before, None))] * (after > 0)
+    result = np.empty((*box_shape(region), pixels.shape[-1]), pixels.dtype)
+    for part in product(*runs):
+        there, here = zip(*part, strict=True)
+        result[here] = pixels[there]
+    return result
+
+
+def region_read_by(positions: Positions, shape: tuple[int, ...], sampling: Sampling) -> Box:
+    """A region that holds every tap of every point, in an image of that spatial shape."""
+    if sampling.mode != "bspline":  # points beyond the field of view read nothing
+        sampling = _with_padding(sampling, fov="zeros")
+    region = _reach(positions, sampling, Window(shape[::-1], (0,) * len(shape)))
+    wraps = [padding == "wrap" for padding in reversed(sampling.padding)]
+    turns = [size // 2 * (wrap and 2 * n > size) for size, wrap, n in zip(shape, wraps, box_shape(region), strict=True)]
+    if not any(turns):
+        return region
+    # Points on both sides of a seam lie close together once the image is turned by half its length.
+    turned = _reach(positions, sampling, Window(shape[::-1], tuple(turns[::-1])))
+    across = widened(shifted(turned, turns), 0, shape, sampling)
+    return tuple(min(sides, key=lambda side: side.stop - side.start) for sides in zip(region, across, strict=True))
+
+
+def shifted(box: Box, by: Any) -> Box:
+    return tuple(slice(side.start + step, side.stop + step) for side, step in zip(box, by, strict=True))
+
+
+def _reach(positions: Positions, sampling: Sampling, window: Window) -> Box:
+    ndim = len(window.size)
+    unread = Buffer(0, Layout("uint8", (1, 1, *window.size[::-1]), (0,) * (ndim + 2)), None)
+    ranges = CPU.reach(*prepare(CPU, "reach", positions, sampling, unread, None, window=window), (0, ndim))
+    begins, ends = np.ascontiguousarray(ranges.T)
+    reading = (begins < ends).all(axis=0)
+    if not reading.any():
+        return (slice(0, 1),) * ndim
+    begins, ends = begins[:, reading].min(axis=1), ends[:, reading].max(axis=1)
+    return tuple(map(slice, begins[::-1].tolist(), ends[::-1].tolist()))
+
+
+def groups(
+    positions: Positions, shape: tuple[int, ...], sampling: Sampling, side: int
+) -> Iterator[tuple[Box, np.ndarray, Box]]:
+    """Sort scattered points by the cube of `side` pixels that they fall in.
+
+    Each group is a box of the points, which of those belong to the group, and the region that they read.
+    """
+    nearest = [_nearest_along(axis, positions, shape, sampling) for axis in range(len(shape))]
+    cubes = np.ravel_multi_index([index // side for index in nearest], [-(-size // side) for size in shape])
+    order = np.argsort(cubes, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(cubes[order])) + 1):
+        box = _bounds(np.unravel_index(members, positions.shape))
+        region = widened(_bounds([index[members] for index in nearest]), TAP_RADIUS, shape, sampling)
+        yield box, cubes.reshape(positions.shape)[box] == cubes[members[0]], region
+
+
+def _nearest_along(axis: int, positions: Positions, shape: tuple[int, ...], sampling: Sampling) -> np.ndarray:
+    """Each point's nearest pixel after padding, found by sampling an image whose pixels hold their own index."""
+    ramp = np.arange(shape[axis], dtype=np.int32).reshape(-1, *[1] * (len(shape) - 1 - axis))
+    image, out = CPU.upload(np.broadcast_to(ramp, (1, 1, *shape))), CPU.empty((1, 1, *positions.shape), "int32")
+    sample(
+        CPU, image, positions, Sampling("nearest", _with_padding(sampling, zeros="border", fov="border").padding), out
+    )
+    return CPU.download(out).ravel()
+
+
+def _with_padding(sampling: Sampling, **instead: str) -> Sampling:
+    return sampling._replace(padding=tuple(instead.get(name, name) for name in sampling.padding))
+
+
+def _bounds(indices: Any) -> Box:
+    return tuple(slice(int(along.min()), int(along.max()) + 1) for along in indices)
+
+
+def cropped(positions: Positions, box: Box) -> Positions:
+    """A box of the points, on any device. Its buffers are views, for kernels to read and not to be downloaded."""
+
+    def view(buffer: Buffer) -> Buffer:
+        dtype, shape, strides = buffer.layout
+        skipped = sum(side.start * stride for side, stride in zip(box, strides[2:], strict=True))
+        layout = Layout(dtype, (*shape[:2], *box_shape(box)), strides)
+        return buffer._replace(address=buffer.address + skipped * ITEMSIZES[dtype], layout=layout)
+
+    origin = positions.origin or (0,) * len(box)
+    return positions._replace(
+        shape=box_shape(box),
+        origin=tuple(first + side.start for first, side in zip(origin, reversed(box), strict=True)),
+        values=positions.values and view(positions.values),
+        base=positions.base and view(positions.base),
+    )

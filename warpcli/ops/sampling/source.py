@@ -1,0 +1,129 @@
+"""An image made ready to be sampled many times."""
+
+import os
+from math import prod
+
+import numpy as np
+
+from warpcli.backends.buffers import Buffer, as_batch
+from warpcli.backends.cpu import CPU
+from warpcli.backends.interface import Backend
+from warpcli.geometry.grid import Pixels, homogeneous
+from warpcli.geometry.mapping import Mapping
+from warpcli.geometry.tiles import Box, box_shape
+from warpcli.ops.sampling.kernels import convert, sample
+from warpcli.ops.sampling.positions import Positions
+from warpcli.ops.sampling.prefilter import spline_coefficients, spline_margins, spline_radius, spline_type
+from warpcli.ops.sampling.regions import (
+    TAP_RADIUS,
+    ByRegion,
+    cropped,
+    groups,
+    read_region,
+    region_read_by,
+    shifted,
+    widened,
+    window_of,
+)
+from warpcli.options import COPYING_MODES, Sampling
+from warpcli.threads import thread_count
+
+LEAST_SIDE = 16  # of a group's region: with smaller ones, the time goes on calls and on the margins around them
+
+
+def held_bytes(shape: tuple[int, ...], stored: np.dtype, sampling: Sampling, dtype: np.dtype) -> int:
+    """The most memory that a `Source` takes to hold pixels of this shape, (*spatial, channels)."""
+    if sampling.mode == "bspline":
+        count = prod(size + 2 * spline_radius(stored, dtype) for size in shape[:-1]) * shape[-1]
+        return count * (stored.itemsize + 2 * np.dtype(spline_type(dtype)).itemsize)
+    converted = sampling.mode in COPYING_MODES and stored != dtype
+    return prod(shape) * (stored.itemsize + converted * dtype.itemsize)
+
+
+def _within(room: int | None, pixels: Pixels, sampling: Sampling, dtype: np.dtype) -> Pixels:
+    """By region, if they would not fit a device that has `room` bytes for them. Every thread may then hold a region."""
+    if room is None:
+        return pixels
+    limit = room // (2 * max(thread_count(), os.cpu_count() or 1))
+    if isinstance(pixels, ByRegion):
+        return ByRegion(pixels.pixels, min(pixels.limit, limit))
+    return pixels if held_bytes(pixels.shape, pixels.dtype, sampling, dtype) <= room else ByRegion(pixels, limit)
+
+
+class Source:
+    """Holds `pixels` on the backend's device, in the form that the mode reads. Results have the type `dtype`.
+
+    Of `ByRegion` pixels, each call reads and uploads only what its points need. The results have the same bits.
+    """
+
+    def __init__(
+        self, backend: Backend, pixels: Pixels, sampling: Sampling, dtype: np.dtype, *, prefiltered: bool = False
+    ) -> None:
+        pixels = _within(backend.room(), pixels, sampling, dtype)
+        self.backend, self.sampling, self.dtype, self._pixels = backend, sampling, dtype, pixels
+        self._shape = tuple(pixels.shape[:-1])  # of what kernels read: the pixels, or their coefficients
+        self._filters = sampling.mode == "bspline" and not prefiltered
+        if self._filters:
+            self._margins = spline_margins(sampling, spline_type(dtype))[::-1]
+            self._shift = homogeneous(np.eye(len(self._shape)), np.array(self._margins[::-1]))
+            self._shape = tuple(size + 2 * margin for size, margin in zip(self._shape, self._margins, strict=True))
+        self._whole = None if isinstance(pixels, ByRegion) else self._load(None)
+
+    def sample(self, positions: Positions, out: Buffer) -> None:
+        if self._filters:
+            positions = positions._replace(mapping=positions.mapping.then(self._shift))
+        if self._whole:
+            return sample(self.backend, self._whole, positions, self.sampling, out)
+        on_cpu = positions._replace(values=self._on_cpu(positions.values), base=self._on_cpu(positions.base))
+        region = region_read_by(on_cpu, self._shape, self.sampling)
+        if self._fits(box_shape(region)):
+            self._sample_region(region, positions, out)
+        else:
+            self._sample_in_groups(on_cpu, positions, out)
+
+    def sample_into(self, positions: Positions, pixels: np.ndarray) -> None:
+        """Fill `pixels`, shaped (*positions.shape, channels)."""
+        array = as_batch(pixels)
+        out = self.backend.destination(array)
+        self.sample(positions, out)
+        self.backend.download(out, array)
+
+    def _load(self, region: Box | None) -> Buffer:
+        held = region
+        if self._filters and region:
+            region = shifted(region, [-margin for margin in self._margins])
+            held = widened(
+                region, spline_radius(self._pixels.dtype, self.dtype), self._pixels.shape[:-1], self.sampling
+            )
+        image = self.backend.upload(as_batch(read_region(self._pixels, held) if held else self._pixels[...]))
+        if self._filters:
+            window = window_of(held, self._pixels.shape[:-1]) if held else None
+            return spline_coefficients(self.backend, image, self.sampling, spline_type(self.dtype), region, window)
+        return convert(self.backend, image, self.dtype.name) if self.sampling.mode in COPYING_MODES else image
+
+    def _on_cpu(self, buffer: Buffer | None) -> Buffer | None:
+        return buffer if buffer is None or self.backend is CPU else CPU.upload(self.backend.download(buffer))
+
+    def _fits(self, shape: tuple[int, ...]) -> bool:
+        assert isinstance(self._pixels, ByRegion)
+        sampling = self.sampling if self._filters or self.sampling.mode != "bspline" else Sampling("cubic", ())
+        held = held_bytes((*shape, self._pixels.shape[-1]), self._pixels.dtype, sampling, self.dtype)
+        return held <= self._pixels.limit
+
+    def _sample_region(self, region: Box, positions: Positions, out: Buffer) -> None:
+        sample(self.backend, self._load(region), positions, self.sampling, out, window_of(region, self._shape))
+
+    def _sample_in_groups(self, on_cpu: Positions, positions: Positions, out: Buffer) -> None:
+        """For points that outliers or a strong reduction spread over more of the image than may be held."""
+        backend, side = self.backend, max(*self._shape, LEAST_SIDE)
+        while side > LEAST_SIDE and not self._fits(tuple(min(side + 2 * TAP_RADIUS, n) for n in self._shape)):
+            side -= side // 8
+        result = np.empty(out.layout.shape, out.layout.dtype)
+        for box, members, region in groups(on_cpu, self._shape, self.sampling, side):
+            # The points keep their places, so their arithmetic is unchanged. Those of other groups are thrown away.
+            part = backend.empty((*result.shape[:2], *members.shape), out.layout.dtype)
+            self._sample_region(region, cropped(positions, box), part)
+            np.copyto(result[:, :, *box], backend.download(part), where=members)
+        ndim = len(positions.shape)
+        unmoved = Positions(Mapping.of(np.eye(ndim + 1)), positions.shape)
+        sample(backend, backend.upload(result), unmoved, Sampling("nearest", ("border",) * ndim), out)
