@@ -6,7 +6,7 @@ import threading
 from time import monotonic
 from typing import Any
 
-from warpcli.errors import is_quiet
+from warpcli.notes import is_quiet
 
 PATIENCE = 1.0  # seconds; quicker work shows no bar and does not wait for tqdm's import
 _PROCESS = os.getpid()  # a forked child draws no bar, as it may have inherited tqdm's lock held

@@ -8,7 +8,7 @@ import pytest
 from support.cuda_jobs import PICTURES, VOLUME, pooling_job, sampling_job, variants
 from warpcli.backends.cuda import compiler, nvrtc
 from warpcli.errors import WarpError
-from warpcli.options import PADDINGS
+from warpcli.options.sampling import PADDINGS
 
 pytest.importorskip("cuda.bindings.nvrtc")
 

@@ -62,7 +62,8 @@ def test_the_real_bindings_pass_on_every_call_with_the_drivers_own_nvrtc(on_stub
 def test_a_cuda_12_driver_with_nvrtc_13_is_told_what_helps(on_stub, before, advice):
     script = f"""
 import ctypes, sys
-from warpcli.backends.cuda import driver, nvrtc
+from warpcli.backends.cuda import driver
+from warpcli.backends.cuda import nvrtc
 ctypes.CDLL(sys.argv[1])
 {before}
 try:

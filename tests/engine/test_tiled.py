@@ -14,7 +14,7 @@ from support.cli import WARP, refused, succeeds
 from support.stores import load_zarr, save_zarr, tiny_tiles  # noqa: F401
 from warpcli import warp_file
 from warpcli.engine.budget import parse_memory
-from warpcli.options import MODES, PADDINGS
+from warpcli.options.sampling import MODES, PADDINGS
 
 SHAPE = (40, 70, 66)
 

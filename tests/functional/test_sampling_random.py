@@ -9,7 +9,7 @@ from support import reference_derivatives
 from support.tensors import PADDINGS, channels_last
 from warpcli import _native
 from warpcli.functional import warp
-from warpcli.options import ARRAY_CONVENTIONS
+from warpcli.options.conventions import ARRAY_CONVENTIONS
 
 ROWS = (1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 255, 256, 257, 273)  # around a vector and around a block
 

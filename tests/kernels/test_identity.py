@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from warpcli import warp
-from warpcli.options import PADDINGS
+from warpcli.options.sampling import PADDINGS
 
 SIZES = [1, 2, 7, 512, 4097]
 TYPES = [

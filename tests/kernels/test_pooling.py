@@ -12,7 +12,7 @@ from support.reference_pooling import fixed_taps, loop_pool, random_geometry, to
 from warpcli.backends import cpu
 from warpcli.errors import WarpError
 from warpcli.geometry.pool_windows import Windows, adaptive, fixed
-from warpcli.options import DTYPES
+from warpcli.options.choices import DTYPES
 from warpcli.threads import thread_limit
 
 MAIN_LAYOUTS = ("contiguous", "channels-last")

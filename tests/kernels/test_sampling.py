@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from support import reference_sampler as reference
 from warpcli import _native, warp
-from warpcli.options import PADDINGS
+from warpcli.options.sampling import PADDINGS
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
 FLOATS = ["float16", "float32", "float64"]

@@ -9,7 +9,7 @@ from warpcli.geometry.pool_windows import fixed
 from warpcli.ops import pooling
 from warpcli.ops.sampling import kernels as sampling
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options import Sampling
+from warpcli.options.sampling import Sampling
 
 SHAPES = {"image": (2, 3, 4, 5), "field": (2, 2, 6, 7), "channels": (2, 3, 6, 7), "vectors": (2, 2, 6, 7)}
 LINEAR = Sampling("linear", ("zeros",) * 2)

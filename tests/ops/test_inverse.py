@@ -1,6 +1,5 @@
 """The inverse of dense fields, against closed forms and an evaluator that shares no code with ours."""
 
-import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -142,10 +141,8 @@ def test_a_folded_field_gives_one_true_solution_whatever_the_tiles_and_threads(r
     )
 
 
-def test_routes_share_a_steps_first_guesses_for_as_long_as_it_lives():
+def test_routes_that_go_on_from_one_share_a_steps_first_guesses():
     step = InverseField(flow(np.ones((5, 6, 2))))
-    first, second = (Route.from_grid(CPU, step.field.grid).through((step,)).stages[-1] for _ in range(2))
+    start = Route.from_grid(CPU, step.field.grid)
+    first, second = (start.through((Affine(np.eye(3) * scale), step)).stages[-1] for scale in (1, 2))
     assert first is second
-    held = weakref.ref(first)
-    del step, first, second
-    assert held() is None

@@ -10,7 +10,7 @@ from warpcli.backends.cpu import CPU
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.regions import ByRegion, cropped
 from warpcli.ops.sampling.source import Source
-from warpcli.options import MODES, PADDINGS, Sampling
+from warpcli.options.sampling import MODES, PADDINGS, Sampling
 
 
 class Watched:

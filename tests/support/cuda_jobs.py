@@ -8,7 +8,7 @@ from warpcli.backends.pool_jobs import PoolArrays, PoolJob
 from warpcli.geometry.pool_windows import Windows
 from warpcli.ops.sampling.kernels import prepare
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options import Sampling
+from warpcli.options.sampling import Sampling
 
 PICTURES, VOLUME = (8, 3, 2160, 3840), (1, 1, 512, 512, 512)
 

@@ -1,4 +1,4 @@
-"""Operators with one known fault each, for `warp gradcheck --impl support.planted_bugs:NAME`. Their values are all right."""
+"""Operators with one known fault each, for `warp gradcheck --impl`. Their values are all right."""
 
 import torch
 import torch.nn.functional as F

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from support.reference_chain import positions
 from warpcli.geometry.grid import Grid, homogeneous
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import AxisOrder, Image, World
 from warpcli.io.transforms import TransformSpec, bind, open_transform
 
 
@@ -18,7 +18,17 @@ def picture(*size):
 
 def volume(size, affine, frames=()):
     grid = Grid(size, affine)
-    return Image(Path("volume.nii"), "NIfTI-1", grid, np.dtype("f4"), 1, lambda: iter(()), frames, anatomical=True)
+    return Image(
+        Path("volume.nii"),
+        "NIfTI-1",
+        grid,
+        np.dtype("f4"),
+        1,
+        lambda: iter(()),
+        frames,
+        world=World.RAS,
+        axis_order=AxisOrder.X_FIRST,
+    )
 
 
 def oblique(rng, size):

@@ -3,7 +3,7 @@
 from warpcli.backends.cpu import CPU
 from warpcli.backends.interface import Backend
 from warpcli.errors import WarpError
-from warpcli.options import BACKENDS, one_of
+from warpcli.options.choices import BACKENDS, one_of
 
 
 def choose_backend(name: str) -> Backend:

@@ -11,7 +11,7 @@ import numpy as np
 from warpcli.backends.buffers import ITEMSIZES, MAX_DIMS, TYPE_CODES, Layout, pack_array, x_first
 from warpcli.caching import cached_property
 from warpcli.geometry.mapping import Mapping
-from warpcli.options import MODES, PADDINGS, Sampling
+from warpcli.options.sampling import MODES, PADDINGS, Sampling
 
 FORMS = ("displacement", "absolute", "scaled", "affine", "projective")
 _MATRIX_SIZE = (MAX_DIMS + 1) * (2 * MAX_DIMS + 1)
@@ -101,7 +101,7 @@ class Job:
             *self._matrix(),
             self.snap,
             *self._float_scales(),
-            MODES.index(sampling.mode),
+            list(MODES).index(sampling.mode),
             TYPE_CODES[self.real],
             self.order,
             sampling.alpha_weighted,

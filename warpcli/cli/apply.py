@@ -6,7 +6,8 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json, print_path
-from warpcli.errors import WarpError, is_quiet
+from warpcli.errors import WarpError
+from warpcli.notes import is_quiet
 
 
 @click.command("apply", context_settings={"allow_extra_args": True})

@@ -11,7 +11,7 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json
-from warpcli.errors import is_quiet
+from warpcli.notes import is_quiet
 
 if TYPE_CHECKING:
     from warpcli.commands.batch.job import Job, Outcome

@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 import click
 
-from warpcli.errors import quietly
-from warpcli.options import BACKENDS, CONVENTIONS, DTYPES, HEADER_FORMS, MODES, PADDINGS
+from warpcli.notes import quietly
+from warpcli.options.choices import BACKENDS, DTYPES, HEADER_FORMS
+from warpcli.options.conventions import CONVENTIONS
+from warpcli.options.sampling import MODES, PADDINGS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,7 +7,8 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json
-from warpcli.options import BACKENDS, CHECKED_OPS, DIFFERENTIABLE_MODES, PADDINGS
+from warpcli.options.choices import BACKENDS, CHECKED_OPS
+from warpcli.options.sampling import DIFFERENTIABLE_MODES, PADDINGS
 
 
 def _narrowing(flag: str, names: tuple[str, ...]) -> Any:

@@ -7,7 +7,7 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.field import options
-from warpcli.options import POINT_SPACES
+from warpcli.options.choices import POINT_SPACES
 
 
 @click.command("points")

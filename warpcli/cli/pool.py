@@ -8,8 +8,8 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json, print_path
-from warpcli.errors import is_quiet
-from warpcli.options import DTYPES, POOL_PADDINGS
+from warpcli.notes import is_quiet
+from warpcli.options.choices import DTYPES, POOL_PADDINGS
 
 
 def _sizes(text: str) -> tuple[int, ...]:

@@ -17,7 +17,7 @@ from warpcli.ops import pooling
 from warpcli.ops.sampling import kernels as sampling
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
-from warpcli.options import MODES, PADDINGS, Sampling
+from warpcli.options.sampling import MODES, PADDINGS, Sampling
 
 Results = Iterator[tuple[str, np.ndarray]]
 _SUMMED = "image gradient"  # a GPU adds its terms in any order; all else has the same bits everywhere

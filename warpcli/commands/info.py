@@ -10,7 +10,7 @@ from warpcli.backends.cpu import CPU
 from warpcli.commands.field.stand_in import lone_span, stated_convention
 from warpcli.engine.inputs import Transforms
 from warpcli.engine.labels import looks_like_labels
-from warpcli.errors import WarpError, quietly
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.geometry.orientation import axis_codes, obliquity
 from warpcli.geometry.steps import Field
@@ -21,6 +21,7 @@ from warpcli.io.images.image import Image
 from warpcli.io.images.zarr.ome import ome_metadata
 from warpcli.io.transforms import TransformFile, TransformSpec
 from warpcli.io.transforms.binding.conventions import NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
+from warpcli.notes import quietly
 from warpcli.ops.fields.compose import drift
 from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
 from warpcli.options.settings import Settings

@@ -9,14 +9,15 @@ import numpy as np
 from warpcli.backends.choice import choose_backend
 from warpcli.commands.field.chain import FieldRequest, Span
 from warpcli.engine.inputs import parse_specs
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import lps_flip
 from warpcli.geometry.steps import Affine
 from warpcli.io.files import Outputs, suffix
 from warpcli.io.images.image import Image
 from warpcli.io.points.table import read_points, write_points
-from warpcli.io.transforms.binding.conventions import lps_flip
+from warpcli.notes import note
 from warpcli.ops.chains.route import map_points
-from warpcli.options import POINT_SPACES, one_of
+from warpcli.options.choices import POINT_SPACES, one_of
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from warpcli.backends.choice import choose_backend
-from warpcli.engine.plan import check_names, default_output, files_behind
-from warpcli.errors import WarpError, note
+from warpcli.engine.names import check_names, default_output, files_behind
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous, size_text
 from warpcli.geometry.pool_windows import Windows, adaptive, fixed
 from warpcli.io.files import Outputs, memory_limit
 from warpcli.io.images import check_writable, open_image, write_image
 from warpcli.io.images.image import Image
 from warpcli.io.temporaries import remove_leftovers
+from warpcli.notes import note
 from warpcli.ops.pooling import pool_pixels
-from warpcli.options import DTYPES, one_of
+from warpcli.options.choices import DTYPES, one_of
 from warpcli.progress import Progress
 
 Sizes = tuple[int, ...]  # one for all axes, or one for each, x first

@@ -12,13 +12,14 @@ from warpcli.drawing.colours import Tone
 from warpcli.drawing.views import View, check_drawable, middle, views_of, zoom_for
 from warpcli.engine.labels import looks_like_labels
 from warpcli.engine.plan import Plan
-from warpcli.errors import quietly
 from warpcli.geometry.grid import Grid, Pixels
+from warpcli.geometry.steps import for_frame
 from warpcli.io.files import Outputs
 from warpcli.io.images.image import Image
-from warpcli.ops.chains.route import Route, coordinates, for_frame
+from warpcli.notes import quietly
+from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.sampling.source import Source
-from warpcli.options import COPYING_MODES, Sampling
+from warpcli.options.sampling import COPYING_MODES, Sampling
 
 _LABEL_OPACITY = 0.45
 _LABELS_IN_LEGEND = 16

@@ -10,11 +10,14 @@ from numpy.typing import DTypeLike
 
 from warpcli.engine.budget import check_openable, parse_memory
 from warpcli.engine.inputs import PathLike, open_together, parse_specs
-from warpcli.engine.plan import Plan, Request, check_names, default_output, files_behind, plan_warp
+from warpcli.engine.names import check_names, default_output, files_behind
+from warpcli.engine.plan import Plan, plan_request, plan_warp
+from warpcli.engine.request import Request
 from warpcli.engine.run import run_plan
-from warpcli.errors import WarpError, quietly
+from warpcli.errors import WarpError
 from warpcli.io.files import Outputs, memory_limit
 from warpcli.io.temporaries import remove_leftovers
+from warpcli.notes import quietly
 from warpcli.options.settings import Settings
 from warpcli.threads import thread_limit
 
@@ -124,7 +127,9 @@ def warp_file(
             plan = plan_warp(*open_together(input, specs, reference, settings), settings, output, mask)
         else:  # nothing may be decoded before it is known to fit
             check_openable(input, specs, limit)
-            plan = Request(input, specs, reference, settings, output, mask).plan()
+            plan = plan_request(
+                Request(input=input, specs=specs, reference=reference, settings=settings, output=output, mask=mask)
+            )
         if preview:
             _write_preview(plan, preview, outputs, limit)
         unknown = run_plan(plan, outputs, limit, scheduler)

@@ -8,15 +8,15 @@ from math import prod
 
 import numpy as np
 
-from warpcli.engine.budget import Budget, bytes_of, is_held_whole, source_bytes
+from warpcli.engine.budget import Budget, is_held_whole, source_bytes
 from warpcli.engine.plan import Plan
 from warpcli.engine.run import Warper
-from warpcli.errors import note
-from warpcli.geometry.grid import Pixels
+from warpcli.geometry.grid import Pixels, bytes_of
 from warpcli.geometry.steps import Chain, Field, Step
 from warpcli.geometry.tiles import TILE_POINTS, Box, box_shape, compact, cut, within
 from warpcli.io.images.image import Image
 from warpcli.io.lazy import BlockCache, Regions
+from warpcli.notes import note
 from warpcli.ops.chains.coverage import count_unknown, inside
 from warpcli.ops.sampling.regions import ByRegion
 from warpcli.ops.sampling.source import Source

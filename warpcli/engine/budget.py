@@ -12,7 +12,7 @@ import numpy as np
 
 from warpcli.engine.plan import Plan
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Pixels
+from warpcli.geometry.grid import Pixels, bytes_of
 from warpcli.geometry.steps import Field, InverseField
 from warpcli.io.files import reading
 from warpcli.io.images.nifti.header import is_nifti, read_header, stored_array
@@ -83,10 +83,6 @@ def _loaded_bytes(path: Path, is_transform: bool) -> int:
 
 def is_held_whole(values: Pixels) -> bool:
     return is_in_memory(values) or bytes_of(values) <= _SMALL_FIELD_BYTES
-
-
-def bytes_of(pixels: Pixels) -> int:
-    return prod(pixels.shape) * pixels.dtype.itemsize
 
 
 def source_bytes(plan: Plan, shape: tuple[int, ...]) -> int:

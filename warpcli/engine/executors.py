@@ -11,12 +11,13 @@ from uuid import uuid4
 from warpcli.engine.bounded import BoundedWarper
 from warpcli.engine.budget import MEBIBYTE, Budget, share_freed_memory
 from warpcli.engine.cluster import Cluster
-from warpcli.engine.plan import Plan, Request
+from warpcli.engine.plan import Plan, plan_request
+from warpcli.engine.request import Request
 from warpcli.engine.run import hint_at_labels, mask_value
 from warpcli.engine.sinks import TileWriter
-from warpcli.errors import quietly
 from warpcli.geometry.tiles import Box
 from warpcli.io.images.zarr.output import ZarrOutput
+from warpcli.notes import quietly
 from warpcli.threads import parallel_map, thread_count, thread_limit
 
 WORKER_MEMORY = 1024 * MEBIBYTE  # for each thread of a Dask worker, unless --memory says otherwise
@@ -101,7 +102,7 @@ def _opened(job: _Job) -> tuple[BoundedWarper, threading.Semaphore]:
 
     if job.memory is not None:
         share_freed_memory()
-    threads, plan = get_worker().state.nthreads, job.request.plan()
+    threads, plan = get_worker().state.nthreads, plan_request(job.request)
     budget = Budget.of(plan, job.memory or threads * WORKER_MEMORY, job.tile_points, threads, DASK_BYTES)
     return BoundedWarper(plan, budget, alone=False), threading.Semaphore(budget.threads)
 

@@ -1,7 +1,5 @@
 """Decide everything about a warp, and make every refusal, before any pixel is computed."""
 
-import os
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,38 +8,16 @@ import numpy as np
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.interface import Backend
 from warpcli.engine.inputs import Transforms, open_source
-from warpcli.errors import WarpError, note
+from warpcli.engine.request import Request
+from warpcli.errors import WarpError
 from warpcli.geometry.steps import Chain
-from warpcli.io.files import check_outputs, partner, suffix
 from warpcli.io.images import check_writable
 from warpcli.io.images.image import Image
 from warpcli.io.images.zarr.ome import ome_metadata, tiff_micrometres
-from warpcli.io.stores import STORE_SUFFIXES, is_store
-from warpcli.io.transforms import TransformSpec
-from warpcli.options import DTYPES, Sampling, one_of
+from warpcli.notes import note
+from warpcli.options.choices import DTYPES, one_of
+from warpcli.options.sampling import Sampling
 from warpcli.options.settings import Settings
-
-
-@dataclass(frozen=True)
-class Request:
-    """A warp by the names of its files, from which another process can make the same plan."""
-
-    input: Path
-    specs: tuple[TransformSpec, ...]
-    reference: Path | None
-    settings: Settings
-    output: Path
-    mask: Path | None
-
-    @property
-    def paths(self) -> list[Path]:
-        """All that the warp reads."""
-        return files_behind([self.input, self.reference]) + [path for spec in self.specs for path in spec.paths]
-
-    def plan(self) -> "Plan":
-        transforms = Transforms.open(self.specs, self.reference, self.settings)
-        source = open_source(self.input, transforms.ndim, self.settings)
-        return plan_warp(source, transforms, self.settings, self.output, self.mask)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +39,14 @@ class Plan:
         here, reference = Path.cwd(), self.transforms.reference_path
         specs = tuple(spec.under(here) for spec in self.transforms.specs)
         reference, mask = (path and here / path for path in (reference, self.mask))
-        return Request(here / self.source.path, specs, reference, self.settings, here / self.output, mask)
+        return Request(
+            specs=specs,
+            reference=reference,
+            settings=self.settings,
+            input=here / self.source.path,
+            output=here / self.output,
+            mask=mask,
+        )
 
     @property
     def mask_image(self) -> Image:
@@ -75,43 +58,17 @@ class Plan:
             np.dtype(np.uint8),
             1,
             lambda: iter(()),
-            anatomical=result.anatomical,
+            world=result.world,
+            axis_order=result.axis_order,
             space=result.space or self.source,
         )
 
 
-def default_output(path: Path, ending: str = "warped") -> Path:
-    """NAME_warped.EXT, beside the input."""
-    path = standalone_name(path)
-    cut = len(path.name) - len(suffix(path))
-    cut -= len(".ome") * path.name[:cut].lower().endswith(".ome")  # as in .ome.tif, which other programs look for
-    return path.parent / f"{path.name[:cut]}_{ending}{path.name[cut:]}"
-
-
-def standalone_name(path: Path) -> Path:
-    """The path, or for a part of a store, which has no extension, one beside that store: scan.zarr/2 is scan_2.zarr."""
-    if suffix(path) in STORE_SUFFIXES or not is_store(path):
-        return path
-    part = root = Path(os.path.abspath(path))  # noqa: PTH100 (resolving would follow links)
-    while root.parent.name and is_store(root.parent):
-        root = root.parent
-    extension = suffix(root) if suffix(root) in STORE_SUFFIXES else ""
-    name = "_".join([root.name[: len(root.name) - len(extension)], *part.relative_to(root).parts])
-    return (root.parent if path.is_absolute() else Path(os.path.relpath(root.parent))) / (name + (extension or ".zarr"))
-
-
-def files_behind(paths: Iterable[Path | None]) -> list[Path]:
-    """The files that these names stand for, with the other half of each .hdr/.img pair."""
-    named = [path for path in paths if path]
-    return named + [partner(path) for path in named if suffix(path) in (".hdr", ".img")]
-
-
-def check_names(outputs: Iterable[Path | None], images: Iterable[Path | None], specs: Iterable[TransformSpec]) -> None:
-    """Refuse outputs that cannot be written or would replace a file that the job reads. This opens nothing."""
-    try:
-        check_outputs(files_behind(outputs), files_behind(images) + [path for spec in specs for path in spec.paths])
-    except OSError as error:
-        raise WarpError(f"{error.filename}: {error.strerror}.") from error
+def plan_request(request: Request) -> Plan:
+    assert request.input and request.output
+    transforms = request.open_transforms()
+    source = open_source(request.input, transforms.ndim, request.settings)
+    return plan_warp(source, transforms, request.settings, request.output, request.mask)
 
 
 def plan_warp(source: Image, transforms: Transforms, settings: Settings, output: Path, mask: Path | None) -> Plan:

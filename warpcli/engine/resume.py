@@ -19,10 +19,11 @@ from typing import BinaryIO
 import numpy as np
 
 from warpcli.engine.plan import Plan
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.io.images.zarr.array import DamagedChunk
 from warpcli.io.stores import JOURNAL, is_store, remove
 from warpcli.io.temporaries import lock_file
+from warpcli.notes import note
 
 _NAME_LENGTH = 16
 _STORES = "[0-9a-f]" * _NAME_LENGTH

@@ -9,19 +9,20 @@ import numpy as np
 
 from warpcli.engine.labels import looks_like_labels
 from warpcli.engine.plan import Plan
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels, size_text
-from warpcli.geometry.steps import Field
+from warpcli.geometry.steps import Field, for_frame
 from warpcli.geometry.tiles import Box, tiles
 from warpcli.io.files import Outputs, memory_limit, suffix
 from warpcli.io.images import write_image
 from warpcli.io.stores import STORE_SUFFIXES
+from warpcli.notes import note
 from warpcli.ops.chains.coverage import count_unknown, inside
-from warpcli.ops.chains.route import Route, for_frame, split_at_series
+from warpcli.ops.chains.route import Route
 from warpcli.ops.sampling.alpha import WeightedSpline
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source, held_bytes
-from warpcli.options import COPYING_MODES
+from warpcli.options.sampling import COPYING_MODES
 from warpcli.progress import Progress
 from warpcli.threads import parallel_map
 
@@ -34,10 +35,9 @@ class Warper:
 
     def __init__(self, plan: Plan, *, keep_positions: bool = False) -> None:
         self.plan = plan
-        shared, self._per_frame = split_at_series(plan.chain)
+        first = next((i for i, step in enumerate(plan.chain) if step.varies), len(plan.chain))
+        shared, self._per_frame = plan.chain[:first], plan.chain[first:]
         self._shared = Route.from_grid(plan.backend, plan.result.grid).through(shared)
-        if keep_positions:
-            self._shared = self._shared.keeping()
         self._latest = 0, self._frame_route(0)
 
     @property

@@ -15,7 +15,7 @@ from warpcli.engine.sinks import IN_PLACE_SUFFIXES, Destination
 from warpcli.errors import WarpError
 from warpcli.geometry.tiles import cut, whole
 from warpcli.io.files import Outputs, memory_limit, suffix
-from warpcli.options import COPYING_MODES
+from warpcli.options.sampling import COPYING_MODES
 from warpcli.progress import Progress
 
 

@@ -31,7 +31,7 @@ from warpcli.functional.operators import Operator, batch_size
 from warpcli.functional.tensors import DTYPE_NAMES, as_buffer, is_channels_last, new_result
 from warpcli.ops.sampling import kernels
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options import Sampling
+from warpcli.options.sampling import Sampling
 
 _FIELD, _IMAGE, _COTANGENT, _FIRST = range(4)
 _SETTINGS_GIVEN = slice(5, 11)  # from `convention` to `like_torch`

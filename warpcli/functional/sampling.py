@@ -12,7 +12,9 @@ from warpcli.functional.dispatch import is_overridden
 from warpcli.functional.repeats import Repeats, key_of
 from warpcli.functional.sample_op import SAMPLER
 from warpcli.functional.tensors import TensorError, check_tensors
-from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, MODE_NAMES, one_of
+from warpcli.options.choices import one_of
+from warpcli.options.conventions import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS
+from warpcli.options.sampling import MODE_NAMES
 
 _HALVES = (torch.float16, torch.bfloat16)
 _REPEATS = Repeats()

@@ -3,7 +3,8 @@
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, one_of
+from warpcli.options.choices import one_of
+from warpcli.options.conventions import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS
 
 
 def pixel_map(convention: str, source_size: tuple[int, ...], align_corners: bool) -> tuple[np.ndarray, np.ndarray]:

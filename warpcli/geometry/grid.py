@@ -1,7 +1,9 @@
 """Where an array's pixels lie."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import Any, Protocol
 
 import numpy as np
@@ -69,6 +71,14 @@ class Grid:
         """Homogeneous indices of the corner pixels, one per column."""
         return np.array(list(product(*[(0, n - 1) for n in self.size], [1])), dtype=float).T
 
+    @property
+    def key(self) -> Hashable:
+        return self.size, self.affine.tobytes()
+
+    def flipped(self) -> "Grid":
+        """The same pixels in a world whose x and y run the other way."""
+        return Grid(self.size, lps_flip(self.ndim) @ self.affine)
+
     def matches(self, other: "Grid") -> bool:
         """Whether both grids have the same pixels at the same places."""
         if self.size != other.size:
@@ -88,6 +98,15 @@ def homogeneous(linear: np.ndarray, shift: np.ndarray | float = 0.0) -> np.ndarr
     matrix[:-1, :-1] = linear
     matrix[:-1, -1] = shift
     return matrix
+
+
+def lps_flip(ndim: int) -> np.ndarray:
+    """The matrix between RAS and ITK's LPS, either way."""
+    return np.diag([-1.0, -1.0, *[1.0] * (ndim - 1)])
+
+
+def bytes_of(pixels: Pixels) -> int:
+    return prod(pixels.shape) * pixels.dtype.itemsize
 
 
 def size_text(size: tuple[int, ...]) -> str:

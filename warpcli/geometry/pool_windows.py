@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from warpcli.errors import WarpError
-from warpcli.options import MAX_SIDE, POOL_PADDINGS, one_of
+from warpcli.options.choices import MAX_SIDE, POOL_PADDINGS, one_of
 
 Padding = int | tuple[int, int] | str  # on both sides; before and after; or by name, as in TensorFlow
 

@@ -15,7 +15,7 @@ from warpcli.geometry.grid import size_text
 from warpcli.io.commit import commit, writing
 from warpcli.io.stores import STORE_SUFFIXES, check_apart, check_finished, check_replaceable
 from warpcli.io.temporaries import temporary_for
-from warpcli.options import MAX_SIDE
+from warpcli.options.choices import MAX_SIDE
 
 MAX_BYTES_IN_MEMORY = 2**36
 

@@ -13,7 +13,9 @@ from warpcli.backends.replay import Scripts
 from warpcli.errors import WarpError
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
-from warpcli.options import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS, Sampling, one_of, plain_fill
+from warpcli.options.choices import one_of
+from warpcli.options.conventions import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS
+from warpcli.options.sampling import Sampling, plain_fill
 from warpcli.threads import thread_limit
 
 _SCRIPTS = Scripts()

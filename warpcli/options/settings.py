@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from warpcli.options import COPYING_MODES, Sampling
+from warpcli.options.sampling import COPYING_MODES, Sampling
 
 
 @dataclass(frozen=True, kw_only=True)

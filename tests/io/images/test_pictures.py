@@ -225,7 +225,8 @@ def test_a_png_job_imports_no_other_codec(tmp_path, photo):
     PIL.Image.fromarray(photo).save(tmp_path / "a.png")
     script = """
 import sys, pathlib
-from warpcli.io import files, images
+from warpcli.io import files
+from warpcli.io import images
 with files.Outputs() as outputs:
     images.write_image(images.open_image(pathlib.Path(sys.argv[1])), pathlib.Path(sys.argv[2]), outputs)
 print(*{"nibabel", "PIL", "imageio", "tifffile", "torch"} & set(sys.modules))

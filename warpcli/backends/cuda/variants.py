@@ -13,7 +13,7 @@ from warpcli.backends.cuda.launch import Geometry, share_out
 from warpcli.backends.jobs import FORMS, Job
 from warpcli.backends.pool_jobs import PoolJob
 from warpcli.geometry.pool_windows import Windows
-from warpcli.options import MODES
+from warpcli.options.sampling import MODES
 
 ATOMIC, MEASURE, ADD = range(3)  # `Pass` in kernels/cuda/sums.cuh
 _UNKNOWN = 2  # `Repeats` in kernels/cuda/threads.cuh, after no and yes
@@ -122,7 +122,7 @@ def _sampling(job: Job) -> tuple[Variant, Geometry]:
         spread=geometry.spread,
         types=_type_codes(job.arrays),
         form=FORMS.index(job.form),
-        mode=MODES.index(sampling.mode),
+        mode=list(MODES).index(sampling.mode),
         windowed=job.window is not None,
     )
     if job.batches * prod(job.points) * job.channels >= SMALL_JOB:

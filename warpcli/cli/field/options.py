@@ -7,8 +7,8 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json, print_path
-from warpcli.errors import is_quiet
-from warpcli.options import WRITTEN_CONVENTIONS
+from warpcli.notes import is_quiet
+from warpcli.options.conventions import WRITTEN_CONVENTIONS
 
 if TYPE_CHECKING:
     from warpcli.commands.field.chain import FieldRequest

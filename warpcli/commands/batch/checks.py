@@ -6,11 +6,13 @@ from functools import cache
 from pathlib import Path
 
 from warpcli.commands.batch.job import Job
-from warpcli.engine.plan import files_behind
+from warpcli.engine.names import files_behind
 from warpcli.errors import WarpError
 from warpcli.io.files import identity
 from warpcli.io.stores import is_store
-from warpcli.options import BACKENDS, CONVENTIONS, DTYPES, HEADER_FORMS, Sampling, one_of
+from warpcli.options.choices import BACKENDS, DTYPES, HEADER_FORMS, one_of
+from warpcli.options.conventions import CONVENTIONS
+from warpcli.options.sampling import Sampling
 from warpcli.options.settings import Settings
 
 

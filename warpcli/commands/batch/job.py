@@ -6,14 +6,15 @@ from time import perf_counter
 from typing import NamedTuple
 
 from warpcli.backends.choice import choose_backend
-from warpcli.commands.batch.positions import SharedPositions
 from warpcli.commands.batch.sharing import SharedTransforms
 from warpcli.engine.inputs import open_source
-from warpcli.engine.plan import check_names, files_behind, plan_warp
+from warpcli.engine.names import check_names, files_behind
+from warpcli.engine.plan import plan_warp
 from warpcli.engine.run import run_plan
-from warpcli.errors import WarpError, holding_notes
+from warpcli.errors import WarpError
 from warpcli.io.files import Outputs
 from warpcli.io.transforms import TransformSpec
+from warpcli.notes import holding_notes
 from warpcli.options.settings import Settings
 
 
@@ -55,7 +56,7 @@ class Runner:
     """Does jobs, on any number of threads at once."""
 
     def __init__(self) -> None:
-        self.transforms, self._positions = SharedTransforms(), SharedPositions()
+        self.transforms = SharedTransforms()
 
     def check(self, recipe: Recipe) -> None:
         """Raise what would fail every job of this recipe, whatever its input."""
@@ -80,4 +81,4 @@ class Runner:
         source = open_source(job.input, transforms.ndim, recipe.settings)
         plan = plan_warp(source, transforms, recipe.settings, job.output, None)
         with Outputs() as outputs:
-            run_plan(self._positions.share(plan), outputs)
+            run_plan(plan, outputs)

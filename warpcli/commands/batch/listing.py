@@ -7,13 +7,13 @@ from pathlib import Path
 
 from warpcli.commands.batch.checks import nearest_existing
 from warpcli.commands.batch.job import Job, Recipe
-from warpcli.engine.plan import standalone_name
+from warpcli.engine.names import standalone_name
 from warpcli.errors import WarpError
 from warpcli.io.files import identity, partner, suffix
 from warpcli.io.images import IMAGE_SUFFIXES
 from warpcli.io.stores import is_store
 from warpcli.io.transforms.spec import natural_order
-from warpcli.options import one_of
+from warpcli.options.choices import one_of
 
 # ruff: noqa: PTH111, PTH112, PTH207 (Path raises on a long name or an unknown user, and globs only below itself)
 

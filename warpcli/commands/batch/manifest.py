@@ -7,9 +7,10 @@ from pathlib import Path
 
 from warpcli.commands.batch.checks import check_settings
 from warpcli.commands.batch.job import Job, Recipe
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.io.text.tables import Table, read_table
 from warpcli.io.transforms import TransformSpec
+from warpcli.notes import note
 from warpcli.options.settings import Settings
 
 _COLUMNS = ("input", "output", "reference", "mode", "padding")

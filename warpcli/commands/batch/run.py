@@ -12,10 +12,11 @@ from threading import Event
 from warpcli.commands.batch.checks import check_jobs, nearest_existing
 from warpcli.commands.batch.job import Job, Outcome, Recipe, Runner
 from warpcli.engine.cluster import Cluster, connect
-from warpcli.engine.plan import files_behind
-from warpcli.errors import WarpError, note, quietly
+from warpcli.engine.names import files_behind
+from warpcli.errors import WarpError
 from warpcli.io.stores import is_store
 from warpcli.io.temporaries import remove_leftovers
+from warpcli.notes import note, quietly
 from warpcli.progress import Progress
 from warpcli.threads import MAX_THREADS, interrupted_by, thread_count, thread_limit
 

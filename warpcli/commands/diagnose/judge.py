@@ -12,12 +12,12 @@ from warpcli.commands.diagnose.readings import Reading
 from warpcli.engine.labels import looks_like_labels
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels
-from warpcli.geometry.steps import Chain
+from warpcli.geometry.steps import Chain, for_frame
 from warpcli.io.images.image import Image
 from warpcli.io.transforms import TransformFile, bind
-from warpcli.ops.chains.route import Route, coordinates, for_frame
+from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.sampling.source import Source
-from warpcli.options import Sampling
+from warpcli.options.sampling import Sampling
 
 BLOCKS = 256
 _DECOY_ROLLS = (0.19, 0.43, 0.61, 0.83)  # shares of the size

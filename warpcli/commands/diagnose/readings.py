@@ -8,7 +8,8 @@ from pathlib import Path
 from warpcli.engine.inputs import Transforms
 from warpcli.io.transforms import TransformFile, TransformSpec
 from warpcli.io.transforms.binding.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS
-from warpcli.options import CONVENTIONS, one_of
+from warpcli.options.choices import one_of
+from warpcli.options.conventions import CONVENTIONS
 
 _OFFSETS = (0.0, -0.5, 0.5)
 _SWITCHES = {  # what turning each on and off is called

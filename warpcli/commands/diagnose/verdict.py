@@ -9,7 +9,8 @@ from warpcli.commands.diagnose.finalists import Contest, Entry, hold_contests
 from warpcli.commands.diagnose.judge import Brightness, Pair
 from warpcli.commands.diagnose.readings import Reading
 from warpcli.engine.inputs import open_together, parse_specs
-from warpcli.errors import WarpError, note, quietly
+from warpcli.errors import WarpError
+from warpcli.notes import note, quietly
 from warpcli.options.settings import Settings
 
 MAX_FILES = 8

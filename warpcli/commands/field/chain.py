@@ -6,19 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.engine.inputs import Transforms, open_source
-from warpcli.engine.plan import check_names
-from warpcli.errors import WarpError, note
+from warpcli.engine.names import check_names
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, size_text
-from warpcli.geometry.steps import AffineSeries, Chain, Field, InverseField
-from warpcli.io.images.image import Image
+from warpcli.geometry.steps import AffineSeries, Chain, Field, InverseField, inverted
+from warpcli.io.images.image import AxisOrder, Image, World, no_frames
 from warpcli.io.transforms import BoundChain, TransformSpec
-from warpcli.io.transforms.binding.conventions import (
-    ABSOLUTE_CONVENTIONS,
-    NORMALISED_CONVENTIONS,
-    PIXEL_CONVENTIONS,
-    flipped_grid,
-)
-from warpcli.ops.chains.route import inverted
+from warpcli.io.transforms.binding.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
+from warpcli.notes import note
 from warpcli.options.settings import Settings
 
 
@@ -75,7 +70,7 @@ class Span:
     def indexed_xyz(self) -> bool:
         """Whether the user's arrays run as nibabel's do. ITK writes a picture's field as a NIfTI, on a telling grid."""
         grid, given = self.start.grid, self.transforms.reference_path or not self.end_is_assumed
-        of_picture = grid.ndim == 2 and grid.matches(flipped_grid(Grid.of_pixels(grid.size)))
+        of_picture = grid.ndim == 2 and grid.matches(Grid.of_pixels(grid.size).flipped())
         return self.end.anatomical and not (of_picture and not given)
 
     def backwards(self) -> Chain:
@@ -106,7 +101,16 @@ class Span:
 
 def outline(grid: Grid, anatomical: bool) -> Image:
     """An image of which only the grid is known."""
-    return Image(Path(), "", grid, np.dtype(np.float32), 1, lambda: iter(()), anatomical=anatomical)
+    return Image(
+        Path(),
+        "",
+        grid,
+        np.dtype(np.float32),
+        1,
+        no_frames,
+        world=World.RAS if anatomical else World.PICTURE,
+        axis_order=AxisOrder.X_FIRST if anatomical else AxisOrder.X_LAST,
+    )
 
 
 def _is_anatomical(transforms: Transforms, bound: BoundChain) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from warpcli.backends.choice import choose_backend
 from warpcli.commands.field.chain import FieldRequest, Span
 from warpcli.engine.inputs import parse_specs
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
 from warpcli.geometry.steps import Field
 from warpcli.geometry.tiles import tiles
@@ -16,8 +16,10 @@ from warpcli.io.files import Outputs
 from warpcli.io.transforms import TransformSpec
 from warpcli.io.transforms.binding.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
 from warpcli.io.transforms.writing import FieldFile, check_holds, usual_convention, writable_conventions
+from warpcli.notes import note
 from warpcli.ops.fields.compose import compose_into
-from warpcli.options import WRITTEN_CONVENTIONS, one_of
+from warpcli.options.choices import one_of
+from warpcli.options.conventions import WRITTEN_CONVENTIONS
 from warpcli.progress import Progress
 
 

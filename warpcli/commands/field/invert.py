@@ -8,13 +8,13 @@ from warpcli.backends.choice import choose_backend
 from warpcli.backends.interface import Backend
 from warpcli.commands.field.chain import FieldRequest, Span
 from warpcli.commands.field.compose import Composed, checked_convention, write_field
-from warpcli.errors import note
 from warpcli.geometry.grid import homogeneous
 from warpcli.geometry.steps import Affine, InverseField
 from warpcli.io.files import Outputs
 from warpcli.io.transforms import TransformSpec
 from warpcli.io.transforms.binding.conventions import ABSOLUTE_CONVENTIONS
 from warpcli.io.transforms.writing import writable_conventions
+from warpcli.notes import note
 from warpcli.ops.fields.compose import drift
 from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
 

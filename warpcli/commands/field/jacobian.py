@@ -9,9 +9,9 @@ from warpcli.backends.choice import choose_backend
 from warpcli.commands.field.chain import FieldRequest, outline
 from warpcli.commands.field.stand_in import lone_span
 from warpcli.engine.inputs import parse_specs
-from warpcli.errors import note
 from warpcli.io.files import Outputs, check_size
 from warpcli.io.images import check_writable, write_image
+from warpcli.notes import note
 from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
 
 

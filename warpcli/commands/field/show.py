@@ -13,6 +13,7 @@ from warpcli.drawing.views import View, check_drawable, middle, views_of, zoom_f
 from warpcli.engine.inputs import parse_specs
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import Outputs
+from warpcli.io.images.image import AxisOrder, World
 from warpcli.ops.chains.route import Route, coordinates
 
 _GRID_CELL, _LINE_WIDTH = 14, 1.1  # screen pixels, at least
@@ -77,7 +78,11 @@ def show_field(transform: str, request: FieldRequest) -> Shown:
     span.require_grid()
     image, grid = span.start, span.start.grid
     check_drawable(image, span.name)
-    image = replace(image, anatomical=span.indexed_xyz)
+    image = replace(
+        image,
+        world=World.RAS if span.indexed_xyz else World.PICTURE,
+        axis_order=AxisOrder.X_FIRST if span.indexed_xyz else AxisOrder.X_LAST,
+    )
     route, zoom = Route.from_pixels(CPU, grid).through(span.bound.chain), zoom_for(image)
     planes = [_Plane.of(view, route, grid) for view in views_of(image, middle(grid), zoom)]
     lengths = np.concatenate([np.hypot.reduce(plane.shifts[:, plane.known]) for plane in planes])

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from warpcli.commands.field.chain import Span
 from warpcli.engine.inputs import Transforms
-from warpcli.errors import note, quietly
 from warpcli.io.transforms import TransformSpec
 from warpcli.io.transforms.binding.conventions import NORMALISED_CONVENTIONS
+from warpcli.notes import note, quietly
 
 
 def stated_convention(transforms: Transforms) -> str | None:

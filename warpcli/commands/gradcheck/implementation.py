@@ -17,7 +17,7 @@ from warpcli import _native, functional
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.cpu import instruction_set
 from warpcli.errors import WarpError
-from warpcli.options import BACKENDS, one_of
+from warpcli.options.choices import BACKENDS, one_of
 
 DTYPES = ("float32", "float64")
 LAYOUTS = ("contiguous", "channels-last")

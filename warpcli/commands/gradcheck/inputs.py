@@ -9,10 +9,11 @@ from warpcli.backends.cpu import CPU
 from warpcli.engine.inputs import open_together
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
+from warpcli.geometry.steps import for_frame
 from warpcli.geometry.tiles import Box, tiles
 from warpcli.io.images.image import Image
 from warpcli.io.transforms import TransformSpec
-from warpcli.ops.chains.route import Route, coordinates, for_frame
+from warpcli.ops.chains.route import Route, coordinates
 from warpcli.options.settings import Settings
 
 SHIPPED = Path(__file__).parent / "data"

@@ -13,10 +13,11 @@ import numpy as np
 import torch
 
 from warpcli.commands.gradcheck.comparison import Expected, Places, Tally
-from warpcli.commands.gradcheck.implementation import DTYPES, LAYOUTS, Implementation, Variant, gradients, to_numpy
+from warpcli.commands.gradcheck.implementation import LAYOUTS, Implementation, Variant, gradients, to_numpy
 from warpcli.commands.gradcheck.inputs import Specimen
 from warpcli.commands.gradcheck.report import VALUE, Section
 from warpcli.commands.gradcheck.windows import ABSENT, Geometry, adaptive_geometries, fixed_geometries
+from warpcli.options.choices import DTYPES
 
 ROWS = ("interior", "edges", "ties", "near ties", "overlap", "other pixels")
 WEIGHT_SUM = "sum of weights"

@@ -19,10 +19,12 @@ from warpcli.commands.gradcheck.report import Report, Section
 from warpcli.commands.gradcheck.sampler import Setting
 from warpcli.commands.gradcheck.sampling import SamplingCheck
 from warpcli.engine.inputs import parse_specs
-from warpcli.engine.plan import check_names
-from warpcli.errors import WarpError, note, require
+from warpcli.engine.names import check_names
+from warpcli.errors import WarpError, require
 from warpcli.io.files import Outputs, suffix
-from warpcli.options import CHECKED_OPS, DIFFERENTIABLE_MODES, MODE_ALIASES, PADDINGS, one_of
+from warpcli.notes import note
+from warpcli.options.choices import CHECKED_OPS, one_of
+from warpcli.options.sampling import DIFFERENTIABLE_MODES, MODE_ALIASES, PADDINGS
 from warpcli.options.settings import Settings
 
 _CROP = (24, 21, 18)

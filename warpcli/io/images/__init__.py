@@ -12,7 +12,7 @@ from warpcli.io.images.formats import FORMATS, Format
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.raw import is_gzipped, leading_bytes
 from warpcli.io.stores import STORE_SUFFIXES, is_store
-from warpcli.options import one_of
+from warpcli.options.choices import one_of
 
 _BY_SUFFIX = {name: format for format in FORMATS for name in format.suffixes}
 _PAIR = (".hdr", ".img")

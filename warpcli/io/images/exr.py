@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.errors import WarpError, note, require
+from warpcli.errors import WarpError, require
 from warpcli.io.files import check_size
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import PREMULTIPLIED, PictureMetadata, only_frame, picture
 from warpcli.io.images.raw import check_claim
+from warpcli.notes import note
 
 KIND = "EXR"
 _FIRST_CHANNELS = ("R", "G", "B", "Y", "A")

@@ -9,7 +9,8 @@ from types import ModuleType
 from warpcli.geometry.grid import size_text
 from warpcli.io.images.image import Image
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, picture_metadata
-from warpcli.options import MAX_SIDE
+from warpcli.io.images.raw import SLAB_BYTES
+from warpcli.options.choices import MAX_SIDE
 
 MAX_PNG_SIDE = 1_000_000  # libpng reads no more
 _NUMBERS = ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
@@ -33,6 +34,9 @@ class Format:
     max_side: int = MAX_SIDE
     indices: bool = True  # whether a palette image is stored as its indices, and not as its colours
     gzip: bool = False
+    in_place: Collection[str] = ()  # the suffixes that take tiles in any order
+    sliced: bool = False  # its writer takes a volume a few slices at a time, and one frame at a time
+    mask_value: int = 255  # 1 where a mask is multiplied with data, and not looked at
 
     @property
     def module(self) -> ModuleType:
@@ -40,6 +44,14 @@ class Format:
 
     def starts(self, start: bytes) -> bool:
         return bool(re.match(self.signature, start, re.DOTALL))
+
+    def encoding_bytes(self, image: Image) -> int:
+        """What its writer holds at once: some slices of a volume, or else whole pictures, several times over."""
+        if not self.sliced:
+            return 4 * image.frame_bytes * image.frame_count
+        if image.grid.ndim == 3 and (image.channels == 1 or self.series_channels):
+            return 4 * max(SLAB_BYTES, image.frame_bytes // image.grid.shape[0])
+        return 4 * image.frame_bytes
 
     def obstacle(self, image: Image) -> str | None:
         """What this format cannot hold of `image`, if anything."""
@@ -79,18 +91,21 @@ FORMATS = (
            dtypes=("bool", "uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), animated=True,
            max_side=MAX_PNG_SIDE),
     Format("TIFF", "tiff.pages", (".tif", ".tiff", ".btf"), rb"II[*+]\0|MM\0[*+]",
-           dtypes=_NUMBERS, channels=_ANY_COUNT, colours=_ANY_COLOUR, dimensions=(2, 3), series_axes=8),
+           dtypes=_NUMBERS, channels=_ANY_COUNT, colours=_ANY_COLOUR, dimensions=(2, 3), series_axes=8,
+           sliced=True),
     Format("NIfTI", "nifti.image", (".nii.gz", ".nii", ".hdr", ".img"),
            rb"(\x5c\x01|\x1c\x02)\0\0|\0\0(\x01\x5c|\x02\x1c)",
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=4,
-           series_channels=False, gzip=True),
+           series_channels=False, gzip=True, in_place=(".nii",), sliced=True, mask_value=1),
     Format("NumPy", "npy", (".npy",), rb"\x93NUMPY",
-           dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64),
+           dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64,
+           in_place=(".npy",), sliced=True, mask_value=1),
     Format("Zarr", "zarr.image", (".zarr", ".ome.zarr"), rb"(?!)",  # a folder, which starts with nothing
-           dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64),
+           dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64,
+           in_place=(".zarr", ".ome.zarr"), sliced=True, mask_value=1),
     Format("MGH", "mgh", (".mgz", ".mgh"), rb"\0\0\0\x01\0",
            dtypes=("bool", "uint8", "int8", "uint16", "int16", "int32", "float16", "float32"), channels=(1,),
-           dimensions=(2, 3), series_axes=1, gzip=True),
+           dimensions=(2, 3), series_axes=1, gzip=True, sliced=True, mask_value=1),
     Format("JPEG", "pillow", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
            colours=(CMYK,), max_side=65500, indices=False),
     Format("WebP", "pillow", (".webp",), rb"RIFF....WEBP",

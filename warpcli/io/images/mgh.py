@@ -11,7 +11,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import homogeneous
 from warpcli.io.files import reading, suffix
 from warpcli.io.images.deflate import write_blocks
-from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.image import AxisOrder, Image, ReadRequest, World
 from warpcli.io.images.nifti.header import is_invertible
 from warpcli.io.images.nifti.image import VolumeMetadata, volume_grid, world_affine
 from warpcli.io.images.raw import RawArray, leading_bytes, open_inflated, slabs
@@ -48,7 +48,12 @@ def read(path: Path, request: ReadRequest) -> Image:
     frames = RawArray(path, KIND, array.offset, array.stored, (*grid.shape, 1), array.count).frames
     series_shape = (array.count,) if array.count > 1 else ()
     metadata = VolumeMetadata(affine)
-    details: dict[str, Any] = {"anatomical": True, "metadata": metadata, "by_region": array.mapped}
+    details: dict[str, Any] = {
+        "world": World.RAS,
+        "axis_order": AxisOrder.X_FIRST,
+        "metadata": metadata,
+        "by_region": array.mapped,
+    }
     return Image(path, KIND, grid, array.dtype, 1, frames, series_shape, **details)
 
 

@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import reading
 from warpcli.io.images.deflate import write_blocks
@@ -18,6 +18,7 @@ from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.raw import RawArray, slabs
 from warpcli.io.images.raw_output import RawOutput
 from warpcli.io.lazy import is_in_memory
+from warpcli.notes import note
 
 KIND = "NumPy"
 MAX_COLOURS = 4  # an axis this short is taken for channels

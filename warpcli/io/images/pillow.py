@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.io.files import CheckedFile, suffix
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import (
@@ -27,6 +27,7 @@ from warpcli.io.images.picture import (
     turns,
 )
 from warpcli.io.images.raw import check_claim, leading_bytes
+from warpcli.notes import note
 
 MAX_PIXELS = 2**30
 _PLUGINS = {b"\xff\xd8": "Jpeg", b"RI": "WebP", b"GI": "Gif", b"BM": "Bmp"}

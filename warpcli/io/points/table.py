@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.io.files import Outputs
 from warpcli.io.text.tables import Table, read_table
+from warpcli.notes import note
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Chain
 from warpcli.io.images.image import Image
-from warpcli.options import ARRAY_CONVENTIONS, WORLD_CONVENTIONS
+from warpcli.notes import note
+from warpcli.options.conventions import ARRAY_CONVENTIONS, WORLD_CONVENTIONS
 
 PIXEL_FIELD_CONVENTIONS = (*ARRAY_CONVENTIONS, "stmap")
 PIXEL_MATRIX_CONVENTIONS = ("map", "coords", "grid")

@@ -10,7 +10,7 @@ from typing import Any
 from warpcli.errors import WarpError
 from warpcli.io.files import partner, suffix
 from warpcli.io.stores import is_store
-from warpcli.options import CONVENTIONS
+from warpcli.options.conventions import CONVENTIONS
 
 _SWITCHES = ("inverse", "negate", "swap", "align-corners")
 _SETTINGS = ("src", "ref", "key", "offset")

@@ -6,20 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Grid
+from warpcli.geometry.grid import Grid, lps_flip
 from warpcli.geometry.steps import Field
 from warpcli.io.files import Outputs, check_size, partner, suffix
 from warpcli.io.images import write_image
 from warpcli.io.images.deflate import write_blocks
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import AxisOrder, Image, World
 from warpcli.io.images.nifti import header as nifti
 from warpcli.io.images.nifti.image import world_affine
 from warpcli.io.images.raw import slabs
-from warpcli.io.transforms.binding.conventions import PIXEL_CONVENTIONS, field_map, flipped_grid, fsl_grid, lps_flip
+from warpcli.io.transforms.binding.conventions import PIXEL_CONVENTIONS, field_map, fsl_grid
 from warpcli.io.transforms.readers.flow import FLO_HEADER, UNKNOWN_ABOVE
 from warpcli.io.transforms.readers.nifti import DISPLACEMENT, FNIRT_FIELD, OWN_DESCRIPTION, VECTOR
 from warpcli.io.transforms.readers.pictures import KITTI_FLOW_STEPS, KITTI_ZERO
-from warpcli.options import ARRAY_CONVENTIONS, WORLD_CONVENTIONS
+from warpcli.options.conventions import ARRAY_CONVENTIONS, WORLD_CONVENTIONS
 
 _NIFTI_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img")
 # What each extension can hold. The first is what it holds unless the user says otherwise.
@@ -107,7 +107,16 @@ class FieldFile:
             if self.convention == "stmap" and suffix(self.path) != ".npy":  # compositors expect RGB
                 pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)])
             grid, channels = Grid.of_pixels(self.on.grid.size), pixels.shape[-1]
-            image = Image(self.path, "", grid, pixels.dtype, channels, lambda: iter([pixels]), anatomical=self._xyz)
+            image = Image(
+                self.path,
+                "",
+                grid,
+                pixels.dtype,
+                channels,
+                lambda: iter([pixels]),
+                world=World.RAS if self._xyz else World.PICTURE,
+                axis_order=AxisOrder.X_FIRST if self._xyz else AxisOrder.X_LAST,
+            )
             write_image(image, self.path, outputs)
 
     @property
@@ -130,7 +139,7 @@ class FieldFile:
     def _header(self) -> nifti.Header:
         on, convention = self.on, self.convention
         if convention == "itk" and not on.anatomical:
-            on = replace(on, grid=flipped_grid(on.grid))
+            on = replace(on, grid=on.grid.flipped())
         lent = getattr(on.metadata, "header", None) if on.anatomical else None
         codes = [] if lent is None else [int(lent[name]) for name in ("sform_code", "qform_code")]
         shape = (*(*on.grid.size, 1)[:3], *[1] * (convention in _FIVE_AXES), on.grid.ndim)

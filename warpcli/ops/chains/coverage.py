@@ -6,7 +6,7 @@ from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import Grid
 from warpcli.ops.chains.route import coordinates
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options import Sampling
+from warpcli.options.sampling import Sampling
 
 
 def count_unknown(backend: Backend, positions: Positions) -> int:

@@ -9,33 +9,21 @@ Affines fold into the route's `Mapping` in float64 and cost nothing. Each field 
 vectors that the mapping reads. Without `into`, a route ends at world points, which `place` writes out.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from dataclasses import field as dataclass_field
-from threading import Lock
-from weakref import WeakKeyDictionary
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import singledispatch
 
 import numpy as np
 
-from warpcli.backends.buffers import as_batch
 from warpcli.backends.interface import Backend
-from warpcli.caching import cached_property
 from warpcli.geometry.grid import SAME_GRID_TOLERANCE, Grid
 from warpcli.geometry.mapping import Mapping
-from warpcli.geometry.steps import Affine, AffineSeries, Chain, Field, InverseField, Shared, Step
+from warpcli.geometry.steps import Affine, Chain, Field, InverseField, Step
 from warpcli.geometry.tiles import Box, box_shape
-from warpcli.ops.inversion.field_function import field_sampling
+from warpcli.ops.chains.stages import Computed, OwnVectors, SampledVectors, Stage, WrittenOut
 from warpcli.ops.inversion.newton import Inverse
 from warpcli.ops.sampling.kernels import place
 from warpcli.ops.sampling.positions import Positions
-from warpcli.ops.sampling.source import Source
-
-# Gives the points new `values` or a new `base`. It carries its own mappings, and ignores the one that it is given.
-Stage = Callable[[Positions], Positions]
-
-# By step and backend. A series with a matrix for each frame lays out a route for each, and first guesses are costly.
-_SOLVERS: WeakKeyDictionary[InverseField, dict[str, Stage]] = WeakKeyDictionary()
-_SHARED_ROUTES: "WeakKeyDictionary[Shared, Route]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +36,8 @@ class Route:
     stages: tuple[Stage, ...] = ()
     has_base: bool = False
     has_values: bool = False
+    # Shared by the routes that go on from this one: a series lays one out for each frame, and solvers are costly.
+    solvers: dict[Hashable, Stage] = field(default_factory=dict)
 
     @classmethod
     def from_grid(cls, backend: Backend, grid: Grid) -> "Route":
@@ -63,16 +53,10 @@ class Route:
         return cls(backend, Mapping.of(np.eye(ndim + 1)), None, has_base=True)
 
     def through(self, chain: Chain) -> "Route":
-        """This route and then the chain. Choose a frame of any `AffineSeries` first, with `for_frame`."""
+        """This route and then the chain, whose steps do not vary."""
         route = self
         for step in chain:
-            assert not isinstance(step, AffineSeries)
-            if isinstance(step, Affine):
-                route = replace(route, mapping=route.mapping.then(step.matrix))
-            elif isinstance(step, Shared):
-                route = _SHARED_ROUTES.get(step) or _SHARED_ROUTES.setdefault(step, route.through(step.steps).keeping())
-            else:
-                route = route._through_field(step) if isinstance(step, Field) else route._through_inverse(step)
+            route = _extend(step, route)
         return route
 
     def into(self, grid: Grid) -> "Route":
@@ -83,16 +67,6 @@ class Route:
     def onward(self) -> "Route":
         """A route that starts where this one ends: give this one's results to its `follow`."""
         return replace(self, stages=())
-
-    def keeping(self) -> "Route":
-        """This route from a grid, holding on to what it finds for each tile."""
-        kept: dict[object, Positions] = {}
-
-        def stage(positions: Positions) -> Positions:
-            box = positions.origin, positions.shape
-            return kept.get(box) or kept.setdefault(box, self.follow(positions))
-
-        return replace(self, stages=(stage,))
 
     def tile(self, box: Box) -> Positions:
         """For a box of the grid that the route starts from. No bit depends on how that grid is cut up."""
@@ -107,84 +81,44 @@ class Route:
             positions = stage(positions)
         return positions._replace(mapping=self.mapping)
 
-    def _through_field(self, field: Field) -> "Route":
-        route = self._placed(field.grid) if self.has_values or self.mapping.form == "projective" else self
-        carry = route.mapping.carry
-        on_own_pixels = route.lattice and not route.has_base and Grid(route.lattice.size, carry).matches(field.grid)
-        stage: Stage
-        if on_own_pixels and not field.spline:
-            stage = _OwnVectors(self.backend, field)
-        else:
-            stage = _SampledVectors(self.backend, field, route.into(field.grid).mapping)
-        mapping = Mapping.of(field.carry @ carry, field.gain, field.normalised)
-        return replace(route, mapping=mapping, stages=(*route.stages, stage), has_values=True)
+    def then(self, stage: Stage) -> "Route":
+        return replace(self, stages=(*self.stages, stage))
 
-    def _through_inverse(self, step: InverseField) -> "Route":
-        route, solvers = self._placed(step.field.grid), _SOLVERS.setdefault(step, {})
-        if self.backend.name not in solvers:
-            solvers[self.backend.name] = _Solved(self.backend, Inverse(self.backend, step.field))
-        return replace(route, stages=(*route.stages, solvers[self.backend.name]))
-
-    def _placed(self, grid: Grid) -> "Route":
-        """With the positions so far written out as the base, in pixels of `grid` so that whole ones stay whole."""
-        backend, mapping = self.backend, self.into(grid).mapping
-
-        def stage(positions: Positions) -> Positions:
-            return positions._replace(base=place(backend, positions._replace(mapping=mapping)), values=None)
-
-        return Route(backend, Mapping.of(grid.affine), grid, (*self.stages, stage), has_base=True)
+    def written_out(self, grid: Grid) -> "Route":
+        """With the positions so far as the base, in pixels of `grid` so that whole ones stay whole."""
+        route = self.then(WrittenOut(self.backend, self.into(grid).mapping))
+        return replace(route, mapping=Mapping.of(grid.affine), lattice=grid, has_base=True, has_values=False)
 
 
-@dataclass(frozen=True, eq=False)
-class _OwnVectors:
-    """The points are the field's own pixels, so their vectors are a view of it."""
-
-    backend: Backend
-    field: Field
-
-    def __call__(self, positions: Positions) -> Positions:
-        starts = reversed(positions.origin)
-        box = tuple(slice(start, start + size) for start, size in zip(starts, positions.shape, strict=True))
-        return positions._replace(values=self.backend.upload(as_batch(self.field.values[box])))
+@singledispatch
+def _extend(step: Step, route: Route) -> Route:
+    """The route and then one step. Each kind of step has its own row below."""
+    raise NotImplementedError(f"no stage follows {type(step).__name__}")
 
 
-@dataclass(frozen=True, eq=False)
-class _SampledVectors:
-    backend: Backend
-    field: Field
-    mapping: Mapping  # to the field's pixels
-    loading: Lock = dataclass_field(default_factory=Lock)  # or each thread would upload a copy of its own
-
-    @cached_property
-    def source(self) -> Source:
-        return field_source(self.backend, self.field)
-
-    def __call__(self, positions: Positions) -> Positions:
-        with self.loading:
-            source = self.source
-        values = self.backend.empty((1, self.field.grid.ndim, *positions.shape), source.dtype.name)
-        source.sample(positions._replace(mapping=self.mapping), values)
-        return positions._replace(values=values)
+@_extend.register
+def _by_matrix(step: Affine, route: Route) -> Route:
+    return replace(route, mapping=route.mapping.then(step.matrix))
 
 
-@dataclass(frozen=True, eq=False)
-class _Solved:
-    """Replaces a base in a field's pixels by the points that the field takes there."""
+@_extend.register
+def _by_field(step: Field, route: Route) -> Route:
+    if route.has_values or route.mapping.form == "projective":
+        route = route.written_out(step.grid)
+    carry = route.mapping.carry
+    on_own_pixels = route.lattice and not route.has_base and Grid(route.lattice.size, carry).matches(step.grid)
+    if on_own_pixels and not step.spline:
+        route = route.then(OwnVectors(route.backend, step))
+    else:
+        route = route.then(SampledVectors(route.backend, step, route.into(step.grid).mapping))
+    return replace(route, mapping=Mapping.of(step.carry @ carry, step.gain, step.normalised), has_values=True)
 
-    backend: Backend
-    inverse: Inverse
 
-    def __call__(self, positions: Positions) -> Positions:
-        assert positions.base
-        targets = self.backend.download(positions.base)
-        found = self.inverse(targets.reshape(targets.shape[1], -1))
-        return positions._replace(base=self.backend.upload(found.reshape(targets.shape)))
-
-
-def field_source(backend: Backend, field: Field) -> Source:
-    """The field's vectors, ready to be read at any position in its pixels."""
-    dtype = np.dtype("float64" if field.values.dtype.itemsize == 8 else "float32")
-    return Source(backend, field.values, field_sampling(field), dtype, prefiltered=True)
+@_extend.register
+def _by_inverse_field(step: InverseField, route: Route) -> Route:
+    if step not in route.solvers:
+        route.solvers[step] = Computed(route.backend, Inverse(route.backend, step.field))
+    return route.written_out(step.field.grid).then(route.solvers[step])
 
 
 def _on_whole_pixels(mapping: Mapping, start: Grid | None, end: Grid) -> Mapping:
@@ -195,28 +129,6 @@ def _on_whole_pixels(mapping: Mapping, start: Grid | None, end: Grid) -> Mapping
     rounded = np.rint(mapping.carry)
     drift = np.abs((mapping.carry - rounded) @ start.corners).max()
     return replace(mapping, carry=rounded) if drift <= SAME_GRID_TOLERANCE else mapping
-
-
-def split_at_series(chain: Chain) -> tuple[Chain, Chain]:
-    """The steps that all frames share, and those from the first `AffineSeries` on."""
-    first = next((index for index, step in enumerate(chain) if isinstance(step, AffineSeries)), len(chain))
-    return chain[:first], chain[first:]
-
-
-def for_frame(chain: Chain, frame: int) -> Chain:
-    return tuple(Affine(step.matrices[frame]) if isinstance(step, AffineSeries) else step for step in chain)
-
-
-def inverted(chain: Chain) -> Chain:
-    """The chain that leads back. Raises NumPy's LinAlgError if one of its matrices is singular."""
-    steps: list[Step] = []
-    for step in reversed(chain):
-        assert not isinstance(step, AffineSeries | Shared)
-        if isinstance(step, Affine):
-            steps.append(Affine(np.linalg.inv(step.matrix)))
-        else:
-            steps.append(InverseField(step) if isinstance(step, Field) else step.field)
-    return tuple(steps)
 
 
 def coordinates(backend: Backend, positions: Positions) -> np.ndarray:

@@ -9,7 +9,7 @@ from warpcli.geometry.steps import Field
 from warpcli.ops.matrices import dot
 from warpcli.ops.sampling.kernels import gradient, place, sample
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options import Sampling
+from warpcli.options.sampling import Sampling
 
 
 def field_sampling(field: Field) -> Sampling:

@@ -14,7 +14,7 @@ from warpcli.ops.sampling.kernels import convert
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.regions import ByRegion
 from warpcli.ops.sampling.source import Source
-from warpcli.options import Sampling
+from warpcli.options.sampling import Sampling
 
 _LEAST_WEIGHT = 1e-6  # so that a transparent region keeps its own colour
 

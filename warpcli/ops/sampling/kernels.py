@@ -23,7 +23,8 @@ from warpcli.backends.jobs import Arrays, Job, Window
 from warpcli.errors import WarpError
 from warpcli.geometry.mapping import Mapping
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options import COPYING_MODES, MAX_SIDE, Sampling
+from warpcli.options.choices import MAX_SIDE
+from warpcli.options.sampling import COPYING_MODES, Sampling
 
 
 def sample(

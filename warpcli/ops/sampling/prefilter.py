@@ -7,7 +7,7 @@ from warpcli.backends.interface import Backend
 from warpcli.backends.jobs import Arrays, Job, Window
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.tiles import Box
-from warpcli.options import Sampling
+from warpcli.options.sampling import Sampling
 
 # How far a pixel reaches into the coefficients around it (kernels/core/prefilter.h).
 RADIUS = {"float32": 13, "float64": 28}

@@ -18,7 +18,7 @@ from warpcli.geometry.grid import Pixels, WrappedPixels
 from warpcli.geometry.tiles import Box, box_shape
 from warpcli.ops.sampling.kernels import prepare, sample
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options import Sampling
+from warpcli.options.sampling import Sampling
 
 TAP_RADIUS = 2  # no mode reads further than this from a point's nearest pixel
 

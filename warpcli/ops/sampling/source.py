@@ -25,7 +25,7 @@ from warpcli.ops.sampling.regions import (
     widened,
     window_of,
 )
-from warpcli.options import COPYING_MODES, Sampling
+from warpcli.options.sampling import COPYING_MODES, Sampling
 from warpcli.threads import thread_count
 
 LEAST_SIDE = 16  # of a group's region: with smaller ones, the time goes on calls and on the margins around them

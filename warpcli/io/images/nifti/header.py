@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels, homogeneous, size_text
 from warpcli.io.files import partner, reading, suffix
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.raw import RawArray, leading_bytes, slabs
+from warpcli.notes import note
 
 Header = Any  # nibabel's Nifti1Header or Nifti2Header; nibabel is slow to import
 

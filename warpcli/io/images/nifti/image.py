@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.io.images.formats import is_one_nifti_value
-from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.image import AxisOrder, Image, ReadRequest, World
 from warpcli.io.images.nifti import header as nifti
 from warpcli.io.images.raw_output import RawOutput
 from warpcli.io.images.zarr.ome import grid_in_ras
+from warpcli.notes import note
 
 CIFTI_INTENTS = range(3000, 3100)
 DIRECTED_INTENTS = (1005, 1006, 1007)  # tensors, displacements and vectors
@@ -60,7 +61,12 @@ def read(path: Path, request: ReadRequest) -> Image:
     channels = array.shape[-1]
     metadata = VolumeMetadata(affine, header, complex=channels == 2)
     format = "NIfTI-1" if header.sizeof_hdr == 348 else "NIfTI-2"
-    details: dict[str, Any] = {"anatomical": True, "alpha": channels == 4, "metadata": metadata}
+    details: dict[str, Any] = {
+        "world": World.RAS,
+        "axis_order": AxisOrder.X_FIRST,
+        "alpha": channels == 4,
+        "metadata": metadata,
+    }
     return Image(
         path, format, grid, array.dtype, channels, array.frames, series_shape, by_region=array.mapped, **details
     )

@@ -13,13 +13,14 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import CheckedFile, check_size, library_log, reading
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import CMYK, ORIENTATION_TAG, PREMULTIPLIED, turns, upright
 from warpcli.io.images.raw import RawArray, check_claim
 from warpcli.io.images.tiff.tags import TiffMetadata, read_calibration, write_options
+from warpcli.notes import note
 
 KIND = "TIFF"
 _UNNAMED_AXES = "QI"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.tiles import cut, whole
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.npy import bare_axes
@@ -15,6 +15,7 @@ from warpcli.io.images.zarr.array import KIND, ZarrView, open_numbers
 from warpcli.io.images.zarr.ome import CHANNEL, SPACE, TIME, Axis, ZarrMetadata, read_axes, type_of
 from warpcli.io.images.zarr.output import ZarrOutput
 from warpcli.io.stores import is_array, is_store, ome_attributes
+from warpcli.notes import note
 from warpcli.threads import parallel_map
 
 

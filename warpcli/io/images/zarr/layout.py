@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.tiles import compact
 from warpcli.io.images.image import Image
 from warpcli.io.images.npy import has_channel_axis
@@ -22,6 +22,7 @@ from warpcli.io.images.zarr.ome import (
     tiff_micrometres,
     world_rows,
 )
+from warpcli.notes import note
 
 _TILE_BYTES = 1 << 22  # written at once: a chunk, a shard, or several small chunks
 _MOST_TILES_A_CHUNK = 4  # an input's larger chunks are not copied

@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
-from warpcli.geometry.grid import Grid
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid, lps_flip
 from warpcli.geometry.steps import Affine, Chain
 from warpcli.io.images.image import Image
 from warpcli.io.images.zarr.ome import MILLIMETRE, in_unit, ome_metadata, ratio
-from warpcli.io.transforms.binding.conventions import flipped_grid, lps_flip
 from warpcli.io.transforms.binding.placement import Link
 from warpcli.io.transforms.binding.steps import Bound, bind_link
 from warpcli.io.transforms.file import TransformFile
 from warpcli.io.transforms.spec import TransformSpec
-from warpcli.options import CONVENTIONS, one_of
+from warpcli.notes import note
+from warpcli.options.choices import one_of
+from warpcli.options.conventions import CONVENTIONS
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ def _into_source_world(
     """Where ITK joins a picture and a NIfTI: the step from the reference's world, and the reference after it."""
     if not (source and reference and source.anatomical != reference.anatomical and set(names) <= {"itk"}):
         return (), reference
-    return (Affine(lps_flip(source.grid.ndim)),), replace(reference, grid=flipped_grid(reference.grid))
+    return (Affine(lps_flip(source.grid.ndim)),), replace(reference, grid=reference.grid.flipped())
 
 
 def _ndim(files: Sequence[TransformFile]) -> int:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpcli.geometry.conventions import pixel_map
-from warpcli.geometry.grid import Grid, homogeneous
-from warpcli.geometry.steps import Affine, AffineSeries, Field, InverseField, Step
+from warpcli.geometry.grid import Grid, homogeneous, lps_flip
+from warpcli.geometry.steps import Field
 from warpcli.io.images.image import Image
 from warpcli.io.transforms.file import Knots
-from warpcli.options import ARRAY_CONVENTIONS, PICTURE_CONVENTIONS
+from warpcli.options.conventions import ARRAY_CONVENTIONS, PICTURE_CONVENTIONS
 
 PIXEL_CONVENTIONS = ARRAY_CONVENTIONS + PICTURE_CONVENTIONS
 ABSOLUTE_CONVENTIONS = ("map", "coords", "grid", "stmap", "fsl-absolute", "ras-absolute")
@@ -61,30 +61,6 @@ def matrix_frame(convention: str, grid: Grid, *, align_corners: bool = False, an
         gain = np.where(gain.any(axis=1, keepdims=True), gain, _in_pixels("map", grid.size, False, anatomical)[1])
         return grid.affine @ homogeneous(gain, carry[:-1, -1])
     return lps_flip(grid.ndim) if convention == "itk" else np.eye(grid.ndim + 1)
-
-
-def lps_flip(ndim: int) -> np.ndarray:
-    """The matrix between RAS and ITK's LPS, either way."""
-    return np.diag([-1.0, -1.0, *[1.0] * (ndim - 1)])
-
-
-def flipped_grid(grid: Grid) -> Grid:
-    return Grid(grid.size, lps_flip(grid.ndim) @ grid.affine)
-
-
-def flipped(step: Step) -> Step:
-    """The same step in a world whose x and y run the other way: from LPS to RAS, or back."""
-    if isinstance(step, InverseField):
-        field = flipped(step.field)
-        assert isinstance(field, Field)
-        return InverseField(field)
-    if isinstance(step, Field):
-        flip = lps_flip(step.grid.ndim)
-        return Field(step.values, flipped_grid(step.grid), flip @ step.carry @ flip, flip[:-1, :-1] @ step.gain)
-    assert isinstance(step, Affine | AffineSeries)
-    matrices = step.matrix if isinstance(step, Affine) else step.matrices
-    flip = lps_flip(matrices.shape[-1] - 1)
-    return (Affine if isinstance(step, Affine) else AffineSeries)(flip @ matrices @ flip)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,6 @@ from warpcli.io.transforms.binding.conventions import (
     PIXEL_CONVENTIONS,
     coefficient_field,
     field_map,
-    flipped,
-    flipped_grid,
     fsl_grid,
     matrix_frame,
 )
@@ -41,8 +39,8 @@ def bind_link(link: Link) -> Bound:
         if link.spec.inverse:
             bound = replace(bound, steps=tuple(_inverse(link, step) for step in reversed(bound.steps)))
     if link.convention == "itk" and link.on_pictures:  # to ITK, a picture's pixels are LPS millimetres
-        grid = flipped_grid(bound.grid) if bound.grid and (link.file.image or link.file.chain) else bound.grid
-        bound = Bound(tuple(map(flipped, bound.steps)), grid)
+        grid = bound.grid.flipped() if bound.grid and (link.file.image or link.file.chain) else bound.grid
+        bound = Bound(tuple(step.flipped() for step in bound.steps), grid)
     named = link.named("src" if link.spec.inverse else "ref")
     if named and link.first:
         bound = replace(bound, grid=named.grid, space=named)
@@ -174,7 +172,7 @@ def _placed_field(link: Link, values: np.ndarray, placed: Image) -> tuple[Field,
         link.file.note(f"its vectors are read as {convention}, in its own pixels. For its units, x first, add ,itk")
     carry, gain = field_map(convention, grid, counted, align_corners=link.align_corners)
     normalised = convention in NORMALISED_CONVENTIONS and values.dtype in (np.float32, np.float64)
-    seen = flipped_grid(grid) if convention == "itk" else grid  # `bind_link` turns it back
+    seen = grid.flipped() if convention == "itk" else grid  # `bind_link` turns it back
     return Field(values, seen, carry, gain, normalised=normalised), Bound((), grid, placed)
 
 
@@ -186,7 +184,7 @@ def _world_field(link: Link, values: np.ndarray) -> tuple[Field, Bound]:
         field = Field(values, grid, *field_map(link.convention, fsl_grid(own) if own else grid, source))
         return field, Bound((), source) if link.spec.inverse else Bound((), covered, own)
     if link.convention == "itk" and link.on_pictures and not own:  # `bind_link` turns it back
-        grid = flipped_grid(grid)
+        grid = grid.flipped()
     return Field(values, grid, *field_map(link.convention, grid, grid)), Bound((), covered, own)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.io.files import check_size, reading
 from warpcli.io.images.npy import load_npy, read_npy_header
 from warpcli.io.transforms.file import (
@@ -21,6 +21,7 @@ from warpcli.io.transforms.file import (
     without_infinities,
 )
 from warpcli.io.transforms.spec import TransformSpec
+from warpcli.notes import note
 
 _USUAL_KEYS = ("flow", "vol", "field", "warp", "disparity")  # `vol` is VoxelMorph's
 

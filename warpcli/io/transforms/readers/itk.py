@@ -13,7 +13,6 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Affine, Field
 from warpcli.io.images.nifti.header import is_invertible
-from warpcli.io.transforms.binding.conventions import flipped
 from warpcli.io.transforms.file import TransformFile, is_computable
 from warpcli.io.transforms.readers.matrix_text import numbers_in, read_small, text_lines
 from warpcli.io.transforms.spec import TransformSpec
@@ -89,7 +88,7 @@ def itk_file(path: Path, format: str, records: list[Record]) -> TransformFile:
         raise WarpError(f"{path}: its parameters hold NaN, or an infinite or huge value; it may be damaged.")
     about = path, format, f"ITK's {', '.join(dict.fromkeys(record.name for record in records))}", "itk"
     if len(matrices) < len(steps):
-        return TransformFile(*about, ("itk",), ndims[0], chain=tuple(map(flipped, steps[::-1])))
+        return TransformFile(*about, ("itk",), ndims[0], chain=tuple(step.flipped() for step in reversed(steps)))
     return TransformFile(*about, ("itk", "ras"), ndims[0], matrices=stack, composable=True)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.errors import WarpError, note
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.images import open_image
 from warpcli.io.images.nifti.header import Header, is_invertible, read_array, read_header
@@ -14,6 +14,7 @@ from warpcli.io.lazy import copy_out
 from warpcli.io.transforms.binding.conventions import fsl_coordinates
 from warpcli.io.transforms.file import Knots, TransformFile, field_conventions
 from warpcli.io.transforms.spec import TransformSpec
+from warpcli.notes import note
 
 DISPLACEMENT, VECTOR, FNIRT_FIELD, FNIRT_CUBIC = 1006, 1007, 2006, 2007  # intent codes
 OWN_DESCRIPTION = "warp field, convention "  # and its name, where nothing else in the header could tell

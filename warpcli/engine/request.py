@@ -1,0 +1,44 @@
+"""A job by the names of its files. It can be pickled, so another process can do the same job."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from warpcli.engine.inputs import Transforms
+from warpcli.engine.names import check_names, files_behind
+from warpcli.io.transforms import TransformSpec
+from warpcli.options.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Request:
+    """For a command that works on the chain itself, `input` and `reference` are those of the warp that it describes."""
+
+    specs: tuple[TransformSpec, ...] = ()
+    input: Path | None = None
+    reference: Path | None = None
+    output: Path = Path()
+    mask: Path | None = None
+    settings: Settings = field(default_factory=Settings)
+
+    @property
+    def paths(self) -> list[Path]:
+        """All that the job reads."""
+        return files_behind([self.input, self.reference]) + [path for spec in self.specs for path in spec.paths]
+
+    def under(self, folder: Path) -> "Request":
+        """With its relative names starting from `folder`."""
+        return replace(
+            self,
+            specs=tuple(spec.under(folder) for spec in self.specs),
+            input=self.input and folder / self.input,
+            reference=self.reference and folder / self.reference,
+            output=folder / self.output,
+            mask=self.mask and folder / self.mask,
+        )
+
+    def check_names(self, *also_read: Path) -> None:
+        """Refuse outputs that cannot be written or would replace a file that the job reads. This opens nothing."""
+        check_names([self.output, self.mask], [self.input, self.reference, *also_read], self.specs)
+
+    def open_transforms(self) -> Transforms:
+        return Transforms.open(self.specs, self.reference, self.settings)

@@ -1,0 +1,22 @@
+"""Plain lists of names."""
+
+from collections.abc import Collection
+
+from warpcli.errors import WarpError
+
+CHECKED_OPS = ("sample", "max-pool", "adaptive-max-pool")  # by `warp gradcheck`
+POOL_PADDINGS = ("same", "valid")
+BACKENDS = ("auto", "cpu", "cuda")
+HEADER_FORMS = ("sform", "qform")
+POINT_SPACES = ("lps", "ras", "pixel")
+DTYPES = ("bool", *(f"{u}int{bits}" for bits in (8, 16, 32, 64) for u in ("u", "")), "float16", "float32", "float64")
+
+MAX_SIDE = 2**29  # pixels along one axis (kernels/core/locate.h)
+
+
+def one_of(what: str, name: str, choices: Collection[str]) -> str:
+    """Return `name` as it is spelt among `choices`, whatever its letter case."""
+    spelt = str(name).strip().lower()
+    if spelt not in choices:
+        raise WarpError(f"Unknown {what} {name!r:.60}. Choose from: {', '.join(choices)}.")
+    return spelt
