@@ -10,7 +10,8 @@ from warpcli.io.files import check_size, reading
 from warpcli.io.transforms.file import TransformFile
 from warpcli.io.transforms.readers.arrays import array_file, choose_key, real_array
 from warpcli.io.transforms.readers.flow import disparity_file, flow_file
-from warpcli.io.transforms.readers.itk import Record, itk_file
+from warpcli.io.transforms.readers.itk import itk_file
+from warpcli.io.transforms.readers.itk_classes import Record
 from warpcli.io.transforms.spec import TransformSpec
 
 
@@ -50,11 +51,15 @@ def _records(spec: TransformSpec, datasets: dict[str, Any]) -> list[Record]:
             groups.setdefault(int(match[1]), {})[match[2]] = _values(spec, dataset).ravel()
     if sorted(groups) != list(range(len(groups))) or not all("Type" in group for group in groups.values()):
         raise ValueError("one of its transforms is missing")
-    return [
-        Record(group["Type"][0].decode(), *(_floats(group.get(name)) for name in ("Parameters", "FixedParameters")))
-        for _, group in sorted(groups.items())
-    ]
+    return [_record(groups[number]) for number in sorted(groups)]
+
+
+def _record(group: dict[str, np.ndarray]) -> Record:
+    name = group["Type"][0].decode()
+    return Record(name, _floats(group.get("Parameters")), _floats(group.get("FixedParameters")))
 
 
 def _floats(values: np.ndarray | None) -> np.ndarray:
-    return np.empty(0) if values is None else values.astype("f4" if values.itemsize == 4 else "f8", copy=False)
+    if values is None:
+        return np.empty(0)
+    return values.astype("f4" if values.itemsize == 4 else "f8", copy=False)

@@ -1,6 +1,7 @@
 """Fields in NIfTI files. The header shows which tool wrote some of them, and for others it cannot."""
 
 from dataclasses import replace
+from math import ceil
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,8 @@ _SAMPLES_PER_AXIS = 16
 
 
 def read_nifti_field(spec: TransformSpec, header_form: str) -> TransformFile:
-    path, header = spec.path, read_header(spec.path)
+    path = spec.path
+    header = read_header(path)
     _refuse_unsupported(path, header)
     ndim = _component_count(path, header)
     shape = header.get_data_shape()[:ndim][::-1]
@@ -41,7 +43,8 @@ def read_nifti_field(spec: TransformSpec, header_form: str) -> TransformFile:
     image = open_image(path, header_form=header_form)
     grid = volume_grid((*shape[::-1], 1)[:3], image.metadata.affine, ndim)
     convention, evidence = _recognise(header, values, grid)
-    if convention == "fsl-absolute" and not (spec.convention or _text(header, "descrip").startswith(OWN_DESCRIPTION)):
+    stated = spec.convention or _text(header, "descrip").startswith(OWN_DESCRIPTION)
+    if convention == "fsl-absolute" and not stated:
         note(f"{path}: its values look like absolute positions, and are read so. If they are relative, add ,fsl")
     if header["intent_code"] == DISPLACEMENT and spec.convention == "itk":
         note(f"{path}: read as LPS vectors, as asked. ITK itself reads intent 1006 as RAS; leave out ,itk to match it.")
@@ -77,36 +80,42 @@ def _component_count(path: Path, header: Header) -> int:
 
 def _recognise(header: Header, values: np.ndarray, grid: Grid) -> tuple[str | None, str]:
     """The convention that the file shows, if any, and the evidence."""
-    intent, name, description = int(header["intent_code"]), _text(header, "intent_name"), _text(header, "descrip")
+    intent = int(header["intent_code"])
+    name = _text(header, "intent_name")
+    description = _text(header, "descrip")
     five_axes = header["dim"][0] == 5
     if not five_axes and description in [OWN_DESCRIPTION + each for each in field_conventions(grid.ndim)]:
         return description.removeprefix(OWN_DESCRIPTION), "the description that warp field writes"
     if name == "NREG_TRANS":
         kind = header["intent_p1"]
-        return "ras" if kind else "ras-absolute", f"NiftyReg's intent name, with intent_p1 {kind:g}"
-    if five_axes and (name == "Mapping" or ("deformation" in description.lower() and intent != DISPLACEMENT)):
+        convention: str | None = "ras" if kind else "ras-absolute"
+        return convention, f"NiftyReg's intent name, with intent_p1 {kind:g}"
+    described_as_deformation = "deformation" in description.lower() and intent != DISPLACEMENT
+    if five_axes and (name == "Mapping" or described_as_deformation):
         return "ras-absolute", "five axes, named or described as SPM does a deformation"
     if intent == FNIRT_FIELD and grid.ndim == 3:
         return _by_values("fsl", "FNIRT's intent 2006", values, fsl_coordinates(grid) @ grid.affine)
     if five_axes and intent in (DISPLACEMENT, VECTOR):
-        return "itk" if intent == VECTOR else "ras", f"five axes and intent {intent}, as ITK writes"
+        convention = "itk" if intent == VECTOR else "ras"
+        return convention, f"five axes and intent {intent}, as ITK writes"
     if description.startswith("MRtrix version"):
         # MRtrix also stamps other tools' displacements that pass through it, so only positions are taken on trust.
         convention, evidence = _by_values("ras", "MRtrix's description", values, grid.affine)
-        return convention if convention == "ras-absolute" else None, evidence
+        trusted = convention if convention == "ras-absolute" else None
+        return trusted, evidence
     return None, f"{header['dim'][0]} axes and intent {intent}"
 
 
 def _by_values(relative: str, evidence: str, values: np.ndarray, to_own: np.ndarray) -> tuple[str | None, str]:
     """Positions spread less once each voxel's own position is taken from them; displacements spread more."""
-    picks = [np.arange(0, n, -(-n // _SAMPLES_PER_AXIS)) for n in values.shape[:-1]]
-    indices = np.stack(np.meshgrid(*picks, indexing="ij")).reshape(len(picks), -1)
-    spread = values[tuple(slice(None, None, -(-n // _SAMPLES_PER_AXIS)) for n in values.shape[:-1])]
-    sample = copy_out(spread).reshape(-1, values.shape[-1]).astype(float)
+    picks = tuple(slice(0, n, ceil(n / _SAMPLES_PER_AXIS)) for n in values.shape[:-1])
+    indices = np.mgrid[picks].reshape(len(picks), -1)
+    sample = copy_out(values[picks]).reshape(-1, values.shape[-1]).astype(float)
     known = (np.abs(sample) < 1e9).all(axis=1)
     if known.any():
         own = indices[::-1].T @ to_own[:-1, :-1].T
-        as_is, less_own = (part[known].std(axis=0).sum() for part in (sample, sample - own))
+        as_is = sample[known].std(axis=0).sum()
+        less_own = (sample - own)[known].std(axis=0).sum()
         if as_is > _CLEARLY * less_own:
             return f"{relative}-absolute", f"{evidence}, and values that look like positions"
         if less_own > _CLEARLY * as_is:
