@@ -14,8 +14,8 @@ from torch import Tensor
 
 from warpcli.backends.interface import Backend
 from warpcli.backends.replay import Script, Scripts
-from warpcli.functional.dispatch import are_ordinary, need_derivative
 from warpcli.functional.tensors import backend_for, check_tensors, expect_writes, layout_key
+from warpcli.functional.torch_private import are_ordinary, need_derivative
 
 _LIBRARY = torch.library.Library("warpcli", "FRAGMENT")
 

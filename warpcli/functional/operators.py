@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.autograd import Function
 
-from warpcli.functional.dispatch import is_wanted
 from warpcli.functional.kernel_op import KernelOp, as_tuple
 from warpcli.functional.tensors import TensorError
+from warpcli.functional.torch_private import is_wanted
 
 
 class Operator(KernelOp):

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.overrides import handle_torch_function
 
 from warpcli.errors import WarpError
-from warpcli.functional.dispatch import is_overridden
 from warpcli.functional.pool_op import POOL
 from warpcli.functional.tensors import TensorError, check_tensors
+from warpcli.functional.torch_private import is_overridden
 from warpcli.geometry.pool_windows import Windows, adaptive, fixed
 
 Sizes = int | Sequence[int]

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.autograd import Function
 
 from warpcli.backends.replay import Script
-from warpcli.functional.dispatch import are_ordinary, in_forward_mode, is_wanted
 from warpcli.functional.kernel_op import replay
 from warpcli.functional.sample_op import SAMPLER
 from warpcli.functional.tensors import backend_for, layout_key
+from warpcli.functional.torch_private import are_ordinary, in_forward_mode, is_wanted
 
 _KEPT = 256
 _PLAIN_TYPES = frozenset([str, int, float, bool, type(None)])

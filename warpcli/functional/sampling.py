@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.overrides import handle_torch_function
 
 from warpcli.backends.buffers import MAX_DIMS
-from warpcli.functional.dispatch import is_overridden
 from warpcli.functional.repeats import Repeats, key_of
 from warpcli.functional.sample_op import SAMPLER
 from warpcli.functional.tensors import TensorError, check_tensors
+from warpcli.functional.torch_private import is_overridden
 from warpcli.options.choices import one_of
 from warpcli.options.conventions import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS
 from warpcli.options.sampling import MODE_NAMES

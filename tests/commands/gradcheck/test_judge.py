@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from warpcli.commands.gradcheck.judge import judge, locate, lower_share
-from warpcli.commands.gradcheck.sampler import Setting
+from warpcli.commands.gradcheck.sampling.function import Setting
+from warpcli.commands.gradcheck.sampling.judge import judge, locate, lower_share
 
 
 def verdict_on(function, positions, size, setting, exact=True):

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from support import planted_bugs
 from support.cli import succeeds, warp
 from warpcli import functional
-from warpcli.commands.gradcheck.windows import ABSENT, adaptive_geometries, fixed_geometries
+from warpcli.commands.gradcheck.pooling.windows import ABSENT, adaptive_geometries, fixed_geometries
 
 
 def failures(*flags):

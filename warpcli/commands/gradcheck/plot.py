@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 
-from warpcli.commands.gradcheck.case import Case, reference_for
 from warpcli.commands.gradcheck.comparison import Places
 from warpcli.commands.gradcheck.implementation import Refused, Variant
 from warpcli.commands.gradcheck.inputs import Specimen
-from warpcli.commands.gradcheck.sampler import Sampler, Setting
-from warpcli.commands.gradcheck.sampling import SamplingCheck
-from warpcli.commands.gradcheck.slopes import SLOPE, laid_out, measure
+from warpcli.commands.gradcheck.sampling.case import Case, reference_for
+from warpcli.commands.gradcheck.sampling.check import SamplingCheck
+from warpcli.commands.gradcheck.sampling.function import Sampler, Setting
+from warpcli.commands.gradcheck.sampling.slopes import SLOPE, laid_out, measure
 from warpcli.commands.gradcheck.text import extent
 
 _RIGHT, _WRONG = "#0072b2", "#d7191c"

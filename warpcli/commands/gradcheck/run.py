@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.commands.gradcheck.adjoint import IMAGE_GRADIENT
 from warpcli.commands.gradcheck.implementation import Implementation
 from warpcli.commands.gradcheck.inputs import SHIPPED, Specimen, open_specimen
-from warpcli.commands.gradcheck.pooling import check_pooling
+from warpcli.commands.gradcheck.pooling.check import check_pooling
 from warpcli.commands.gradcheck.precompile import precompile
-from warpcli.commands.gradcheck.probes import EDGE_REGIONS, REGIONS
 from warpcli.commands.gradcheck.report import Report, Section
-from warpcli.commands.gradcheck.sampler import Setting
-from warpcli.commands.gradcheck.sampling import SamplingCheck
+from warpcli.commands.gradcheck.sampling.adjoint import IMAGE_GRADIENT
+from warpcli.commands.gradcheck.sampling.check import SamplingCheck
+from warpcli.commands.gradcheck.sampling.function import Setting
+from warpcli.commands.gradcheck.sampling.probes import EDGE_REGIONS, REGIONS
 from warpcli.engine.inputs import parse_specs
 from warpcli.engine.names import check_names
 from warpcli.errors import WarpError, require

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from warpcli.commands.gradcheck import adjoint, exactness
 from warpcli.commands.gradcheck.report import Finding, Problem, Report, Row, Scope, Section
-from warpcli.commands.gradcheck.slopes import FLAT_SIDE, OTHER_VALUES
+from warpcli.commands.gradcheck.sampling import adjoint, exactness
+from warpcli.commands.gradcheck.sampling.slopes import FLAT_SIDE, OTHER_VALUES
 from warpcli.geometry.grid import size_text
 
 _COLUMNS = ("region", "result", "probes", "kinks", "informative", "worst at", "of", "expected", "found")

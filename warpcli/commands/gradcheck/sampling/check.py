@@ -8,14 +8,21 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from warpcli.commands.gradcheck import adjoint, exactness
-from warpcli.commands.gradcheck.case import Case, channel_weights, reference_for
 from warpcli.commands.gradcheck.comparison import Expected, Tally
 from warpcli.commands.gradcheck.implementation import LAYOUTS, Implementation, Refused, Variant
 from warpcli.commands.gradcheck.inputs import Specimen
-from warpcli.commands.gradcheck.probes import FIELD, REGIONS, choose_probes, is_varied
-from warpcli.commands.gradcheck.sampler import Sampler, Setting
-from warpcli.commands.gradcheck.slopes import SLOPE, Measured, blame_other_values, laid_out, measure, warn_of_flat_side
+from warpcli.commands.gradcheck.sampling import adjoint, exactness
+from warpcli.commands.gradcheck.sampling.case import Case, channel_weights, reference_for
+from warpcli.commands.gradcheck.sampling.function import Sampler, Setting
+from warpcli.commands.gradcheck.sampling.probes import FIELD, REGIONS, choose_probes, is_varied
+from warpcli.commands.gradcheck.sampling.slopes import (
+    SLOPE,
+    Measured,
+    blame_other_values,
+    laid_out,
+    measure,
+    warn_of_flat_side,
+)
 from warpcli.options.choices import DTYPES
 
 AGREEMENT = "backends"

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from warpcli.commands.gradcheck.comparison import Places
 from warpcli.commands.gradcheck.implementation import Implementation, Variant
-from warpcli.commands.gradcheck.judge import Verdict, judge, locate, tolerances
-from warpcli.commands.gradcheck.sampler import Sampler
+from warpcli.commands.gradcheck.sampling.function import Sampler
+from warpcli.commands.gradcheck.sampling.judge import Verdict, judge, locate, tolerances
 
 _FLAT = 1e-9  # of the largest pixel nearby
 

@@ -15,8 +15,8 @@ import torch
 from warpcli.commands.gradcheck.comparison import Expected, Places, Tally
 from warpcli.commands.gradcheck.implementation import LAYOUTS, Implementation, Variant, gradients, to_numpy
 from warpcli.commands.gradcheck.inputs import Specimen
+from warpcli.commands.gradcheck.pooling.windows import ABSENT, Geometry, adaptive_geometries, fixed_geometries
 from warpcli.commands.gradcheck.report import VALUE, Section
-from warpcli.commands.gradcheck.windows import ABSENT, Geometry, adaptive_geometries, fixed_geometries
 from warpcli.options.choices import DTYPES
 
 ROWS = ("interior", "edges", "ties", "near ties", "overlap", "other pixels")

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from warpcli.commands.gradcheck.case import Case
 from warpcli.commands.gradcheck.comparison import Expected, Tally
 from warpcli.commands.gradcheck.implementation import Implementation, Variant, gradients, to_numpy
 from warpcli.commands.gradcheck.report import VALUE
-from warpcli.commands.gradcheck.sampler import Sampler
+from warpcli.commands.gradcheck.sampling.case import Case
+from warpcli.commands.gradcheck.sampling.function import Sampler
 
 SLOPE, FLAT_SIDE = "first derivative", "flat side"
 OTHER_VALUES = f"{VALUE}, against grid_sample's"

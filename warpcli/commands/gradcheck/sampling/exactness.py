@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from warpcli.commands.gradcheck.case import Case
 from warpcli.commands.gradcheck.comparison import Expected, Places, Tally
 from warpcli.commands.gradcheck.implementation import gradients, to_numpy
-from warpcli.commands.gradcheck.sampler import Sampler
+from warpcli.commands.gradcheck.sampling.case import Case
+from warpcli.commands.gradcheck.sampling.function import Sampler
 
 IDENTITY, NON_FINITE = "identity", "inf/NaN"
 _MAX_IDENTITY_PROBES = 1 << 12

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from warpcli.commands.gradcheck.case import Case
 from warpcli.commands.gradcheck.comparison import Expected, Places, Tally
 from warpcli.commands.gradcheck.implementation import gradients, to_numpy
 from warpcli.commands.gradcheck.inputs import Specimen
-from warpcli.commands.gradcheck.sampler import Sampler
-from warpcli.commands.gradcheck.slopes import Measured, gains, weights_for
+from warpcli.commands.gradcheck.sampling.case import Case
+from warpcli.commands.gradcheck.sampling.function import Sampler
+from warpcli.commands.gradcheck.sampling.slopes import Measured, gains, weights_for
 
 ROW, IMAGE_GRADIENT = "adjoint", "image gradient"
 JOINT_IMAGE_GRADIENT, JOINT_SLOPE = "image gradient, both at once", "first derivative, both at once"

@@ -13,7 +13,7 @@ from itertools import combinations, product
 import numpy as np
 
 from warpcli.commands.gradcheck.comparison import Expected
-from warpcli.commands.gradcheck.sampler import Setting
+from warpcli.commands.gradcheck.sampling.function import Setting
 
 Forward = Callable[[np.ndarray], np.ndarray]  # from a float64 grid (probes, ..., ndim) to values (probes, ...)
 
