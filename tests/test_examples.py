@@ -36,9 +36,8 @@ def test_docstring_examples_run(module):
 
 
 @pytest.mark.parametrize("page", ["../README.md", "python.md", "numerical-rules.md", "pooling.md"])
-def test_the_manuals_python_blocks_run(page, tmp_path, monkeypatch):
-    (tmp_path / "sample_data").symlink_to(ROOT / "sample_data")
-    monkeypatch.chdir(tmp_path)
+def test_the_manuals_python_blocks_run(page, here):
+    (here / "sample_data").symlink_to(ROOT / "sample_data")
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
     assert text.count("```python\n") == text.count("```python\n>>> ")
     session = doctest.DocTestParser().get_doctest(text.replace("```\n", "\n"), {}, page, page, 0)

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 
 from support.tensors import channels_last, gradients, random_case
 from warpcli.functional import grid_sample, max_pool2d, warp
-from warpcli.functional.sample_op import SAMPLER
+from warpcli.functional.sample_op import SAMPLE
 
 
 def ours(image, grid):
@@ -200,7 +200,7 @@ def test_the_operator_checks_devices_itself():
     settings = ("grid", "linear", "zeros", 0, False, True, (), False)
     # A meta tensor is the only other device that every machine has, and the dispatcher would keep it from the kernel.
     with pytest.raises(RuntimeError, match="first is on meta, not cpu"):
-        SAMPLER._compute(grid, image, None, grid.to("meta"), None, *settings)
+        SAMPLE._compute(grid, image, None, grid.to("meta"), None, *settings)
 
 
 def test_a_traced_backward_pass_keeps_its_derivatives():

@@ -41,12 +41,15 @@ def command(
     input: Path | None,
     transforms: tuple[str, ...],
     reference: Path | None,
-    convention: str | None,
-    align_corners: bool,
-    resize_field: bool,
-    header_form: str,
+    ops: tuple[str, ...],
+    impl: str,
+    modes: tuple[str, ...],
+    paddings: tuple[str, ...],
+    order: int,
+    seed: int,
+    plot: Path | None,
     as_json: bool,
-    **arguments: Any,
+    **settings: Any,
 ) -> None:
     """Check derivatives against finite differences on real data, above all at its edges. Exits 1 if any is wrong.
 
@@ -64,10 +67,19 @@ def command(
     from warpcli.commands.gradcheck.text import render
     from warpcli.options.settings import Settings
 
-    reading = Settings(
-        convention=convention, align_corners=align_corners, resize_field=resize_field, header_form=header_form
+    report = gradcheck(
+        input,
+        transforms,
+        reference,
+        Settings(**settings),
+        ops=ops,
+        impl=impl,
+        modes=modes,
+        paddings=paddings,
+        order=order,
+        seed=seed,
+        plot=plot,
     )
-    report = gradcheck(input, transforms, reference, reading, **arguments)
     if as_json:
         print_json(report)
     else:

@@ -15,7 +15,13 @@ from torch import Tensor
 from warpcli.backends.interface import Backend
 from warpcli.backends.replay import Script, Scripts
 from warpcli.functional.tensors import backend_for, check_tensors, expect_writes, layout_key
-from warpcli.functional.torch_private import are_ordinary, need_derivative
+from warpcli.functional.torch_private import (
+    TRANSFORM_KEY,
+    are_ordinary,
+    call_below_autograd,
+    need_derivative,
+    tensor_argument_names,
+)
 
 _LIBRARY = torch.library.Library("warpcli", "FRAGMENT")
 
@@ -30,13 +36,13 @@ class KernelOp(ABC):
     def __init__(self, schema: str) -> None:
         self.name = _LIBRARY.define(schema)
         self.op = getattr(torch.ops.warpcli, self.name).default
-        self._tensor_names = [each.name for each in self.op._schema.arguments if "Tensor" in str(each.type)]
+        self._tensor_names = tensor_argument_names(self.op)
         self.tensor_count = len(self._tensor_names)
         self._scripts = Scripts()
         _LIBRARY.impl(self.name, self._compute, "CompositeExplicitAutograd")
         _LIBRARY.impl(self.name, self.allocate, "Meta")
         _LIBRARY.impl(self.name, self._with_autograd, "Autograd")
-        _LIBRARY.impl(self.name, self.transformed, "FuncTorchDynamicLayerFrontMode")
+        _LIBRARY.impl(self.name, self.transformed, TRANSFORM_KEY)
 
     @abstractmethod
     def allocate(self, *arguments: Any) -> Any:
@@ -65,8 +71,7 @@ class KernelOp(ABC):
     def without_autograd(self, *arguments: Any) -> Any:
         if are_ordinary(arguments[: self.tensor_count]):
             return self._compute(*arguments)
-        with torch._C._AutoDispatchBelowAutograd():
-            return self.op(*arguments)
+        return call_below_autograd(self.op, arguments)
 
     def script_for(self, *arguments: Any) -> Script | None:
         """What an earlier call like this one did, to `replay`."""

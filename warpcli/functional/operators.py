@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.autograd import Function
 
 from warpcli.functional.kernel_op import KernelOp, as_tuple
 from warpcli.functional.tensors import TensorError
-from warpcli.functional.torch_private import is_wanted
+from warpcli.functional.torch_private import in_transform, is_wanted
 
 
 class Operator(KernelOp):
@@ -58,7 +57,7 @@ class Operator(KernelOp):
     def fold(self, size: int, dims: Sequence[int | None], arguments: Sequence[Any]) -> tuple[list[Any], int]:
         """The tensor arguments with their mapped axis merged into the batch, and the batch size before that."""
         pairs = zip(arguments[: self.tensor_count], dims, strict=False)
-        stacks = [each if each is None else each[None] if dim is None else each.movedim(dim, 0) for each, dim in pairs]
+        stacks = [_mapped_axis_first(tensor, dim) for tensor, dim in pairs]
         batch = batch_size(*[stack.shape[1] for stack in stacks if stack is not None])
 
         def merged(stack: Tensor) -> Tensor:
@@ -76,6 +75,13 @@ def batch_size(*sizes: int) -> int:
     return 1
 
 
+def _mapped_axis_first(tensor: Tensor | None, dim: int | None) -> Tensor | None:
+    """A tensor that is not mapped over gains an axis of length 1."""
+    if tensor is None:
+        return None
+    return tensor[None] if dim is None else tensor.movedim(dim, 0)
+
+
 def _functions(operator: Operator) -> tuple[Any, Any]:
     """The operator as two autograd.Functions. torch.func needs the second form, which is much slower to call."""
     count = operator.tensor_count
@@ -86,7 +92,8 @@ def _functions(operator: Operator) -> tuple[Any, Any]:
         ctx.mark_non_differentiable(*others)
         ctx.save_for_backward(*inputs[:count], *others)
         ctx.save_for_forward(*inputs[:count], *others)
-        ctx.settings, ctx.dtype = inputs[count:], first.dtype
+        ctx.settings = inputs[count:]
+        ctx.dtype = first.dtype
         if any(ctx.needs_input_grad):
             check_differentiable(ctx)
 
@@ -120,8 +127,9 @@ def _functions(operator: Operator) -> tuple[Any, Any]:
             check_differentiable(ctx)
             arguments = saved(ctx)
             terms = [operator.jvp(index, each, *arguments) for index, each in enumerate(tangents) if each is not None]
-            total, others = reduce(_add, terms), len(arguments) - len(tangents)
-            return (total, *[None] * others) if others else total
+            total = reduce(_add, terms)
+            other_results = len(arguments) - len(tangents)
+            return (total, *[None] * other_results) if other_results else total
 
     class Eager(Rules):
         @staticmethod
@@ -147,7 +155,7 @@ def _functions(operator: Operator) -> tuple[Any, Any]:
 
 
 def _add(first: Tensor, second: Tensor) -> Tensor:
-    return _Add.apply(first, second) if torch._C._are_functorch_transforms_active() else first + second
+    return _Add.apply(first, second) if in_transform() else first + second
 
 
 class _Add(Function):

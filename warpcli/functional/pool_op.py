@@ -29,7 +29,8 @@ def _axes(*numbers: int) -> kernels.Axes:
 class _Pool(Operator):
     def allocate(self, *arguments: Any) -> tuple[Tensor, ...]:
         image, windows = arguments
-        shape, channels_last = (*image.shape[:2], *windows[_POINTS]), is_channels_last(image)
+        shape = (*image.shape[:2], *windows[_POINTS])
+        channels_last = is_channels_last(image)
         return tuple([new_result(image, shape, dtype, channels_last) for dtype in (image.dtype, torch.int64)])
 
     def run(self, backend: Backend, result: tuple[Tensor, Tensor], *arguments: Any) -> None:

@@ -109,7 +109,8 @@ def _fixed(
     ceil_mode: bool,
     return_indices: bool,
 ) -> Any:
-    sizes, kernels = _spatial_shape(ndim, input), _per_axis("kernel_size", kernel_size, ndim)
+    sizes = _spatial_shape(ndim, input)
+    kernels = _per_axis("kernel_size", kernel_size, ndim)
     no_stride = stride is None or (isinstance(stride, Sequence) and len(stride) == 0)
     strides = kernels if no_stride else _per_axis("stride", stride, ndim)
     paddings = [padding] * ndim if isinstance(padding, str) else _per_axis("padding", padding, ndim)

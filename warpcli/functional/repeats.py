@@ -12,7 +12,7 @@ from torch.autograd import Function
 
 from warpcli.backends.replay import Script
 from warpcli.functional.kernel_op import replay
-from warpcli.functional.sample_op import SAMPLER
+from warpcli.functional.sample_op import SAMPLE
 from warpcli.functional.tensors import backend_for, layout_key
 from warpcli.functional.torch_private import are_ordinary, in_forward_mode, is_wanted
 
@@ -34,7 +34,7 @@ class Repeat(NamedTuple):
 
 
 class Sample(Function):
-    """SAMPLER's own Function, cut down to two tensors and reverse mode, as autograd charges for every argument."""
+    """SAMPLE's own Function, cut down to two tensors and reverse mode, as autograd charges for every argument."""
 
     @staticmethod
     def forward(ctx: Any, field: Tensor, input: Tensor, repeat: Repeat) -> Tensor:
@@ -53,15 +53,15 @@ class Sample(Function):
         may_waste = ctx.repeat.is_cheap and not (torch.is_grad_enabled() or torch.is_anomaly_enabled())
         if len(wanted) > 1 and not may_waste:
             wanted = [index for index in wanted if is_wanted(ctx.next_functions[index][0])]
-        found = SAMPLER.gradients(wanted, cotangent, *ctx.saved_tensors, *ctx.repeat.others)
+        found = SAMPLE.gradients(wanted, cotangent, *ctx.saved_tensors, *ctx.repeat.others)
         gradients = dict(zip(wanted, found, strict=True))
         return gradients.get(0), gradients.get(1), None
 
 
 class Repeats(dict[Hashable, Repeat]):
     def remember(self, key: Hashable, result: Tensor, field: Tensor, input: Tensor, *others: Any) -> None:
-        """That SAMPLER gave `result` for these arguments."""
-        script = SAMPLER.script_for(field, input, *others)
+        """That SAMPLE gave `result` for these arguments."""
+        script = SAMPLE.script_for(field, input, *others)
         if script is None:
             return
         if len(self) >= _KEPT:

@@ -89,7 +89,7 @@ def _sampling(
     mode: str, padding: str, fill: float, ndim: int, align_corners: bool, ties_to_even: bool, dtype: torch.dtype
 ) -> Sampling:
     sampling = Sampling.parse(mode, padding, fill, ndim, align_corners)
-    if sampling.mode in ("bspline", "label"):
+    if not sampling.interpolator.differentiable:
         raise WarpError(
             f"Mode {sampling.mode!r} has no derivatives, so it is not offered for tensors. "
             "Use nearest, linear or cubic, or warpcli.warp on NumPy arrays."
@@ -98,7 +98,7 @@ def _sampling(
     return sampling._replace(ties_to_even=ties_to_even, keeps_nan=dtype.is_floating_point)
 
 
-class _Sampler(Operator):
+class _Sample(Operator):
     broadcasts = True
 
     def allocate(self, *arguments: Any) -> Tensor:
@@ -117,7 +117,8 @@ class _Sampler(Operator):
 
     def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
         call = Call(*arguments)
-        out, directions = as_buffer(result), [call.vectors(direction) for direction in call.directions]
+        out = as_buffer(result)
+        directions = [call.vectors(direction) for direction in call.directions]
         image = out if call.image is None else as_buffer(call.image)
         positions = call.positions(image)
         sampling = call.sampling(result.dtype)
@@ -186,20 +187,21 @@ class _Sampler(Operator):
 
 
 class _Backward(KernelOp):
-    """The gradients in the field and the image. It has no derivatives: for those it becomes two calls of SAMPLER."""
+    """The gradients in the field and the image. It has no derivatives: for those it becomes two calls of SAMPLE."""
 
     def allocate(self, *arguments: Any) -> tuple[Tensor, ...]:
-        return tuple(SAMPLER.allocate(*call) for call in self._calls(*arguments))
+        return tuple(SAMPLE.allocate(*call) for call in self._calls(*arguments))
 
     def run(self, backend: Backend, result: tuple[Tensor, Tensor], *arguments: Any) -> None:
         call, _ = self._calls(*arguments)
         image, cotangent = map(as_buffer, arguments[_IMAGE:_FIRST])
         to_field, to_image = result
-        positions, sampling = call.positions(image), call.sampling(to_field.dtype)
+        positions = call.positions(image)
+        sampling = call.sampling(to_field.dtype)
         kernels.gradients(backend, image, positions, sampling, cotangent, call.vectors(to_field), as_buffer(to_image))
 
     def differentiably(self, *arguments: Any) -> tuple[Tensor, ...]:
-        return tuple(SAMPLER(*call) for call in self._calls(*arguments))
+        return tuple(SAMPLE(*call) for call in self._calls(*arguments))
 
     transformed = differentiably
 
@@ -208,5 +210,5 @@ class _Backward(KernelOp):
         return call, call.without_image(arguments[_IMAGE])
 
 
-SAMPLER = _Sampler(_SCHEMA)
+SAMPLE = _Sample(_SCHEMA)
 _BACKWARD = _Backward(_BACKWARD_SCHEMA)

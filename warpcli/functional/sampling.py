@@ -9,12 +9,12 @@ from torch.overrides import handle_torch_function
 
 from warpcli.backends.buffers import MAX_DIMS
 from warpcli.functional.repeats import Repeats, key_of
-from warpcli.functional.sample_op import SAMPLER
+from warpcli.functional.sample_op import SAMPLE
 from warpcli.functional.tensors import TensorError, check_tensors
 from warpcli.functional.torch_private import is_overridden
 from warpcli.options.choices import one_of
 from warpcli.options.conventions import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS
-from warpcli.options.sampling import MODE_NAMES
+from warpcli.options.sampling import MODE_ALIASES, MODE_NAMES, MODES
 
 _HALVES = (torch.float16, torch.bfloat16)
 _REPEATS = Repeats()
@@ -103,14 +103,15 @@ def _sample(input: Tensor, field: Tensor, options: tuple, like_torch: bool) -> T
     mode = one_of("mode", mode, MODE_NAMES)
     if _autocast_widens(input, field):
         return _sample(input.float(), field, options, like_torch)
-    if not input.is_floating_point() and mode == "nearest":
+    if not input.is_floating_point() and MODES[MODE_ALIASES.get(mode, mode)].copies:
         field = field.detach()  # so that labels can follow a field that is being trained
     padding = ",".join(map(str, padding)) if isinstance(padding, tuple | list) else str(padding)
     others = (None, None, None, convention, mode, padding, fill, bool(align_corners), like_torch, (), False)
     if field.ndim - 2 > MAX_DIMS:
-        first, last = (1, field.ndim - 2) if like_torch else (2, field.ndim - 1)
-        return SAMPLER(field.flatten(first, last), input, *others).unflatten(2, field.shape[first : last + 1])
-    result = SAMPLER(field, input, *others)
+        first = 1 if like_torch else 2
+        last = first + field.ndim - 3
+        return SAMPLE(field.flatten(first, last), input, *others).unflatten(2, field.shape[first : last + 1])
+    result = SAMPLE(field, input, *others)
     if key is not None:
         _REPEATS.remember(key, result, field, input, *others)
     return result
@@ -134,7 +135,8 @@ def _check_field(input: Tensor, field: Tensor, convention: str) -> None:
 
 
 def _check_shapes(input: Tensor, field: Tensor, name: str, component_axis: int) -> None:
-    shape, ndim = input.shape, input.ndim - 2
+    shape = input.shape
+    ndim = input.ndim - 2
     if not 1 <= ndim <= MAX_DIMS:
         raise TensorError(f"The input must be (N, C, *spatial) with 1 to 3 spatial axes, but it is {tuple(shape)}.")
     if field.ndim < 2 or field.shape[component_axis] != ndim:

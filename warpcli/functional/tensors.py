@@ -13,7 +13,7 @@ from warpcli.backends.cuda.backend import CudaBackend
 from warpcli.backends.cuda.driver import open_device
 from warpcli.backends.interface import Backend
 from warpcli.errors import WarpError
-from warpcli.functional.openmp import torch_team
+from warpcli.functional.torch_private import current_stream, torch_team
 from warpcli.threads import thread_limit
 
 DTYPE_NAMES = {getattr(torch, name): name for name in ITEMSIZES}
@@ -65,8 +65,7 @@ def backend_for(tensor: Tensor) -> AbstractContextManager[Backend]:
 
 
 def _on_torch_stream(tensor: Tensor) -> AbstractContextManager[Backend]:
-    stream = torch._C._cuda_getCurrentRawStream(tensor.get_device())
-    return _on_stream(tensor.device, stream, torch.are_deterministic_algorithms_enabled())
+    return _on_stream(tensor.device, current_stream(tensor), torch.are_deterministic_algorithms_enabled())
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,12 @@
-"""What torch is doing to a call: tracing it, transforming it or differentiating it. Only private names can tell."""
+"""Every use of a private name of torch's, so that a new release of torch has one file to be checked against.
 
-from collections.abc import Sequence
+They tell what torch is doing to a call (tracing, transforming or differentiating it), and where it runs its kernels.
+"""
+
+import ctypes
+import multiprocessing
+import os
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -9,11 +15,20 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.overrides import has_torch_function
 
+from warpcli.threads import Team
+
+TRANSFORM_KEY = "FuncTorchDynamicLayerFrontMode"  # where the dispatcher hands an operator to torch.func
+
 # The dispatch keys of a dense tensor whose memory holds its values, on a thread that is not tracing or transforming.
 _ORDINARY_KEYS = "CPU CUDA AutogradCPU AutogradCUDA AutocastCPU AutocastCUDA ADInplaceOrView BackendSelect"
 _UNUSUAL = ~reduce(
     int.__or__, [torch.DispatchKeySet(getattr(torch.DispatchKey, key)).raw_repr() for key in _ORDINARY_KEYS.split()]
 )
+
+_OpenMpTask = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_openmp_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+# A forked process, such as a DataLoader worker, has OpenMP's record of its threads but not the threads, and would hang.
+_openmp_process = None if multiprocessing.parent_process() else os.getpid()
 
 
 def are_ordinary(tensors: Sequence[Tensor | None]) -> bool:
@@ -36,6 +51,11 @@ def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
+def in_transform() -> bool:
+    """Whether one of torch.func's transforms is running."""
+    return torch._C._are_functorch_transforms_active()
+
+
 def need_derivative(tensors: Sequence[Tensor | None]) -> bool:
     if torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
         return True
@@ -50,3 +70,29 @@ def is_wanted(node: Any) -> bool:
         return torch._C._will_engine_execute_node(node)
     except RuntimeError:  # torch will not say for the leaves that autograd.grad was asked about
         return True
+
+
+def call_below_autograd(op: Any, arguments: Sequence[Any]) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return op(*arguments)
+
+
+def tensor_argument_names(op: Any) -> list[str]:
+    return [argument.name for argument in op._schema.arguments if "Tensor" in str(argument.type)]
+
+
+def current_stream(tensor: Tensor) -> int:
+    """The handle of the CUDA stream on which torch would work on this tensor."""
+    return torch._C._cuda_getCurrentRawStream(tensor.get_device())
+
+
+def torch_team() -> Team | None:
+    """torch's own threads, where they can be used. They spin after each operation, and would crowd out any others."""
+    if _openmp_parallel and _openmp_process == os.getpid():
+        return _on_openmp
+    return None
+
+
+def _on_openmp(work: Callable[[], None], threads: int) -> None:
+    assert _openmp_parallel
+    _openmp_parallel(_OpenMpTask(lambda _: work()), None, threads, 0)

@@ -252,8 +252,7 @@ def test_the_plot_marks_only_what_is_wrong(picture, tmp_path):
         (["picture.png", "--plot", "picture.png"], "would replace the input"),
     ],
 )
-def test_bad_usage(picture, monkeypatch, flags, cause):
-    monkeypatch.chdir(picture.parent)
+def test_bad_usage(picture, here, flags, cause):
     assert cause in refused("gradcheck", *flags)
     assert list(picture.parent.iterdir()) == [picture]
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from support import planted_bugs
 from support.cli import succeeds, warp
 from warpcli import functional
-from warpcli.commands.gradcheck.pooling.windows import ABSENT, adaptive_geometries, fixed_geometries
+from warpcli.commands.gradcheck.pooling.windows import ABSENT, adaptive_settings, fixed_settings
 
 
 def failures(*flags):
@@ -47,14 +47,14 @@ def test_only_other_code_may_share_a_tie(tmp_path, rng, monkeypatch):
 @pytest.mark.parametrize("size", [(1,), (9,), (1, 2), (8, 5), (3, 7, 6)])
 def test_windows_hold_torchs_maxima_and_groups_share_no_pixel(rng, size):
     image = rng.random(size[::-1])
-    for prefix, geometries in (("", fixed_geometries(size, False)), ("adaptive_", adaptive_geometries(size))):
-        for geometry in geometries:
-            table, groups = geometry.pixels(image.shape), geometry.groups()
+    for prefix, settings in (("", fixed_settings(size, False)), ("adaptive_", adaptive_settings(size))):
+        for setting in settings:
+            table, groups = setting.pixels(image.shape), setting.groups()
             assert (groups.sum(0) == 1).all()
             assert all(np.bincount(table[group][table[group] != ABSENT]).max() == 1 for group in groups)
-            if geometry.options.get("padding") != "same":
+            if setting.options.get("padding") != "same":
                 pool = getattr(F, f"{prefix}max_pool{len(size)}d")
-                expected = pool(torch.from_numpy(image)[None], *geometry.arguments, **geometry.options)
+                expected = pool(torch.from_numpy(image)[None], *setting.arguments, **setting.options)
                 np.testing.assert_array_equal(
                     np.where(table == ABSENT, 0, image.ravel()[table]).max(1), expected.ravel()
                 )

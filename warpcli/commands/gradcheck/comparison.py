@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpcli.commands.gradcheck.implementation import Refused
-from warpcli.commands.gradcheck.inputs import Specimen
+from warpcli.commands.gradcheck.inputs import CheckInput
 from warpcli.commands.gradcheck.report import (
     RESULTS,
     VALUE,
     Conditions,
     Finding,
     Problem,
-    Row,
+    ReportRow,
     Section,
     Unsupported,
     widen,
 )
+from warpcli.options.sampling import MODES
 
 _TINY = 1e-36  # below this float32 has lost digits, or been flushed to zero
 
@@ -44,14 +45,14 @@ class Places(NamedTuple):
     row: str | None = None  # of the table; by default each region has its own
 
 
-class Tally:
+class SectionBuilder:
     """Fills in a Section."""
 
-    def __init__(self, op: str, specimen: Specimen, rows: Sequence[str], headline: str) -> None:
+    def __init__(self, op: str, data: CheckInput, rows: Sequence[str], headline: str) -> None:
         self.headline = headline  # the check that a row shows, unless another went worse
-        self.rows = {name: Row(name) for name in rows}
-        shape = (specimen.size, len(specimen.pixels), specimen.crop)
-        self.section = Section(op, specimen.name, *shape, list(self.rows.values()), notes=list(specimen.notes))
+        self.rows = {name: ReportRow(name) for name in rows}
+        shape = (data.size, len(data.pixels), data.crop)
+        self.section = Section(op, data.name, *shape, list(self.rows.values()), notes=list(data.notes))
         self.conditions: Conditions = {}
         self._row_ranks: dict[str, tuple[float, ...]] = {}
         self._modes_checked: dict[str, set[Any]] = {name: set() for name in rows}  # in more than their values
@@ -98,14 +99,16 @@ class Tally:
             probe = np.arange(len(found))[places.regions[region]][by_probe[places.regions[region]].argmax()]
             index = probe, int(errors[probe].argmax())
             low, high, tolerance = (float(np.broadcast_to(each, found.shape)[index]) for each in expected)
-            at, value = [_plain(each) for each in places.positions[probe]], _plain(found[index])
+            at = [_plain(each) for each in places.positions[probe]]
+            value = _plain(found[index])
             bounds = [_plain(low), _plain(high)]
             return Finding(check, quantities[index[1]], region, at, bounds, value, tolerance, dict(self.conditions))
 
         for region, part in places.regions.items():
             if not len(here := by_probe[part]):
                 continue
-            row, error = self.rows[places.row or region], float(here.max())
+            row = self.rows[places.row or region]
+            error = float(here.max())
             result = if_wrong if error > 1 else "ok"
             if check != VALUE:
                 self._modes_checked[row.name].add(self.conditions.get("mode"))
@@ -123,14 +126,16 @@ class Tally:
             wrong_value = result != "ok" and check.startswith(VALUE)
             rank = RESULTS.index(result), wrong_value, "second" not in check, check == self.headline, error
             if rank > self._row_ranks.get(row.name, ()):
-                self._row_ranks[row.name], row.result, row.worst = rank, result, finding(region)
+                self._row_ranks[row.name] = rank
+                row.result = result
+                row.worst = finding(region)
         return by_probe
 
     def finish(self) -> Section:
         self.section.rows = [row for row in self.rows.values() if row.worst]
         # Nearest's slopes are all 0, so they cannot stand in for those that were refused.
         refused = any(each.stage == "first derivative" for each in self.section.unsupported)
-        too_little = {"nearest"} if refused else set()
+        too_little = {name for name, mode in MODES.items() if mode.copies and refused}
         for row in self.section.rows:
             if row.result == "ok" and self._modes_checked[row.name] <= too_little:
                 row.result = "unchecked"

@@ -27,7 +27,7 @@ class Refused(Exception):
     """The code under test raised, or gave nothing that can be judged. The arguments say at which stage, and why."""
 
 
-class Variant(NamedTuple):
+class TensorVariant(NamedTuple):
     dtype: str
     layout: str
     backend: str  # "cuda", "cpu", or "cpu/" and one of warp's instruction sets
@@ -48,7 +48,8 @@ class Variant(NamedTuple):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        name, before = self.backend.partition("/")[2], os.environ.get("WARP_ISA")
+        name = self.backend.partition("/")[2]
+        before = os.environ.get("WARP_ISA")
         os.environ["WARP_ISA"] = name or before or ""
         try:
             yield
@@ -89,7 +90,8 @@ class Implementation:
         return callable(self.source)
 
     def backends(self, choice: str) -> list[str]:
-        choice, names = one_of("backend", choice, BACKENDS), []
+        choice = one_of("backend", choice, BACKENDS)
+        names = []
         if choice != "cuda" and self.is_ours:
             sets = [instruction_set()] if os.environ.get("WARP_ISA") else _native.instruction_sets()[::-1]
             names += [f"cpu/{name}" for name in sets]

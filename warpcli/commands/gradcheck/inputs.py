@@ -25,7 +25,7 @@ _EXPONENTS = (-20, 60)  # of the largest pixel: within these, no float32 derivat
 
 
 @dataclass(frozen=True, eq=False)
-class Specimen:
+class CheckInput:
     name: str
     pixels: np.ndarray  # finite float32 (channels, *spatial)
     field: np.ndarray | None = None  # (count, ndim): positions in these pixels, x first
@@ -40,7 +40,7 @@ class Specimen:
     def ndim(self) -> int:
         return self.pixels.ndim - 1
 
-    def busiest(self, size: tuple[int, ...], rng: np.random.Generator) -> "Specimen":
+    def busiest(self, size: tuple[int, ...], rng: np.random.Generator) -> "CheckInput":
         """A crop of at most `size`, placed where few neighbours are equal."""
         shape = np.minimum(size[: self.ndim], self.size)[::-1]
         if tuple(shape) == self.pixels.shape[1:]:
@@ -50,12 +50,12 @@ class Specimen:
         boxes = [tuple(map(slice, corner, corner + shape)) for corner in corners]
         box = max(boxes, key=lambda box: np.count_nonzero(np.diff(self.pixels[:, *box].ravel())))
         start = np.add(self.crop or 0, [side.start for side in reversed(box)])
-        return Specimen(self.name, self.pixels[:, *box].copy(), crop=tuple(start.tolist()))
+        return CheckInput(self.name, self.pixels[:, *box].copy(), crop=tuple(start.tolist()))
 
 
-def open_specimen(
+def open_input(
     path: Path, specs: tuple[TransformSpec, ...], reference: Path | None, settings: Settings, rng: np.random.Generator
-) -> Specimen:
+) -> CheckInput:
     image, transforms = open_together(path, specs, reference, settings)
     notes: list[str] = []
     box = _affordable_box(image)
@@ -79,7 +79,7 @@ def open_specimen(
         if not len(field):
             name = specs[0].path if specs else reference
             raise WarpError(f"{name}: none of its positions is known and near {path}. Check --convention.")
-    return Specimen(path.name, pixels, field, crop if cropped else None, tuple(notes))
+    return CheckInput(path.name, pixels, field, crop if cropped else None, tuple(notes))
 
 
 def _affordable_box(image: Image) -> Box:
@@ -104,7 +104,10 @@ def _field_probes(
     route: Route, shape: tuple[int, ...], size: tuple[int, ...], rng: np.random.Generator, notes: list[str]
 ) -> np.ndarray:
     """Some of the route's positions: up to half from within a pixel of the image's edge, the rest from elsewhere."""
-    last, elsewhere, at_edge, lost = np.subtract(size, 1)[:, None], [], [], 0
+    last = np.subtract(size, 1)[:, None]
+    elsewhere = []
+    at_edge = []
+    lost = 0
 
     def some(points: np.ndarray, count: int) -> np.ndarray:
         return points[rng.choice(len(points), min(count, len(points)), replace=False)]

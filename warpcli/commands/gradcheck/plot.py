@@ -9,16 +9,18 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 
 from warpcli.commands.gradcheck.comparison import Places
-from warpcli.commands.gradcheck.implementation import Refused, Variant
-from warpcli.commands.gradcheck.inputs import Specimen
+from warpcli.commands.gradcheck.implementation import Refused, TensorVariant
+from warpcli.commands.gradcheck.inputs import CheckInput
 from warpcli.commands.gradcheck.sampling.case import Case, reference_for
 from warpcli.commands.gradcheck.sampling.check import SamplingCheck
-from warpcli.commands.gradcheck.sampling.function import Sampler, Setting
+from warpcli.commands.gradcheck.sampling.function import GridSetting, SampleFunction
 from warpcli.commands.gradcheck.sampling.slopes import SLOPE, laid_out, measure
 from warpcli.commands.gradcheck.text import extent
 
-_RIGHT, _WRONG = "#0072b2", "#d7191c"
-_LEVELS, _COLOURS = (0, 0.1, 1, 100, 1e4), (_RIGHT, "#7fd0ff", "#ff9d3c", _WRONG)
+_RIGHT = "#0072b2"
+_WRONG = "#d7191c"
+_LEVELS = (0, 0.1, 1, 100, 1e4)
+_COLOURS = (_RIGHT, "#7fd0ff", "#ff9d3c", _WRONG)
 _SPAN = 2.5  # pixels on either side of an edge
 
 
@@ -26,10 +28,10 @@ def draw(checks: Sequence[SamplingCheck], path: Path) -> None:
     figure = Figure(figsize=(12, 3.3 * len(checks)), layout="constrained")
     for check, (left, *edges) in zip(checks, figure.subplots(len(checks), 3, squeeze=False), strict=True):
         _draw_errors(figure, left, check)
-        sampler, directions = _most_telling(check)
+        function, directions = _most_telling(check)
         for axes, is_high in zip(edges, (False, True), strict=True):
             try:
-                _draw_slopes(axes, check.specimen, sampler, directions, is_high)
+                _draw_slopes(axes, check.data, function, directions, is_high)
             except Refused:
                 axes.set_axis_off()
     figure.savefig(path, format="png", dpi=90)
@@ -37,7 +39,8 @@ def draw(checks: Sequence[SamplingCheck], path: Path) -> None:
 
 def _draw_errors(figure: Figure, axes: Any, check: SamplingCheck) -> None:
     """A volume is seen along z. Probes far outside are drawn on a frame around the image."""
-    pixels, (width, height) = check.specimen.pixels, (*check.specimen.size, 1)[:2]
+    pixels = check.data.pixels
+    width, height = (*check.data.size, 1)[:2]
     view = pixels[:3].reshape(min(len(pixels), 3), -1, height, width)
     view = view[:, view.shape[1] // 2, :: 1 + height // 600, :: 1 + width // 600].mean(0)
     axes.imshow(view, cmap="gray", extent=(-0.5, width - 0.5, height - 0.5, -0.5))
@@ -50,41 +53,46 @@ def _draw_errors(figure: Figure, axes: Any, check: SamplingCheck) -> None:
     axes.set(xlim=(-0.5 - width / 8, width - 0.5 + width / 8), ylim=(height - 0.5 + height / 8, -0.5 - height / 8))
     bar = figure.colorbar(dots, ax=axes, ticks=_LEVELS[:-1], format="%g", shrink=0.8)
     bar.set_label("error / tolerance (above 1 fails)")
-    name = check.specimen.name
+    name = check.data.name
     name = name if len(name) <= 36 else f"{name[:20]}...{name[-13:]}"
-    axes.set_title(f"{name}\n{extent(check.tally.section)}", fontsize=10, parse_math=False)
+    axes.set_title(f"{name}\n{extent(check.builder.section)}", fontsize=10, parse_math=False)
 
 
-def _most_telling(check: SamplingCheck) -> tuple[Sampler, Sequence[int]]:
+def _most_telling(check: SamplingCheck) -> tuple[SampleFunction, Sequence[int]]:
     """The settings and axis of a slope that failed, or else linear with border padding, on any axis."""
-    for problem in (each for row in check.tally.section.rows for each in row.problems):
+    for problem in (each for row in check.builder.section.rows for each in row.problems):
         if problem.worst.check == SLOPE:
             values = problem.worst.conditions
-            setting, variant = (
-                Setting._make(map(values.get, Setting._fields)),
-                Variant._make(map(values.get, Variant._fields)),
-            )
-            return Sampler(check.implementation, setting, variant), ["xyz".index(problem.worst.quantity[-1])]
+            setting = GridSetting._make(map(values.get, GridSetting._fields))
+            variant = TensorVariant._make(map(values.get, TensorVariant._fields))
+            return SampleFunction(check.implementation, setting, variant), ["xyz".index(problem.worst.quantity[-1])]
     setting = min(check.settings, key=lambda each: (each.mode != "linear", each.padding != "border"))
-    variant = Variant("float32", "contiguous", check.tally.section.covered.get("backend", check.backends)[0])
-    return Sampler(check.implementation, setting, variant), range(check.specimen.ndim)
+    variant = TensorVariant("float32", "contiguous", check.builder.section.covered.get("backend", check.backends)[0])
+    return SampleFunction(check.implementation, setting, variant), range(check.data.ndim)
 
 
-def _draw_slopes(axes: Any, specimen: Specimen, sampler: Sampler, directions: Sequence[int], is_high: bool) -> None:
-    _, axis, start = max(_steepest_crossing(specimen, axis, is_high) for axis in directions)
+def _draw_slopes(
+    axes: Any, data: CheckInput, function: SampleFunction, directions: Sequence[int], is_high: bool
+) -> None:
+    _, axis, start = max(_steepest_crossing(data, axis, is_high) for axis in directions)
     offsets = np.arange(-_SPAN, _SPAN + 1 / 64, 1 / 32)
-    positions = start + offsets[:, None] * np.eye(specimen.ndim)[axis]
-    weights = np.full((len(specimen.pixels), len(positions)), 1 / len(specimen.pixels))
-    reference, exact = reference_for(sampler, specimen.ndim), sampler.implementation.is_ours
-    image = laid_out(specimen.pixels, reference.variant)
-    case = Case.judged(reference, image, Places(positions, {}), weights, sampler.variant.dtype, 1, exact)
+    positions = start + offsets[:, None] * np.eye(data.ndim)[axis]
+    weights = np.full((len(data.pixels), len(positions)), 1 / len(data.pixels))
+    reference = reference_for(function, data.ndim)
+    exact = function.implementation.is_ours
+    image = laid_out(data.pixels, reference.variant)
+    case = Case.judged(reference, image, Places(positions, {}), weights, function.variant.dtype, 1, exact)
     del image
-    with sampler.variant.running():
-        _, slope = measure(sampler, laid_out(specimen.pixels, sampler.variant), case)
+    with function.variant.running():
+        _, slope = measure(function, laid_out(data.pixels, function.variant), case)
 
-    along, found, wrong = positions[:, axis], slope.found[:, axis], slope.expected.error(slope.found)[:, axis] > 1
-    on_centre, shown, name = along % 1 == 0, along % 0.25 == 0, "xyz"[axis]
-    inside = (-0.5, specimen.size[axis] - 0.5)
+    along = positions[:, axis]
+    found = slope.found[:, axis]
+    wrong = slope.expected.error(slope.found)[:, axis] > 1
+    on_centre = along % 1 == 0
+    shown = along % 0.25 == 0
+    name = "xyz"[axis]
+    inside = (-0.5, data.size[axis] - 0.5)
     axes.axvspan(*np.clip(inside, along[0], along[-1]), color="0.92", label="image")
     axes.plot(
         along, np.where(along % 0.5 == 0, np.nan, slope.expected.low[:, axis]), "k", lw=1, label="finite differences"
@@ -96,17 +104,18 @@ def _draw_slopes(axes: Any, specimen: Specimen, sampler: Sampler, directions: Se
     ):
         if mask.any():
             axes.scatter(along[mask], found[mask], size, colour, marker, label=label, zorder=3)
-    mode, padding, _ = sampler.setting
+    mode, padding, _ = function.setting
     axes.set(xlabel=f"{name} (pixels)", ylabel=f"d/d{name}")
     axes.set_title(f"{'high' if is_high else 'low'} edge: {mode}, {padding}", fontsize=10)
     axes.legend(fontsize=8)
 
 
-def _steepest_crossing(specimen: Specimen, axis: int, is_high: bool) -> tuple[float, int, np.ndarray]:
+def _steepest_crossing(data: CheckInput, axis: int, is_high: bool) -> tuple[float, int, np.ndarray]:
     """The largest step from an edge pixel to the next one in, the axis, and that edge pixel."""
-    last = specimen.size[axis] - 1
-    edge, inner = (last, max(last - 1, 0)) if is_high else (0, min(1, last))
-    step = np.abs(np.diff(specimen.pixels.take([edge, inner], -1 - axis).mean(0), axis=-1 - axis))
+    last = data.size[axis] - 1
+    edge = last if is_high else 0
+    inner = max(last - 1, 0) if is_high else min(1, last)
+    step = np.abs(np.diff(data.pixels.take([edge, inner], -1 - axis).mean(0), axis=-1 - axis))
     position = np.array(np.unravel_index(step.argmax(), step.shape)[::-1], float)
     position[axis] = edge
     return float(step.max()), axis, position

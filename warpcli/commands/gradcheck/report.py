@@ -36,7 +36,7 @@ class Problem:
 
 
 @dataclass
-class Row:
+class ReportRow:
     name: str
     result: str = "ok"
     probes: int = 0  # these three count a probe once for each setting, however many backends and types run it
@@ -62,7 +62,7 @@ class Section:
     size: tuple[int, ...]
     channels: int
     crop: tuple[int, ...] | None  # where the pixels used start in the file, x first; None if they are all of it
-    rows: list[Row] = field(default_factory=list)
+    rows: list[ReportRow] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)  # those that ran
     covered: Scope = field(default_factory=dict)
     unsupported: list[Unsupported] = field(default_factory=list)

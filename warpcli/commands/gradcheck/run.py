@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.commands.gradcheck.implementation import Implementation
-from warpcli.commands.gradcheck.inputs import SHIPPED, Specimen, open_specimen
+from warpcli.commands.gradcheck.inputs import SHIPPED, CheckInput, open_input
 from warpcli.commands.gradcheck.pooling.check import check_pooling
 from warpcli.commands.gradcheck.precompile import precompile
 from warpcli.commands.gradcheck.report import Report, Section
 from warpcli.commands.gradcheck.sampling.adjoint import IMAGE_GRADIENT
 from warpcli.commands.gradcheck.sampling.check import SamplingCheck
-from warpcli.commands.gradcheck.sampling.function import Setting
+from warpcli.commands.gradcheck.sampling.function import GridSetting
 from warpcli.commands.gradcheck.sampling.probes import EDGE_REGIONS, REGIONS
 from warpcli.engine.inputs import parse_specs
 from warpcli.engine.names import check_names
@@ -41,17 +41,15 @@ def gradcheck(
     impl: str,
     modes: Sequence[str],
     paddings: Sequence[str],
-    backend: str,
     order: int,
     seed: int,
     plot: Path | None,
 ) -> Report:
     """The arguments are the command's flags. An empty list of names means all of them."""
-    modes = list(
-        {MODE_ALIASES.get(name, name): None for name in _names("mode", modes, [*DIFFERENTIABLE_MODES, *MODE_ALIASES])}
-    )
-    settings = list(map(Setting._make, product(modes, _names("padding", paddings, PADDINGS), (False, True))))
-    specs, rng = parse_specs(transforms), np.random.default_rng(seed)
+    modes = _modes(modes)
+    settings = list(map(GridSetting._make, product(modes, _names("padding", paddings, PADDINGS), (False, True))))
+    specs = parse_specs(transforms)
+    rng = np.random.default_rng(seed)
     if input is None and (specs or reference):
         raise WarpError("A field needs the image that it points into: warp gradcheck INPUT --field FILE.")
     if reading.align_corners and not specs:
@@ -65,25 +63,26 @@ def gradcheck(
     # What other code prints must not end up in the JSON, and its warnings would come once for each setting.
     with redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
         implementation = Implementation.load(impl)
-        backends, ops = implementation.backends(backend), _ops(ops, implementation)
+        backends = implementation.backends(reading.backend)
+        ops = _ops(ops, implementation)
         if "sample" not in ops and (plot or specs or reference):
             raise WarpError("--field, --reference and --plot are about sampling. Add --op sample, or leave them out.")
-        specimens = [open_specimen(input, specs, reference, reading, rng)] if input else _shipped(rng)
+        inputs = [open_input(input, specs, reference, reading, rng)] if input else _shipped(rng)
 
         checks: list[SamplingCheck] = []
-        pending = list(specimens) if "sample" in ops else []
+        pending = list(inputs) if "sample" in ops else []
         if pending and "cuda" in backends and implementation.is_ours:
             note("A first run on CUDA compiles its kernels, which may take a minute. --backend cpu leaves it out.")
-            precompile({specimen.ndim for specimen in pending}, modes, order, "cuda")
+            precompile({data.ndim for data in pending}, modes, order, "cuda")
         while pending:
             check = SamplingCheck(implementation, pending.pop(0), settings, backends, order, rng)
             check.run()
             checks.append(check)
             if input and len(checks) == 1:
                 pending += _crop_if_edges_are_flat(check, rng)
-        sections = [check.tally.finish() for check in checks]
-        for op, specimen in product([op for op in ops if op != "sample"], specimens):
-            sections.append(check_pooling(op, implementation, specimen, backends, order, seed))
+        sections = [check.builder.finish() for check in checks]
+        for op, data in product([op for op in ops if op != "sample"], inputs):
+            sections.append(check_pooling(op, implementation, data, backends, order, seed))
 
         passed = _passed(implementation, sections)
         if plot:
@@ -99,6 +98,11 @@ def _names(what: str, given: Sequence[str], choices: Sequence[str]) -> list[str]
     return list(dict.fromkeys(names or choices))
 
 
+def _modes(given: Sequence[str]) -> list[str]:
+    names = _names("mode", given, [*DIFFERENTIABLE_MODES, *MODE_ALIASES])
+    return list(dict.fromkeys(MODE_ALIASES.get(name, name) for name in names))
+
+
 def _ops(given: Sequence[str], implementation: Implementation) -> list[str]:
     if not implementation.is_one_function:
         return _names("op", given, CHECKED_OPS)
@@ -108,21 +112,21 @@ def _ops(given: Sequence[str], implementation: Implementation) -> list[str]:
     return ops
 
 
-def _shipped(rng: np.random.Generator) -> list[Specimen]:
-    photo, brain = (open_specimen(SHIPPED / name, (), None, Settings(), rng) for name in ("photo.png", "brain.nii.gz"))
+def _shipped(rng: np.random.Generator) -> list[CheckInput]:
+    photo, brain = (open_input(SHIPPED / name, (), None, Settings(), rng) for name in ("photo.png", "brain.nii.gz"))
     return [photo, brain.busiest(_CROP, rng)]
 
 
-def _crop_if_edges_are_flat(check: SamplingCheck, rng: np.random.Generator) -> list[Specimen]:
+def _crop_if_edges_are_flat(check: SamplingCheck, rng: np.random.Generator) -> list[CheckInput]:
     """Scans end in air and drawings in blank paper. A crop gives them edges that can show a fault."""
-    rows = [check.tally.rows[name] for name in EDGE_REGIONS]
+    rows = [check.builder.rows[name] for name in EDGE_REGIONS]
     if all(row.informative >= _FEW * row.probes for row in rows):
         return []
-    half = tuple(min(most, max(n // 2, 2)) for most, n in zip(_CROP, check.specimen.size, strict=False))
-    crop = check.specimen.busiest(half, rng)
-    if crop.size == check.specimen.size or not np.ptp(crop.pixels.reshape(len(crop.pixels), -1), axis=1).any():
+    half = tuple(min(most, max(n // 2, 2)) for most, n in zip(_CROP, check.data.size, strict=False))
+    crop = check.data.busiest(half, rng)
+    if crop.size == check.data.size or not np.ptp(crop.pixels.reshape(len(crop.pixels), -1), axis=1).any():
         return []
-    check.tally.section.notes.append("Its edges are mostly flat, so a crop that cuts through it is checked too.")
+    check.builder.section.notes.append("Its edges are mostly flat, so a crop that cuts through it is checked too.")
     return [crop]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from warpcli.commands.gradcheck.report import Finding, Problem, Report, Row, Scope, Section
+from warpcli.commands.gradcheck.report import Finding, Problem, Report, ReportRow, Scope, Section
 from warpcli.commands.gradcheck.sampling import adjoint, exactness
 from warpcli.commands.gradcheck.sampling.slopes import FLAT_SIDE, OTHER_VALUES
 from warpcli.geometry.grid import size_text
@@ -24,8 +24,9 @@ def render(report: Report) -> str:
         title = f"{section.op}: {section.input}, {extent(section)}"
         notes = [f"  Note: {note}" for note in section.notes]
         lines += [title, *notes, *(_table(section.rows) or ["  Nothing ran."]), *_failures(section), ""]
-    remarks = [*_warnings(report), *_unsupported(report)]
-    return "\n".join([*lines, *remarks, *[""] * bool(remarks), _verdict(report)])
+    if remarks := [*_warnings(report), *_unsupported(report)]:
+        lines += [*remarks, ""]
+    return "\n".join([*lines, _verdict(report)])
 
 
 def extent(section: Section) -> str:
@@ -34,7 +35,7 @@ def extent(section: Section) -> str:
     return f"{size_text(section.size)}{crop}{channels}"
 
 
-def _table(rows: Sequence[Row]) -> list[str]:
+def _table(rows: Sequence[ReportRow]) -> list[str]:
     cells = [_COLUMNS]
     for row in rows:
         assert row.worst
@@ -68,10 +69,11 @@ def _warnings(report: Report) -> Iterator[str]:
         yield f"Warning ({', '.join(rows)}):\n  {_WARNINGS.get(check, f'there is no {check}')}"
 
 
-def _details(section: Section, row: Row, problem: Problem, alike: Sequence[Problem]) -> Iterator[str]:
+def _details(section: Section, row: ReportRow, problem: Problem, alike: Sequence[Problem]) -> Iterator[str]:
     if only := _only([each.under for each in alike], section.covered):
         yield f"    only with {only}"
-    worst, (expected, found) = problem.worst, _numbers(problem.worst)
+    worst = problem.worst
+    expected, found = _numbers(problem.worst)
     place = f" at {_point(worst.at)}" if worst.at else ""
     if worst.at and row.name in (adjoint.ROW, exactness.NON_FINITE):
         place += f" of a {size_text(tuple(map(min, adjoint.PATTERN_SIZE, section.size)))} test pattern"
@@ -82,12 +84,14 @@ def _details(section: Section, row: Row, problem: Problem, alike: Sequence[Probl
 
 
 def _unsupported(report: Report) -> Iterator[str]:
+    heading = "FAILED" if report.impl == "warp" else "Unsupported"
     entries: dict[str, None] = {}
     for section in report.sections:
         for each in section.unsupported:
-            only = _only([each.under], section.covered)
-            what = f"{section.op}'s {each.stage}{f' with {only}' if only else ''}"
-            entries[f"{'FAILED' if report.impl == 'warp' else 'Unsupported'}: {what}\n  {each.reason}"] = None
+            what = f"{section.op}'s {each.stage}"
+            if only := _only([each.under], section.covered):
+                what += f" with {only}"
+            entries[f"{heading}: {what}\n  {each.reason}"] = None
     yield from entries
 
 
@@ -121,8 +125,8 @@ def _verdict(report: Report) -> str:
         remarks.append(f"No derivative could be checked in {unchecked} of {len(rows)} rows.")
     if flat := sum(row.result == "uninformative" for row in rows):
         remarks.append(f"The image is flat in {flat} of {len(rows)} rows, which prove nothing.")
-    warned = " with warnings" * any(row.result == "warning" for row in rows)
-    return " ".join([f"Passed{warned}: {what}.", *remarks])
+    passed = "Passed with warnings" if any(row.result == "warning" for row in rows) else "Passed"
+    return " ".join([f"{passed}: {what}.", *remarks])
 
 
 def _numbers(finding: Finding) -> tuple[str, str]:
@@ -134,7 +138,9 @@ def _numbers(finding: Finding) -> tuple[str, str]:
         least, most, value = (f"{number:.{digits}g}" for number in (low, high, found))
         if not is_wrong or value not in (least, most) or value in ("nan", "inf", "-inf"):
             break
-    return least if least == most or high - low <= finding.tolerance else f"{least} to {most}", value
+    is_one_number = least == most or high - low <= finding.tolerance
+    expected = least if is_one_number else f"{least} to {most}"
+    return expected, value
 
 
 def _point(position: Sequence[Any]) -> str:

@@ -12,10 +12,10 @@ from itertools import product
 import numpy as np
 import torch
 
-from warpcli.commands.gradcheck.comparison import Expected, Places, Tally
-from warpcli.commands.gradcheck.implementation import LAYOUTS, Implementation, Variant, gradients, to_numpy
-from warpcli.commands.gradcheck.inputs import Specimen
-from warpcli.commands.gradcheck.pooling.windows import ABSENT, Geometry, adaptive_geometries, fixed_geometries
+from warpcli.commands.gradcheck.comparison import Expected, Places, SectionBuilder
+from warpcli.commands.gradcheck.implementation import LAYOUTS, Implementation, TensorVariant, gradients, to_numpy
+from warpcli.commands.gradcheck.inputs import CheckInput
+from warpcli.commands.gradcheck.pooling.windows import ABSENT, PoolSetting, adaptive_settings, fixed_settings
 from warpcli.commands.gradcheck.report import VALUE, Section
 from warpcli.options.choices import DTYPES
 
@@ -26,21 +26,22 @@ _NEAR = 2.0**-8  # two values that are closer than this can be equal in their to
 
 
 def check_pooling(
-    op: str, implementation: Implementation, specimen: Specimen, backends: Sequence[str], order: int, seed: int
+    op: str, implementation: Implementation, data: CheckInput, backends: Sequence[str], order: int, seed: int
 ) -> Section:
     rng = np.random.default_rng(seed)
-    crop = specimen.busiest(_CROPS[specimen.ndim], rng)
-    tally, name = Tally(op, crop, ROWS, WEIGHT_SUM), f"{op.replace('-', '_')}{crop.ndim}d"
+    crop = data.busiest(_CROPS[data.ndim], rng)
+    builder = SectionBuilder(op, crop, ROWS, WEIGHT_SUM)
+    name = f"{op.replace('-', '_')}{crop.ndim}d"
     is_fixed = op == "max-pool"
-    geometries = fixed_geometries(crop.size, implementation.is_ours) if is_fixed else adaptive_geometries(crop.size)
-    for geometry, dtype in product(geometries, DTYPES):
-        windows = _Windows.of(geometry, _with_near_ties(crop.pixels.astype(dtype), rng), rng)
+    settings = fixed_settings(crop.size, implementation.is_ours) if is_fixed else adaptive_settings(crop.size)
+    for setting, dtype in product(settings, DTYPES):
+        windows = _WindowFacts.of(setting, _with_near_ties(crop.pixels.astype(dtype), rng), rng)
         uncounted = dtype == DTYPES[0]
-        for variant in map(Variant._make, product([dtype], LAYOUTS, backends)):
-            with variant.running(), tally.under({"window": geometry.label} | variant._asdict()):
-                _check(tally, implementation, name, variant, windows, order, uncounted)
+        for variant in map(TensorVariant._make, product([dtype], LAYOUTS, backends)):
+            with variant.running(), builder.under({"window": setting.label} | variant._asdict()):
+                _check(builder, implementation, name, variant, windows, order, uncounted)
                 uncounted = False
-    return tally.finish()
+    return builder.finish()
 
 
 def _with_near_ties(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -54,10 +55,10 @@ def _with_near_ties(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class _Windows:
+class _WindowFacts:
     """What brute force says of each window. Probes are the windows of the first channel, then of the next."""
 
-    geometry: Geometry
+    setting: PoolSetting
     image: np.ndarray  # (channels, *spatial)
     taps: np.ndarray  # (probes, taps): indices into the flattened image, or ABSENT
     maximum: np.ndarray  # (probes, 1)
@@ -70,9 +71,10 @@ class _Windows:
     direction: np.ndarray  # (pixels,)
 
     @classmethod
-    def of(cls, geometry: Geometry, image: np.ndarray, rng: np.random.Generator) -> "_Windows":
-        channels, shape = len(image), image.shape[1:]
-        table = geometry.pixels(shape)
+    def of(cls, setting: PoolSetting, image: np.ndarray, rng: np.random.Generator) -> "_WindowFacts":
+        channels = len(image)
+        shape = image.shape[1:]
+        table = setting.pixels(shape)
         taps = np.concatenate([np.where(table == ABSENT, ABSENT, table + c * image[0].size) for c in range(channels)])
         values = np.where(taps == ABSENT, -np.inf, image.ravel().astype(float)[taps])
         maximum = values.max(1, keepdims=True)
@@ -98,49 +100,57 @@ class _Windows:
             return (rng.uniform(0.5, 2, count) * rng.choice([-1, 1], count)).astype(image.dtype).astype(float)
 
         informative = np.isfinite(runner_up[:, 0])
-        groups = np.tile(geometry.groups(), channels)
+        groups = np.tile(setting.groups(), channels)
         found = (taps, maximum, is_maximum, informative, places, pixel_places)
-        return cls(geometry, image, *found, groups, draw(len(taps)), draw(image.size))
+        return cls(setting, image, *found, groups, draw(len(taps)), draw(image.size))
 
 
 def _check(
-    tally: Tally, implementation: Implementation, name: str, variant: Variant, w: _Windows, order: int, count: bool
+    builder: SectionBuilder,
+    implementation: Implementation,
+    name: str,
+    variant: TensorVariant,
+    w: _WindowFacts,
+    order: int,
+    count: bool,
 ) -> None:
-    geometry, places, tolerance = w.geometry, w.places, 8 * variant.eps
+    setting = w.setting
+    places = w.places
+    tolerance = 8 * variant.eps
     cotangents = np.concatenate([w.groups, w.cotangent[None]])  # one item of the batch for each
-    shape = (len(cotangents), len(w.image), *geometry.shape)
+    shape = (len(cotangents), len(w.image), *setting.shape)
     image = variant.image(w.image[None].repeat(len(cotangents), 0)).requires_grad_()
     cotangent = variant.image(cotangents.reshape(shape)).requires_grad_()
 
     def flat(tensor: torch.Tensor) -> np.ndarray:
         return to_numpy(tensor).reshape(len(cotangents), -1)
 
-    output = implementation.call(name, shape, image, *geometry.arguments, **geometry.options)
-    tally.compare(VALUE, ["maximum"], places, flat(output)[-1, :, None], Expected(w.maximum, w.maximum))
+    output = implementation.call(name, shape, image, *setting.arguments, **setting.options)
+    builder.compare(VALUE, ["maximum"], places, flat(output)[-1, :, None], Expected(w.maximum, w.maximum))
     (first,) = gradients(output, [image], cotangent)
     if count:
-        tally.count(places, w.is_maximum.sum(1) > 1, w.informative)
-        tally.count(w.pixel_places)
+        builder.count(places, w.is_maximum.sum(1) > 1, w.informative)
+        builder.count(w.pixel_places)
     found = flat(first)
     weights = np.where(w.taps == ABSENT, 0, found[w.groups.argmax(0)[:, None], w.taps])
     allowed = Expected(0, w.is_maximum.astype(float), tolerance)
     if implementation.is_ours:  # the first maximum takes all
         chosen = (np.arange(w.taps.shape[1]) == w.is_maximum.argmax(1)[:, None]).astype(float)
         allowed = Expected(chosen, chosen)
-    tally.compare(WEIGHT_SUM, ["weights"], places, weights.sum(1, keepdims=True), Expected(1, 1, tolerance))
-    tally.compare("weight of a pixel", ["weight"] * w.taps.shape[1], places, weights, allowed)
+    builder.compare(WEIGHT_SUM, ["weights"], places, weights.sum(1, keepdims=True), Expected(1, 1, tolerance))
+    builder.compare("weight of a pixel", ["weight"] * w.taps.shape[1], places, weights, allowed)
 
     def scatter(per_window: np.ndarray) -> np.ndarray:
         return np.bincount(w.taps.clip(0).ravel(), per_window.ravel(), w.image.size)[:, None]
 
     terms = weights * w.cotangent[:, None]
     summed = Expected(scatter(terms), scatter(terms), tolerance * scatter(np.abs(terms)))
-    tally.compare("sum over windows", ["gradient"], w.pixel_places, found[-1, :, None], summed)
+    builder.compare("sum over windows", ["gradient"], w.pixel_places, found[-1, :, None], summed)
     if order == 2:
         direction = variant.image(np.broadcast_to(w.direction.reshape(w.image.shape), image.shape))
         (first,) = gradients(output, [image], cotangent, record=True)
         to_image, to_cotangent = gradients(first, [image, cotangent], direction, 2)
         picked = (weights * w.direction[w.taps]).sum(1, keepdims=True)
         expected = Expected(picked, picked, 2 * tolerance)
-        tally.compare("second derivative", ["d2/dudc"], places, flat(to_cotangent)[-1, :, None], expected)
-        tally.compare("second derivative", ["d2/du2"], w.pixel_places, flat(to_image)[-1, :, None], Expected(0, 0))
+        builder.compare("second derivative", ["d2/dudc"], places, flat(to_cotangent)[-1, :, None], expected)
+        builder.compare("second derivative", ["d2/du2"], w.pixel_places, flat(to_image)[-1, :, None], Expected(0, 0))

@@ -1,4 +1,4 @@
-"""The pooling geometries that are checked, and which pixels each of their windows holds."""
+"""The pooling settings that are checked, and which pixels each of their windows holds."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -29,7 +29,7 @@ _ADAPTIVE = ((0.5, 0.5, 0.5), (0.39, 0.7, 0.3), (0.97, 0.15, 0.55), (1.3, 0.0, 0
 
 
 @dataclass(frozen=True, eq=False)
-class Geometry:
+class PoolSetting:
     label: str
     arguments: tuple[Any, ...]  # for the function, after its input
     options: dict[str, Any]
@@ -43,7 +43,8 @@ class Geometry:
         """(windows, taps): indices into a flattened image of `shape`, both in C order."""
         table = np.zeros((1, 1), int)
         for size, axis in zip(shape, self.axes, strict=True):
-            outer, inner = table[:, None, :, None], axis[None, :, None, :]
+            outer = table[:, None, :, None]
+            inner = axis[None, :, None, :]
             table = np.where((outer == ABSENT) | (inner == ABSENT), ABSENT, outer * size + inner)
             table = table.reshape(len(outer) * len(axis), -1)
         return table
@@ -56,13 +57,14 @@ class Geometry:
 
 
 def _period(axis: np.ndarray) -> int:
-    first, last = np.where(axis == ABSENT, axis.max(), axis).min(1), axis.max(1)
+    first = np.where(axis == ABSENT, axis.max(), axis).min(1)
+    last = axis.max(1)
     return next(step for step in range(1, len(axis) + 1) if (first[step:] > last[: len(axis) - step]).all())
 
 
-def fixed_geometries(size: tuple[int, ...], names_valid: bool) -> list[Geometry]:
+def fixed_settings(size: tuple[int, ...], names_valid: bool) -> list[PoolSetting]:
     """Windows shrink to fit a small image. torch spells "valid" as 0."""
-    geometries = []
+    settings = []
     for each in _FIXED:
         kernel = tuple(min(k, (n - 1) // each.dilation + 1) for k, n in zip(each.kernel, size, strict=False))
         stride = each.stride[: len(size)]
@@ -71,12 +73,14 @@ def fixed_geometries(size: tuple[int, ...], names_valid: bool) -> list[Geometry]
         options: dict[str, Any] = {"stride": stride[::-1], "padding": each.padding if by_name else pads[::-1]}
         label = f"kernel {_text(kernel)} stride {_text(stride)} padding {each.padding}"
         if each.dilation > 1:
-            options, label = options | {"dilation": each.dilation}, f"{label} dilation {each.dilation}"
+            options["dilation"] = each.dilation
+            label += f" dilation {each.dilation}"
         if each.ceil_mode:
-            options, label = options | {"ceil_mode": True}, f"{label} ceil"
+            options["ceil_mode"] = True
+            label += " ceil"
         axes = [_fixed_axis(*along, each) for along in zip(size, kernel, stride, pads, strict=True)]
-        geometries.append(Geometry(label, (kernel[::-1],), options, axes[::-1]))
-    return geometries
+        settings.append(PoolSetting(label, (kernel[::-1],), options, axes[::-1]))
+    return settings
 
 
 def _fixed_axis(size: int, kernel: int, stride: int, pad: int, fixed: _Fixed) -> np.ndarray:
@@ -85,23 +89,26 @@ def _fixed_axis(size: int, kernel: int, stride: int, pad: int, fixed: _Fixed) ->
         count = -(-size // stride)
         pad = max((count - 1) * stride + span - size, 0) // 2
     else:
-        count = (size + 2 * pad - span + (stride - 1) * fixed.ceil_mode) // stride + 1
-        count -= (count - 1) * stride >= size + pad
+        overhang = stride - 1 if fixed.ceil_mode else 0
+        count = (size + 2 * pad - span + overhang) // stride + 1
+        if (count - 1) * stride >= size + pad:  # the last window would hold only padding
+            count -= 1
     pixels = np.arange(count)[:, None] * stride - pad + np.arange(kernel) * fixed.dilation
     return np.where((pixels >= 0) & (pixels < size), pixels, ABSENT)
 
 
-def adaptive_geometries(size: tuple[int, ...]) -> list[Geometry]:
+def adaptive_settings(size: tuple[int, ...]) -> list[PoolSetting]:
     outputs = [tuple(max(1, int(n * ratio)) for n, ratio in zip(size, each, strict=False)) for each in _ADAPTIVE]
     return [
-        Geometry(f"size {_text(output)}", (output[::-1],), {}, list(map(_adaptive_axis, size, output))[::-1])
+        PoolSetting(f"size {_text(output)}", (output[::-1],), {}, list(map(_adaptive_axis, size, output))[::-1])
         for output in dict.fromkeys(outputs)
     ]
 
 
 def _adaptive_axis(size: int, count: int) -> np.ndarray:
     windows = np.arange(count)[:, None]
-    start, stop = windows * size // count, -(-(windows + 1) * size // count)
+    start = windows * size // count
+    stop = -(-(windows + 1) * size // count)
     pixels = start + np.arange((stop - start).max())
     return np.where(pixels < stop, pixels, ABSENT)
 

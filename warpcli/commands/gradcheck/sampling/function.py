@@ -6,15 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from warpcli.commands.gradcheck.implementation import Implementation, Refused, Variant, to_numpy
+from warpcli.commands.gradcheck.implementation import Implementation, Refused, TensorVariant, to_numpy
+from warpcli.options.sampling import MODES, Mode
 
 _TORCH_MODES = {"nearest": "nearest", "linear": "bilinear", "cubic": "bicubic"}
 
 
-class Setting(NamedTuple):
+class GridSetting(NamedTuple):
     mode: str
     padding: str
     align_corners: bool
+
+    @property
+    def interpolator(self) -> Mode:
+        return MODES[self.mode]
 
     def scale(self, size: tuple[int, ...]) -> np.ndarray:
         """Pixels for each unit of the grid, x first."""
@@ -29,10 +34,10 @@ class Setting(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sampler:
+class SampleFunction:
     implementation: Implementation
-    setting: Setting
-    variant: Variant
+    setting: GridSetting
+    variant: TensorVariant
 
     @property
     def conditions(self) -> dict[str, Any]:
@@ -40,7 +45,8 @@ class Sampler:
 
     def __call__(self, image: Tensor, points: Tensor) -> Tensor:
         """(batch, channels, count), from an image (batch, channels, *spatial) and a grid (batch, count, ndim)."""
-        (batch, count, ndim), (mode, padding, align_corners) = points.shape, self.setting
+        batch, count, ndim = points.shape
+        mode, padding, align_corners = self.setting
         shape = (*[1] * (ndim - 1), count)
         options = {"mode": _TORCH_MODES[mode], "padding_mode": padding, "align_corners": align_corners}
         grid = points.reshape(batch, *shape, ndim)
@@ -53,11 +59,12 @@ class Sampler:
 
     def feels_float64(self, ndim: int) -> bool:
         """Whether it sees changes that float32 would round away. Many kernels refuse float64, and some cast it."""
-        image, grid = np.arange(1.0, 4**ndim + 1).reshape(1, 1, *[4] * ndim), np.full((1, ndim), 0.125)
+        image = np.arange(1.0, 4**ndim + 1).reshape(1, 1, *[4] * ndim)
+        grid = np.full((1, ndim), 0.125)
         try:
             plain, brighter, moved = (
                 self.values(self.variant.image(image + a), grid + b) for a, b in ((0, 0), (2**-35, 0), (0, 2**-35))
             )
         except Refused:
             return False
-        return bool(plain != brighter and (plain != moved or self.setting.mode == "nearest"))
+        return bool(plain != brighter and (plain != moved or self.setting.interpolator.copies))

@@ -13,7 +13,7 @@ from itertools import combinations, product
 import numpy as np
 
 from warpcli.commands.gradcheck.comparison import Expected
-from warpcli.commands.gradcheck.sampling.function import Setting
+from warpcli.commands.gradcheck.sampling.function import GridSetting
 
 Forward = Callable[[np.ndarray], np.ndarray]  # from a float64 grid (probes, ..., ndim) to values (probes, ...)
 
@@ -26,7 +26,7 @@ _EPS64 = np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
-class Knots:
+class LocatedProbes:
     """Where the probes of a grid really lie. Each array is (probes, ndim)."""
 
     positions: np.ndarray  # in pixels
@@ -35,9 +35,11 @@ class Knots:
     doubt: np.ndarray  # by how many pixels other code's own rounding may miss the position
 
 
-def locate(grid: np.ndarray, size: tuple[int, ...], setting: Setting, exact: bool) -> Knots:
+def locate(grid: np.ndarray, size: tuple[int, ...], setting: GridSetting, exact: bool) -> LocatedProbes:
     """Snap in the grid's own precision: after promotion, a float32 pixel centre is just a point beside the kink."""
-    eps, scale, shift = np.finfo(grid.dtype).eps, setting.scale(size), np.subtract(size, 1) / 2
+    eps = np.finfo(grid.dtype).eps
+    scale = setting.scale(size)
+    shift = np.subtract(size, 1) / 2
     scaled = grid.astype(float) * scale
     positions = scaled + shift
     knots = np.rint(2 * positions) / 2
@@ -51,26 +53,29 @@ def locate(grid: np.ndarray, size: tuple[int, ...], setting: Setting, exact: boo
     away = np.sign(positions - knots)[..., None]
     inward = _on_cliff(positions, size, setting) * np.sign(shift - knots) * doubt / 2
     promoted = np.where(snaps, setting.normalise(knots + inward, size), grid)
-    return Knots(positions, promoted, np.where(away == 0, [-1, 1], away), doubt)
+    return LocatedProbes(positions, promoted, np.where(away == 0, [-1, 1], away), doubt)
 
 
-def _on_cliff(positions: np.ndarray, size: tuple[int, ...], setting: Setting) -> np.ndarray:
+def _on_cliff(positions: np.ndarray, size: tuple[int, ...], setting: GridSetting) -> np.ndarray:
     """Where `fov` jumps to the fill. Other code may land on either side, so it is judged inside and allowed 0."""
     return (setting.padding == "fov") & ((positions == -0.5) | (positions == np.subtract(size, 0.5)))
 
 
-def lower_share(positions: np.ndarray, size: tuple[int, ...], setting: Setting) -> np.ndarray:
+def lower_share(positions: np.ndarray, size: tuple[int, ...], setting: GridSetting) -> np.ndarray:
     """The kink rule: how much of a derivative comes from the lower side."""
-    mode, padding, align_corners = setting
+    _, padding, align_corners = setting
     last = np.subtract(size, 1)
     # Between centres only nearest and the end of `fov` jump, and a point on a jump belongs to the upper side.
     share = np.where(positions % 1 == 0, 0.5, 0.0)
-    if mode != "linear" or padding in ("mirror", "wrap") or (padding == "reflection" and align_corners):
+    has_kinks = setting.interpolator.taps == 2
+    if not has_kinks or padding in ("mirror", "wrap") or (padding == "reflection" and align_corners):
         return share
     index = positions % size if padding == "reflection" else positions
-    starts, ends = index == 0, index == last
+    starts = index == 0
+    ends = index == last
     if padding == "zeros":
-        starts, ends = starts | (index == -1), ends | (index == last + 1)
+        starts = starts | (index == -1)
+        ends = ends | (index == last + 1)
     return np.where(starts != ends, ends, share)
 
 
@@ -87,19 +92,21 @@ class Verdict:
 
 def judge(
     forward: Forward,
-    knots: Knots,
+    located: LocatedProbes,
     size: tuple[int, ...],
-    setting: Setting,
+    setting: GridSetting,
     tolerances: list[np.ndarray],
     order: int,
     exact: bool,
 ) -> Verdict:
     """With `exact`, what the kink rule gives. Otherwise anything between the sides."""
-    count, ndim = knots.grid.shape
-    unit, share = setting.unit(size), lower_share(knots.positions, size, setting)
-    shares, on_cliff = np.stack([share, 1 - share], -1), _on_cliff(knots.positions, size, setting)
+    count, ndim = located.grid.shape
+    unit = setting.unit(size)
+    share = lower_share(located.positions, size, setting)
+    shares = np.stack([share, 1 - share], -1)
+    on_cliff = _on_cliff(located.positions, size, setting)
     # For each axis, (probes, side, node, ndim): the steps along it.
-    steps = [(knots.sides[:, a, :, None] * _NODES / unit[a])[..., None] * np.eye(ndim)[a] for a in range(ndim)]
+    steps = [(located.sides[:, a, :, None] * _NODES / unit[a])[..., None] * np.eye(ndim)[a] for a in range(ndim)]
 
     def expect(sided: np.ndarray, weights: np.ndarray, tolerance: np.ndarray) -> Expected:
         if exact:
@@ -108,42 +115,45 @@ def judge(
         allowed = np.concatenate([sided, np.where(on_cliff[..., None].any(1, keepdims=True), 0, sided)], -1)
         return Expected(allowed.min(-1), allowed.max(-1), tolerance)
 
-    lines = np.stack([forward(knots.grid[:, None, None] + step) for step in steps], 1)  # (probes, axis, side, node)
-    slopes = lines @ _SLOPE * knots.sides
+    lines = np.stack([forward(located.grid[:, None, None] + step) for step in steps], 1)  # (probes, axis, side, node)
+    slopes = lines @ _SLOPE * located.sides
     sided = [lines @ _VALUE, slopes]
 
     curvature = None
     if order == 2:
         quadrants, weights = np.zeros((2, count, ndim, ndim, 2, 2))
         for a in range(ndim):
-            quadrants[:, a, a], weights[:, a, a] = (lines[:, a] @ _CURVATURE)[..., None], shares[:, a, :, None] / 2
+            quadrants[:, a, a] = (lines[:, a] @ _CURVATURE)[..., None]
+            weights[:, a, a] = shares[:, a, :, None] / 2
         for a, b in combinations(range(ndim), 2):
             plane = forward(
-                knots.grid[:, None, None, None, None] + steps[a][:, :, None, :, None] + steps[b][:, None, :, None]
+                located.grid[:, None, None, None, None] + steps[a][:, :, None, :, None] + steps[b][:, None, :, None]
             )
-            signs = knots.sides[:, a, :, None] * knots.sides[:, b, None]
+            signs = located.sides[:, a, :, None] * located.sides[:, b, None]
             quadrants[:, a, b] = quadrants[:, b, a] = plane @ _SLOPE @ _SLOPE * signs
             weights[:, a, b] = weights[:, b, a] = shares[:, a, :, None] * shares[:, b, None]
         sided.append(quadrants.reshape(count, -1, 4))
         curvature = expect(sided[2], weights.reshape(count, -1, 4), tolerances[2])
 
-    values = forward(knots.grid[:, None])
+    values = forward(located.grid[:, None])
     if not exact:  # on a jump, other code may land on either side
-        corners = knots.doubt[:, None] / unit * list(product((-1, 1), repeat=ndim))
-        values = np.concatenate([values, forward(knots.grid[:, None] + corners)], 1)
+        corners = located.doubt[:, None] / unit * list(product((-1, 1), repeat=ndim))
+        values = np.concatenate([values, forward(located.grid[:, None] + corners)], 1)
     value = Expected(values.min(1, keepdims=True), values.max(1, keepdims=True), tolerances[0])
 
     kinks = np.any([(np.ptp(each, axis=-1) > limit).any(1) for each, limit in zip(sided, tolerances, strict=False)], 0)
     other_is_flat = np.abs((slopes * (1 - shares)).sum(-1)) <= tolerances[1]
-    inner = np.where((knots.positions % 1 == 0) & (share != 0.5) & other_is_flat, (slopes * shares).sum(-1), 0)
+    inner = np.where((located.positions % 1 == 0) & (share != 0.5) & other_is_flat, (slopes * shares).sum(-1), 0)
     return Verdict(value, expect(slopes, shares, tolerances[1]), curvature, kinks, inner)
 
 
-def tolerances(knots: Knots, size: tuple[int, ...], largest: np.ndarray, spread: np.ndarray, eps: float) -> list:
+def tolerances(
+    located: LocatedProbes, size: tuple[int, ...], largest: np.ndarray, spread: np.ndarray, eps: float
+) -> list:
     """For the value and each derivative, (probes, 1), from the largest pixel around each probe and their range."""
-    reach = (np.abs(knots.positions) + size).max(1)
+    reach = (np.abs(located.positions) + size).max(1)
     noise = 4 * _EPS64 * (4 * largest + reach * spread)  # in one value of the forward pass
-    misplaced = knots.doubt.sum(1) * spread
+    misplaced = located.doubt.sum(1) * spread
     return [
         (roundings * eps * largest + amplification * noise + 3 ** (order + 1) * misplaced)[:, None]
         for order, (roundings, amplification) in enumerate(zip(_ROUNDINGS, _AMPLIFICATION, strict=True))

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from warpcli.commands.gradcheck.comparison import Places
-from warpcli.commands.gradcheck.inputs import Specimen
+from warpcli.commands.gradcheck.inputs import CheckInput
 
 EDGE_REGIONS = ("low edge", "high edge", "corners", "just inside", "just outside", "far outside")
 REGIONS = ("interior", "pixel centres", *EDGE_REGIONS)
@@ -15,18 +15,18 @@ _FIELD_PROBES = 256
 _CANDIDATES = 16  # for each probe, so that the few places where an image is not flat are found
 
 
-def choose_probes(specimen: Specimen, count: int, rng: np.random.Generator, row: str | None = None) -> Places:
+def choose_probes(data: CheckInput, count: int, rng: np.random.Generator, row: str | None = None) -> Places:
     """`count` in each region, where the image is not flat if possible, and then those of the user's field."""
     chosen = {}
     for region in REGIONS:
-        candidates = _draw(region, np.array(specimen.size), count * _CANDIDATES, rng)
-        varied = is_varied(specimen, candidates).reshape(_CANDIDATES, count)
+        candidates = _draw(region, np.array(data.size), count * _CANDIDATES, rng)
+        varied = is_varied(data, candidates).reshape(_CANDIDATES, count)
         # A column's candidates are all of one kind, so preferring some cannot starve an axis or a side.
         chosen[region] = candidates.reshape(_CANDIDATES, count, -1)[varied.argmax(0), np.arange(count)]
-    if specimen.field is not None:
-        varied = is_varied(specimen, specimen.field)
+    if data.field is not None:
+        varied = is_varied(data, data.field)
         runs = np.array_split(np.arange(len(varied)), min(len(varied), _FIELD_PROBES))
-        chosen[FIELD] = specimen.field[[run[varied[run].argmax()] for run in runs]]
+        chosen[FIELD] = data.field[[run[varied[run].argmax()] for run in runs]]
     ends = np.cumsum([len(points) for points in chosen.values()])
     regions = {name: slice(end - len(points), end) for (name, points), end in zip(chosen.items(), ends, strict=True)}
     return Places(np.concatenate(list(chosen.values())), regions, row)
@@ -34,7 +34,9 @@ def choose_probes(specimen: Specimen, count: int, rng: np.random.Generator, row:
 
 def _draw(region: str, size: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
     """One axis, each in turn, makes a point belong to the region. The others lie inside, on pixel centres or not."""
-    ndim, last, kind = len(size), size - 1, np.arange(total) % (total // _CANDIDATES)
+    ndim = len(size)
+    last = size - 1
+    kind = np.arange(total) % (total // _CANDIDATES)
     margin = np.where(size > 3, 1, 0)
     between = rng.uniform(margin, last - margin, (total, ndim))
     centres = rng.integers(size > 2, last - (size > 2) + 1, (total, ndim)).astype(float)
@@ -43,8 +45,11 @@ def _draw(region: str, size: np.ndarray, total: int, rng: np.random.Generator) -
     if region == "corners":
         return (kind[:, None] >> np.arange(ndim) & 1) * last.astype(float)
 
-    axis, high, turn = kind % ndim, kind // ndim % 2 == 1, kind // (2 * ndim)
-    n, each = size[axis], np.arange(total)
+    axis = kind % ndim
+    high = kind // ndim % 2 == 1
+    turn = kind // (2 * ndim)
+    n = size[axis]
+    each = np.arange(total)
     small = 10 ** rng.uniform(-6, -0.3, total)
 
     def outside(*distances: np.ndarray | float) -> np.ndarray:
@@ -65,7 +70,7 @@ def _draw(region: str, size: np.ndarray, total: int, rng: np.random.Generator) -
     return points
 
 
-def is_varied(specimen: Specimen, points: np.ndarray) -> np.ndarray:
-    around = np.rint(points).astype(int)[:, None] + list(product((-1, 0, 1), repeat=specimen.ndim))
-    values = specimen.pixels[:, *around.clip(0, np.subtract(specimen.size, 1)).T[::-1]]
+def is_varied(data: CheckInput, points: np.ndarray) -> np.ndarray:
+    around = np.rint(points).astype(int)[:, None] + list(product((-1, 0, 1), repeat=data.ndim))
+    values = data.pixels[:, *around.clip(0, np.subtract(data.size, 1)).T[::-1]]
     return (values.max(1) > values.min(1)).any(0)

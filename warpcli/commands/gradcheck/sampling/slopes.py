@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from warpcli.commands.gradcheck.comparison import Expected, Tally
-from warpcli.commands.gradcheck.implementation import Implementation, Variant, gradients, to_numpy
+from warpcli.commands.gradcheck.comparison import Expected, SectionBuilder
+from warpcli.commands.gradcheck.implementation import Implementation, TensorVariant, gradients, to_numpy
 from warpcli.commands.gradcheck.report import VALUE
 from warpcli.commands.gradcheck.sampling.case import Case
-from warpcli.commands.gradcheck.sampling.function import Sampler
+from warpcli.commands.gradcheck.sampling.function import SampleFunction
 
-SLOPE, FLAT_SIDE = "first derivative", "flat side"
+SLOPE = "first derivative"
+FLAT_SIDE = "flat side"
 OTHER_VALUES = f"{VALUE}, against grid_sample's"
 
 
@@ -23,7 +24,7 @@ class Measured(NamedTuple):
     expected: Expected
 
 
-def laid_out(pixels: np.ndarray, variant: Variant) -> Tensor:
+def laid_out(pixels: np.ndarray, variant: TensorVariant) -> Tensor:
     """A batch of one. A single channel has no layout, so for channels-last it gains a second, twice as bright."""
     if len(pixels) == 1 and variant.layout != "contiguous":
         pixels = np.concatenate([pixels, 2 * pixels])
@@ -40,18 +41,22 @@ def gains(count: int) -> np.ndarray:
     return np.resize([1, -0.5, 2, -1, 0.75, -1.5, 1.25], count)
 
 
-def measure(sampler: Sampler, image: Tensor, case: Case) -> Iterator[Measured]:
+def measure(function: SampleFunction, image: Tensor, case: Case) -> Iterator[Measured]:
     """One result at a time, so that those before a refusal still count."""
-    (count, ndim), verdict, variant = case.grid.shape, case.verdict, sampler.variant
-    axes, unit = "xyz"[:ndim], sampler.setting.unit(tuple(image.shape[:1:-1]))
-    weights, gain = weights_for(image, case), gains(count)[:, None]
+    count, ndim = case.grid.shape
+    verdict = case.verdict
+    variant = function.variant
+    axes = "xyz"[:ndim]
+    unit = function.setting.unit(tuple(image.shape[:1:-1]))
+    weights = weights_for(image, case)
+    gain = gains(count)[:, None]
     grid = variant.tensor(case.grid[None]).requires_grad_()
     cotangent = variant.image((weights * gain.T)[None]).requires_grad_()
 
     def mean(channels: Tensor) -> np.ndarray:
         return (to_numpy(channels)[0] * weights).sum(0)
 
-    output = sampler(image, grid)
+    output = function(image, grid)
     yield Measured(VALUE, ["value"], mean(output)[:, None], verdict.value)
     (first,) = gradients(output, [grid], cotangent)
     yield Measured(SLOPE, [f"d/d{a}" for a in axes], to_numpy(first)[0] / gain / unit, verdict.slope)
@@ -67,21 +72,24 @@ def measure(sampler: Sampler, image: Tensor, case: Case) -> Iterator[Measured]:
     yield Measured("second derivative, grid then cotangent", [f"d2/d{a}dc" for a in axes], tangents, verdict.slope)
 
 
-def blame_other_values(tally: Tally, sampler: Sampler, image: Tensor, case: Case, wrong: np.ndarray) -> None:
+def blame_other_values(
+    builder: SectionBuilder, function: SampleFunction, image: Tensor, case: Case, wrong: np.ndarray
+) -> None:
     """The judge takes the positions to be grid_sample's. Where a slope is `wrong`, other values may be why."""
-    ours = Sampler(Implementation.load("warp"), sampler.setting, sampler.variant._replace(backend="cpu"))
+    ours = SampleFunction(Implementation.load("warp"), function.setting, function.variant._replace(backend="cpu"))
     usual = (ours.values(image.cpu(), case.grid) * weights_for(image, case)).sum(0)[:, None]
     low, high, tolerance = case.verdict.value
     found = np.where(wrong[:, None], usual.clip(low, high), usual)  # on a jump, the side that is nearer
-    tally.compare(OTHER_VALUES, ["value"], case.places, found, Expected(usual, usual, 2 * tolerance))
+    builder.compare(OTHER_VALUES, ["value"], case.places, found, Expected(usual, usual, 2 * tolerance))
 
 
-def warn_of_flat_side(tally: Tally, case: Case, slope: Measured) -> None:
+def warn_of_flat_side(builder: SectionBuilder, case: Case, slope: Measured) -> None:
     """Other code may give no slope at the border. That is within its rights, but it stalls training."""
-    inner, tolerance = case.verdict.inner_slope, slope.expected.tolerance
+    inner = case.verdict.inner_slope
+    tolerance = slope.expected.tolerance
     stalled = (np.abs(slope.found) <= tolerance) & (np.abs(inner) > 4 * tolerance)
     if stalled.any():
         wanted = np.where(stalled, inner, slope.found)
-        tally.compare(
+        builder.compare(
             FLAT_SIDE, slope.quantities, case.places, slope.found, Expected(wanted, wanted, tolerance), "warning"
         )
