@@ -6,7 +6,7 @@ from itertools import product
 import torch
 
 from warpcli import functional
-from warpcli.options.choices import DTYPES
+from warpcli.commands.gradcheck.implementation import DTYPES
 from warpcli.threads import parallel_map
 
 

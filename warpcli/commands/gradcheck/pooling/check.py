@@ -13,11 +13,17 @@ import numpy as np
 import torch
 
 from warpcli.commands.gradcheck.comparison import Expected, Places, SectionBuilder
-from warpcli.commands.gradcheck.implementation import LAYOUTS, Implementation, TensorVariant, gradients, to_numpy
+from warpcli.commands.gradcheck.implementation import (
+    DTYPES,
+    LAYOUTS,
+    Implementation,
+    TensorVariant,
+    gradients,
+    to_numpy,
+)
 from warpcli.commands.gradcheck.inputs import CheckInput
 from warpcli.commands.gradcheck.pooling.windows import ABSENT, PoolSetting, adaptive_settings, fixed_settings
 from warpcli.commands.gradcheck.report import VALUE, Section
-from warpcli.options.choices import DTYPES
 
 ROWS = ("interior", "edges", "ties", "near ties", "overlap", "other pixels")
 WEIGHT_SUM = "sum of weights"

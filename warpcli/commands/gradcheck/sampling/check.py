@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from warpcli.commands.gradcheck.comparison import Expected, SectionBuilder
-from warpcli.commands.gradcheck.implementation import LAYOUTS, Implementation, Refused, TensorVariant
+from warpcli.commands.gradcheck.implementation import DTYPES, LAYOUTS, Implementation, Refused, TensorVariant
 from warpcli.commands.gradcheck.inputs import CheckInput
 from warpcli.commands.gradcheck.sampling import adjoint, exactness
 from warpcli.commands.gradcheck.sampling.case import Case, channel_weights, reference_for
@@ -23,7 +23,6 @@ from warpcli.commands.gradcheck.sampling.slopes import (
     measure,
     warn_of_flat_side,
 )
-from warpcli.options.choices import DTYPES
 
 AGREEMENT = "backends"
 ROWS = (*REGIONS, FIELD, adjoint.ROW, exactness.IDENTITY, exactness.NON_FINITE, AGREEMENT)
