@@ -8,7 +8,9 @@ from support.transforms import oblique, pixel_indices
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Affine, Field
-from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
+from warpcli.geometry.tiles import tiles, whole
+from warpcli.ops.chains.route import Route
+from warpcli.ops.fields.jacobian import Folds, jacobian_determinants, jacobian_matrices
 
 
 def determinants(values, grid=None):
@@ -53,3 +55,23 @@ def test_a_tear_is_not_a_fold_but_an_overlap_is():
     values[:, 10:, 0] = 30
     assert Folds.of(determinants(values)).folded == 0
     assert Folds.of(determinants(-values)).share == 2 / 20
+
+
+def test_matrices_are_numpys_differences_in_the_world_whatever_the_tiles(rng):
+    grid = Grid((6, 5, 4), oblique(rng, (6, 5, 4)))
+    values = rng.normal(size=(*grid.shape, 3))
+    route = Route.from_grid(CPU, grid).through((Field(values, grid, np.eye(4), np.eye(3)),))
+    found = jacobian_matrices(route, grid, whole(grid.shape))
+    by_index = np.stack(np.gradient(values, axis=(2, 1, 0)), axis=-1)
+    expected = np.eye(3) + by_index @ np.linalg.inv(grid.affine[:3, :3])
+    np.testing.assert_allclose(np.moveaxis(found, (0, 1), (-2, -1)), expected, atol=1e-9)
+    for box in tiles(grid.shape, 4):
+        np.testing.assert_array_equal(jacobian_matrices(route, grid, box), found[:, :, *box])
+
+
+def test_matrices_are_one_sided_beside_an_unknown_point_and_plain_across_one_slice():
+    grid, values = Grid.of_pixels((7, 6, 1)), 0.5 * pixel_indices(7, 6, 1)
+    values[0, 3, 3] = np.nan
+    route = Route.from_grid(CPU, grid).through((Field(values, grid, np.eye(4), np.eye(3)),))
+    expected = np.diag([1.5, 1.5, 1])[:, :, None, None, None] + 0 * values[..., 0]
+    np.testing.assert_array_equal(jacobian_matrices(route, grid, whole(grid.shape)), expected)

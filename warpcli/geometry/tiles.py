@@ -46,11 +46,13 @@ def tile_count(shape: tuple[int, ...], tile: tuple[int, ...]) -> int:
 def cut(box: Box, tile: tuple[int, ...]) -> Iterator[Box]:
     """The box in tiles, one half after the other, so that those close in order are close in space on every axis."""
     shape = box_shape(box)
-    axis = max(range(len(box)), key=lambda axis: shape[axis] * (shape[axis] > tile[axis]))
-    if shape[axis] <= tile[axis]:
+    too_long = [axis for axis in range(len(box)) if shape[axis] > tile[axis]]
+    if not too_long:
         yield box
         return
-    side, count = box[axis], -(-shape[axis] // tile[axis])
+    axis = max(too_long, key=shape.__getitem__)
+    side = box[axis]
+    count = -(-shape[axis] // tile[axis])
     middle = side.start + count // 2 * tile[axis]
     for half in (slice(side.start, middle), slice(middle, side.stop)):
         yield from cut((*box[:axis], half, *box[axis + 1 :]), tile)

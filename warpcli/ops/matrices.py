@@ -11,7 +11,10 @@ def _cofactor(matrix: Any, row: int, column: int) -> Any:
         return 1
     if size == 2:
         return matrix[1 - row][1 - column] * (-1) ** (row + column)
-    first, second, left, right = matrix[(row + 1) % 3], matrix[(row + 2) % 3], (column + 1) % 3, (column + 2) % 3
+    first = matrix[(row + 1) % 3]
+    second = matrix[(row + 2) % 3]
+    left = (column + 1) % 3
+    right = (column + 2) % 3
     return first[left] * second[right] - first[right] * second[left]
 
 

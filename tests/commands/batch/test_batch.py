@@ -13,7 +13,7 @@ from PIL import Image
 from support.batch import assert_shifted, names, picture, save_pictures, save_shift, statuses
 from support.cli import refused, succeeds, warp
 from warpcli.commands.batch import job, sharing
-from warpcli.ops.inversion.newton import Inverse
+from warpcli.ops.inversion.field_inverse import FieldInverse
 from warpcli.threads import parallel_map
 
 SAMPLES = Path(__file__).parents[3] / "sample_data"
@@ -288,8 +288,8 @@ def test_a_dry_run_names_the_files_that_are_missing():
 
 @pytest.mark.parametrize("mode", ["linear", "bspline"])
 def test_inputs_on_one_grid_go_through_a_chain_once_and_get_the_same_bits(mode, rng, monkeypatch):
-    solved, real = [], Inverse.__call__
-    monkeypatch.setattr(Inverse, "__call__", lambda *arguments: solved.append(1) or real(*arguments))
+    solved, real = [], FieldInverse.__call__
+    monkeypatch.setattr(FieldInverse, "__call__", lambda *arguments: solved.append(1) or real(*arguments))
     np.save("ripple.npy", rng.uniform(-0.3, 0.3, (7, 8, 9, 3)))
     rows = []
     for number in range(9):  # the last three lie elsewhere

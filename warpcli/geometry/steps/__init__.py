@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from math import prod
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -15,9 +15,17 @@ from warpcli.geometry.grid import Grid, Pixels, bytes_of, lps_flip
 
 
 class Step(ABC):
-    kind: ClassVar[str]  # as `warp info` names it
     varies: ClassVar[bool] = False  # from frame to frame; then only `for_frame` gives a step that can be followed
-    point_bytes: ClassVar[int] = 0  # of working memory for each point that is taken through it; 0 if it costs nothing
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """As `warp info` names it."""
+
+    @property
+    def point_bytes(self) -> int:
+        """The working memory for each point that is taken through it; 0 if it costs nothing."""
+        return 0
 
     @abstractmethod
     def inverse(self) -> "Step":
@@ -45,7 +53,7 @@ class Step(ABC):
         """Those of which it can read one region at a time."""
         return ()
 
-    def with_arrays(self, change: Callable[[Pixels], Pixels]) -> "Step":
+    def with_arrays(self, change: Callable[[Pixels], Pixels]) -> Self:
         return self
 
 
@@ -121,15 +129,16 @@ class Field(Step):
 
     @property
     def key(self) -> Hashable:
-        values = self.values
-        memory = (values.ctypes.data, values.strides, values.dtype) if isinstance(values, np.ndarray) else id(values)
+        memory: Hashable = id(self.values)
+        if isinstance(self.values, np.ndarray):  # each view of the same memory is another object
+            memory = self.values.ctypes.data, self.values.strides, self.values.dtype
         return memory, self.grid.key, self.carry.tobytes(), self.gain.tobytes(), self.normalised, self.spline
 
     @property
     def arrays(self) -> tuple[Pixels, ...]:
         return (self.values,)
 
-    def with_arrays(self, change: Callable[[Pixels], Pixels]) -> "Field":
+    def with_arrays(self, change: Callable[[Pixels], Pixels]) -> Self:
         return replace(self, values=change(self.values))
 
 

@@ -19,11 +19,15 @@ from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import SAME_GRID_TOLERANCE, Grid
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps import Affine, Chain, Field, InverseField, Step
+from warpcli.geometry.steps.formula import Formula, Solved
 from warpcli.geometry.tiles import Box, box_shape
 from warpcli.ops.chains.stages import Computed, OwnVectors, SampledVectors, Stage, WrittenOut
-from warpcli.ops.inversion.newton import Inverse
+from warpcli.ops.inversion.field_inverse import FieldInverse
+from warpcli.ops.inversion.newton import Differenced, Newton, PointFunction
 from warpcli.ops.sampling.kernels import place
 from warpcli.ops.sampling.positions import Positions
+
+_NUDGE = 100  # tolerances, over which a solver takes differences
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +93,18 @@ class Route:
         route = self.then(WrittenOut(self.backend, self.into(grid).mapping))
         return replace(route, mapping=Mapping.of(grid.affine), lattice=grid, has_base=True, has_values=False)
 
+    def computed(self, function: PointFunction) -> "Route":
+        """This route and then a function of world points."""
+        unmoved = Mapping.of(np.eye(self.mapping.ndim + 1))
+        route = self.then(WrittenOut(self.backend, self.mapping)).then(Computed(self.backend, function))
+        return replace(route, mapping=unmoved, lattice=None, has_base=True, has_values=False)
+
+    def function_of(self, chain: Chain) -> PointFunction:
+        """What another chain does to world points (ndim, count), on this route's backend."""
+        start = replace(Route.from_points(self.backend, self.mapping.ndim), solvers=self.solvers)
+        route = start.through(chain)
+        return lambda points: coordinates(self.backend, route.at(points))
+
 
 @singledispatch
 def _extend(step: Step, route: Route) -> Route:
@@ -117,8 +133,20 @@ def _by_field(step: Field, route: Route) -> Route:
 @_extend.register
 def _by_inverse_field(step: InverseField, route: Route) -> Route:
     if step not in route.solvers:
-        route.solvers[step] = Computed(route.backend, Inverse(route.backend, step.field))
+        route.solvers[step] = Computed(route.backend, FieldInverse(route.backend, step.field))
     return route.written_out(step.field.grid).then(route.solvers[step])
+
+
+@_extend.register
+def _by_formula(step: Formula, route: Route) -> Route:
+    return route.computed(step)
+
+
+@_extend.register
+def _by_solving(solved: Solved, route: Route) -> Route:
+    step = solved.step
+    newton = Newton(Differenced(route.function_of((step,)), _NUDGE * step.tolerance), step.tolerance)
+    return route.computed(lambda targets: newton(targets, step.guess_source(targets)))
 
 
 def _on_whole_pixels(mapping: Mapping, start: Grid | None, end: Grid) -> Mapping:

@@ -12,12 +12,16 @@ from warpcli.caching import cached_property
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps import Field
 from warpcli.ops.inversion.field_function import field_sampling
+from warpcli.ops.inversion.newton import PointFunction
 from warpcli.ops.sampling.kernels import place
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
+from warpcli.threads import parallel_map
 
 # A stage carries its own mappings, and ignores the one that it is given.
 Stage = Callable[[Positions], Positions]
+
+_CHUNK = 1 << 14  # points whose working arrays fit a processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +73,21 @@ class Computed:
     """Replaces the base by a function of it, which takes and gives float64 points (ndim, count)."""
 
     backend: Backend
-    function: Callable[[np.ndarray], np.ndarray]
+    function: PointFunction
 
     def __call__(self, positions: Positions) -> Positions:
         assert positions.base
-        points = self.backend.download(positions.base)
-        found = self.function(points.reshape(points.shape[1], -1))
-        return positions._replace(base=self.backend.upload(found.reshape(points.shape)))
+        shape = positions.base.layout.shape
+        points = self.backend.download(positions.base).reshape(shape[1], -1)
+        found = np.empty(points.shape)
+
+        def compute(start: int) -> None:
+            chunk = slice(start, start + _CHUNK)
+            with np.errstate(all="ignore"):
+                found[:, chunk] = self.function(points[:, chunk])
+
+        parallel_map(compute, range(0, points.shape[1], _CHUNK))
+        return positions._replace(base=self.backend.upload(found.reshape(shape)))
 
 
 def field_source(backend: Backend, step: Field) -> Source:

@@ -20,10 +20,12 @@ def compose_into(field: Field, backend: Backend, chain: Chain, done: Callable[[]
 
     Its `carry` and `gain` choose the convention. `done` is called after each of its `tiles`.
     """
-    values, start = field.values, Route.from_grid(backend, field.grid)
+    values = field.values
     assert isinstance(values, np.ndarray)
     in_units = Affine(homogeneous(np.linalg.inv(field.gain)))
-    reached, carried = (start.through((*steps, in_units)) for steps in (chain, (Affine(field.carry),)))
+    start = Route.from_grid(backend, field.grid)
+    reached = start.through((*chain, in_units))
+    carried = start.through((Affine(field.carry), in_units))
 
     def fill(box: Box) -> int:
         with np.errstate(all="ignore"):
@@ -54,7 +56,8 @@ def drift(backend: Backend, chain: Chain, grid: Grid, *, in_pixels: bool = False
     still = Route.from_grid(backend, grid)
     moved = still.through(chain)
     if in_pixels:
-        moved, still = moved.into(grid), still.into(grid)
+        moved = moved.into(grid)
+        still = still.into(grid)
 
     def measure(box: Box) -> tuple[int, float, float, float]:
         with np.errstate(all="ignore"):

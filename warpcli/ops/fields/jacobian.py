@@ -1,5 +1,6 @@
 """How much a chain stretches space, and where it folds it."""
 
+from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
@@ -10,11 +11,11 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Chain
 from warpcli.geometry.tiles import Box, tiles
 from warpcli.ops.chains.route import Route, coordinates
-from warpcli.ops.matrices import determinant
+from warpcli.ops.matrices import determinant, dot
 from warpcli.threads import parallel_map
 
-_REACH = 2  # of the five-point stencil, which is ANTs'
-_THICKNESS, _ROW_LENGTH = 16, 4096
+_THICKNESS = 16
+_ROW_LENGTH = 4096
 
 
 class Folds(NamedTuple):
@@ -28,9 +29,12 @@ class Folds(NamedTuple):
 
     @classmethod
     def of(cls, determinants: np.ndarray) -> "Folds":
-        unknown, total = int(np.isnan(determinants).sum()), determinants.size
-        ends = [float(end(determinants)) if unknown < total else None for end in (np.nanmin, np.nanmax)]
-        return cls(int((determinants <= 0).sum()), unknown, total, *ends)
+        unknown = int(np.isnan(determinants).sum())
+        total = determinants.size
+        if unknown == total:
+            return cls(0, unknown, total, None, None)
+        folded = int((determinants <= 0).sum())
+        return cls(folded, unknown, total, float(np.nanmin(determinants)), float(np.nanmax(determinants)))
 
     @property
     def share(self) -> float:
@@ -38,24 +42,41 @@ class Folds(NamedTuple):
         return self.folded / max(1, self.total - self.unknown)
 
 
+def jacobian_matrices(route: Route, grid: Grid, box: Box) -> np.ndarray:
+    """The slopes of a route that starts from `grid`, in one box of it: float64 (ndim, ndim, *shape), NaN if unknown.
+
+    Entry [row][column] is the change of coordinate `row` at the route's end with coordinate `column` of the grid's
+    world. Differences are central, and one-sided on the grid's faces and beside unknown points, as MRtrix's are.
+    """
+    around = _Neighbours.of(route, grid, box, reach=1)
+    with np.errstate(all="ignore"):
+        by_index = [around.three_point_slope(axis) for axis in range(grid.ndim)]
+        to_index = np.linalg.inv(grid.affine[:-1, :-1])
+        matrices = np.stack([dot(column, by_index) for column in to_index.T], axis=1)
+    np.copyto(matrices, np.nan, where=around.unknown)
+    return matrices
+
+
 def jacobian_determinants(backend: Backend, chain: Chain, grid: Grid) -> np.ndarray:
-    """Input volume over output volume, in the world, at each pixel of `grid`: float32, and NaN where unknown."""
-    route, result = Route.from_grid(backend, grid).through(chain), np.empty(grid.shape, np.float32)
+    """Input volume over output volume, in the world, at each pixel of `grid`: float32, and NaN where unknown.
+
+    Differences take five points, as ANTs' do.
+    """
+    route = Route.from_grid(backend, grid).through(chain)
+    result = np.empty(grid.shape, np.float32)
+
+    def determinants(around: _Neighbours, five_point: bool) -> np.ndarray:
+        columns = [around.precise_slope(axis, five_point) for axis in range(grid.ndim)]
+        return np.asarray(determinant(columns) / np.linalg.det(grid.affine), np.float32)
 
     def fill(box: Box) -> None:
-        wide = tuple(
-            slice(max(0, side.start - _REACH), min(size, side.stop + _REACH))
-            for side, size in zip(box, grid.shape, strict=True)
-        )
-        padding = [(_REACH - a.start + b.start, _REACH - b.stop + a.stop) for a, b in zip(box, wide, strict=True)]
-        world = np.pad(coordinates(backend, route.tile(wide)), [(0, 0), *padding], constant_values=np.nan)
+        around = _Neighbours.of(route, grid, box, reach=2)
         with np.errstate(all="ignore"):
-            values = _determinants(world, grid, five_point=True)
+            values = determinants(around, five_point=True)
             if (values <= 0).any():  # five points overshoot beside a tear, and would show a fold where there is none
-                narrow = _determinants(world, grid, five_point=False)
+                narrow = determinants(around, five_point=False)
                 values = np.where((values <= 0) & (narrow > 0), narrow, values)
-        known = np.isfinite(values) & ~np.isnan(_shifted(world, 0, 0)).any(axis=0)
-        result[box] = np.where(known, values, np.nan)
+        result[box] = np.where(np.isfinite(values) & ~around.unknown, values, np.nan)
 
     parallel_map(fill, _blocks(grid.shape))
     return result
@@ -68,34 +89,73 @@ def _blocks(shape: tuple[int, ...]) -> list[Box]:
     return list(product(*cuts))
 
 
-def _determinants(world: np.ndarray, grid: Grid, five_point: bool) -> np.ndarray:
-    columns = [
-        _slope(world, axis, five_point) if size > 1 else grid.affine[:-1, axis] for axis, size in enumerate(grid.size)
-    ]
-    return np.asarray(determinant(columns) / np.linalg.det(grid.affine), np.float32)
+@dataclass(frozen=True, eq=False)
+class _Neighbours:
+    """Where a route takes a box of a grid and a margin around it, with NaN beyond the grid. Axes count x first."""
+
+    positions: np.ndarray
+    grid: Grid
+    reach: int
+
+    @classmethod
+    def of(cls, route: Route, grid: Grid, box: Box, reach: int) -> "_Neighbours":
+        wide = []
+        missing = [(0, 0)]
+        for side, size in zip(box, grid.shape, strict=True):
+            below = min(reach, side.start)
+            above = min(reach, size - side.stop)
+            wide.append(slice(side.start - below, side.stop + above))
+            missing.append((reach - below, reach - above))
+        positions = coordinates(route.backend, route.tile(tuple(wide)))
+        return cls(np.pad(positions, missing, constant_values=np.nan), grid, reach)
+
+    @property
+    def unknown(self) -> np.ndarray:
+        return np.isnan(self._shifted(0, 0)).any(axis=0)
+
+    def three_point_slope(self, axis: int) -> np.ndarray:
+        below, here, above = (self._shifted(axis, by) for by in (-1, 0, 1))
+        if self.grid.size[axis] == 1:
+            return self._unchanged(axis)
+        slope = (above - below) / 2
+        lacking = _where_nan(slope)
+        slope[lacking] = _first_known(above[lacking] - here[lacking], here[lacking] - below[lacking])
+        return slope
+
+    def precise_slope(self, axis: int, five_point: bool) -> np.ndarray:
+        """Central differences. Beside an edge or an unknown vector, the best that the known pixels give."""
+        if self.grid.size[axis] == 1:
+            return self._unchanged(axis)
+        taps = [self._shifted(axis, by) for by in range(-2, 3)]
+        across = taps[3] - taps[1]
+        slope = (8 * across + taps[0] - taps[4]) / 12 if five_point else across / 2
+        lacking = _where_nan(slope)
+        far_below, below, here, above, far_above = (tap[lacking] for tap in taps)
+        slope[lacking] = _first_known(
+            (above - below) / 2,
+            (4 * above - 3 * here - far_above) / 2,
+            (3 * here - 4 * below + far_below) / 2,
+            above - here,
+            here - below,
+        )
+        return slope
+
+    def _unchanged(self, axis: int) -> np.ndarray:
+        """The slope along an axis of one pixel, which shows no change."""
+        step = self.grid.affine[:-1, axis].reshape(-1, *[1] * self.grid.ndim)
+        return np.broadcast_to(step, self._shifted(axis, 0).shape)
+
+    def _shifted(self, axis: int, by: int) -> np.ndarray:
+        box = [slice(self.reach, size - self.reach) for size in self.positions.shape[1:]]
+        box[-1 - axis] = slice(box[-1 - axis].start + by, box[-1 - axis].stop + by)
+        return self.positions[:, *box]
 
 
-def _shifted(world: np.ndarray, axis: int, by: int) -> np.ndarray:
-    """The tile without its margins, moved along an axis that is counted x first."""
-    box = [slice(_REACH, size - _REACH) for size in world.shape[1:]]
-    box[-1 - axis] = slice(_REACH + by, world.shape[-1 - axis] - _REACH + by)
-    return world[:, *box]
+def _where_nan(values: np.ndarray) -> tuple[np.ndarray, ...]:
+    return np.unravel_index(np.flatnonzero(np.isnan(values)), values.shape)
 
 
-def _slope(world: np.ndarray, axis: int, five_point: bool) -> np.ndarray:
-    """Central differences. Beside an edge or an unknown vector, the best that the known pixels give."""
-    taps = [_shifted(world, axis, by) for by in range(-_REACH, _REACH + 1)]
-    across = taps[3] - taps[1]
-    slope = (8 * across + taps[0] - taps[4]) / 12 if five_point else across / 2
-    lacking = np.unravel_index(np.flatnonzero(np.isnan(slope)), slope.shape)
-    far_below, below, here, above, far_above = (tap[lacking] for tap in taps)
-    best = (above - below) / 2
-    for estimate in (
-        (4 * above - 3 * here - far_above) / 2,
-        (3 * here - 4 * below + far_below) / 2,
-        above - here,
-        here - below,
-    ):
+def _first_known(best: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    for estimate in others:
         best = np.where(np.isnan(best), estimate, best)
-    slope[lacking] = best
-    return slope
+    return best

@@ -1,0 +1,119 @@
+"""Steps that are a function of the point, and the inverse of a step that has none in closed form."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from warpcli.geometry.grid import Pixels, lps_flip
+from warpcli.geometry.steps import Step
+
+
+class Solvable(Step):
+    """A step whose inverse is found by Newton's method, unless it knows better."""
+
+    @property
+    def tolerance(self) -> float:
+        """By how much a solution may miss its target, in the world's unit."""
+        return 1e-5
+
+    def guess_source(self, targets: np.ndarray) -> np.ndarray:
+        """Points (ndim, count) that the step takes to somewhere near `targets`."""
+        return targets
+
+    def inverse(self) -> Step:
+        return Solved(self)
+
+    @abstractmethod
+    def flipped(self) -> "Solvable": ...
+
+
+class Formula(Solvable):
+    """A step that is worked out from the point alone. A subclass is a frozen dataclass with a `kind` and `__call__`."""
+
+    point_bytes = 48  # the points before and after it
+
+    @abstractmethod
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """Where it takes float64 world points (ndim, count), x first, which it leaves unchanged. NaN is unknown.
+
+        No bit of one point's result may depend on the others, or tiles would differ from the whole.
+        """
+
+    def flipped(self) -> "Formula":
+        return _Flipped(self)
+
+    @property
+    def key(self) -> Hashable:
+        return type(self), *(_by_value(getattr(self, field.name)) for field in fields(self))  # type: ignore[arg-type]
+
+
+def _by_value(value: object) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    if isinstance(value, Step):
+        return value.key
+    return value
+
+
+def _flip(points: np.ndarray) -> np.ndarray:
+    return lps_flip(len(points)).diagonal()[:-1, None] * points
+
+
+@dataclass(frozen=True, eq=False)
+class _Flipped(Formula):
+    formula: Formula
+
+    @property
+    def kind(self) -> str:
+        return self.formula.kind
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return _flip(self.formula(_flip(points)))
+
+    @property
+    def tolerance(self) -> float:
+        return self.formula.tolerance
+
+    def guess_source(self, targets: np.ndarray) -> np.ndarray:
+        return _flip(self.formula.guess_source(_flip(targets)))
+
+    def inverse(self) -> Step:
+        return self.formula.inverse().flipped()
+
+    def flipped(self) -> Formula:
+        return self.formula
+
+
+@dataclass(frozen=True, eq=False)
+class Solved(Step):
+    """The inverse of a step, which is solved for at each point that meets it."""
+
+    step: Solvable
+    point_bytes = 200
+
+    @property
+    def kind(self) -> str:
+        return f"inverse {self.step.kind}"
+
+    def inverse(self) -> Step:
+        return self.step
+
+    def flipped(self) -> "Solved":
+        return Solved(self.step.flipped())
+
+    @property
+    def key(self) -> Hashable:
+        return "inverse", self.step.key
+
+    @property
+    def nbytes(self) -> int:
+        return self.step.nbytes
+
+    @property
+    def arrays(self) -> tuple[Pixels, ...]:
+        return self.step.arrays
+
+    def with_arrays(self, change: Callable[[Pixels], Pixels]) -> "Solved":
+        return Solved(self.step.with_arrays(change))

@@ -1,0 +1,74 @@
+"""The inverse of a field, solved point by point.
+
+Fixed-point iteration diverges once a field stretches by more than 2, and any iteration can get lost in a large swirl.
+So each point starts from a cell that is known to land near it (`seeds`), and follows the field's own slopes.
+"""
+
+import numpy as np
+
+from warpcli.backends.interface import Backend
+from warpcli.geometry.steps import Field
+from warpcli.ops.inversion.field_function import FieldFunction
+from warpcli.ops.inversion.newton import Newton
+from warpcli.ops.inversion.seeds import EMPTY, Seeds
+from warpcli.ops.matrices import dot
+
+# Distances, in the field's pixels.
+_TOLERANCE = 1e-4
+_MARGIN = 1e-4  # from the edge where a displacement drops to zero, so that rounding cannot take a solution over it
+_NOISE = 1e-7
+
+
+class FieldInverse:
+    """For targets (ndim, count) in a field's pixels, the points that the field takes there; NaN where there is none.
+
+    Where the field folds there are several, and this gives one. No result depends on the other targets of the call.
+    """
+
+    def __init__(self, backend: Backend, field: Field) -> None:
+        self._function = FieldFunction(backend, field)
+        self._newton = Newton(self._function, _TOLERANCE, self._confined)
+        self._seeds = Seeds(self._function)
+        self._last = np.array(field.grid.size)[:, None] - 1.0
+        self._reach = 2.0 if field.spline else 0.5  # of its vectors, past its outer pixels
+        # Over that rim a displacement still keeps points apart. Absolute positions are flat there.
+        self._rim = 0.0 if field.absolute else self._reach - _MARGIN
+
+    def __call__(self, targets: np.ndarray) -> np.ndarray:
+        found = np.full(targets.shape, np.nan)
+        unsolved = np.flatnonzero(np.isfinite(targets).all(axis=0))
+        for method in (self._from_nearest_seed, self._from_other_seeds, self._beyond_the_field):
+            if unsolved.size:
+                found[:, unsolved] = method(targets.take(unsolved, axis=1))
+            unsolved = unsolved[np.isnan(found[0, unsolved])]
+        return found
+
+    def _from_nearest_seed(self, targets: np.ndarray) -> np.ndarray:
+        return self._from_cells(targets, self._seeds.nearest(targets))
+
+    def _from_cells(self, targets: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        found = self._newton(targets, self._seeds.centres(cells))
+        whole = np.rint(found)  # so that a shift by whole pixels copies them, and reads no unknown neighbour
+        return np.where(np.abs(found - whole) < _NOISE, whole, found)
+
+    def _from_other_seeds(self, targets: np.ndarray) -> np.ndarray:
+        """The first seed may have lain across a fold, a hole or the edge from the solution."""
+        cells = self._seeds.around(targets)
+        side, which = np.nonzero(cells != EMPTY)
+        tried = np.full((len(targets), *cells.shape), np.nan)
+        tried[:, side, which] = self._from_cells(targets.take(which, axis=1), cells[side, which])
+        first_solved = np.isnan(tried[0]).argmin(axis=0)
+        return tried[:, first_solved, np.arange(targets.shape[1])]
+
+    def _beyond_the_field(self, targets: np.ndarray) -> np.ndarray:
+        """Out there a displacement is zero, so a point is its own inverse, apart from the field's matrix."""
+        if self._function.field.absolute:
+            return np.full(targets.shape, np.nan)
+        back = np.linalg.inv(self._function.mapping.carry)[:-1]
+        points = np.stack([dot(row[:-1], targets) + row[-1] for row in back])
+        outside = (points < -self._reach) | (points >= self._last + self._reach)
+        return np.where(outside.any(axis=0), points, np.nan)
+
+    def _confined(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """The rim is entered only from the edge: where a field turns far, its rim folds back over better solutions."""
+        return np.clip(end, -self._rim * (start <= 0), self._last + self._rim * (start >= self._last))
