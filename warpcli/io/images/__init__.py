@@ -19,12 +19,21 @@ _PAIR = (".hdr", ".img")
 IMAGE_SUFFIXES = tuple(name for name in _BY_SUFFIX if name != ".img")  # a pair is listed once, by its header
 
 
-def open_image(path: Path, *, header_form: str = "sform", keep_palette: bool = False, ndim: int | None = None) -> Image:
+def open_image(
+    path: Path,
+    *,
+    header_form: str = "sform",
+    keep_palette: bool = False,
+    ndim: int | None = None,
+    components: bool = False,
+    layer: str | None = None,
+    frames: range | None = None,
+) -> Image:
     """Open a picture, a volume or a series by its content. `ReadRequest` explains the options."""
-    request = ReadRequest(one_of("header form", header_form, ("sform", "qform")), keep_palette, ndim)
+    header_form = one_of("header form", header_form, ("sform", "qform"))
     format = _recognise(path)
     with reading(path, format.name):
-        return format.module.read(path, request)
+        return format.module.read(path, ReadRequest(header_form, keep_palette, ndim, components, layer, frames))
 
 
 def _recognise(path: Path) -> Format:
@@ -48,9 +57,19 @@ def check_writable(image: Image, path: Path) -> None:
     if format is None or format.obstacle(image):
         fitting = [other.suffixes[0] for other in FORMATS if not other.obstacle(image)]
         raise WarpError(f"{path}: {problem}. This result fits in: {', '.join(fitting)}.")
+    if others := output_files(path)[1:]:
+        sources = [source for source in (image, image.lender) if source.path != path]
+        check_outputs(others, [name for source in sources for name in (source.path, *source.companions)])
+
+
+def output_files(path: Path) -> tuple[Path, ...]:
+    """The file of this name and, if that is half of a pair, the other half."""
     if suffix(path) in _PAIR:
-        sources = [source.path for source in (image, image.space) if source and source.path != path]
-        check_outputs([partner(path)], sources)
+        return path, partner(path)
+    format = _BY_SUFFIX.get(suffix(path))
+    if format and (data := format.data_suffix.get(suffix(path))):
+        return path, path.with_suffix(data)
+    return (path,)
 
 
 def format_named(path: Path) -> Format:
@@ -63,6 +82,12 @@ def write_image(image: Image, path: Path, outputs: Outputs) -> None:
     check_writable(image, path)
     if image.palette is not None and (image.dtype != "uint8" or image.channels != 1):
         image = replace(image, palette=None)
-    for name in (path, partner(path)) if suffix(path) in _PAIR else (path,):
+    format = format_named(path)
+    if suffix(path) in format.data_suffix:
+        _, data_path = output_files(path)
+        with outputs.writing(path) as header, outputs.writing(data_path) as data:
+            format.module.write_pair(image, header, data, data_path.name)
+        return
+    for name in output_files(path):
         with outputs.writing(name) as temporary:
-            format_named(path).module.write(image, temporary)
+            format.module.write(image, temporary)

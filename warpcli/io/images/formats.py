@@ -1,13 +1,13 @@
 """The table of image formats: how each begins, what it is named, and what it can hold."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
 
 from warpcli.geometry.grid import size_text
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import ChannelMeaning, Image
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, picture_metadata
 from warpcli.io.images.raw import SLAB_BYTES
 from warpcli.options.choices import MAX_SIDE
@@ -37,6 +37,9 @@ class Format:
     in_place: Collection[str] = ()  # the suffixes that take tiles in any order
     sliced: bool = False  # its writer takes a volume a few slices at a time, and one frame at a time
     mask_value: int = 255  # 1 where a mask is multiplied with data, and not looked at
+    lossy: bool = False  # its writer heeds `Image.quality`
+    encoding_copies: float = 4  # of what its writer is given at a time, that it holds at once
+    data_suffix: Mapping[str, str] = field(default_factory=dict)  # of the data file, by that of a detached header
 
     @property
     def module(self) -> ModuleType:
@@ -48,10 +51,10 @@ class Format:
     def encoding_bytes(self, image: Image) -> int:
         """What its writer holds at once: some slices of a volume, or else whole pictures, several times over."""
         if not self.sliced:
-            return 4 * image.frame_bytes * image.frame_count
+            return int(self.encoding_copies * image.frame_bytes * image.frame_count)
         if image.grid.ndim == 3 and (image.channels == 1 or self.series_channels):
-            return 4 * max(SLAB_BYTES, image.frame_bytes // image.grid.shape[0])
-        return 4 * image.frame_bytes
+            return int(self.encoding_copies * max(SLAB_BYTES, image.frame_bytes // image.grid.shape[0]))
+        return int(self.encoding_copies * image.frame_bytes)
 
     def obstacle(self, image: Image) -> str | None:
         """What this format cannot hold of `image`, if anything."""
@@ -82,7 +85,7 @@ def is_one_nifti_value(image: Image) -> bool:
     """Whether a pixel's channels make up one of NIfTI's RGB, RGBA or complex values."""
     if image.dtype == "uint8":
         return image.channels in (3, 4)
-    return getattr(image.metadata, "complex", False) and image.dtype.name in ("float32", "float64")
+    return image.channel_meaning is ChannelMeaning.COMPLEX and image.dtype.name in ("float32", "float64")
 
 
 # fmt: off

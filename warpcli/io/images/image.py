@@ -1,15 +1,16 @@
 """What every image reader returns and every image writer takes."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from warpcli.geometry.grid import Grid, Pixels
+from warpcli.io.images.calibration import MILLIMETRE, Calibration
 
 
 class World(Enum):
@@ -24,6 +25,30 @@ class AxisOrder(Enum):
 
     X_LAST = "[z, y, x]"
     X_FIRST = "[x, y, z]"  # as nibabel gives it
+
+
+class ChannelMeaning(Enum):
+    """What the values of one pixel are together. NIfTI and MGH give components as frames unless asked for channels."""
+
+    PLAIN = "values"
+    COMPLEX = "complex numbers"  # the real part, then the imaginary
+    VECTOR = "vectors"
+    TENSOR = "tensors"
+
+    @property
+    def directed(self) -> bool:
+        return self in (ChannelMeaning.VECTOR, ChannelMeaning.TENSOR)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Metadata:
+    """What a writer carries over from the input. Each format adds its own details in a subclass."""
+
+    series_axes: str = ""  # a letter for each axis of the series, where the file names them: T is time and Z depth
+
+
+_Kind = TypeVar("_Kind", bound=Metadata)
+NO_METADATA = Metadata()
 
 
 def no_frames() -> Iterator[Pixels]:
@@ -46,10 +71,44 @@ class Image:
     axis_order: AxisOrder = AxisOrder.X_LAST
     alpha: bool = False  # the last channel is straight (not premultiplied) alpha
     palette: np.ndarray | None = None  # uint8 (colours, 3 or 4), when frames hold indices into it
-    metadata: Any = None  # what the format's own writer carries over: header, ICC profile, axes
+    metadata: Any = NO_METADATA  # a `Metadata`
     space: "Image | None" = None  # for a result, the image that lent its grid; None if that is the image itself
     by_region: bool = False  # the file's frames are mapped or chunked, so a box of one is read without the rest
     streamed: bool = False  # its frames are counted only as they are decoded, so `series_shape` is an estimate
+    channel_meaning: ChannelMeaning = ChannelMeaning.PLAIN
+    copied_channels: tuple[int, ...] = ()  # these hold IDs, which are never blended
+    calibration: Calibration | None = None  # of a picture's world, if the file places it in space
+    time_step: float | None = None  # between frames, in seconds
+    with_overscan: "Image | None" = None  # the same, on a larger grid that has the pixels stored outside the frame
+    companions: tuple[Path, ...] = ()  # the other files that it is read from
+    decoding_bytes: int | None = None  # `loading_bytes`, where its codec needs more than a plain array does
+    first_number: int | None = None  # of the first frame of a numbered sequence or of a trimmed clip
+    quality: int | None = None  # for a result, 1 to 100: what a lossy format is to keep
+
+    def metadata_as(self, kind: type[_Kind]) -> _Kind | None:
+        return self.metadata if isinstance(self.metadata, kind) else None
+
+    @property
+    def lender(self) -> "Image":
+        """The image in whose world the grid lies."""
+        return self.space or self
+
+    @property
+    def unit(self) -> str | None:
+        """Of length, if the image has a size in space. A picture's dots per inch give it none."""
+        if self.world is World.RAS:
+            return MILLIMETRE
+        return self.calibration.unit if self.calibration else None
+
+    def in_unit(self, unit: str | None) -> "Image":
+        """The image with its grid in space, counted in `unit`. One that has no calibration stays as it is."""
+        if self.calibration is None:
+            return self
+        calibration = self.calibration.in_unit(unit)
+        affine = calibration.affine(self.grid.ndim) @ self.grid.affine
+        if np.array_equal(affine, self.grid.affine):
+            return self
+        return replace(self, grid=Grid(self.grid.size, affine), calibration=calibration.applied(self.grid.ndim))
 
     @property
     def anatomical(self) -> bool:
@@ -58,6 +117,8 @@ class Image:
     @property
     def loading_bytes(self) -> int:
         """The most memory that its reader takes at once to give the frames."""
+        if self.decoding_bytes is not None:
+            return self.decoding_bytes
         if self.by_region:
             return 0
         return self.frame_bytes * (2 + (self.frame_count > 1))
@@ -78,3 +139,6 @@ class ReadRequest:
     header_form: str = "sform"  # which of a NIfTI's two matrices to prefer
     keep_palette: bool = False  # give a palette picture's indices, not its colours
     ndim: int | None = None  # of the transforms: settles whether a third axis is depth, channels or frames
+    components: bool = False  # give a volume's components, or its one further axis, as the channels of one frame
+    layer: str | None = None  # of an EXR: a layer, a part, or channels joined by +
+    frames: range | None = None  # of a video or a numbered sequence: the numbers of the frames that are wanted

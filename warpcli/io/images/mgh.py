@@ -58,7 +58,7 @@ def read(path: Path, request: ReadRequest) -> Image:
 
 
 def _scan_parameters(image: Image) -> bytes:
-    if image.format != KIND or image.metadata is None:
+    if image.format != KIND or not image.metadata_as(VolumeMetadata):
         return b""
     with reading(image.path, KIND), open_inflated(image.path) as file:
         array, _ = _read_header(image.path)

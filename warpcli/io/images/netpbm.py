@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.io.images.deflate import write_blocks
-from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.image import Image, Metadata, ReadRequest
 from warpcli.io.images.picture import colours, only_frame, picture
 from warpcli.io.images.raw import RawArray, check_claim
 
@@ -19,7 +19,7 @@ _NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 
 
 @dataclass(frozen=True)
-class NetpbmMetadata:
+class NetpbmMetadata(Metadata):
     white: int
 
 

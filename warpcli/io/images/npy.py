@@ -14,7 +14,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import reading
 from warpcli.io.images.deflate import write_blocks
-from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.image import AxisOrder, Image, Metadata, ReadRequest
 from warpcli.io.images.raw import RawArray, slabs
 from warpcli.io.images.raw_output import RawOutput
 from warpcli.io.lazy import is_in_memory
@@ -25,7 +25,7 @@ MAX_COLOURS = 4  # an axis this short is taken for channels
 
 
 @dataclass(frozen=True)
-class NpyMetadata:
+class NpyMetadata(Metadata):
     channel_axis: bool  # so that (H, W, 1) is written back as it came
 
 
@@ -86,13 +86,17 @@ def has_channel_axis(image: Image) -> bool:
     return image.channels > 1 or (isinstance(image.metadata, NpyMetadata) and image.metadata.channel_axis)
 
 
+def _is_x_first(image: Image) -> bool:
+    return image.axis_order is AxisOrder.X_FIRST
+
+
 def _header(image: Image) -> bytes:
     channels = (image.channels,) if has_channel_axis(image) else ()
-    if image.anatomical:  # Fortran order, which keeps the bytes of a one-channel frame as they are
+    if _is_x_first(image):  # Fortran order, which keeps the bytes of a one-channel frame as they are
         shape = (*image.grid.size, *channels, *image.series_shape[::-1])
     else:
         shape = (*image.series_shape, *image.grid.shape, *channels)
-    description = {"descr": image.dtype.newbyteorder("<").str, "fortran_order": image.anatomical}
+    description = {"descr": image.dtype.newbyteorder("<").str, "fortran_order": _is_x_first(image)}
     header = BytesIO()
     npy_format.write_array_header_1_0(header, {**description, "shape": tuple(map(int, shape))})
     return header.getvalue()
@@ -100,11 +104,11 @@ def _header(image: Image) -> bytes:
 
 def write(image: Image, path: Path) -> None:
     """Save (*series, *grid.shape, channels) or, for a NIfTI or MGH image, [x, y, z, ...] as nibabel gives it."""
-    planar = image.anatomical and image.channels > 1
+    planar = _is_x_first(image) and image.channels > 1
     frames = (np.moveaxis(frame[...], -1, 0) if planar else frame for frame in image.frames())
     write_blocks(path, chain([_header(image)], chain.from_iterable(map(slabs, frames))), gzipped=False)
 
 
 def allocate(image: Image, path: Path) -> RawOutput:
     """The file that `write` would make, with its values still to come."""
-    return RawOutput.create(path, _header(image), image, image.dtype, planar=image.anatomical)
+    return RawOutput.create(path, _header(image), image, image.dtype, planar=_is_x_first(image))

@@ -10,14 +10,16 @@ import numpy as np
 
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import check_size, reading
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import Image, Metadata
 
-STRAIGHT, PREMULTIPLIED, CMYK = "straight alpha", "premultiplied alpha", "CMYK colour"
+STRAIGHT = "straight alpha"
+PREMULTIPLIED = "premultiplied alpha"
+CMYK = "CMYK colour"
 ORIENTATION_TAG = 274
 
 
 @dataclass(frozen=True, kw_only=True)
-class PictureMetadata:
+class PictureMetadata(Metadata):
     """What passes from any picture format to any other. A format's own details go in a subclass."""
 
     icc_profile: bytes | None = None
@@ -25,19 +27,28 @@ class PictureMetadata:
     colour: str | None = None  # PREMULTIPLIED or CMYK; straight alpha changes sampling, so it is `Image.alpha`
     durations: tuple[float, ...] = ()  # of an animation's frames, in milliseconds
     loop: int | None = 0
+    itk_affine: np.ndarray | None = None  # 3x3, if ITK sees anything but upright pixels of 1 mm
 
 
 def picture_metadata(image: Image) -> PictureMetadata:
-    return image.metadata if isinstance(image.metadata, PictureMetadata) else PictureMetadata()
+    return image.metadata_as(PictureMetadata) or PictureMetadata()
 
 
 def output_dpi(image: Image) -> tuple[float, ...] | None:
     """The resolution of the picture that lent the grid, less where the pixels have grown, as after pooling."""
-    dpi = picture_metadata(image.space or image).dpi
+    dpi = picture_metadata(image.lender).dpi
     if dpi is None:
         return None
     scaled = tuple(np.divide(dpi, image.grid.spacing[:2]).tolist())
     return scaled if all(isfinite(value) and 0 < value < 1e8 for value in scaled) else None
+
+
+def itk_affine(image: Image) -> np.ndarray:
+    """The matrix from a picture's indices to the LPS millimetres that ITK gives them. Slices lie 1 mm apart."""
+    affine = np.eye(image.grid.ndim + 1)
+    if (plane := picture_metadata(image).itk_affine) is not None:
+        affine[np.ix_([0, 1, -1], [0, 1, -1])] = plane
+    return affine
 
 
 def turns(orientation: int) -> bool:

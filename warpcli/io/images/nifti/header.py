@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Grid, Pixels, homogeneous, size_text
+from warpcli.geometry.grid import Grid, Pixels, homogeneous, lps_flip, size_text
 from warpcli.io.files import partner, reading, suffix
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.raw import RawArray, leading_bytes, slabs
@@ -68,7 +68,7 @@ def millimetres_per_unit(header: Header) -> float:
 
 def uncoded_affine(spacing: np.ndarray) -> np.ndarray:
     """Where ITK puts a volume whose header has neither form."""
-    return homogeneous(np.diag(spacing * [-1.0, -1.0, 1.0]))
+    return homogeneous(np.diag(spacing * lps_flip(3).diagonal()[:3]))
 
 
 def is_invertible(affine: np.ndarray) -> bool:

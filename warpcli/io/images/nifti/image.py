@@ -11,21 +11,21 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.io.images.formats import is_one_nifti_value
-from warpcli.io.images.image import AxisOrder, Image, ReadRequest, World
+from warpcli.io.images.image import AxisOrder, ChannelMeaning, Image, Metadata, ReadRequest, World
 from warpcli.io.images.nifti import header as nifti
 from warpcli.io.images.raw_output import RawOutput
 from warpcli.io.images.zarr.ome import grid_in_ras
 from warpcli.notes import note
 
 CIFTI_INTENTS = range(3000, 3100)
-DIRECTED_INTENTS = (1005, 1006, 1007)  # tensors, displacements and vectors
+_MEANINGS = {1005: ChannelMeaning.TENSOR, 1006: ChannelMeaning.VECTOR, 1007: ChannelMeaning.VECTOR}
 FIRST_FSL_INTENT = 2006  # from here on, the intent describes the grid that the file had
 TIME_UNIT_BITS = 0b111000
 _PLANE = np.ix_([0, 1, 3], [0, 1, 3])
 
 
 @dataclass(frozen=True, eq=False)
-class VolumeMetadata:
+class VolumeMetadata(Metadata):
     affine: np.ndarray  # 4x4, even where the grid is 2D
     header: nifti.Header = None  # None for MGH
     complex: bool = False  # the two channels are real and imaginary parts
@@ -41,7 +41,7 @@ def world_affine(image: Image) -> np.ndarray:
     grid = grid_in_ras(image)
     if grid.ndim == 3:
         return grid.affine
-    space, in_plane = (image.space or image).metadata, np.eye(4)
+    space, in_plane = image.lender.metadata, np.eye(4)
     if not isinstance(space, VolumeMetadata):
         in_plane[_PLANE] = grid.affine
         return in_plane
@@ -60,12 +60,15 @@ def read(path: Path, request: ReadRequest) -> Image:
     array = nifti.stored_array(path, header, grid.shape, prod(series_shape), channel_axis=True)
     channels = array.shape[-1]
     metadata = VolumeMetadata(affine, header, complex=channels == 2)
+    meaning = _MEANINGS.get(int(header["intent_code"]), ChannelMeaning.PLAIN)
     format = "NIfTI-1" if header.sizeof_hdr == 348 else "NIfTI-2"
     details: dict[str, Any] = {
         "world": World.RAS,
         "axis_order": AxisOrder.X_FIRST,
         "alpha": channels == 4,
         "metadata": metadata,
+        "channel_meaning": ChannelMeaning.COMPLEX if channels == 2 else meaning,
+        "companions": tuple({nifti.header_path(path), array.path} - {path}),
     }
     return Image(
         path, format, grid, array.dtype, channels, array.frames, series_shape, by_region=array.mapped, **details
@@ -77,8 +80,15 @@ def _trimmed(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
     return _trimmed(shape[:-1], rank) if len(shape) > rank and shape[-1] == 1 else shape
 
 
-def _header_of(image: Image) -> nifti.Header:
-    return image.metadata.header if isinstance(image.metadata, VolumeMetadata) else None
+def nifti_header(image: Image) -> nifti.Header | None:
+    metadata = image.metadata_as(VolumeMetadata)
+    return metadata.header if metadata else None
+
+
+def volume_affine(image: Image) -> np.ndarray | None:
+    """The 4x4 matrix in a volume's header, even where its grid is 2D."""
+    metadata = image.metadata_as(VolumeMetadata)
+    return metadata.affine if metadata else None
 
 
 def write(image: Image, path: Path) -> None:
@@ -97,7 +107,7 @@ def _has_components(image: Image) -> bool:
 
 
 def _new_header(image: Image) -> nifti.Header:
-    source, space = _header_of(image), _header_of(image.space or image)
+    source, space = nifti_header(image), nifti_header(image.lender)
     later = (1, image.channels) if _has_components(image) else image.series_shape[::-1]
     shape = (*(*image.grid.size, 1)[:3], *later, 1, 1, 1, 1)[:7]
     shape = _trimmed(shape, image.grid.ndim if source is None else max(2, source["dim"][0]))
@@ -109,7 +119,7 @@ def _new_header(image: Image) -> nifti.Header:
         _copy_space(space, header, affine)
     if source is not None:
         _copy_time_and_intent(source, header)
-    if header["intent_code"] in DIRECTED_INTENTS:
+    if header["intent_code"].item() in _MEANINGS:
         note(f"{image.path}: its vectors are moved but not turned. To join transforms, use warp field compose.")
     return header
 

@@ -8,9 +8,10 @@ import numpy as np
 import tifffile
 from tifffile import RESUNIT
 
-from warpcli.io.images.image import Image
+from warpcli.io.images.calibration import MICROMETRE, millimetres, ratio
+from warpcli.io.images.image import Image, World
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, PictureMetadata, padded, picture_metadata
-from warpcli.io.images.zarr.ome import MICROMETRE, SPACE, TIME, ZarrMetadata, millimetres, ome_metadata, ratio
+from warpcli.io.images.zarr.ome import SPACE, TIME, ZarrMetadata, ome_metadata
 
 MAX_CLASSIC_BYTES = 2**32 - 2**26  # past this, offsets need BigTIFF
 _UNITS_PER_INCH = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 2.54}
@@ -21,7 +22,6 @@ _OME_KEYS = (*(f"PhysicalSize{axis}Unit" for axis in "XYZ"), "TimeIncrement", "T
 
 @dataclass(frozen=True, kw_only=True)
 class TiffMetadata(PictureMetadata):
-    series_axes: str = ""
     depth_axis: str = "Z"
     samples: int = 0  # of a page; further channels are further pages
     photometric: str = ""
@@ -73,7 +73,7 @@ def _as_tiff(image: Image) -> TiffMetadata:
     """What an image of any format would say about itself as a TIFF."""
     if isinstance(image.metadata, TiffMetadata):
         return image.metadata
-    if image.anatomical:  # the grid's own spacing is in millimetres
+    if image.world is World.RAS:  # the grid's own spacing is in millimetres
         return TiffMetadata(dialect="imagej", spacing=dict.fromkeys("XYZ", 1.0), entries={"unit": "mm"})
     if metadata := ome_metadata(image):
         return _from_ome_zarr(metadata)

@@ -9,6 +9,7 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.tiles import cut, whole
+from warpcli.io.images.calibration import Calibration
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.npy import bare_axes
 from warpcli.io.images.zarr.array import KIND, ZarrView, open_numbers
@@ -105,8 +106,18 @@ def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], 
 
     series_shape = tuple(size for size in metadata.other_shape if size > 1)
     format, grid = "OME-Zarr" if details else KIND, metadata.grid()
+    calibration = Calibration(unit) if details else None
     return Image(
-        path, format, grid, first.dtype, first.shape[-1], frames, series_shape, metadata=metadata, by_region=True
+        path,
+        format,
+        grid,
+        first.dtype,
+        first.shape[-1],
+        frames,
+        series_shape,
+        metadata=metadata,
+        by_region=True,
+        calibration=calibration,
     )
 
 

@@ -7,18 +7,16 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.tiles import compact
-from warpcli.io.images.image import Image
+from warpcli.io.images.calibration import MICROMETRE, MILLIMETRE, ratio
+from warpcli.io.images.image import Image, World
 from warpcli.io.images.npy import has_channel_axis
 from warpcli.io.images.zarr.ome import (
     CHANNEL,
-    MICROMETRE,
-    MILLIMETRE,
     SPACE,
     TIME,
     Axis,
     ZarrMetadata,
     ome_metadata,
-    ratio,
     tiff_micrometres,
     world_rows,
 )
@@ -38,13 +36,13 @@ def layout(image: Image, ome: bool) -> ZarrMetadata:
     source, lender = image.metadata, image.space or image
     ome = ome or bool(ome_metadata(lender) or ome_metadata(image))
     kept = isinstance(source, ZarrMetadata) and _still_describes(source, image) and bool(source.levels) == ome
-    result = source if kept else _new_axes(image, ome)
+    result = source if kept and isinstance(source, ZarrMetadata) else _new_axes(image, ome)
     if isinstance(source, ZarrMetadata):
         result = replace(result, zarr_format=source.zarr_format, sharded=source.sharded)
     space = [replace(axis, size=size) for axis, size in zip(result.space, image.grid.size, strict=True)]
     if ome:
         space = _placed(image, space)
-    elif lender.anatomical:
+    elif lender.world is World.RAS:
         note(f"{lender.path}: a plain Zarr array does not keep its voxel size or position. An .ome.zarr does.")
     axes = [replace(axis, chunk=1) for axis in result.axes]  # frames are written apart, so they share no chunk
     for index, axis, chunk in zip(result.grid_axes, space[::-1], _chunks(image, space[::-1]), strict=True):
@@ -69,7 +67,7 @@ def _new_axes(image: Image, ome: bool) -> ZarrMetadata:
         axes = (*(Axis(None, None, size) for size in series), *space, *channel)
         return ZarrMetadata(axes, tuple(range(len(series), len(series) + ndim)), len(axes) - 1 if channel else None)
     depth = []
-    if ndim == 2 and series and getattr(image.metadata, "series_axes", "").endswith("Z"):  # warped slice by slice
+    if ndim == 2 and series and image.metadata.series_axes.endswith("Z"):  # warped slice by slice
         sizes = tiff_micrometres(image, 3)
         depth = [Axis("z", SPACE, series.pop(), *((MICROMETRE, sizes[2]) if sizes else (None, 1.0)))]
     if len(series) > 1 or ndim < 2:
@@ -82,8 +80,8 @@ def _new_axes(image: Image, ome: bool) -> ZarrMetadata:
 def _world(image: Image) -> tuple[np.ndarray, str | None]:
     """The grid's affine into OME's world, and that world's unit."""
     lender, affine = image.space or image, image.grid.affine
-    if lender.anatomical:
-        return np.diag([-1, -1, 1, 1][: len(affine)]) @ affine, MILLIMETRE
+    if lender.world is World.RAS:
+        return image.grid.flipped().affine, MILLIMETRE
     if sizes := tiff_micrometres(lender, image.grid.ndim):
         return np.diag([*sizes, 1]) @ affine, MICROMETRE
     metadata = ome_metadata(lender) or ome_metadata(image)

@@ -11,15 +11,11 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous
-from warpcli.io.images.image import Image
+from warpcli.io.images.calibration import MILLIMETRE, ratio
+from warpcli.io.images.image import Image, Metadata
 
 SPACE, TIME, CHANNEL = "space", "time", "channel"
-MILLIMETRE, MICROMETRE = "millimeter", "micrometer"
 _TYPES = {"x": SPACE, "y": SPACE, "z": SPACE, "t": TIME, "time": TIME, "c": CHANNEL, "channel": CHANNEL}
-_POWERS = {"kilo": 6, "": 3, "deci": 2, "centi": 1, "milli": 0, "micro": -3, "nano": -6, "pico": -9}
-_MILLIMETRES = {f"{prefix}meter": 10.0**power for prefix, power in _POWERS.items()}
-_MILLIMETRES |= {"angstrom": 1e-7, "inch": 25.4, "cm": 10.0, "mm": 1.0, "nm": 1e-6}
-_MILLIMETRES |= dict.fromkeys(("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", "micron"), 1e-3)
 
 
 @dataclass(frozen=True)
@@ -34,7 +30,7 @@ class Axis:
 
 
 @dataclass(frozen=True, eq=False)
-class ZarrMetadata:
+class ZarrMetadata(Metadata):
     axes: tuple[Axis, ...]  # as stored
     grid_axes: tuple[int, ...]  # which of them the grid runs along
     channel_axis: int | None  # the rest are a series
@@ -75,17 +71,6 @@ def world_rows(space: list[Axis]) -> list[int]:
     return [sorted(names).index(name) for name in names] if named else list(range(len(names)))
 
 
-def millimetres(unit: str | None) -> float | None:
-    """The length of a unit, if it is known."""
-    return _MILLIMETRES.get(str(unit).lower().replace("metre", "meter").removesuffix("s"))
-
-
-def ratio(unit: str | None, other: str | None) -> float:
-    """How many `other`s make a `unit`; 1 unless both are known."""
-    ours, theirs = millimetres(unit), millimetres(other)
-    return ours / theirs if ours and theirs else 1.0
-
-
 def ome_metadata(image: Image | None) -> ZarrMetadata | None:
     return image.metadata if image and isinstance(image.metadata, ZarrMetadata) and image.metadata.levels else None
 
@@ -98,10 +83,9 @@ def tiff_micrometres(image: Image, ndim: int) -> list[float] | None:
 def in_unit(image: Image, unit: str | None) -> Image:
     """The image with its world counted in `unit`, if it is OME-Zarr in another."""
     metadata = ome_metadata(image)
-    if metadata is None or (factor := ratio(metadata.unit, unit)) == 1:
+    if metadata is None or ratio(metadata.unit, unit) == 1:
         return image
-    grid = Grid(image.grid.size, homogeneous(np.eye(image.grid.ndim) * factor) @ image.grid.affine)
-    return replace(image, grid=grid, metadata=replace(metadata, unit=unit))
+    return replace(image.in_unit(unit), metadata=replace(metadata, unit=unit))
 
 
 def grid_in_ras(image: Image) -> Grid:
@@ -109,8 +93,8 @@ def grid_in_ras(image: Image) -> Grid:
     metadata = ome_metadata(image.space or image)
     if metadata is None:
         return image.grid
-    turn = np.diag([-1, -1, 1][: image.grid.ndim]) * ratio(metadata.unit, MILLIMETRE)
-    return Grid(image.grid.size, homogeneous(turn) @ image.grid.affine)
+    to_millimetres = homogeneous(np.eye(image.grid.ndim) * ratio(metadata.unit, MILLIMETRE))
+    return Grid(image.grid.size, to_millimetres @ image.grid.affine).flipped()
 
 
 def read_axes(path: Path, multiscale: dict[str, Any], shape: tuple[int, ...]) -> list[Axis]:
