@@ -51,6 +51,12 @@ _Kind = TypeVar("_Kind", bound=Metadata)
 NO_METADATA = Metadata()
 
 
+def series_indices(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """Each frame's index, in file order. `np.ndindex` would hold every number of each axis."""
+    for number in range(prod(shape)):
+        yield tuple(map(int, np.unravel_index(number, shape)))
+
+
 def no_frames() -> Iterator[Pixels]:
     """For an image that is only described."""
     return iter(())

@@ -14,7 +14,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import reading
 from warpcli.io.images.deflate import write_blocks
-from warpcli.io.images.image import AxisOrder, Image, Metadata, ReadRequest
+from warpcli.io.images.image import AxisOrder, Image, Metadata, ReadRequest, series_indices
 from warpcli.io.images.raw import RawArray, slabs
 from warpcli.io.images.raw_output import RawOutput
 from warpcli.io.lazy import is_in_memory
@@ -72,7 +72,7 @@ def read(path: Path, request: ReadRequest) -> Image:
     series_shape = shape[: -ndim - 1]
 
     def frames() -> Iterator[np.ndarray]:
-        for index in np.ndindex(series_shape):
+        for index in series_indices(series_shape):
             # Mapped anew each time, so that the pages of earlier frames leave the process.
             frame = (array if array.flags.writeable else load_npy(path))[index]
             yield frame if channel_axis else frame[..., None]

@@ -16,7 +16,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import CheckedFile, check_size, library_log, reading
-from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.image import Image, ReadRequest, series_indices
 from warpcli.io.images.picture import CMYK, ORIENTATION_TAG, PREMULTIPLIED, turns, upright
 from warpcli.io.images.raw import RawArray, check_claim
 from warpcli.io.images.tiff.tags import TiffMetadata, read_calibration, write_options
@@ -111,7 +111,7 @@ def _describe(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadR
     def frames() -> Iterator[np.ndarray]:
         numbers = np.arange(prod(stack.shape)).reshape(stack.shape).transpose(series_axes + depth_axes + channel_axes)
         with reading(path, KIND), _reopened(path) as file:
-            for index in np.ndindex(series_shape):
+            for index in series_indices(series_shape):
                 with library_log("tifffile"):
                     pages = _read_pages(path, file, stack, numbers[index].ravel())
                 # (slices, layers, planes, H, W, samples), of which the second, third and last are all channels

@@ -121,14 +121,21 @@ class ZarrView:
         key = tuple(sides.get(axis, slice(None)) if axis in seen else next(at) for axis in range(self.array.ndim))
         return key, [sorted(seen).index(axis) for axis in seen]
 
-    def _check_files(self, key: tuple[Any, ...]) -> None:
-        """zarr takes an empty shard, or a link to a file that is not there, for a chunk that holds only the fill."""
-        array, spans = self.array, []
+    def chunk_files(self, box: tuple[slice, ...]) -> list[Path]:
+        """The names of the chunks or shards that a box touches, whether or not they exist."""
+        return self._files(self._selection(box)[0])
+
+    def _files(self, key: tuple[Any, ...]) -> list[Path]:
+        array = self.array
+        spans = []
         for side, size, step in zip(key, array.shape, array.shards or array.chunks, strict=True):
             start, stop, _ = side.indices(size) if isinstance(side, slice) else (side, side + 1, 1)
             spans.append(range(start // step, -(-stop // step)))
-        for index in product(*spans):
-            file = array.store.root / array.metadata.encode_chunk_key(index)
+        return [array.store.root / array.metadata.encode_chunk_key(index) for index in product(*spans)]
+
+    def _check_files(self, key: tuple[Any, ...]) -> None:
+        """zarr takes an empty shard, or a link to a file that is not there, for a chunk that holds only the fill."""
+        for file in self._files(key):
             if os.path.lexists(file) and not (file.exists() and file.stat().st_size):
                 problem = "empty" if file.exists() else "a link to a file that is not there"
                 raise DamagedChunk(f"{file}: this chunk is {problem}. Fetch or copy the store again.")

@@ -5,12 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from warpcli.errors import WarpError
 from warpcli.geometry.tiles import cut, whole
 from warpcli.io.images.calibration import Calibration
-from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.image import Image, ReadRequest, series_indices
 from warpcli.io.images.npy import bare_axes
 from warpcli.io.images.zarr.array import KIND, ZarrView, open_numbers
 from warpcli.io.images.zarr.ome import CHANNEL, SPACE, TIME, Axis, ZarrMetadata, read_axes, type_of
@@ -102,7 +100,7 @@ def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], 
     first = ZarrView(path, array, metadata.view_axes)
 
     def frames() -> Iterator[ZarrView]:
-        return (replace(first, at=index) for index in np.ndindex(metadata.other_shape))
+        return (replace(first, at=index) for index in series_indices(metadata.other_shape))
 
     series_shape = tuple(size for size in metadata.other_shape if size > 1)
     format, grid = "OME-Zarr" if details else KIND, metadata.grid()

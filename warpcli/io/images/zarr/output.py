@@ -16,6 +16,7 @@ from warpcli.io.images.image import Image
 from warpcli.io.images.zarr.array import ZarrView, local_store, open_array
 from warpcli.io.images.zarr.layout import layout, pyramid, tile_points
 from warpcli.io.images.zarr.ome import ZarrMetadata, attributes
+from warpcli.io.stores import ome_attributes
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,19 @@ class ZarrOutput:
             zarr.create_group(store, zarr_format=top.zarr_format, attributes=described)  # type: ignore[arg-type]
         for number, level in enumerate(self.levels):
             zarr.create_array(local_store(self._path(number), read_only=False), **self._options(level))
+
+    def is_described(self) -> bool:
+        """Whether all that `create` wrote can still be read."""
+        try:
+            for level in range(len(self.levels)):
+                open_array(self._path(level))
+            return not self.levels[0].levels or bool(ome_attributes(self.folder).get("multiscales"))
+        except (OSError, ValueError, TypeError, KeyError):
+            return False
+
+    def chunk_files(self, level: int, frame: int, box: Box) -> list[Path]:
+        """Every file that a tile may have. One whose values are all zero is not written."""
+        return self._view(level, frame).chunk_files(box)
 
     def _path(self, level: int) -> Path:
         return self.folder / str(level) if self.levels[0].levels else self.folder
