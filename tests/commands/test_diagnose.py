@@ -24,9 +24,7 @@ XY = pixel_indices(*SIZE)
 FLOW = np.stack([2 + 5 * np.sin(XY[..., 1] / 9), -1 + 4 * np.cos(XY[..., 0] / 7)], axis=-1)
 
 
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("here")
 
 
 def texture(rng, shape, sigma=1.5):

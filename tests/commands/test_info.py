@@ -8,10 +8,7 @@ from PIL import Image
 from support.cli import refused, succeeds
 from support.transforms import oblique, pixel_indices, save_nifti
 
-
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("here")
 
 
 def info(*words):

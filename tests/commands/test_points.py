@@ -13,8 +13,7 @@ from support.transforms import oblique, save_nifti
 
 
 @pytest.fixture(autouse=True)
-def shift(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def shift(here):
     flow = np.tile([2.0, -1.0], (20, 30, 1))
     flow[15:, 25:] = np.nan
     np.save("shift.npy", flow)

@@ -147,11 +147,10 @@ def test_dtype_rounds_and_saturates_the_maxima(tmp_path):
         ("--kernel 2 -o b.png", "cannot hold 3D"),
     ],
 )
-def test_impossible_requests_exit_2_with_the_reason_and_write_nothing(tmp_path, monkeypatch, flags, cause):
-    monkeypatch.chdir(tmp_path)
-    source = volume(tmp_path / "a.nii", np.zeros((4, 6, 8), np.uint8))
+def test_impossible_requests_exit_2_with_the_reason_and_write_nothing(here, flags, cause):
+    source = volume(here / "a.nii", np.zeros((4, 6, 8), np.uint8))
     assert cause in refused("pool", source, *flags.split())
-    assert list(tmp_path.iterdir()) == [source]
+    assert list(here.iterdir()) == [source]
 
 
 def test_complex_values_are_refused(tmp_path):

@@ -16,10 +16,7 @@ from warpcli.drawing import sheet
 from warpcli.drawing.colours import wheel_colours
 from warpcli.geometry.grid import homogeneous
 
-
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("here")
 
 
 @pytest.fixture

@@ -58,7 +58,9 @@ def command(input: Path, reference: Path, transforms: tuple[str, ...], as_json: 
 
 
 def _row(candidate: "Candidate", best: bool) -> str:
-    mark = "*" if best else "=" if candidate.tied else " "
+    mark = "=" if candidate.tied else " "
+    if best:
+        mark = "*"
     return f"{mark} {candidate.score:.3f}  {candidate.overlap:7.0%}  {', '.join(candidate.changes) or 'as given'}"
 
 

@@ -54,7 +54,8 @@ def command(file: str, input: Path | None, reference: Path | None, as_json: bool
 def _identity(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield facts["kind"], facts["format"]
     yield "evidence", facts["evidence"]
-    name, fits = facts.get("convention"), ", ".join(facts["fits"])
+    name = facts.get("convention")
+    fits = ", ".join(facts["fits"])
     if name:
         yield "convention", f"{name}: {_MEANINGS[name]}"
     if facts["kind"] == "image" and fits:
@@ -71,20 +72,19 @@ def _layout(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         plain = facts["space"] == "pixels" and set(facts["spacing"]) == {1}
         yield "grid", " x ".join(map(str, facts["size"])) + (" pixels" if plain else f", of {spacing} {facts['space']}")
     if facts.get("orientation"):
-        yield (
-            "orientation",
-            facts["orientation"] + f", oblique by {facts['obliquity']:g} degrees" * (facts["obliquity"] > 0),
-        )
+        tilt = f", oblique by {facts['obliquity']:g} degrees" if facts["obliquity"] > 0 else ""
+        yield "orientation", facts["orientation"] + tilt
         yield from _matrix("index to RAS", facts["affine"][:-1])
     if facts.get("frames", 1) > 1:
         yield "frames", str(facts["frames"])
     if "dtype" in facts:
         channels = f", {facts['channels']} channels" if facts.get("channels", 1) > 1 else ""
-        yield "type", facts["dtype"] + channels + " with alpha" * facts.get("alpha", False)
+        alpha = " with alpha" if facts.get("alpha") else ""
+        yield "type", facts["dtype"] + channels + alpha
     if facts.get("range"):
-        first = " in the first frame" * (facts.get("frames", 1) > 1)
-        labels = "; they look like labels" * bool(facts.get("labels"))
-        yield "values", f"{_span(facts['range'])}{first}{labels}"
+        first = " in the first frame" if facts.get("frames", 1) > 1 else ""
+        labels = "; they look like labels" if facts.get("labels") else ""
+        yield "values", f"{_range(facts['range'])}{first}{labels}"
 
 
 def _measures(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -100,7 +100,7 @@ def _measures(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if facts.get("unknown_share") is not None:
         yield "unknown", _percent(facts["unknown_share"])
     if facts.get("jacobian"):
-        yield "folded", f"{_percent(facts['folded_share'])} (Jacobian determinant {_span(facts['jacobian'])})"
+        yield "folded", f"{_percent(facts['folded_share'])} (Jacobian determinant {_range(facts['jacobian'])})"
     if facts.get("unmeasured"):
         yield "not measured", facts["unmeasured"]
 
@@ -110,7 +110,7 @@ def _matrix(name: str, rows: Sequence[Sequence[float]]) -> Iterator[tuple[str, s
         yield "" if index else name, " ".join(f"{round(value, 9) + 0.0:>10.5g}" for value in row)
 
 
-def _span(ends: Sequence[float]) -> str:
+def _range(ends: Sequence[float]) -> str:
     return " to ".join(str(end) if isinstance(end, int) else f"{end:.4g}" for end in ends)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from warpcli.cli import flags
-from warpcli.cli.field import options
+from warpcli.cli.field import report, request_flags, request_from
 from warpcli.options.choices import POINT_SPACES
 
 
@@ -19,9 +19,10 @@ from warpcli.options.choices import POINT_SPACES
     **flags.completing(POINT_SPACES),
     help="What x, y and z are: lps or ras millimetres, or pixel indices from 0. Default: lps; on pictures, pixel.",
 )
-@options.common
+@request_flags
+@flags.running
 def command(
-    file: Path, transforms: tuple[str, ...], follow_image: bool, space: str | None, as_json: bool, **common: Any
+    file: Path, transforms: tuple[str, ...], follow_image: bool, space: str | None, as_json: bool, **arguments: Any
 ) -> None:
     """Carry the landmarks in FILE, a CSV with columns x, y and in 3D z, through a chain of transforms.
 
@@ -35,4 +36,4 @@ def command(
     """
     from warpcli.commands.points import carry_points
 
-    options.report(carry_points(file, transforms, space, follow_image, options.request(**common)), as_json)
+    report(carry_points(file, request_from(transforms, **arguments), space, follow_image), as_json)

@@ -59,10 +59,10 @@ def command(input: Path, output: Path | None, as_json: bool, **arguments: Any) -
       warp pool lesions.nii.gz --kernel 2 --pad same -o small.nii.gz
       warp pool stack.tif --kernel 4x4x1
     """
-    from warpcli.commands.pool import Geometry, pool_file
+    from warpcli.commands.pool import WindowFlags, pool_file
 
-    geometry = Geometry(**{name: arguments.pop(name) for name in ("size", "kernel", "stride", "pad")})
-    result = pool_file(input, geometry, output, **arguments)
+    window_flags = WindowFlags(**{name: arguments.pop(name) for name in ("size", "kernel", "stride", "pad")})
+    result = pool_file(input, window_flags, output, **arguments)
     if as_json:
         print_json(result)
     elif not is_quiet():

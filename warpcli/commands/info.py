@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from warpcli.backends.cpu import CPU
-from warpcli.commands.field.stand_in import lone_span, stated_convention
+from warpcli.commands.field.stand_in import place_with_stand_in, stated_convention
 from warpcli.engine.inputs import Transforms
 from warpcli.engine.labels import looks_like_labels
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.geometry.orientation import axis_codes, obliquity
-from warpcli.geometry.steps import Field
 from warpcli.geometry.tiles import tiles
 from warpcli.io.files import suffix
 from warpcli.io.images import IMAGE_SUFFIXES, open_image
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import Image, World
 from warpcli.io.images.zarr.ome import ome_metadata
 from warpcli.io.transforms import TransformFile, TransformSpec
 from warpcli.io.transforms.binding.conventions import NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
@@ -66,7 +65,9 @@ def _is_more_likely_an_image(file: TransformFile) -> bool:
         return not file.convention and file.image.dtype.kind != "f"
     if file.bare:
         return file.values.dtype.kind != "f" or file.ndim is None or "disparity" in file.candidates
-    return "PNG" in file.format if file.convention == "disparity" else not file.convention and _channels(file) != 2
+    if file.convention == "disparity":
+        return "PNG" in file.format
+    return not file.convention and _channels(file) != 2
 
 
 def _channels(file: TransformFile) -> int:
@@ -74,20 +75,17 @@ def _channels(file: TransformFile) -> int:
         return open_image(file.path).channels
 
 
-def _grid_facts(grid: Grid, anatomical: bool) -> Facts:
-    return {
-        "size": list(map(int, grid.size)),
-        "spacing": grid.spacing.tolist(),
-        "space": "mm" if anatomical else "pixels",
-        "orientation": axis_codes(grid) if anatomical else None,
-        "obliquity": round(obliquity(grid), 1) if anatomical else None,
-        "affine": grid.affine.tolist() if anatomical else None,
-    }
+def _grid_facts(grid: Grid, world: World) -> Facts:
+    facts: Facts = {"size": list(map(int, grid.size)), "spacing": grid.spacing.tolist(), "space": world.value}
+    if world is not World.RAS:
+        return facts | dict.fromkeys(("orientation", "obliquity", "affine"))
+    facts |= {"orientation": axis_codes(grid), "obliquity": round(obliquity(grid), 1)}
+    return facts | {"affine": grid.affine.tolist()}
 
 
 def _image_facts(image: Image) -> Facts:
     facts = {"path": image.path, "kind": "image", "format": image.format, "evidence": f"its {image.format} header"}
-    facts |= _grid_facts(image.grid, image.anatomical)
+    facts |= _grid_facts(image.grid, image.world)
     if (metadata := ome_metadata(image)) and metadata.unit:
         facts["space"] = metadata.unit
     facts |= {"channels": int(image.channels), "alpha": image.alpha, "frames": int(image.frame_count)}
@@ -107,8 +105,7 @@ def _value_range(values: Pixels, shape: tuple[int, ...]) -> list[Any] | None:
 
 def _transform_facts(transforms: Transforms, input: Path | None) -> Facts:
     (file,) = transforms.files
-    kind = "matrix" if file.matrices is not None else "field" if file.chain is None else "composite"
-    facts: Facts = {"path": file.path, "kind": kind, "format": file.format, "evidence": file.evidence}
+    facts: Facts = {"path": file.path, "kind": _kind(file), "format": file.format, "evidence": file.evidence}
     facts |= {"convention": stated_convention(transforms), "declared": file.convention, "fits": list(file.candidates)}
     if facts["convention"] not in (None, *file.candidates):
         transforms.bind(None)  # raises, and says which conventions fit
@@ -116,9 +113,19 @@ def _transform_facts(transforms: Transforms, input: Path | None) -> Facts:
         facts |= _matrix_facts(file.matrices)
     else:
         facts |= _stored_facts(file) | _measured_facts(transforms, input)
-    name = facts["convention"]
-    units = "normalised" if name in NORMALISED_CONVENTIONS else "pixels" if name in PIXEL_CONVENTIONS else "mm"
-    return facts | {"units": name and units}
+    return facts | {"units": facts["convention"] and _units(facts["convention"])}
+
+
+def _kind(file: TransformFile) -> str:
+    if file.matrices is not None:
+        return "matrix"
+    return "field" if file.chain is None else "composite"
+
+
+def _units(convention: str) -> str:
+    if convention in NORMALISED_CONVENTIONS:
+        return "normalised"
+    return "pixels" if convention in PIXEL_CONVENTIONS else "mm"
 
 
 def _matrix_facts(matrices: np.ndarray) -> Facts:
@@ -131,12 +138,12 @@ def _matrix_facts(matrices: np.ndarray) -> Facts:
 def _stored_facts(file: TransformFile) -> Facts:
     """What can be said of a field or a composite without knowing what its numbers mean."""
     if file.chain is not None:
-        return {"steps": ["field" if isinstance(step, Field) else "matrix" for step in file.chain]}
+        return {"steps": [step.kind for step in file.chain]}
     values = file.values
     assert values is not None
     small = prod(values.shape[:-1]) <= MOST_MEASURED
     facts = {"dtype": values.dtype.name, "range": _value_range(values, values.shape[:-1]) if small else None}
-    return facts | (_grid_facts(file.grid, True) if file.grid else {})
+    return facts | (_grid_facts(file.grid, World.RAS) if file.grid else {})
 
 
 def _measured_facts(transforms: Transforms, input: Path | None) -> Facts:
@@ -146,19 +153,19 @@ def _measured_facts(transforms: Transforms, input: Path | None) -> Facts:
         series = " Or it is no field, but a series." if file.image and len(file.image.series_shape) == 1 else ""
         return facts | {"unmeasured": f"give its convention as FILE,NAME; warp diagnose can find it.{series}"}
     try:
-        span = lone_span(transforms, input)
+        placed = place_with_stand_in(transforms, input)
     except WarpError as error:
         if input or transforms.reference_path or transforms.specs[0].negate:
             raise
         return facts | {"unmeasured": str(error).removeprefix(f"{file.path}: ")}
-    grid = span.start.grid
-    facts |= _grid_facts(grid, span.start.anatomical) | {"convention": span.bound.conventions[0]}
+    grid = placed.grid
+    facts |= _grid_facts(grid, placed.reference.world) | {"convention": placed.bound.conventions[0]}
     if prod(grid.size) > MOST_MEASURED:
         return facts | {"unmeasured": f"it has more than {MOST_MEASURED} vectors."}
-    folds = Folds.of(jacobian_determinants(CPU, span.bound.chain, grid))
+    folds = Folds.of(jacobian_determinants(CPU, placed.steps, grid))
     if folds.minimum is not None:
         facts |= {"folded_share": folds.share, "jacobian": [folds.minimum, folds.maximum]}
-    moved = drift(CPU, span.bound.chain, grid)
+    moved = drift(CPU, placed.steps, grid)
     if moved.known:
         facts["displacement"] = {"min": moved.least, "mean": moved.mean, "max": moved.largest}
     return facts | {"unknown_share": 1 - moved.known / prod(grid.size)}

@@ -27,7 +27,7 @@ Sizes = tuple[int, ...]  # one for all axes, or one for each, x first
 
 
 @dataclass(frozen=True, kw_only=True)
-class Geometry:
+class WindowFlags:
     """Each field is the flag of the same name."""
 
     size: Sizes | None = None
@@ -93,12 +93,14 @@ class Pooled:
 
 
 def pool_file(
-    input: Path, geometry: Geometry, output: Path | None, *, dtype: str | None, header_form: str, backend: str
+    input: Path, window_flags: WindowFlags, output: Path | None, *, dtype: str | None, header_form: str, backend: str
 ) -> Pooled:
-    start, output = perf_counter(), output or default_output(input, "pooled")
+    start = perf_counter()
+    output = output or default_output(input, "pooled")
     check_names([output], [input], ())
-    source, device = _open(input, header_form, geometry.ndim), choose_backend(backend)
-    windows = geometry.windows(source)
+    source = _open(input, header_form, window_flags.ndim)
+    device = choose_backend(backend)
+    windows = window_flags.windows(source)
     dtype = source.dtype.name if dtype is None else one_of("dtype", dtype, DTYPES)
     progress = Progress(source.frame_count, "frame", output.name)
 

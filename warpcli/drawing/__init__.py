@@ -1,4 +1,4 @@
-"""Pictures to look at: the `preview` of a warp, and the picture of a `field`.
+"""Pictures to look at: what `--preview` and `warp field show` draw with.
 
 `views` chooses the planes to show, `colours` turns values into RGB, and `sheet` lays out panels and legends.
 """

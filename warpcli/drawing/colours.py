@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import Image, World
 from warpcli.io.images.picture import CMYK, padded, picture_metadata
 
-BLACK, WHITE, MAGENTA, GREEN = (0, 0, 0), (1, 1, 1), (1, 0, 1), (0, 1, 0)
+BLACK = (0, 0, 0)
+WHITE = (1, 1, 1)
+MAGENTA = (1, 0, 1)
+GREEN = (0, 1, 0)
 OUTSIDE = (0.14, 0.15, 0.19)  # where a panel has no pixels of its image
 NOT_A_NUMBER = (0.85, 0.55, 0.1)
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -71,14 +74,16 @@ class Tone:
         if not values.size:
             return tone
         low, high = np.quantile(values, [0.002, 0.998])
-        low, high = (low, high) if low < high else (min(values.min(), 0), values.max())
+        if low >= high:
+            low = min(values.min(), 0)
+            high = values.max()
         return cls(image, False, float(low), float(high if high > low else low + 1))
 
     @property
     def is_windowed(self) -> bool:
         """An 8-bit picture is shown as it is. Nothing says which values of any other image are black and white."""
         image = self.image
-        as_it_is = image.dtype == np.uint8 and (image.channels > 1 or not image.anatomical)
+        as_it_is = image.dtype == np.uint8 and (image.channels > 1 or image.world is World.PICTURE)
         return not (as_it_is or self.labels or image.palette is not None)
 
     @property
@@ -90,7 +95,8 @@ class Tone:
 
     def paint(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """RGB and opacity for values (height, width, channels)."""
-        image, opacity = self.image, np.ones((*values.shape[:2], 1), np.float32)
+        image = self.image
+        opacity = np.ones((*values.shape[:2], 1), np.float32)
         if image.palette is not None:
             rgba = padded(image.palette)[np.nan_to_num(values[..., 0]).clip(0, 255).astype(np.uint8)] / 255
             return rgba[..., :3], rgba[..., 3:] if rgba.shape[-1] == 4 else opacity

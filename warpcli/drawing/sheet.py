@@ -15,10 +15,18 @@ from warpcli.io.files import Outputs, suffix
 
 Piece = Image.Image
 
-_PAPER, _INK, _FAINT = "white", "#1a1a1a", "#666666"
-_GAP, _LINE, _LETTER_MARGIN = 10, 20, 16
-_BAR, _SWATCH, _WHEEL = (140, 12), 12, 84
-_LONGEST_NAME = 44
+_PAPER = "white"
+_INK = "#1a1a1a"
+_FAINT = "#666666"
+_LONGEST_NAME = 44  # characters
+
+# In screen pixels.
+_GAP = 10
+_LINE = 20
+_LETTER_MARGIN = 16
+_BAR = (140, 12)
+_SWATCH = 12
+_WHEEL = 84
 
 
 def check_picture_name(path: Path | None) -> None:
@@ -51,9 +59,10 @@ def text(words: str, *, faint: bool = False) -> Piece:
 def _joined(pieces: Sequence[Piece], axis: int, gap: int, centred: bool) -> Piece:
     size = [max(piece.size[side] for piece in pieces) for side in (0, 1)]
     size[axis] = sum(piece.size[axis] + gap for piece in pieces) - gap
-    whole, start = Image.new("RGB", (size[0], size[1]), _PAPER), 0
+    whole = Image.new("RGB", (size[0], size[1]), _PAPER)
+    start = 0
     for piece in pieces:
-        slack = (size[1 - axis] - piece.size[1 - axis]) // 2 * centred
+        slack = (size[1 - axis] - piece.size[1 - axis]) // 2 if centred else 0
         whole.paste(piece, (slack, start) if axis else (start, slack))
         start += piece.size[axis] + gap
     return whole
@@ -75,8 +84,10 @@ def panel(view: View, rgb: np.ndarray) -> Piece:
     """A view's colours at screen size, with the body's sides around it and its position beneath."""
     piece = _from_rgb(rgb).reduce(view.samples)
     margin = _LETTER_MARGIN if view.sides else 1
-    width, height = piece.width + 2 * margin, piece.height + 2 * margin
-    draw = ImageDraw.Draw(framed := Image.new("RGB", (width, height), _PAPER))
+    width = piece.width + 2 * margin
+    height = piece.height + 2 * margin
+    framed = Image.new("RGB", (width, height), _PAPER)
+    draw = ImageDraw.Draw(framed)
     draw.rectangle((margin - 1, margin - 1, width - margin, height - margin), "#bbbbbb")
     framed.paste(piece, (margin, margin))
     near = margin / 2

@@ -8,12 +8,14 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.orientation import SIDES, aligned_axes
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import Image, World
 
 # Name, and the world axes that run across the screen, along it, and out of it.
 _BODY_PLANES = (("sagittal", 1, 2, 0), ("coronal", 0, 2, 1), ("axial", 0, 1, 2))
 _STACK_PLANES = (("xy", 0, 1, 2), ("xz", 0, 2, 1), ("zy", 2, 1, 0))
-_SLICE_SIDE, _PICTURE_SIDE, _WIDE_PICTURE_SIDE = 300, 420, 900  # screen pixels
+_SLICE_SIDE = 300  # screen pixels
+_PICTURE_SIDE = 420
+_WIDE_PICTURE_SIDE = 900
 WIDE = 2.2  # width over height, past which pictures go one above another
 _MOST_SAMPLES = 3
 
@@ -59,11 +61,14 @@ def zoom_for(*images: Image) -> float:
 
 def views_of(image: Image, centre: np.ndarray, zoom: float) -> list[View]:
     """A picture whole, or three planes of a volume through `centre`. A volume of one slice shows only that."""
-    grid, frame = image.grid, _frame(image)
+    grid = image.grid
+    frame = _frame(image)
+    in_body = image.world is World.RAS
     low, high = _bounds(grid, frame)
     through = frame.T @ centre
     samples = int(np.clip(ceil(1 / (zoom * grid.spacing.min())), 2, _MOST_SAMPLES))
-    step, down = 1 / (zoom * samples), -1 if image.anatomical else 1
+    step = 1 / (zoom * samples)
+    down = -1 if in_body else 1
     views = []
     for name, across, along, *out in _planes(image):
         axes = frame[:, [across, along, *out]] * [1, down, 1][: grid.ndim]
@@ -72,25 +77,27 @@ def views_of(image: Image, centre: np.ndarray, zoom: float) -> list[View]:
         origin = (low + high) / 2
         origin[out] = through[out]
         points = (frame @ origin)[:, None, None] + axes[:, 0, None, None] * x + axes[:, 1, None, None] * y[:, None]
-        where = [f"{name}, {'xyz'[axis]} = {round(through[axis], 1) + 0.0:g}{' mm' * image.anatomical}" for axis in out]
-        sides = SIDES[across] + SIDES[along][::-1] if image.anatomical and out else ""
-        views.append(
-            View("".join(where) or "x rightwards, y upwards" * image.anatomical, sides, axes, points, samples, step)
-        )
+        if out:
+            caption = f"{name}, {'xyz'[out[0]]} = {round(through[out[0]], 1) + 0.0:g}"
+            caption += " mm" if in_body else ""
+        else:
+            caption = "x rightwards, y upwards" if in_body else ""
+        sides = SIDES[across] + SIDES[along][::-1] if in_body and out else ""
+        views.append(View(caption, sides, axes, points, samples, step))
     return views
 
 
 def _planes(image: Image) -> list[tuple]:
     if image.grid.ndim == 2:
         return [("", 0, 1)]
-    planes = _BODY_PLANES if image.anatomical else _STACK_PLANES
+    planes = _BODY_PLANES if image.world is World.RAS else _STACK_PLANES
     order = aligned_axes(image.grid)[1]
     return [plane for plane in planes if image.grid.size[order[plane[3]]] == 1][:1] or list(planes)
 
 
 def _frame(image: Image) -> np.ndarray:
     """The axes that planes follow: the world's, but for a single slice, which they would miss if it is oblique."""
-    if not image.anatomical:  # ITK's world has a picture upside down
+    if image.world is World.PICTURE:  # ITK's world has a picture upside down
         return np.diag(np.where(image.grid.affine.diagonal()[:-1] < 0, -1.0, 1.0))
     if image.grid.ndim == 2 or min(image.grid.size) > 1:
         return np.eye(image.grid.ndim)

@@ -29,9 +29,8 @@ def warped(input, *options):
 
 
 @pytest.fixture
-def pictures(tmp_path, monkeypatch, rng):
+def pictures(here, rng):
     """photo.npy, and flow.npy with some unknown vectors."""
-    monkeypatch.chdir(tmp_path)
     np.save("photo.npy", smooth(rng, (18, 23, 1), 5)[..., 0])
     flow = smooth(rng, (18, 23, 2), 6)
     flow[4:6, 7:10] = flow[12, 3, 1] = np.nan
@@ -40,9 +39,8 @@ def pictures(tmp_path, monkeypatch, rng):
 
 
 @pytest.fixture(params=[0, 3])
-def volumes(tmp_path, monkeypatch, request):
+def volumes(here, request):
     """moving.nii and fixed.nii on different oblique grids, and an ITK warp.nii and affine.tfm between them."""
-    monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(request.param)
     moving, fixed = oblique(rng, (13, 15, 14)), oblique(rng, (9, 11, 10))
     save_nifti("moving.nii", smooth(rng, (13, 15, 14, 1), 10)[..., 0], moving)

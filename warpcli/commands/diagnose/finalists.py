@@ -9,14 +9,15 @@ from warpcli.commands.diagnose.measure import Score
 from warpcli.commands.diagnose.readings import Reading
 from warpcli.commands.diagnose.search import Search, nearby
 
-_QUICK_POINTS, _CAREFUL_POINTS = 3_000, 60_000
+_QUICK_POINTS = 3_000
+_CAREFUL_POINTS = 60_000
 _DRAWN_POINTS = 200_000  # enough to leave many known ones in a sparse field
 _FINALISTS = 6
 _OVER_CHANCE = 2  # how many times its chance score a reading needs, to count as a match
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class ScoredReading:
     reading: Reading
     changes: tuple[str, ...]
     result: np.ndarray
@@ -30,39 +31,45 @@ class Entry:
 
 
 @dataclass(eq=False)
-class Contest:
+class Finalists:
+    """Those found with the images one way round."""
+
     judge: Judge
     given: Reading
     tried: int
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ScoredReading] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.no_warp = self._entry(Reading(), Reading())
+        self.no_warp = self._scored(Reading(), Reading())
 
     @classmethod
-    def hold(cls, pair: Pair, start: Reading, given: Reading) -> "Contest | None":
+    def find(cls, pair: Pair, start: Reading, given: Reading) -> "Finalists | None":
         """Search around `start`. None if no reading fits the images this way round."""
         plainest = next((reading for reading in nearby(start, pair.files) if not pair.refusal(reading)), None)
         if plainest is None:
             return None
         points = pair.points_to_score(plainest, _DRAWN_POINTS)
         ranking = Search(Judge(pair, points[:, :_QUICK_POINTS]), given).run(start)
-        contest = cls(Judge(pair, points[:, :_CAREFUL_POINTS]), given, len(ranking))
-        for reading in ranking[:_FINALISTS] + [given] * (not start.images_swapped):
-            contest.enter(reading)
-        return contest
+        finalists = cls(Judge(pair, points[:, :_CAREFUL_POINTS]), given, len(ranking))
+        for reading in ranking[:_FINALISTS]:
+            finalists.add(reading)
+        if not start.images_swapped:
+            finalists.add(given)
+        return finalists
 
-    def enter(self, reading: Reading, scored_as: Reading | None = None) -> None:
+    def add(self, reading: Reading, scored_as: Reading | None = None) -> None:
         scored_as = scored_as or reading
         if all(entry.reading != reading for entry in self.entries) and not self.judge.pair.refusal(scored_as):
-            self.entries.append(self._entry(reading, scored_as))
+            self.entries.append(self._scored(reading, scored_as))
 
-    def _entry(self, reading: Reading, scored_as: Reading) -> Entry:
-        result = self.judge.result(positions := self.judge.locate(scored_as))
-        score, overlap = self.judge.score(result), self.judge.overlap(positions)
-        return Entry(reading, reading.changes(self.given), result, score, overlap)
+    def _scored(self, reading: Reading, scored_as: Reading) -> ScoredReading:
+        positions = self.judge.locate(scored_as)
+        result = self.judge.result(positions)
+        score = self.judge.score(result)
+        overlap = self.judge.overlap(positions)
+        return ScoredReading(reading, reading.changes(self.given), result, score, overlap)
 
-    def leaders(self) -> list[Entry]:
+    def leaders(self) -> list[ScoredReading]:
         """Those that beat doing nothing and chance, and that the top score does not beat. The simplest is first."""
         top = max(self.entries, key=lambda entry: entry.score.value).score
         close = (
@@ -72,14 +79,14 @@ class Contest:
         return sorted(matches, key=lambda entry: entry.preference)
 
 
-def hold_contests(pair: Pair, given: Reading) -> list[Contest]:
+def find_finalists(pair: Pair, given: Reading) -> list[Finalists]:
     """One for each way round that the files fit, the given way first. A field is resized only if it fits neither."""
     plain = given.without_inverted_fields(pair.files)
     dense = any(file.matrices is None for file in pair.files)  # for matrices alone, swapping is inverting
     for resize in (given.resize_field, True):
         start = replace(plain, resize_field=resize)
-        forward = Contest.hold(pair, start, given)
-        backward = Contest.hold(pair.swapped(), replace(start, images_swapped=True), given) if dense else None
+        forward = Finalists.find(pair, start, given)
+        backward = Finalists.find(pair.swapped(), replace(start, images_swapped=True), given) if dense else None
         if forward or backward:
             break
     wants_inverse = plain != given
@@ -87,7 +94,7 @@ def hold_contests(pair: Pair, given: Reading) -> list[Contest]:
         # Scores on two grids cannot be compared, so the best swapped reading is scored here through its inverse.
         for entry in backward.leaders()[:1]:
             undone = entry.reading.undone()
-            forward.enter(undone if wants_inverse else entry.reading, scored_as=undone)
+            forward.add(undone if wants_inverse else entry.reading, scored_as=undone)
         forward.tried += backward.tried
         return [forward]
-    return [contest for contest in (forward, backward) if contest]
+    return [side for side in (forward, backward) if side]

@@ -13,7 +13,7 @@ from warpcli.engine.labels import looks_like_labels
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.geometry.steps import Chain, for_frame
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import Image, World
 from warpcli.io.transforms import TransformFile, bind
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.sampling.source import Source
@@ -43,7 +43,7 @@ class Brightness:
     @cached_property
     def is_label_volume(self) -> bool:
         """Pictures are left out, because a drawing has flat patches too."""
-        return self.image.anatomical and looks_like_labels(self._frame)
+        return self.image.world is World.RAS and looks_like_labels(self._frame)
 
     @cached_property
     def _source(self) -> Source:
@@ -111,8 +111,10 @@ class Judge:
     """Scores every point, whether or not it lands in the source, so a reading gains nothing by losing overlap."""
 
     def __init__(self, pair: Pair, pixels: np.ndarray) -> None:
-        self.pair, self.pixels = pair, pixels[:, np.lexsort(pixels.round())]  # in memory order, for the cache
-        grid, count = pair.reference.image.grid, pixels.shape[1]
+        self.pair = pair
+        self.pixels = pixels[:, np.lexsort(pixels.round())]  # in memory order, for the cache
+        grid = pair.reference.image.grid
+        count = pixels.shape[1]
         wanted = pair.reference.at(self.pixels)
         self._wanted_edges = bin_edges(wanted, count)
         self._wanted = binned(wanted, self._wanted_edges)

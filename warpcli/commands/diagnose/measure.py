@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_MOST_BINS, _POINTS_PER_CELL = 48, 24
+_MOST_BINS = 48
+_POINTS_PER_CELL = 24
 _STANDARD_ERRORS = 3.0
 _NEGLIGIBLE = 1e-3
 

@@ -46,20 +46,27 @@ class Reading:
         looks_like_a_word = str(source).startswith("-") or str(source).isalpha()  # an option, or a command
         words = [f"./{source}" if looks_like_a_word else str(source), "-r", str(reference)]
         words += [word for spec in self.specs for word in ("-t", str(spec))]
-        return words + ["--resize-field"] * self.resize_field
+        if self.resize_field:
+            words.append("--resize-field")
+        return words
 
     def changes(self, given: "Reading") -> tuple[str, ...]:
         """One phrase for each thing that the user would have to change."""
         if not self.specs:
             return ("no warp",)
-        found = ["input and reference swapped"] * self.images_swapped
-        found += ["chain reordered"] * (list(self.order) != sorted(self.order))
+        found = []
+        if self.images_swapped:
+            found.append("input and reference swapped")
+        if list(self.order) != sorted(self.order):
+            found.append("chain reordered")
         now = dict(zip(self.order, self.specs, strict=True))
         for index, old in enumerate(given.specs):
             name = old.path.name if len(given.specs) > 1 else ""
             phrases = _spec_changes(old, now[index]) if index in now else ["left out"]
             found += [f"{name} {phrase}".strip() for phrase in phrases]
-        return (*found, *["field resized"] * (self.resize_field != given.resize_field))
+        if self.resize_field != given.resize_field:
+            found.append("field resized")
+        return tuple(found)
 
     def _picked(self, places: tuple[int, ...] | list[int]) -> "Reading":
         return replace(self, order=tuple(self.order[i] for i in places), specs=tuple(self.specs[i] for i in places))
@@ -107,9 +114,9 @@ class Reading:
 
 def _spec_changes(old: TransformSpec, new: TransformSpec) -> list[str]:
     found = [f"read as {new.convention}"] if new.convention != old.convention else []
-    found += [
-        on if getattr(new, n) else off for n, (on, off) in _SWITCHES.items() if getattr(new, n) != getattr(old, n)
-    ]
+    for switch, (on, off) in _SWITCHES.items():
+        if getattr(new, switch) != getattr(old, switch):
+            found.append(on if getattr(new, switch) else off)
     if new.offset != old.offset:
         found.append(f"offset by {new.offset:+g} pixel" if new.offset else "without its offset")
     return found
@@ -132,5 +139,6 @@ def _stated(spec: TransformSpec, file: TransformFile) -> str | None:
 def _tidy(spec: TransformSpec, file: TransformFile) -> TransformSpec:
     """Without the modifiers that mean nothing in its convention."""
     name = _stated(spec, file)
-    corners, negate = spec.align_corners and name in NORMALISED_CONVENTIONS, spec.negate
-    return replace(spec, align_corners=corners, negate=negate and name not in ABSOLUTE_CONVENTIONS)
+    corners = spec.align_corners and name in NORMALISED_CONVENTIONS
+    negate = spec.negate and name not in ABSOLUTE_CONVENTIONS
+    return replace(spec, align_corners=corners, negate=negate)

@@ -19,11 +19,13 @@ _MOST_CLIMBS = 20
 
 def nearby(start: Reading, files: tuple[TransformFile, ...]) -> Iterator[Reading]:
     """Readings by their distance from `start`, itself first."""
-    seen, queue = {start}, deque([start])
+    seen = {start}
+    queue = deque([start])
     for _ in range(_NEARBY):
         if not queue:
             return
-        yield (reading := queue.popleft())
+        reading = queue.popleft()
+        yield reading
         fresh = [other for other in dict.fromkeys(reading.neighbours(files)) if other not in seen]
         seen.update(fresh)
         queue.extend(fresh)
@@ -31,7 +33,8 @@ def nearby(start: Reading, files: tuple[TransformFile, ...]) -> Iterator[Reading
 
 class Search:
     def __init__(self, judge: Judge, given: Reading) -> None:
-        self._judge, self._given = judge, given
+        self._judge = judge
+        self._given = given
         self._seen: set[Reading] = set()
         # By the positions sampled: of readings that do the same, such as flow,swap and voxel, the simplest is kept.
         self._found: dict[int, tuple[float, Reading]] = {}

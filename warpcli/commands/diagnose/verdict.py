@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from warpcli.commands.diagnose.finalists import Contest, Entry, hold_contests
+from warpcli.commands.diagnose.finalists import Finalists, ScoredReading, find_finalists
 from warpcli.commands.diagnose.judge import Brightness, Pair
 from warpcli.commands.diagnose.readings import Reading
 from warpcli.engine.inputs import open_together, parse_specs
@@ -43,16 +43,18 @@ def diagnose(input: Path, target: Path, transforms: Sequence[str], settings: Set
     source, opened = open_together(input, parse_specs(transforms), target, settings)
     reference = opened.reference(source)
     assert reference is not None
-    given, pair = Reading.as_given(opened), Pair(Brightness(source), Brightness(reference), opened.files)
+    given = Reading.as_given(opened)
+    pair = Pair(Brightness(source), Brightness(reference), opened.files)
     with quietly():
-        refusal, contests = pair.refusal(given), hold_contests(pair, given)
-    if not contests:
+        refusal = pair.refusal(given)
+        sides = find_finalists(pair, given)
+    if not sides:
         raise refusal or WarpError(f"{input}: no reading of the transforms fits it.")
     if refusal:
         note(f"As given, warp refuses this. {refusal}")
-    leaders = _choose(contests)
-    best = leaders[0] if leaders else contests[0].no_warp
-    others = [entry for contest in contests for entry in contest.entries] + [contests[0].no_warp]
+    leaders = _choose(sides)
+    best = leaders[0] if leaders else sides[0].no_warp
+    others = [entry for side in sides for entry in side.entries] + [sides[0].no_warp]
     ranked = [best, *sorted((entry for entry in others if entry is not best), key=lambda entry: -entry.score.value)]
     candidates = tuple(
         Candidate(
@@ -65,29 +67,38 @@ def diagnose(input: Path, target: Path, transforms: Sequence[str], settings: Set
         for entry in ranked
     )
     if best.reading.images_swapped and not any(spec.offset for spec in best.reading.specs):
+        undone = best.reading.undone()
         with quietly():
-            possible = not pair.refusal(undone := best.reading.undone())
+            possible = not pair.refusal(undone)
         if possible:
             command = shlex.join(["warp", *_arguments(undone, pair, settings)])
             note(f"The transforms were made for the other direction. To keep yours: {command}")
-    verdict = "no-gain" if not leaders else "ambiguous" if leaders[1:] else "clear"
-    return Diagnosis(verdict, candidates[0], candidates, 1 + sum(contest.tried for contest in contests))
+    return Diagnosis(_verdict(leaders), candidates[0], candidates, 1 + sum(side.tried for side in sides))
+
+
+def _verdict(leaders: list[ScoredReading]) -> str:
+    if not leaders:
+        return "no-gain"
+    return "clear" if len(leaders) == 1 else "ambiguous"
 
 
 def _arguments(reading: Reading, pair: Pair, settings: Settings) -> tuple[str, ...]:
     pair = pair.swapped() if reading.images_swapped else pair
     words = reading.arguments(pair.source.image.path, pair.reference.image.path)
-    words += ["--header-form", settings.header_form] * (settings.header_form != "sform")
-    return (*words, *["--mode", "label"] * pair.source.is_label_volume)
+    if settings.header_form != "sform":
+        words += ["--header-form", settings.header_form]
+    if pair.source.is_label_volume:
+        words += ["--mode", "label"]
+    return tuple(words)
 
 
-def _choose(contests: list[Contest]) -> list[Entry]:
+def _choose(sides: list[Finalists]) -> list[ScoredReading]:
     """The winner and those that cannot be told from it. Empty if no reading beats doing nothing."""
-    sides = [leaders for contest in contests if (leaders := contest.leaders())]
-    if len(sides) < 2:
-        return sides[0] if sides else []
+    leading = [leaders for side in sides if (leaders := side.leaders())]
+    if len(leading) < 2:
+        return leading[0] if leading else []
     # With the images swapped, a negated field is nearly the inverse, so both ways round may fit. The simpler wins.
-    simpler, other = sorted(sides, key=lambda leaders: leaders[0].preference)
+    simpler, other = sorted(leading, key=lambda leaders: leaders[0].preference)
     if other[0].score.beats(simpler[0].score, _SWAP_MARGIN):
         return other
     as_simple = len(other[0].changes) == len(simpler[0].changes)

@@ -1,4 +1,5 @@
-"""Commands that work on a chain itself, and warp no image: `compose` (and convert), `invert`, `jacobian`, `points`.
+"""Commands that work on a chain itself, and warp no image.
 
-`span` opens a chain between two images that may be unknown, and `lone` finds a stand-in for a missing input.
+`chain` places a chain between two images that may be unknown, and `stand_in` finds one for a missing input. Each other
+module is one command.
 """

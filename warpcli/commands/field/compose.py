@@ -1,18 +1,18 @@
 """`warp field compose` and `convert`: write a chain as one field."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 
 from warpcli.backends.choice import choose_backend
-from warpcli.commands.field.chain import FieldRequest, Span
-from warpcli.engine.inputs import parse_specs
+from warpcli.commands.field.chain import PlacedChain
+from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
 from warpcli.geometry.steps import Field
 from warpcli.geometry.tiles import tiles
 from warpcli.io.files import Outputs
+from warpcli.io.images.image import World
 from warpcli.io.transforms import TransformSpec
 from warpcli.io.transforms.binding.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
 from warpcli.io.transforms.writing import FieldFile, check_holds, usual_convention, writable_conventions
@@ -34,11 +34,12 @@ class Composed:
     unknown: int  # vectors
 
 
-def compose(transforms: Sequence[str], to: str | None, request: FieldRequest) -> Composed:
+def compose(request: Request, to: str | None) -> Composed:
     to = checked_convention(to, request.output)
+    request.check_names()
     with Outputs() as outputs:
-        span = Span.open(request.open(parse_specs(transforms)), request.input)
-        result, _ = write_field(span, to, request, outputs)
+        placed = PlacedChain.open(request.open_transforms(), request.input)
+        result, _ = write_field(placed, to, request, outputs)
     if result.unknown:
         note(f"{result.output}: {result.unknown} of its {prod(result.size)} vectors are unknown.")
     return result
@@ -50,28 +51,42 @@ def checked_convention(to: str | None, output: Path) -> str | None:
     return to
 
 
-def write_field(span: Span, to: str | None, request: FieldRequest, outputs: Outputs) -> tuple[Composed, Field]:
-    output, settings, grid = request.output, request.settings, span.start.grid
-    span.require_grid()
-    to = to or usual_convention(output, grid.ndim, span.indexed_xyz)
-    corners = settings.align_corners and to in NORMALISED_CONVENTIONS
-    file = FieldFile(output, to, span.start, span.end, span.indexed_xyz, corners)
-    placed = span.start.anatomical or request.reference or request.input
-    if to not in PIXEL_CONVENTIONS and grid.ndim == 3 and not placed:
-        raise WarpError(f"{span.name}: {to} counts in millimetres, and this field has no grid. Give --reference.")
-    if corners and 1 in span.end.grid.size:
-        raise WarpError(f"{output}: with --align-corners, an input one pixel wide has no extent. Leave the flag out.")
-    span.require_end(to)
+def write_field(placed: PlacedChain, to: str | None, request: Request, outputs: Outputs) -> tuple[Composed, Field]:
+    file = _field_file(placed, to, request)
     field = file.blank()
-    with Progress(len(tiles(grid.shape)), "tile", output.name) as progress:
-        unknown = compose_into(field, choose_backend(settings.backend), span.bound.chain, progress.advance)
+    backend = choose_backend(request.settings.backend)
+    with Progress(len(tiles(placed.grid.shape)), "tile", file.path.name) as progress:
+        unknown = compose_into(field, backend, placed.steps, progress.advance)
     file.write(field.values[...], outputs)
-    spec = TransformSpec(output, None if file.is_self_explaining else to, align_corners=corners)
-    if spec != TransformSpec(output):
-        note(f"{output}: the file cannot say how it is to be read. Give it as {spec}")
-    in_steps = to in PIXEL_CONVENTIONS and to not in ABSOLUTE_CONVENTIONS
-    if in_steps and grid.size != span.end.grid.size and not span.end_is_assumed:
-        note(f"{output}: it has another size than the input, so a warp needs a --reference of {size_text(grid.size)}.")
-    if unknown and to == "itk":
+    modifier = None if file.is_self_explaining else file.convention
+    spec = TransformSpec(file.path, modifier, align_corners=file.align_corners)
+    result = Composed(file.path, file.convention, str(spec), tuple(map(int, placed.grid.size)), unknown)
+    _note_how_to_apply(result, placed)
+    return result, field
+
+
+def _field_file(placed: PlacedChain, to: str | None, request: Request) -> FieldFile:
+    output = request.output
+    placed.require_grid()
+    to = to or usual_convention(output, placed.grid.ndim, placed.axis_order)
+    corners = request.settings.align_corners and to in NORMALISED_CONVENTIONS
+    file = FieldFile(output, to, placed.reference, placed.source, placed.axis_order, corners)
+    has_place = placed.reference.world is World.RAS or request.reference or request.input
+    if to not in PIXEL_CONVENTIONS and placed.grid.ndim == 3 and not has_place:
+        raise WarpError(f"{placed.name}: {to} counts in millimetres, and this field has no grid. Give --reference.")
+    if corners and 1 in placed.source.grid.size:
+        raise WarpError(f"{output}: with --align-corners, an input one pixel wide has no extent. Leave the flag out.")
+    placed.require_source(to)
+    return file
+
+
+def _note_how_to_apply(result: Composed, placed: PlacedChain) -> None:
+    output = result.output
+    if result.transform != str(output):
+        note(f"{output}: the file cannot say how it is to be read. Give it as {result.transform}")
+    pixel_displacements = result.convention in PIXEL_CONVENTIONS and result.convention not in ABSOLUTE_CONVENTIONS
+    if pixel_displacements and result.size != placed.source.grid.size and not placed.source_is_assumed:
+        size = size_text(result.size)
+        note(f"{output}: it has another size than the input, so a warp needs a --reference of {size}.")
+    if result.unknown and result.convention == "itk":
         note(f"{output}: ITK and ANTs read its unknown vectors, which are NaN, as no displacement.")
-    return Composed(output, to, str(spec), tuple(map(int, grid.size)), unknown), field

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.backends.choice import choose_backend
-from warpcli.commands.field.chain import FieldRequest, outline
-from warpcli.commands.field.stand_in import lone_span
-from warpcli.engine.inputs import parse_specs
+from warpcli.commands.field.chain import outline
+from warpcli.commands.field.stand_in import place_with_stand_in
+from warpcli.engine.request import Request
 from warpcli.io.files import Outputs, check_size
 from warpcli.io.images import check_writable, write_image
 from warpcli.notes import note
@@ -29,14 +29,15 @@ class Jacobian:
     unknown: int
 
 
-def jacobian(transform: str, log: bool, request: FieldRequest) -> Jacobian:
-    span = lone_span(request.open(parse_specs(transform)), request.input, place_matters=False)
-    span.require_grid()
-    grid = span.start.grid
+def jacobian(request: Request, log: bool) -> Jacobian:
+    request.check_names()
+    placed = place_with_stand_in(request.open_transforms(), request.input, place_matters=False)
+    placed.require_grid()
+    grid = placed.grid
     check_size(request.output, grid.size, 4)
-    image = replace(outline(grid, span.indexed_xyz), space=span.start)
+    image = replace(outline(grid, placed.apparent_world), space=placed.reference)
     check_writable(image, request.output)
-    values = jacobian_determinants(choose_backend(request.settings.backend), span.bound.chain, grid)
+    values = jacobian_determinants(choose_backend(request.settings.backend), placed.steps, grid)
     folds = Folds.of(values)
     if log:
         np.log(np.where(values > 0, values, np.float32(np.nan)), out=values)

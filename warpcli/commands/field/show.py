@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.backends.cpu import CPU
-from warpcli.commands.field.chain import FieldRequest
-from warpcli.commands.field.stand_in import lone_span
+from warpcli.commands.field.stand_in import place_with_stand_in
 from warpcli.drawing import colours, sheet
 from warpcli.drawing.views import View, check_drawable, middle, views_of, zoom_for
-from warpcli.engine.inputs import parse_specs
+from warpcli.engine.request import Request
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import Outputs
-from warpcli.io.images.image import AxisOrder, World
+from warpcli.io.images.image import Image, World
 from warpcli.ops.chains.route import Route, coordinates
 
-_GRID_CELL, _LINE_WIDTH = 14, 1.1  # screen pixels, at least
+_GRID_CELL = 14  # screen pixels, at least
+_LINE_WIDTH = 1.1
 _LINE_COLOUR = np.array([0.1, 0.2, 0.4])
 _PALE = (0.85, 0.85, 0.85)  # black would drown the lines of a sparse field
 _SCALE_QUANTILE = 0.995  # so that a few wild vectors do not bleach the rest
@@ -64,7 +64,8 @@ class _Plane:
 
     def grid_lines(self, cell: float) -> np.ndarray:
         """What a picture of a square grid looks like after the warp, with lines of one width however it stretches."""
-        view, ink = self.view, np.zeros(self.inside.shape)
+        view = self.view
+        ink = np.zeros(self.inside.shape)
         for reached in np.tensordot(view.axes.T[:2], view.points, 1) + self.shifts[:2]:
             slope = np.nan_to_num(np.hypot(*np.gradient(reached)), nan=view.step) + 1e-12 * view.step
             away = np.abs(reached - cell * np.rint(reached / cell)) / slope  # from the nearest line, in points
@@ -72,41 +73,51 @@ class _Plane:
         return 1 - ink[..., None] * (1 - _LINE_COLOUR)
 
 
-def show_field(transform: str, request: FieldRequest) -> Shown:
+def show_field(request: Request) -> Shown:
     sheet.check_picture_name(request.output)
-    span = lone_span(request.open(parse_specs(transform)), request.input)
-    span.require_grid()
-    image, grid = span.start, span.start.grid
-    check_drawable(image, span.name)
-    image = replace(
-        image,
-        world=World.RAS if span.indexed_xyz else World.PICTURE,
-        axis_order=AxisOrder.X_FIRST if span.indexed_xyz else AxisOrder.X_LAST,
-    )
-    route, zoom = Route.from_pixels(CPU, grid).through(span.bound.chain), zoom_for(image)
-    planes = [_Plane.of(view, route, grid) for view in views_of(image, middle(grid), zoom)]
-    lengths = np.concatenate([np.hypot.reduce(plane.shifts[:, plane.known]) for plane in planes])
-    scale = float(f"{np.quantile(lengths, _SCALE_QUANTILE) or lengths.max():.2g}") if lengths.size else 0
-    scale, units, cell = scale or 1.0, "mm" if image.anatomical else "pixels", _round_up(_GRID_CELL / zoom)
+    request.check_names()
+    placed = place_with_stand_in(request.open_transforms(), request.input)
+    placed.require_grid()
+    check_drawable(placed.reference, placed.name)
+    image = replace(placed.reference, world=placed.apparent_world)
+    route = Route.from_pixels(CPU, image.grid).through(placed.steps)
+    zoom = zoom_for(image)
+    planes = [_Plane.of(view, route, image.grid) for view in views_of(image, middle(image.grid), zoom)]
+    scale = _full_colour_length(np.concatenate([np.hypot.reduce(plane.shifts[:, plane.known]) for plane in planes]))
+    units = image.world.value
+    (convention,) = placed.bound.conventions
 
-    (convention,) = span.bound.conventions
-    title = f"{sheet.file_name(span.name)}, read as {convention}"
+    title = f"{sheet.file_name(placed.name)}, read as {convention}"
     groups = {title: [plane.panel(colours.wheel_colours(*plane.shifts[:2] / scale)) for plane in planes]}
-    length = sheet.number(scale)
-    rim = f"White is 0, and the rim {length} {units} or more."
-    legends = [sheet.wheel(f"Where each pixel comes from{', within the plane' * (grid.ndim == 3)}.", rim)]
-    if grid.ndim == 3:
+    if image.grid.ndim == 3:
         groups["Through the plane"] = [plane.panel(colours.signed_colours(plane.shifts[2] / scale)) for plane in planes]
-        ends = ("L, P or I", "R, A or S") if image.anatomical else ("lower", "higher")
-        low, high = (f"{length} {units} {end}" for end in ends)
-        legends.append(sheet.bar("From", low, high, lambda share: colours.signed_colours(2 * share - 1)))
+    cell = _round_up(_GRID_CELL / zoom)
     with np.errstate(all="ignore"):
         groups[f"A grid of {cell:g} {units}, warped"] = [plane.panel(plane.grid_lines(cell), _PALE) for plane in planes]
+    legends = _colour_legends(image, f"{sheet.number(scale)} {units}")
     if any((plane.inside & ~plane.known).any() for plane in planes):
         legends += [sheet.swatch(colours.BLACK, "unknown"), sheet.swatch(_PALE, "unknown, in the grid")]
     with Outputs() as outputs:
         sheet.save_sheet(groups, legends, request.output, outputs)
     return Shown(request.output, convention, scale, units)
+
+
+def _full_colour_length(lengths: np.ndarray) -> float:
+    if not lengths.any():
+        return 1.0
+    return float(f"{np.quantile(lengths, _SCALE_QUANTILE) or lengths.max():.2g}")
+
+
+def _colour_legends(image: Image, full_length: str) -> list[sheet.Piece]:
+    rim = f"White is 0, and the rim {full_length} or more."
+    if image.grid.ndim == 2:
+        return [sheet.wheel("Where each pixel comes from.", rim)]
+    ends = ("L, P or I", "R, A or S") if image.world is World.RAS else ("lower", "higher")
+    low, high = (f"{full_length} {end}" for end in ends)
+    return [
+        sheet.wheel("Where each pixel comes from, within the plane.", rim),
+        sheet.bar("From", low, high, lambda share: colours.signed_colours(2 * share - 1)),
+    ]
 
 
 def _round_up(length: float) -> float:

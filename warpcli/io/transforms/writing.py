@@ -1,4 +1,4 @@
-"""Dense fields as files, in any convention. Each meaning comes from `meanings`, which the readers use too."""
+"""Dense fields as files, in any convention. Readers and writers share what each convention means."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -46,9 +46,11 @@ def check_holds(path: Path, convention: str) -> None:
         raise WarpError(f"{path}: a {suffix(path)} file cannot hold the convention {convention}. These can: {fitting}.")
 
 
-def usual_convention(path: Path, ndim: int, indexed_xyz: bool) -> str:
+def usual_convention(path: Path, ndim: int, axis_order: AxisOrder) -> str:
     """What a file of this name is most often taken for."""
-    return "voxel" if suffix(path) == ".npy" and (indexed_xyz or ndim == 3) else writable_conventions(path)[0]
+    if suffix(path) == ".npy" and (axis_order is AxisOrder.X_FIRST or ndim == 3):
+        return "voxel"
+    return writable_conventions(path)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +61,13 @@ class FieldFile:
     convention: str
     on: Image
     into: Image
-    indexed_xyz: bool  # a bare array is to be indexed as nibabel's are
+    axis_order: AxisOrder  # of the user's bare arrays
     align_corners: bool = False
 
     def __post_init__(self) -> None:
         check_holds(self.path, self.convention)
         ndim = self.on.grid.ndim
-        fitting = (2, 3) if self._is_nifti else (1, 2, 3) if suffix(self.path) == ".npy" else (2,)
-        fitting = {"stmap": (2,), "fsl": (3,), "fsl-absolute": (3,)}.get(self.convention, fitting)
-        if ndim not in fitting:
+        if ndim not in self._dimensions:
             raise WarpError(
                 f"{self.path}: this field is {ndim}D, which {self.convention} in a {suffix(self.path)} file cannot be. "
                 f"Any field can be written to .npy, as one of: {', '.join(ARRAY_CONVENTIONS)}."
@@ -77,18 +77,20 @@ class FieldFile:
     @property
     def is_self_explaining(self) -> bool:
         """Whether `-t FILE` with no modifier reads it rightly."""
-        usual = usual_convention(self.path, self.on.grid.ndim, self.indexed_xyz)
+        usual = usual_convention(self.path, self.on.grid.ndim, self.axis_order)
         return self._is_nifti or (self.convention == usual and suffix(self.path) not in (".tif", ".tiff"))
 
     def blank(self) -> Field:
         """The field as a reader of this file will see it, with its values still to be filled in."""
-        grid, source, ndim = self.on.grid, self.into.grid, self.on.grid.ndim
-        if self.convention.startswith("fsl"):
-            grid, source = fsl_grid(self.on), fsl_grid(self.into)
-        carry, gain = field_map(self.convention, grid, source, align_corners=self.align_corners, anatomical=self._xyz)
+        ndim = self.on.grid.ndim
+        images = (self.on, self.into)
+        grid, source = (fsl_grid(image) if self.convention.startswith("fsl") else image.grid for image in images)
+        x_first = self._stored_order is AxisOrder.X_FIRST
+        carry, gain = field_map(self.convention, grid, source, align_corners=self.align_corners, anatomical=x_first)
         if self.convention == "itk":  # to ITK, a picture's pixels are LPS millimetres
-            start, end = (np.eye(ndim + 1) if image.anatomical else lps_flip(ndim) for image in (self.on, self.into))
-            carry, gain = end @ carry @ start, end[:-1, :-1] @ gain
+            start, end = (np.eye(ndim + 1) if image.world is World.RAS else lps_flip(ndim) for image in images)
+            carry = end @ carry @ start
+            gain = end[:-1, :-1] @ gain
         return Field(np.moveaxis(np.empty((ndim, *grid.shape), np.float32), 0, -1), self.on.grid, carry, gain)
 
     def write(self, values: np.ndarray, outputs: Outputs) -> None:
@@ -106,16 +108,16 @@ class FieldFile:
             pixels = self._kitti_pixels(values) if self.convention == "kitti" else values
             if self.convention == "stmap" and suffix(self.path) != ".npy":  # compositors expect RGB
                 pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)])
-            grid, channels = Grid.of_pixels(self.on.grid.size), pixels.shape[-1]
+            order = self._stored_order
             image = Image(
                 self.path,
                 "",
-                grid,
+                Grid.of_pixels(self.on.grid.size),
                 pixels.dtype,
-                channels,
+                pixels.shape[-1],
                 lambda: iter([pixels]),
-                world=World.RAS if self._xyz else World.PICTURE,
-                axis_order=AxisOrder.X_FIRST if self._xyz else AxisOrder.X_LAST,
+                world=World.RAS if order is AxisOrder.X_FIRST else World.PICTURE,
+                axis_order=order,
             )
             write_image(image, self.path, outputs)
 
@@ -124,11 +126,25 @@ class FieldFile:
         return suffix(self.path) in _NIFTI_SUFFIXES
 
     @property
-    def _xyz(self) -> bool:
-        return self._is_nifti or (self.indexed_xyz and suffix(self.path) == ".npy")
+    def _dimensions(self) -> tuple[int, ...]:
+        """Those that this convention can have in this format."""
+        if self.convention.startswith("fsl"):
+            return (3,)
+        if self.convention == "stmap":
+            return (2,)
+        if self._is_nifti:
+            return (2, 3)
+        return (1, 2, 3) if suffix(self.path) == ".npy" else (2,)
+
+    @property
+    def _stored_order(self) -> AxisOrder:
+        if self._is_nifti:
+            return AxisOrder.X_FIRST
+        return self.axis_order if suffix(self.path) == ".npy" else AxisOrder.X_LAST
 
     def _kitti_pixels(self, flow: np.ndarray) -> np.ndarray:
-        steps, known = np.rint(flow * KITTI_FLOW_STEPS), ~np.isnan(flow[..., :1])
+        steps = np.rint(flow * KITTI_FLOW_STEPS)
+        known = ~np.isnan(flow[..., :1])
         if ((steps < -KITTI_ZERO) | (steps >= KITTI_ZERO)).any():
             raise WarpError(
                 f"{self.path}: KITTI's format holds vectors below {KITTI_ZERO // KITTI_FLOW_STEPS} pixels, but this "
@@ -137,12 +153,14 @@ class FieldFile:
         return np.concatenate([np.where(known, steps + KITTI_ZERO, 0), known], axis=-1).astype(np.uint16)
 
     def _header(self) -> nifti.Header:
-        on, convention = self.on, self.convention
-        if convention == "itk" and not on.anatomical:
+        on = self.on
+        convention = self.convention
+        if convention == "itk" and on.world is World.PICTURE:
             on = replace(on, grid=on.grid.flipped())
-        lent = getattr(on.metadata, "header", None) if on.anatomical else None
+        lent = getattr(on.metadata, "header", None) if on.world is World.RAS else None
         codes = [] if lent is None else [int(lent[name]) for name in ("sform_code", "qform_code")]
-        shape = (*(*on.grid.size, 1)[:3], *[1] * (convention in _FIVE_AXES), on.grid.ndim)
+        size = (*on.grid.size, 1)[:3]
+        shape = (*size, 1, on.grid.ndim) if convention in _FIVE_AXES else (*size, on.grid.ndim)
         header = nifti.new_header(shape, np.float32, world_affine(on), next((n for n in codes if 0 < n <= 5), 1))
         header["intent_code"] = _FIVE_AXES.get(convention, 0 if convention in PIXEL_CONVENTIONS else FNIRT_FIELD)
         if convention == "ras-absolute":
@@ -150,5 +168,6 @@ class FieldFile:
         if convention not in _FIVE_AXES:  # no standard field of the header tells these apart
             header["descrip"] = OWN_DESCRIPTION + convention
         if convention.startswith("fsl") and not np.allclose(fsl_grid(on).spacing, on.grid.spacing):
-            header["pixdim"][1:4], header["qform_code"] = fsl_grid(on).spacing, 0
+            header["pixdim"][1:4] = fsl_grid(on).spacing
+            header["qform_code"] = 0
         return header
