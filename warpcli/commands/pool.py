@@ -16,7 +16,7 @@ from warpcli.geometry.grid import Grid, homogeneous, size_text
 from warpcli.geometry.pool_windows import Windows, adaptive, fixed
 from warpcli.io.files import Outputs, memory_limit
 from warpcli.io.images import check_writable, open_image, write_image
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import ChannelMeaning, Image
 from warpcli.io.temporaries import remove_leftovers
 from warpcli.notes import note
 from warpcli.ops.pooling import pool_pixels
@@ -125,7 +125,7 @@ def pool_file(
 
 def _open(path: Path, header_form: str, ndim: int | None) -> Image:
     image = open_image(path, header_form=header_form, keep_palette=True, ndim=ndim)
-    if getattr(image.metadata, "complex", False):
+    if image.channel_meaning is ChannelMeaning.COMPLEX:
         raise WarpError(f"{path}: it holds complex values, which have no maximum. Pool their magnitude.")
     if image.palette is None:
         return image

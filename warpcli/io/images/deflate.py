@@ -30,5 +30,6 @@ def write_blocks(path: Path, blocks: Iterable[bytes | np.ndarray], *, gzipped: b
         for block in blocks:
             data = np.frombuffer(block, np.uint8)
             file.writelines(parallel_map(deflate_piece, np.split(data, range(PIECE_BYTES, data.size, PIECE_BYTES))))
-            checksum, length = isal_zlib.crc32(data.data, checksum), length + data.size
+            checksum = isal_zlib.crc32(data.data, checksum)
+            length += data.size
         file.write(END_OF_STREAM + struct.pack("<II", checksum, length % 2**32))

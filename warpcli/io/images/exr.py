@@ -66,7 +66,8 @@ def read(path: Path, request: ReadRequest) -> Image:
 
 def _displayed(path: Path, header: dict[str, Any], data: np.ndarray) -> np.ndarray:
     """The picture is the display window. A renderer may store less than that, or more."""
-    (data_start, data_stop), (start, stop) = _window(header, "dataWindow"), _window(header, "displayWindow")
+    data_start, data_stop = _window(header, "dataWindow")
+    start, stop = _window(header, "displayWindow")
     if np.array_equal([data_start, data_stop], [start, stop]):
         return data
     if (data_start < start).any() or (data_stop > stop).any():

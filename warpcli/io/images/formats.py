@@ -15,6 +15,7 @@ from warpcli.options.choices import MAX_SIDE
 MAX_PNG_SIDE = 1_000_000  # libpng reads no more
 _NUMBERS = ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 _ANY_COLOUR = (CMYK, PREMULTIPLIED, STRAIGHT)
+_NO_SIGNATURE = rb"(?!)"  # the format is known by its extension
 _ANY_COUNT = range(1, 2**15)
 
 
@@ -27,6 +28,7 @@ class Format:
     dtypes: Collection[str] = ("uint8",)
     channels: Collection[int] = (1, 3)
     colours: Collection[str] = ()  # what the last channel may be, besides one more value
+    wide_colour: bool = True  # whether several channels may have more than 8 bits each
     dimensions: Collection[int] = (2,)
     series_axes: int = 0
     animated: bool = False  # it takes a series only if that came as an animation
@@ -58,7 +60,8 @@ class Format:
 
     def obstacle(self, image: Image) -> str | None:
         """What this format cannot hold of `image`, if anything."""
-        size, channels = image.grid.size, image.channels
+        size = image.grid.size
+        channels = image.channels
         colour = STRAIGHT if image.alpha else picture_metadata(image).colour
         if image.palette is not None and not self.indices:
             channels = image.palette.shape[1]
@@ -74,6 +77,8 @@ class Format:
             return colour
         if channels not in self.channels and colour != CMYK:
             return f"{channels} channels"
+        if channels > 1 and image.dtype.itemsize > 1 and not self.wide_colour:
+            return f"{channels} channels of {image.dtype.name}"
         if channels > 1 and image.frame_count > 1 and not (self.series_channels or is_one_nifti_value(image)):
             return f"a series with {channels} channels"
         if max(size) > self.max_side:
@@ -103,7 +108,7 @@ FORMATS = (
     Format("NumPy", "npy", (".npy",), rb"\x93NUMPY",
            dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64,
            in_place=(".npy",), sliced=True, mask_value=1),
-    Format("Zarr", "zarr.image", (".zarr", ".ome.zarr"), rb"(?!)",  # a folder, which starts with nothing
+    Format("Zarr", "zarr.image", (".zarr", ".ome.zarr"), _NO_SIGNATURE,
            dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64,
            in_place=(".zarr", ".ome.zarr"), sliced=True, mask_value=1),
     Format("MGH", "mgh", (".mgz", ".mgh"), rb"\0\0\0\x01\0",
@@ -120,5 +125,16 @@ FORMATS = (
     Format("PFM", "pfm", (".pfm",), rb"P[Ff]\s", dtypes=("float16", "float32")),
     Format("EXR", "exr", (".exr",), rb"v/1\x01",
            dtypes=("float16", "float32", "uint32"), channels=_ANY_COUNT, colours=(PREMULTIPLIED,)),
+    Format("JPEG 2000", "other_pictures", (".jp2", ".j2k", ".j2c"), rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+           dtypes=("uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), wide_colour=False, indices=False),
+    Format("AVIF", "other_pictures", (".avif",), rb"....ftypavi[fs]",
+           channels=(1, 3, 4), colours=(STRAIGHT,), max_side=16384, indices=False, lossy=True),
+    Format("QOI", "other_pictures", (".qoi",), rb"qoif", channels=(3, 4), colours=(STRAIGHT,), indices=False),
+    Format("TGA", "other_pictures", (".tga",), _NO_SIGNATURE,
+           channels=(1, 2, 3, 4), colours=(STRAIGHT,), max_side=65535, indices=False),
+    Format("SGI", "other_pictures", (".sgi",), rb"\x01\xda[\0\x01][\x01\x02]",
+           channels=(1, 3, 4), colours=(STRAIGHT,), max_side=65535, indices=False),
+    Format("PCX", "other_pictures", (".pcx",), rb"\x0a[\0\x02\x03\x05]\x01", max_side=65534, indices=False),
+    Format("DDS", "other_pictures", (".dds",), rb"DDS \x7c", channels=(1, 2, 3, 4), colours=(STRAIGHT,), indices=False),
 )
 # fmt: on

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from math import prod
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.io.images.calibration import MILLIMETRE, Calibration
+from warpcli.io.images.components import Components
 
 
 class World(Enum):
@@ -46,6 +47,10 @@ class Metadata:
 
     series_axes: str = ""  # a letter for each axis of the series, where the file names them: T is time and Z depth
 
+    def micrometres(self, ndim: int) -> list[float] | None:
+        """The size of a pixel, x first, where the file gives one but its grid counts pixels."""
+        return None
+
 
 _Kind = TypeVar("_Kind", bound=Metadata)
 NO_METADATA = Metadata()
@@ -77,13 +82,15 @@ class Image:
     axis_order: AxisOrder = AxisOrder.X_LAST
     alpha: bool = False  # the last channel is straight (not premultiplied) alpha
     palette: np.ndarray | None = None  # uint8 (colours, 3 or 4), when frames hold indices into it
-    metadata: Any = NO_METADATA  # a `Metadata`
+    metadata: Metadata = NO_METADATA
     space: "Image | None" = None  # for a result, the image that lent its grid; None if that is the image itself
     by_region: bool = False  # the file's frames are mapped or chunked, so a box of one is read without the rest
     streamed: bool = False  # its frames are counted only as they are decoded, so `series_shape` is an estimate
     channel_meaning: ChannelMeaning = ChannelMeaning.PLAIN
+    components: Components | None = None  # of vectors or tensors, as far as the file says
     copied_channels: tuple[int, ...] = ()  # these hold IDs, which are never blended
     calibration: Calibration | None = None  # of a picture's world, if the file places it in space
+    itk_spacing: tuple[float, ...] | None = None  # the millimetres that ITK gives a picture's pixels, x first, if not 1
     time_step: float | None = None  # between frames, in seconds
     with_overscan: "Image | None" = None  # the same, on a larger grid that has the pixels stored outside the frame
     companions: tuple[Path, ...] = ()  # the other files that it is read from

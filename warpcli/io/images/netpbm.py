@@ -43,11 +43,13 @@ def values_offset(path: Path, header: re.Match[bytes], shape: tuple[int, ...], s
 
 def read(path: Path, request: ReadRequest) -> Image:
     header = match_header(path, "[2356]")
-    shape, white = (int(header[3]), int(header[2]), 3 if header[1] in b"36" else 1), int(header[4])
+    shape = (int(header[3]), int(header[2]), 3 if header[1] in b"36" else 1)
+    white = int(header[4])
     if not 0 < white < 2**16:
         raise ValueError(f"its maximum value is {white}")
     stored = np.dtype(">u2" if white > 255 else "u1")
-    dtype, metadata = stored.newbyteorder("="), NetpbmMetadata(white)
+    dtype = stored.newbyteorder("=")
+    metadata = NetpbmMetadata(white)
     if header[1] in b"56":
         array = RawArray(path, KIND, values_offset(path, header, shape, stored), stored, shape)
         return picture(path, KIND, shape, dtype, lambda: [array.whole()], metadata=metadata)

@@ -78,7 +78,8 @@ def read(path: Path, request: ReadRequest) -> Image:
             yield frame if channel_axis else frame[..., None]
 
     grid = Grid.of_pixels(shape[-ndim - 1 : -1][::-1])
-    metadata, mapped = NpyMetadata(channel_axis), not is_in_memory(array)
+    metadata = NpyMetadata(channel_axis)
+    mapped = not is_in_memory(array)
     return Image(path, KIND, grid, array.dtype, shape[-1], frames, series_shape, metadata=metadata, by_region=mapped)
 
 

@@ -27,7 +27,6 @@ class PictureMetadata(Metadata):
     colour: str | None = None  # PREMULTIPLIED or CMYK; straight alpha changes sampling, so it is `Image.alpha`
     durations: tuple[float, ...] = ()  # of an animation's frames, in milliseconds
     loop: int | None = 0
-    itk_affine: np.ndarray | None = None  # 3x3, if ITK sees anything but upright pixels of 1 mm
 
 
 def picture_metadata(image: Image) -> PictureMetadata:
@@ -41,14 +40,6 @@ def output_dpi(image: Image) -> tuple[float, ...] | None:
         return None
     scaled = tuple(np.divide(dpi, image.grid.spacing[:2]).tolist())
     return scaled if all(isfinite(value) and 0 < value < 1e8 for value in scaled) else None
-
-
-def itk_affine(image: Image) -> np.ndarray:
-    """The matrix from a picture's indices to the LPS millimetres that ITK gives them. Slices lie 1 mm apart."""
-    affine = np.eye(image.grid.ndim + 1)
-    if (plane := picture_metadata(image).itk_affine) is not None:
-        affine[np.ix_([0, 1, -1], [0, 1, -1])] = plane
-    return affine
 
 
 def turns(orientation: int) -> bool:

@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,12 @@ from warpcli.notes import note
 
 MAX_PIXELS = 2**30
 _PLUGINS = {b"\xff\xd8": "Jpeg", b"RI": "WebP", b"GI": "Gif", b"BM": "Bmp"}
-_JPEG_GREY, _JPEG_END, _JPEG_FILLER = 128, b"\xff\xd9", bytes(range(1, 255))
+DEFAULT_QUALITY = 95
+_JPEG_GREY = 128
+_JPEG_END = b"\xff\xd9"
+_JPEG_FILLER = bytes(range(1, 255))
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
-    "JPEG": {"quality": 95, "subsampling": "4:4:4"},
+    "JPEG": {"quality": DEFAULT_QUALITY, "subsampling": "4:4:4"},
     "WEBP": {"lossless": True, "exact": True, "quality": 25, "method": 1},  # when lossless, both only set the effort
     "GIF": {"optimize": False, "disposal": 2},  # optimising would renumber the palette
     "BMP": {},
@@ -68,7 +72,8 @@ def read(path: Path, request: ReadRequest) -> Image:
 
 def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
     with warnings.catch_warnings(action="ignore"), _opened(plugin, path) as source:
-        (width, height), name = source.size, source.format.replace("WEBP", "WebP")
+        width, height = source.size
+        name = source.format.replace("WEBP", "WebP")
         if width * height > MAX_PIXELS:
             raise WarpError(f"{path}: its size, {width}x{height}, is past the limit for {name} of {MAX_PIXELS} pixels.")
         if plugin in ("Jpeg", "Bmp"):  # neither packs pixels more tightly than deflate packs bytes
@@ -78,16 +83,11 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
         first = int(getattr(source, "default_image", False))  # an animated PNG's stand-in for still viewers
         indices = range(first, getattr(source, "n_frames", 1))
         palette = _palette(source) if request.keep_palette and source.mode == "P" and len(indices) == 1 else None
-        mode = "P" if palette is not None else _colour_mode(source)
+        mode = "P" if palette is not None else colour_mode(source)
         orientation = exif_orientation(source.info.get("exif", b""))
-        dpi = source.info.get("dpi")
-        metadata = PictureMetadata(
-            icc_profile=source.info.get("icc_profile"),
-            dpi=tuple(map(float, dpi[::-1] if turns(orientation) else dpi)) if dpi else None,
-            colour=CMYK if mode == "CMYK" else None,
-            loop=source.info.get("loop"),
-            durations=tuple(_duration(source, index) for index in indices) if len(indices) > 1 else (),
-        )
+        metadata = metadata_of(source, mode, orientation)
+        if len(indices) > 1:
+            metadata = replace(metadata, durations=tuple(_duration(source, index) for index in indices))
 
     def decode() -> Iterator[np.ndarray]:
         with _opened(plugin, path) as source:
@@ -112,6 +112,18 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
     )
 
 
+def metadata_of(source: Any, mode: str, orientation: int) -> PictureMetadata:
+    dpi = tuple(map(float, source.info.get("dpi") or ()))
+    if turns(orientation):
+        dpi = dpi[::-1]
+    return PictureMetadata(
+        icc_profile=source.info.get("icc_profile"),
+        dpi=dpi or None,
+        colour=CMYK if mode == "CMYK" else None,
+        loop=source.info.get("loop"),
+    )
+
+
 def _check_scan(path: Path, decoded: Any) -> None:
     """Where a JPEG's data ends early, the decoder paints the rest grey. Only then does more data change that."""
     corner = np.ravel(decoded.getpixel((decoded.width - 1, decoded.height - 1)))
@@ -125,11 +137,12 @@ def _check_scan(path: Path, decoded: Any) -> None:
         raise EOFError("its data ends before its last row")
 
 
-def _colour_mode(source: Any) -> str:
+def colour_mode(source: Any) -> str:
     if source.mode == "CMYK":
         return "CMYK"
     grey = source.mode in ("1", "L", "LA") and not (source.format == "GIF" and source.is_animated)
-    return ("L" if grey else "RGB") + ("A" if source.has_transparency_data else "")
+    mode = "L" if grey else "RGB"
+    return f"{mode}A" if source.has_transparency_data else mode
 
 
 def _palette(source: Any) -> np.ndarray:
@@ -149,7 +162,8 @@ def _duration(source: Any, index: int) -> float:
 
 def write(image: Image, path: Path) -> None:
     format = {".webp": "WEBP", ".gif": "GIF", ".bmp": "BMP", ".png": "PNG"}.get(suffix(path), "JPEG")
-    metadata, dpi = picture_metadata(image), output_dpi(image)
+    metadata = picture_metadata(image)
+    dpi = output_dpi(image)
     options = {"icc_profile": metadata.icc_profile, **_SAVE_OPTIONS[format]}
     if dpi and max(dpi) < 2**16:
         options["dpi"] = dpi
@@ -158,7 +172,8 @@ def write(image: Image, path: Path) -> None:
     first, *rest = (_to_pillow(frame, image, format) for frame in planes(image))
     if rest:
         options |= {"save_all": True, "append_images": rest, "duration": list(metadata.durations) or 100}
-        options |= {} if metadata.loop is None else {"loop": metadata.loop}
+        if metadata.loop is not None:
+            options["loop"] = metadata.loop
     with CheckedFile(path) as file:
         first.save(file, format, **options)
 

@@ -27,7 +27,11 @@ from warpcli.io.images.raw import check_claim
 from warpcli.threads import parallel_map
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-GREY, RGB, INDEXED, GREY_ALPHA, RGB_ALPHA = 0, 2, 3, 4, 6
+GREY = 0
+RGB = 2
+INDEXED = 3
+GREY_ALPHA = 4
+RGB_ALPHA = 6
 INCHES_PER_METRE = 1 / 0.0254
 MAX_PROFILE_BYTES = 1 << 26
 _CHANNELS = {GREY: 1, RGB: 3, INDEXED: 1, GREY_ALPHA: 2, RGB_ALPHA: 4}
@@ -51,12 +55,15 @@ def _chunk(name: bytes, body: bytes = b"") -> bytes:
 
 def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], int]:
     """The body of each chunk that is not pixel data, and the offset at which pixel data starts."""
-    chunks, pixels_start, size = {}, 0, path.stat().st_size
+    chunks = {}
+    pixels_start = 0
+    size = path.stat().st_size
     with path.open("rb") as file:
         if file.read(8) != SIGNATURE:
             raise ValueError("it does not start as a PNG does")
         while (start := file.read(8))[4:] != b"IEND":
-            length, name = int.from_bytes(start[:4]), start[4:]
+            length = int.from_bytes(start[:4])
+            name = start[4:]
             if file.tell() + length + 4 > size:
                 raise EOFError("it ends before its last chunk")
             if name in (b"IDAT", b"fdAT"):
@@ -187,7 +194,8 @@ def write(image: Image, path: Path) -> None:
 def _samples(frame: np.ndarray, colour_type: int, depth: int) -> tuple[np.ndarray, int]:
     """The numbers to store and their bit depth, which stays below 8 only if every value still fits."""
     if frame.dtype == bool:
-        frame, depth = frame * np.uint8(255), 1
+        frame = frame * np.uint8(255)
+        depth = 1
     if frame.dtype == np.uint8 and depth < 8:
         if colour_type == INDEXED and frame.max() < 2**depth:
             return frame, depth
@@ -229,8 +237,11 @@ def _pixel_chunks(samples: np.ndarray, depth: int) -> Iterator[bytes]:
         data = (b"\x78\x01" if top == 0 else b"") + deflate_piece(filtered)
         return _chunk(b"IDAT", data), isal_zlib.adler32(filtered.data), filtered.size
 
-    low, high = 1, 0  # the two sums of Adler-32, joined strip by strip
+    # The two sums of Adler-32, joined strip by strip.
+    low = 1
+    high = 0
     for chunk, checksum, length in parallel_map(encode, range(0, len(samples), step)):
-        low, high = low + (checksum & 0xFFFF) - 1, high + (checksum >> 16) + length * (low - 1)
+        high += (checksum >> 16) + length * (low - 1)
+        low += (checksum & 0xFFFF) - 1
         yield chunk
     yield _chunk(b"IDAT", END_OF_STREAM + struct.pack(">HH", high % 65521, low % 65521))

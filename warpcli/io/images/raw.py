@@ -144,7 +144,8 @@ class RawArray:
         if not self.scaling:
             return values.astype(self.dtype)
         slope, intercept = self.scaling
-        source, result = values.reshape(-1), np.empty(values.size, self.dtype)
+        source = values.reshape(-1)
+        result = np.empty(values.size, self.dtype)
         step = 1 << 16  # scale in float64, without a float64 copy of the whole
         with np.errstate(all="ignore"):
             for start in range(0, values.size, step):
@@ -154,8 +155,10 @@ class RawArray:
 
 class _ConvertedOnRead:
     def __init__(self, source: RawArray, mapped: np.ndarray) -> None:
-        self._source, self._mapped = source, mapped
-        self.shape, self.dtype = mapped.shape, source.dtype
+        self._source = source
+        self._mapped = mapped
+        self.shape = mapped.shape
+        self.dtype = source.dtype
 
     def __getitem__(self, box: Any, /) -> np.ndarray:
         return self._source.convert(copy_out(np.asarray(self._mapped[box])))

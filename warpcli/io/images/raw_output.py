@@ -34,7 +34,8 @@ class RawOutput:
     def write(self, frame: int, box: Box, pixels: np.ndarray) -> None:
         # Plain writes: through a mapping, a full disk kills the process, and machines overwrite each other's pages.
         planes = np.moveaxis(pixels, -1, 0)[..., None] if self.planar else pixels[None]
-        shape, first = (*self.shape, planes.shape[-1]), np.array([*(side.start for side in box), 0])
+        shape = (*self.shape, planes.shape[-1])
+        first = np.array([*(side.start for side in box), 0])
         strides = np.array([prod(shape[axis + 1 :]) for axis in range(len(shape))])
         outer = max((axis for axis, size in enumerate(shape) if planes.shape[1 + axis] < size), default=0)
         with self.path.open("r+b") as file:

@@ -13,8 +13,9 @@ from warpcli.io.images import write_image
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.image import AxisOrder, Image, World
 from warpcli.io.images.nifti import header as nifti
-from warpcli.io.images.nifti.image import world_affine
+from warpcli.io.images.nifti.image import nifti_header
 from warpcli.io.images.raw import slabs
+from warpcli.io.images.volume import world_affine
 from warpcli.io.transforms.binding.conventions import PIXEL_CONVENTIONS, field_map, fsl_grid
 from warpcli.io.transforms.readers.flow import FLO_HEADER, UNKNOWN_ABOVE
 from warpcli.io.transforms.readers.nifti import DISPLACEMENT, FNIRT_FIELD, OWN_DESCRIPTION, VECTOR
@@ -157,7 +158,7 @@ class FieldFile:
         convention = self.convention
         if convention == "itk" and on.world is World.PICTURE:
             on = replace(on, grid=on.grid.flipped())
-        lent = getattr(on.metadata, "header", None) if on.world is World.RAS else None
+        lent = nifti_header(on)
         codes = [] if lent is None else [int(lent[name]) for name in ("sform_code", "qform_code")]
         size = (*on.grid.size, 1)[:3]
         shape = (*size, 1, on.grid.ndim) if convention in _FIVE_AXES else (*size, on.grid.ndim)

@@ -14,6 +14,7 @@ from warpcli.geometry.grid import Grid, Pixels, homogeneous, lps_flip, size_text
 from warpcli.io.files import partner, reading, suffix
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.raw import RawArray, leading_bytes, slabs
+from warpcli.io.images.volume import is_invertible, plane_affine
 from warpcli.notes import note
 
 Header = Any  # nibabel's Nifti1Header or Nifti2Header; nibabel is slow to import
@@ -68,18 +69,14 @@ def millimetres_per_unit(header: Header) -> float:
 
 def uncoded_affine(spacing: np.ndarray) -> np.ndarray:
     """Where ITK puts a volume whose header has neither form."""
-    return homogeneous(np.diag(spacing * lps_flip(3).diagonal()[:3]))
-
-
-def is_invertible(affine: np.ndarray) -> bool:
-    return bool(np.isfinite(affine).all() and np.linalg.cond(affine[:-1, :-1]) < 1e9)
+    return lps_flip(3) @ homogeneous(np.diag(spacing))
 
 
 def _spatial_size(header: Header) -> tuple[int, ...]:
     return (*map(int, header.get_data_shape()), 1, 1)[:3]
 
 
-def _usable_form(header: Header, name: str) -> np.ndarray | None:
+def usable_form(header: Header, name: str) -> np.ndarray | None:
     with np.errstate(all="ignore"):
         try:
             affine = getattr(header, f"get_{name}")()
@@ -94,7 +91,7 @@ def _usable_form(header: Header, name: str) -> np.ndarray | None:
 def header_affine(path: Path, header: Header, header_form: str = "sform") -> np.ndarray:
     """The 4x4 matrix from index to RAS millimetres."""
     names = sorted(("sform", "qform"), key=lambda name: name != header_form)
-    coded = {name: _usable_form(header, name) for name in names if header[f"{name}_code"] > 0}
+    coded = {name: usable_form(header, name) for name in names if header[f"{name}_code"] > 0}
     usable = {name: affine for name, affine in coded.items() if affine is not None}
     to_millimetres = np.diag([*[millimetres_per_unit(header)] * 3, 1])
     if not coded:
@@ -102,7 +99,8 @@ def header_affine(path: Path, header: Header, header_form: str = "sform") -> np.
         return to_millimetres @ uncoded_affine(header["pixdim"][1:4])
     if not usable:
         raise WarpError(f"{path}: its {' and '.join(coded)} cannot be inverted, so its voxels have no position.")
-    name, other = next(iter(usable)), names[1]
+    name = next(iter(usable))
+    other = names[1]
     if name != next(iter(coded)):
         note(f"{path}: its {header_form} cannot be inverted, so its {name} is used.")
     elif len(usable) == 2 and _disagree(_spatial_size(header), *usable.values()):
@@ -114,14 +112,6 @@ def _disagree(size: tuple[int, ...], first: np.ndarray, second: np.ndarray) -> b
     corners = Grid.of_pixels(size).corners
     moved = np.abs(np.linalg.solve(first, second @ corners) - corners).max()
     return moved > 0.01 + 1e-3 * max(size)  # near a half turn, a float32 quaternion is only good to 1e-3 radians
-
-
-def plane_affine(affine: np.ndarray) -> np.ndarray:
-    """The 3x3 matrix of a slice in the world's x and y, keeping its spacing, as in ITK."""
-    linear, spacing = affine[:2, :2], np.linalg.norm(affine[:3, :2], axis=0)
-    if abs(np.linalg.det(linear / spacing)) < 1e-3:  # a coronal or sagittal slice has no extent in x and y
-        return homogeneous(np.diag(-spacing), affine[:2, 3])
-    return homogeneous(linear / np.linalg.norm(linear, axis=0) * spacing, affine[:2, 3])
 
 
 def header_grid(path: Path, header: Header, ndim: int, header_form: str = "sform") -> Grid:
@@ -136,14 +126,16 @@ def stored_array(
     """The file's values as `count` frames of `shape`, plus a last axis for the parts of an RGB or complex value."""
     with reading(path, KIND):
         stored, parts = _value_type(path, header)
-        offset, data_path = int(header["vox_offset"]), header_path(path)
+        offset = int(header["vox_offset"])
+        data_path = header_path(path)
         if header["magic"].item() == header.pair_magic:
             data_path = partner(data_path)
         elif offset == 0:
             offset = header.single_vox_offset
         if offset < (header.sizeof_hdr if data_path == header_path(path) else 0):
             raise ValueError(f"its values start at byte {offset}")
-    slope, intercept = float(header["scl_slope"]), float(header["scl_inter"])
+    slope = float(header["scl_slope"])
+    intercept = float(header["scl_inter"])
     scaling = slope, intercept if isfinite(intercept) else 0.0
     scaled = isfinite(slope) and slope != 0 and scaling != (1, 0) and not header.get_data_dtype().names
     shape += parts or ((1,) if channel_axis else ())
@@ -195,7 +187,8 @@ def header_bytes(header: Header, *, paired: bool = False) -> bytes:
     header = header.as_byteswapped("<")
     header["magic"] = header.pair_magic if paired else header.single_magic
     header["vox_offset"] = 0 if paired else header.single_vox_offset
-    header["scl_slope"], header["scl_inter"] = 1, 0
+    header["scl_slope"] = 1
+    header["scl_inter"] = 0
     return header.binaryblock + bytes(4)
 
 

@@ -4,49 +4,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Grid, Pixels
+from warpcli.geometry.grid import Pixels
 from warpcli.io.images.formats import is_one_nifti_value
-from warpcli.io.images.image import AxisOrder, ChannelMeaning, Image, Metadata, ReadRequest, World
+from warpcli.io.images.image import AxisOrder, ChannelMeaning, Image, ReadRequest, World
 from warpcli.io.images.nifti import header as nifti
 from warpcli.io.images.raw_output import RawOutput
-from warpcli.io.images.zarr.ome import grid_in_ras
+from warpcli.io.images.volume import VolumeMetadata, volume_grid, world_affine
 from warpcli.notes import note
 
 CIFTI_INTENTS = range(3000, 3100)
 _MEANINGS = {1005: ChannelMeaning.TENSOR, 1006: ChannelMeaning.VECTOR, 1007: ChannelMeaning.VECTOR}
 FIRST_FSL_INTENT = 2006  # from here on, the intent describes the grid that the file had
 TIME_UNIT_BITS = 0b111000
-_PLANE = np.ix_([0, 1, 3], [0, 1, 3])
 
 
 @dataclass(frozen=True, eq=False)
-class VolumeMetadata(Metadata):
-    affine: np.ndarray  # 4x4, even where the grid is 2D
-    header: nifti.Header = None  # None for MGH
-    complex: bool = False  # the two channels are real and imaginary parts
-
-
-def volume_grid(size: tuple[int, ...], affine: np.ndarray, ndim: int | None) -> Grid:
-    """The grid of three `size`s, which is 2D only if it has one slice and `ndim` asks for that."""
-    return Grid(size[:2], nifti.plane_affine(affine)) if ndim == 2 and size[2] == 1 else Grid(size, affine)
-
-
-def world_affine(image: Image) -> np.ndarray:
-    """The 4x4 matrix of a result. A 2D one stays in the plane of the slice that lent its grid."""
-    grid = grid_in_ras(image)
-    if grid.ndim == 3:
-        return grid.affine
-    space, in_plane = image.lender.metadata, np.eye(4)
-    if not isinstance(space, VolumeMetadata):
-        in_plane[_PLANE] = grid.affine
-        return in_plane
-    in_plane[_PLANE] = np.linalg.solve(nifti.plane_affine(space.affine), image.grid.affine)
-    return space.affine @ in_plane
+class NiftiMetadata(VolumeMetadata):
+    header: nifti.Header
 
 
 def read(path: Path, request: ReadRequest) -> Image:
@@ -59,19 +37,22 @@ def read(path: Path, request: ReadRequest) -> Image:
     series_shape = _trimmed(shape[3:], 0)[::-1]
     array = nifti.stored_array(path, header, grid.shape, prod(series_shape), channel_axis=True)
     channels = array.shape[-1]
-    metadata = VolumeMetadata(affine, header, complex=channels == 2)
     meaning = _MEANINGS.get(int(header["intent_code"]), ChannelMeaning.PLAIN)
-    format = "NIfTI-1" if header.sizeof_hdr == 348 else "NIfTI-2"
-    details: dict[str, Any] = {
-        "world": World.RAS,
-        "axis_order": AxisOrder.X_FIRST,
-        "alpha": channels == 4,
-        "metadata": metadata,
-        "channel_meaning": ChannelMeaning.COMPLEX if channels == 2 else meaning,
-        "companions": tuple({nifti.header_path(path), array.path} - {path}),
-    }
     return Image(
-        path, format, grid, array.dtype, channels, array.frames, series_shape, by_region=array.mapped, **details
+        path,
+        "NIfTI-1" if header.sizeof_hdr == 348 else "NIfTI-2",
+        grid,
+        array.dtype,
+        channels,
+        array.frames,
+        series_shape,
+        world=World.RAS,
+        axis_order=AxisOrder.X_FIRST,
+        alpha=channels == 4,
+        metadata=NiftiMetadata(affine, header),
+        by_region=array.mapped,
+        channel_meaning=ChannelMeaning.COMPLEX if channels == 2 else meaning,
+        companions=tuple({nifti.header_path(path), array.path} - {path}),
     )
 
 
@@ -81,14 +62,8 @@ def _trimmed(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
 
 
 def nifti_header(image: Image) -> nifti.Header | None:
-    metadata = image.metadata_as(VolumeMetadata)
+    metadata = image.metadata_as(NiftiMetadata)
     return metadata.header if metadata else None
-
-
-def volume_affine(image: Image) -> np.ndarray | None:
-    """The 4x4 matrix in a volume's header, even where its grid is 2D."""
-    metadata = image.metadata_as(VolumeMetadata)
-    return metadata.affine if metadata else None
 
 
 def write(image: Image, path: Path) -> None:
@@ -107,7 +82,8 @@ def _has_components(image: Image) -> bool:
 
 
 def _new_header(image: Image) -> nifti.Header:
-    source, space = nifti_header(image), nifti_header(image.lender)
+    source = nifti_header(image)
+    space = nifti_header(image.lender)
     later = (1, image.channels) if _has_components(image) else image.series_shape[::-1]
     shape = (*(*image.grid.size, 1)[:3], *later, 1, 1, 1, 1)[:7]
     shape = _trimmed(shape, image.grid.ndim if source is None else max(2, source["dim"][0]))
@@ -143,7 +119,8 @@ def _copy_space(space: nifti.Header, header: nifti.Header, affine: np.ndarray) -
     if not header["qform_code"]:  # sheared
         header["sform_code"] = sform or qform or 1
     elif sform or qform or np.allclose(affine, nifti.uncoded_affine(header["pixdim"][1:4])):
-        header["sform_code"], header["qform_code"] = sform, qform
+        header["sform_code"] = sform
+        header["qform_code"] = qform
 
 
 def _copy_time_and_intent(source: nifti.Header, header: nifti.Header) -> None:

@@ -49,7 +49,9 @@ def _find_stack(path: Path, tiff: tifffile.TiffFile) -> _Stack:
 
 def _depth_axis(axes: str, ndim: int | None) -> int | None:
     """Z or else the last unnamed axis. ImageJ often calls slices frames or channels, so a 3D transform takes those."""
-    for names in () if ndim == 2 else ("Z", _UNNAMED_AXES, *("TC" if ndim == 3 else "")):
+    if ndim == 2:
+        return None
+    for names in ("Z", _UNNAMED_AXES, "T", "C") if ndim == 3 else ("Z", _UNNAMED_AXES):
         if (found := max(map(axes.rfind, names))) >= 0:
             return found
     return None
@@ -167,7 +169,8 @@ def _coloured(frame: np.ndarray, palette: np.ndarray, page: Any) -> np.ndarray:
 def _read_pages(path: Path, tiff: tifffile.TiffFile, stack: _Stack, numbers: np.ndarray) -> np.ndarray:
     key: Any = tiff.series[0].keyframe
     if stack.offset is not None and (np.diff(numbers) == 1).all():
-        offset, stored = stack.offset + int(numbers[0]) * key.nbytes, key.dtype.newbyteorder(tiff.byteorder)
+        offset = stack.offset + int(numbers[0]) * key.nbytes
+        stored = key.dtype.newbyteorder(tiff.byteorder)
         return RawArray(path, KIND, offset, stored, (len(numbers), *key.shape)).whole()
     pages = np.empty((len(numbers), *key.shape), key.dtype)
     per_series = prod(stack.shape[stack.appended :])

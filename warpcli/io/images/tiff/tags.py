@@ -34,7 +34,8 @@ class TiffMetadata(PictureMetadata):
 
     def micrometres(self, ndim: int) -> list[float] | None:
         """A pixel's size, x first, if ImageJ's or OME's description gives it in a known unit."""
-        axes, entries = "XYZ"[:ndim], self.entries
+        axes = "XYZ"[:ndim]
+        entries = self.entries
         if self.dialect == "ome":
             units = [entries.get(f"PhysicalSize{axis}Unit", MICROMETRE) for axis in axes]
         else:
@@ -96,7 +97,8 @@ def _from_ome_zarr(metadata: ZarrMetadata) -> TiffMetadata:
 
 
 def _colour_options(image: Image, own: TiffMetadata, samples: int) -> dict[str, Any]:
-    colour, tint = picture_metadata(image).colour, own.colormap if image.dtype == np.uint8 else None
+    colour = picture_metadata(image).colour
+    tint = own.colormap if image.dtype == np.uint8 else None
     if image.palette is not None:
         return {"photometric": "palette", "colormap": padded(image.palette)[:256, :3].T * np.uint16(257)}
     photometric = own.photometric or ("SEPARATED" if colour == CMYK else "RGB" if samples in (3, 4) else "MINISBLACK")
@@ -134,7 +136,8 @@ def _escaped(text: str) -> str:
 
 def write_options(image: Image) -> tuple[dict[str, Any], int]:
     """The arguments of tifffile's `write` (and under "file", of its writer), and the channels that a page holds."""
-    own, space = _as_tiff(image), _as_tiff(image.space or image)
+    own = _as_tiff(image)
+    space = _as_tiff(image.space or image)
     samples = own.samples or image.channels
     axes, shape = _axes(image, own, samples)
     dialect = _dialect(own.dialect, image, axes)

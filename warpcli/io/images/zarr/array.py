@@ -89,7 +89,10 @@ class ZarrView:
         return np.asarray(self[...], dtype)
 
     def __getitem__(self, box: Any, /) -> np.ndarray:
-        box = () if box is ... else box if isinstance(box, tuple) else (box,)
+        if box is ...:
+            box = ()
+        elif not isinstance(box, tuple):
+            box = (box,)
         if box and isinstance(box[0], int):
             return self[slice(box[0], box[0] + 1 or None), *box[1:]][0]
         if not all(isinstance(side, slice) and (side.step or 1) > 0 for side in box):
@@ -117,7 +120,8 @@ class ZarrView:
     def _selection(self, box: tuple[slice, ...]) -> tuple[tuple[Any, ...], list[int]]:
         """The index into the array, and the order in which we see the axes that it leaves."""
         sides = dict(zip(self.axes, box, strict=False))
-        seen, at = [axis for axis in self.axes if axis is not None], iter(self.at)
+        seen = [axis for axis in self.axes if axis is not None]
+        at = iter(self.at)
         key = tuple(sides.get(axis, slice(None)) if axis in seen else next(at) for axis in range(self.array.ndim))
         return key, [sorted(seen).index(axis) for axis in seen]
 

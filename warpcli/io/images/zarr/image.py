@@ -39,7 +39,8 @@ def find_array(path: Path) -> tuple[Any, list[Axis], dict[str, Any]]:
 
 def _named_array(path: Path) -> tuple[Any, list[Axis], dict[str, Any]]:
     """One level of a pyramid keeps its place in the world. It may lie some groups down, as in scale0/image."""
-    array, folder = open_numbers(path), path.resolve()
+    array = open_numbers(path)
+    folder = path.resolve()
     for group in filter(is_store, folder.parents):
         described = ome_attributes(group)
         for multiscale in described.get("multiscales", ()):
@@ -65,7 +66,9 @@ def _only_member(group: Path) -> Path:
         return members[0]
     if not members:
         raise WarpError(f"{group}: this Zarr group holds no array.")
-    names = ", ".join(path.name for path in members[:8]) + ", ..." * (len(members) > 8)
+    names = ", ".join(path.name for path in members[:8])
+    if len(members) > 8:
+        names += ", ..."
     raise WarpError(f"{group}: this Zarr group holds several things ({names}). Name one, as in {members[0]}.")
 
 
@@ -82,11 +85,13 @@ def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], 
     if details or (len(space) >= max(2, ndim or 0) and all(axes[index].type == CHANNEL for index in rest)):
         flat = len(space) == 3 and (ndim == 2 or (ndim is None and axes[space[0]].size == 1))
         depth = next((index for index in space if str(axes[index].name).lower() == "z"), space[0])
-        grid_axes, channel_axis = [index for index in space if not flat or index != depth], next(iter(rest), None)
+        grid_axes = [index for index in space if not flat or index != depth]
+        channel_axis = next(iter(rest), None)
     else:
         count, has_channels = bare_axes(path, array.shape, ndim)
         end = array.ndim - has_channels
-        grid_axes, channel_axis = list(range(end - count, end)), end if has_channels else None
+        grid_axes = list(range(end - count, end))
+        channel_axis = end if has_channels else None
     unit = axes[grid_axes[-1]].unit
     metadata = ZarrMetadata(
         tuple(axes),
@@ -103,7 +108,8 @@ def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], 
         return (replace(first, at=index) for index in series_indices(metadata.other_shape))
 
     series_shape = tuple(size for size in metadata.other_shape if size > 1)
-    format, grid = "OME-Zarr" if details else KIND, metadata.grid()
+    format = "OME-Zarr" if details else KIND
+    grid = metadata.grid()
     calibration = Calibration(unit) if details else None
     return Image(
         path,

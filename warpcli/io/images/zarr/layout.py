@@ -33,7 +33,8 @@ def tile_points(image: Image) -> int:
 
 def layout(image: Image, ome: bool) -> ZarrMetadata:
     """OME-Zarr if `ome` asks for that, or if the input or the reference is."""
-    source, lender = image.metadata, image.space or image
+    source = image.metadata
+    lender = image.lender
     ome = ome or bool(ome_metadata(lender) or ome_metadata(image))
     kept = isinstance(source, ZarrMetadata) and _still_describes(source, image) and bool(source.levels) == ome
     result = source if kept and isinstance(source, ZarrMetadata) else _new_axes(image, ome)
@@ -60,10 +61,11 @@ def _still_describes(source: ZarrMetadata, image: Image) -> bool:
 
 def _new_axes(image: Image, ome: bool) -> ZarrMetadata:
     """OME's order is t, c, z, y, x. A plain array is laid out as a .npy is."""
-    ndim, series = image.grid.ndim, [size for size in image.series_shape if size > 1 or not ome]
+    ndim = image.grid.ndim
+    series = [size for size in image.series_shape if size > 1 or not ome]
     space = [Axis(name if ome else None, SPACE, 0) for name in "zyx"[-ndim:]]
     if not ome:
-        channel = [Axis(None, CHANNEL, image.channels, chunk=image.channels)] * has_channel_axis(image)
+        channel = [Axis(None, CHANNEL, image.channels, chunk=image.channels)] if has_channel_axis(image) else []
         axes = (*(Axis(None, None, size) for size in series), *space, *channel)
         return ZarrMetadata(axes, tuple(range(len(series), len(series) + ndim)), len(axes) - 1 if channel else None)
     depth = []
@@ -72,14 +74,15 @@ def _new_axes(image: Image, ome: bool) -> ZarrMetadata:
         depth = [Axis("z", SPACE, series.pop(), *((MICROMETRE, sizes[2]) if sizes else (None, 1.0)))]
     if len(series) > 1 or ndim < 2:
         raise WarpError(f"{image.path}: OME-Zarr holds only 2D or 3D frames along one axis of time. Write a .npy.")
-    channel = [Axis("c", CHANNEL, image.channels, chunk=1)] * (image.channels > 1)
+    channel = [Axis("c", CHANNEL, image.channels, chunk=1)] if image.channels > 1 else []
     axes = (*(Axis("t", TIME, size) for size in series), *channel, *depth, *space)
     return ZarrMetadata(axes, tuple(range(len(axes) - ndim, len(axes))), len(series) if channel else None)
 
 
 def _world(image: Image) -> tuple[np.ndarray, str | None]:
     """The grid's affine into OME's world, and that world's unit."""
-    lender, affine = image.space or image, image.grid.affine
+    lender = image.lender
+    affine = image.grid.affine
     if lender.world is World.RAS:
         return image.grid.flipped().affine, MILLIMETRE
     if sizes := tiff_micrometres(lender, image.grid.ndim):
@@ -90,11 +93,14 @@ def _world(image: Image) -> tuple[np.ndarray, str | None]:
 
 def _placed(image: Image, space: list[Axis]) -> list[Axis]:
     """The grid's axes, x first, with its scale and translation."""
-    lender, (affine, unit) = image.space or image, _world(image)
+    lender = image.lender
+    affine, unit = _world(image)
     lent = ome_metadata(lender)
     names = lent.space if lent and len(lent.space) == len(space) else [replace(axis, unit=unit) for axis in space]
-    rows, spacing = world_rows(names), np.linalg.norm(affine[:-1, :-1], axis=0)
-    scale, translation = affine[rows, range(len(rows))], affine[rows, -1]
+    rows = world_rows(names)
+    spacing = np.linalg.norm(affine[:-1, :-1], axis=0)
+    scale = affine[rows, range(len(rows))]
+    translation = affine[rows, -1]
     if not np.allclose(abs(scale) if lent else scale, spacing, atol=0):  # only an OME-Zarr lends a negative scale
         note(f"{lender.path}: OME-Zarr holds no orientation. The result keeps only its voxel size and origin.")
         scale = spacing
@@ -123,7 +129,7 @@ def pyramid(top: ZarrMetadata, blends: bool) -> list[ZarrMetadata]:
         steps = {i: abs(axes[i].scale) * ratio(axes[i].unit, top.unit) for i in top.grid_axes if axes[i].size > 1}
         for index in (index for index, step in steps.items() if step < 2 * min(steps.values())):
             axis = axes[index]
-            centre = axis.translation + blends * axis.scale / 2
+            centre = axis.translation + axis.scale / 2 if blends else axis.translation
             axes[index] = replace(axis, size=-(-axis.size // 2), scale=2 * axis.scale, translation=centre)
         levels.append(replace(top, axes=tuple(axes)))
     return levels

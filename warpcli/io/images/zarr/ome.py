@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Grid, homogeneous
-from warpcli.io.images.calibration import MILLIMETRE, ratio
+from warpcli.geometry.grid import Grid
+from warpcli.io.images.calibration import MILLIMETRE, ratio  # noqa: F401
 from warpcli.io.images.image import Image, Metadata
 
-SPACE, TIME, CHANNEL = "space", "time", "channel"
+SPACE = "space"
+TIME = "time"
+CHANNEL = "channel"
 _TYPES = {"x": SPACE, "y": SPACE, "z": SPACE, "t": TIME, "time": TIME, "c": CHANNEL, "channel": CHANNEL}
 
 
@@ -72,12 +74,13 @@ def world_rows(space: list[Axis]) -> list[int]:
 
 
 def ome_metadata(image: Image | None) -> ZarrMetadata | None:
-    return image.metadata if image and isinstance(image.metadata, ZarrMetadata) and image.metadata.levels else None
+    metadata = image.metadata_as(ZarrMetadata) if image else None
+    return metadata if metadata and metadata.levels else None
 
 
 def tiff_micrometres(image: Image, ndim: int) -> list[float] | None:
     """The voxel size of a calibrated TIFF, x first. Its grid counts pixels all the same."""
-    return image.metadata.micrometres(ndim) if image.format == "TIFF" else None
+    return image.metadata.micrometres(ndim)
 
 
 def in_unit(image: Image, unit: str | None) -> Image:
@@ -88,15 +91,6 @@ def in_unit(image: Image, unit: str | None) -> Image:
     return replace(image.in_unit(unit), metadata=replace(metadata, unit=unit))
 
 
-def grid_in_ras(image: Image) -> Grid:
-    """The grid of a result as NIfTI counts it, which differs where an OME-Zarr image lent it."""
-    metadata = ome_metadata(image.space or image)
-    if metadata is None:
-        return image.grid
-    to_millimetres = homogeneous(np.eye(image.grid.ndim) * ratio(metadata.unit, MILLIMETRE))
-    return Grid(image.grid.size, to_millimetres @ image.grid.affine).flipped()
-
-
 def read_axes(path: Path, multiscale: dict[str, Any], shape: tuple[int, ...]) -> list[Axis]:
     """The axes of a multiscale image's first level, which has this shape."""
     listed = multiscale.get("axes", "tczyx" if "coordinateSystems" not in multiscale else None)  # 0.3 has bare names
@@ -104,7 +98,8 @@ def read_axes(path: Path, multiscale: dict[str, Any], shape: tuple[int, ...]) ->
         raise WarpError(f"{path}: this version of OME-Zarr is not supported. Save it as version 0.4 or 0.5.")
     if len(listed) != len(shape):
         raise WarpError(f"{path}: its metadata names {len(listed)} axes, but its array is {shape}.")
-    scale, translation = np.ones(len(shape)), np.zeros(len(shape))
+    scale = np.ones(len(shape))
+    translation = np.zeros(len(shape))
     owners = (multiscale["datasets"][0], multiscale)
     for step in (step for owner in owners for step in owner.get("coordinateTransformations") or ()):
         if step["type"] == "identity":
@@ -112,9 +107,11 @@ def read_axes(path: Path, multiscale: dict[str, Any], shape: tuple[int, ...]) ->
         if step["type"] not in ("scale", "translation") or np.shape(step.get(step["type"])) != scale.shape:
             raise WarpError(f"{path}: its {step['type']} is not a scale or translation with a number for each axis.")
         values = np.array(step[step["type"]], float)
-        scale, translation = (
-            (scale * values, translation * values) if step["type"] == "scale" else (scale, translation + values)
-        )
+        if step["type"] == "scale":
+            scale *= values
+            translation *= values
+        else:
+            translation += values
     axes = []
     for entry, size, step, offset in zip(listed, shape, scale.tolist(), translation.tolist(), strict=True):
         entry = {"name": entry} if isinstance(entry, str) else entry

@@ -30,7 +30,8 @@ class ZarrOutput:
 
     @classmethod
     def of(cls, image: Image, folder: Path, *, blends: bool) -> "ZarrOutput":
-        top, blends = layout(image, suffix(folder) == ".ome.zarr"), blends and image.dtype != bool
+        top = layout(image, suffix(folder) == ".ome.zarr")
+        blends = blends and image.dtype != bool
         chunks = tuple(axis.chunk or 1 for axis in reversed(top.space))
         tile = compact(image.grid.shape, tile_points(image), chunks)
         name = image.path.name[: len(image.path.name) - len(suffix(image.path))]
@@ -42,7 +43,8 @@ class ZarrOutput:
         return [tuple(axis.size for axis in reversed(level.space)) for level in self.levels]
 
     def create(self) -> None:
-        store, top = local_store(self.folder, read_only=False), self.levels[0]
+        store = local_store(self.folder, read_only=False)
+        top = self.levels[0]
         import zarr
 
         if top.levels:
@@ -101,7 +103,8 @@ class ZarrOutput:
 
     def shrink(self, level: int, frame: int, box: Box) -> None:
         """Make a tile of a coarser level from the one before it, which must be finished."""
-        finer, sizes = self._view(level - 1, frame), self.shapes[level - 1]
+        finer = self._view(level - 1, frame)
+        sizes = self.shapes[level - 1]
         factors = [1 + (ours < theirs) for ours, theirs in zip(self.shapes[level], sizes, strict=True)]
         pixels = np.empty((*box_shape(box), finer.shape[-1]), self.dtype)
         for part in cut(box, tuple(-(-side // factor) for side, factor in zip(self.tile, factors, strict=True))):
@@ -112,11 +115,13 @@ class ZarrOutput:
 
 
 def _means(values: np.ndarray, factors: list[int]) -> np.ndarray:
-    """Of pairs along the axes with a factor of 2. An odd last pixel stands alone."""
-    dtype, real = values.dtype, np.result_type(values.dtype, np.float32)
+    """The mean of each pair of pixels along the axes whose factor is 2. An odd last pixel stands alone."""
+    dtype = values.dtype
+    real = np.result_type(values.dtype, np.float32)
     for axis in (axis for axis, factor in enumerate(factors) if factor == 2):
         values = values.swapaxes(0, axis)
-        means, pairs = values[::2].astype(real), len(values) // 2
+        means = values[::2].astype(real)
+        pairs = len(values) // 2
         with np.errstate(all="ignore"):
             means[:pairs] += values[1::2]
             means[:pairs] *= 0.5

@@ -10,7 +10,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.images import open_image
 from warpcli.io.images.nifti.header import Header, is_invertible, read_array, read_header
-from warpcli.io.images.nifti.image import volume_grid
+from warpcli.io.images.volume import volume_grid, world_affine
 from warpcli.io.lazy import copy_out
 from warpcli.io.transforms.binding.conventions import fsl_coordinates
 from warpcli.io.transforms.file import Knots, TransformFile, field_conventions
@@ -41,7 +41,7 @@ def read_nifti_field(spec: TransformSpec, header_form: str) -> TransformFile:
         knots = _knots(path, header)
         return TransformFile(path, "FNIRT coefficients", "intent 2007", "fsl", ("fsl",), 3, values=values, knots=knots)
     image = open_image(path, header_form=header_form)
-    grid = volume_grid((*shape[::-1], 1)[:3], image.metadata.affine, ndim)
+    grid = volume_grid((*shape[::-1], 1)[:3], world_affine(image), ndim)
     convention, evidence = _recognise(header, values, grid)
     stated = spec.convention or _text(header, "descrip").startswith(OWN_DESCRIPTION)
     if convention == "fsl-absolute" and not stated:

@@ -1,0 +1,15 @@
+"""How the channels of one voxel make up a vector or a symmetric tensor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+VECTOR_ORDER = ("x", "y", "z")
+LOWER_ROWS = ("xx", "xy", "yy", "xz", "yz", "zz")  # NIfTI's order, which ANTs writes
+UPPER_ROWS = ("xx", "xy", "xz", "yy", "yz", "zz")  # NRRD's and FSL's
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    order: tuple[str, ...]  # the name of each channel
+    to_ras: np.ndarray | None = None  # 3x3, from the axes that they are measured along, if the file names those
