@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,18 @@ SAMPLES = Path(__file__).parents[1] / "sample_data"
 BASE = ["_native", "errors", "notes", "options", "caching", "threads", "progress", "geometry"]
 LAYERS = [*BASE, "backends", "ops", "io", "engine", "drawing", "functional", "commands", "cli"]
 ALLOWED = {layer: set(LAYERS[: index + 1]) for index, layer in enumerate(LAYERS)} | {"io": {*BASE, "io"}}
-PEERS = {"cv2", "scipy", "SimpleITK", "skimage", "onnx", "fsl"}
+PEERS = {
+    "cv2",
+    "scipy",
+    "SimpleITK",
+    "skimage",
+    "onnx",
+    "onnxruntime",
+    "fsl",
+    "nitransforms",
+    "pycolmap",
+    "py360convert",
+}
 
 
 def imports(path):
@@ -39,6 +51,19 @@ def test_each_layer_imports_only_those_before_it_and_no_peer():
             if top in PEERS or (top == "warpcli" and second not in ALLOWED[layer]):
                 faults.append(f"{path.relative_to(PACKAGE)} imports {name}")
     assert faults == []
+
+
+def test_no_modules_import_each_other_even_inside_functions():
+    paths = {}
+    for path in PACKAGE.rglob("*.py"):
+        parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+        paths[".".join(parts).removesuffix(".__init__")] = path
+    graph = {}
+    for module, path in paths.items():
+        named = (name if name in paths else name.rpartition(".")[0] for name in imports(path))
+        graph[module] = {name for name in named if name in paths and name != "warpcli"}  # which only names the rest
+    order = list(TopologicalSorter(graph).static_order())  # raises on a circle, and names its modules
+    assert order.index("warpcli.engine.warper") < order.index("warpcli.engine.run")
 
 
 def test_nothing_uses_the_cached_property_that_holds_a_lock():

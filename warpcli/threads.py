@@ -22,7 +22,7 @@ _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else o
 _DEFAULT_THREADS = min(_CORES, MAX_THREADS)
 _limit: ContextVar[int] = ContextVar("threads", default=_DEFAULT_THREADS)
 _team: ContextVar[Team | None] = ContextVar("team", default=None)
-_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+_stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())
 
 
 def thread_count() -> int:
@@ -39,7 +39,8 @@ class thread_limit:
     def __init__(self, threads: int | None, team: Team | None = None) -> None:
         if threads is not None and threads < 1:
             raise WarpError(f"threads must be 1 or more, not {threads}.")
-        self._threads, self._team = threads, team
+        self._threads = threads
+        self._team = team
 
     def __enter__(self) -> None:
         self._tokens = _limit.set(min(self._threads or _limit.get(), MAX_THREADS)), _team.set(self._team)
@@ -52,11 +53,16 @@ class thread_limit:
 @contextmanager
 def interrupted_by(stop: threading.Event) -> Iterator[None]:
     """Ctrl-C reaches only the main thread. Within this block, `parallel_map` treats `stop` being set as Ctrl-C."""
-    token = _stop.set(stop)
+    token = _stops.set((*_stops.get(), stop))
     try:
         yield
     finally:
-        _stop.reset(token)
+        _stops.reset(token)
+
+
+def check_interrupt() -> None:
+    if any(stop.is_set() for stop in _stops.get()):
+        raise KeyboardInterrupt
 
 
 class _Pool:
@@ -115,11 +121,10 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     Calls nested inside `function` share out the threads that are left. After an error or Ctrl-C no new item starts,
     and this returns only once no thread is still at work on the caller's memory.
     """
-    workers, stop = min(thread_count(), len(items)), _stop.get()
+    workers = min(thread_count(), len(items))
 
     def call(item: Item) -> Result:
-        if stop and stop.is_set():
-            raise KeyboardInterrupt
+        check_interrupt()
         return function(item)
 
     if workers <= 1:

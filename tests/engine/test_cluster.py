@@ -15,6 +15,12 @@ from warpcli.engine.cluster import connect
 # ruff: noqa: F811 (fixtures are imported)
 
 
+def results_of(joined, function, tasks, lost=None):
+    results = []
+    joined.run(function, tasks, lambda task, result: results.append(result), lost)
+    return results
+
+
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(module, "CONNECT_SECONDS", 1)
@@ -23,16 +29,19 @@ def impatient(monkeypatch):
 
 def test_tasks_are_drawn_only_as_results_come_back(cluster):
     drawn, results = [], []
+
+    def report(task, result):
+        assert len(drawn) - len(results) <= 2 * module.TASKS_PER_THREAD
+        results.append(result)
+
     with connect(cluster.address, []) as joined:
-        for result in joined.run(math.factorial, (drawn.append(n) or n for n in range(40))):
-            assert len(drawn) - len(results) <= 2 * module.TASKS_PER_THREAD
-            results.append(result)
+        joined.run(math.factorial, (drawn.append(n) or n for n in range(40)), report)
     assert sorted(results) == [math.factorial(n) for n in range(40)]
 
 
 def test_what_a_task_raises_is_raised_here(cluster, tmp_path):
     with connect(cluster.address, []) as joined, pytest.raises(FileNotFoundError):
-        list(joined.run(os.stat, [tmp_path / "missing"]))
+        results_of(joined, os.stat, [tmp_path / "missing"])
 
 
 def test_a_worker_that_lacks_a_path_is_named(cluster):
@@ -47,11 +56,14 @@ def test_a_worker_that_lacks_a_path_is_named(cluster):
 
 def test_a_killed_workers_tasks_go_to_the_other(cluster):
     results = []
+
+    def report(task, result):
+        results.append(result)
+        if len(results) == 4:
+            cluster.workers[0].kill()
+
     with connect(cluster.address, []) as joined:
-        for result in joined.run(process_id, [0.03] * 20):
-            results.append(result)
-            if len(results) == 4:
-                cluster.workers[0].kill()
+        joined.run(process_id, [0.03] * 20, report)
     assert len(results) == 20
     assert set(results[-6:]) == {cluster.workers[1].pid}
 
@@ -67,12 +79,12 @@ def test_a_cluster_that_cannot_do_the_work_says_why(tmp_path, impatient, monkeyp
         own.keep_workers(0)
         own.keep_workers(1)
         with connect(own.address, []) as joined:
-            assert next(joined.run(os._exit, [1], lost=lambda task: f"lost {task}")) == "lost 1"
+            assert results_of(joined, os._exit, [1], lost=lambda task: f"lost {task}") == ["lost 1"]
             with pytest.raises(WarpError, match="no workers"):
-                list(joined.run(abs, [1]))
+                results_of(joined, abs, [1])
             own.scheduler.kill()
             with pytest.raises(WarpError, match="stopped answering"):
-                list(joined.run(abs, [1]))
+                results_of(joined, abs, [1])
 
 
 def test_an_unreachable_or_silent_scheduler_is_an_error(impatient):
@@ -98,17 +110,20 @@ from warpcli.engine.cluster import connect
 from warpcli.threads import thread_limit
 
 with thread_limit(1), connect("local", []) as joined:
-    (worker,) = joined.run(process_id, [0])
+    answers = []
+    joined.run(process_id, [0], lambda task, result: answers.append(result))
+    (worker,) = answers
     print(*{each.laddr.ip for pid in (os.getpid(), worker) for each in psutil.Process(pid).net_connections()})
     os.kill(worker, signal.SIGINT)
-    assert list(joined.run(process_id, [0.1])) == [worker]
+    joined.run(process_id, [0.1], lambda task, result: answers.append(result))
+    assert answers == [worker] * 2
 print(psutil.pid_exists(worker))
 """
 
 
 def test_a_plain_script_gets_a_local_cluster_on_loopback_only_that_leaves_no_worker(tmp_path):
     (tmp_path / "script.py").write_text(LOCAL_SCRIPT)
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     words = [sys.executable, tmp_path / "script.py"]
     done = subprocess.run(words, env=environment, capture_output=True, text=True, timeout=120)
     assert done.stdout.split() == ["127.0.0.1", "False"], done.stderr

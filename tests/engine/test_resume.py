@@ -13,7 +13,7 @@ from support.cli import WARP, refused, succeeds
 from support.cluster import closed_address, cluster, wait_until  # noqa: F401
 from support.stores import contents, load_zarr, save_ome, save_zarr, tiny_tiles, zarr  # noqa: F401
 from warpcli import warp_file
-from warpcli.engine import executors as runners
+from warpcli.engine.warper import Warper
 
 JOURNAL = Path("out.zarr.partial/warp-journal")
 HEADER, RECORD = 16, 8
@@ -21,8 +21,7 @@ SMALL = ["small.zarr", "-t", "shift.txt,coords", "-o", "out.zarr"]
 
 
 @pytest.fixture(autouse=True)
-def small(tmp_path, monkeypatch, rng):
-    monkeypatch.chdir(tmp_path)
+def small(here, rng):
     volume = rng.integers(1, 255, (32, 64, 64), np.uint8)
     save_zarr("small.zarr", volume, chunks=(16, 32, 32))
     np.savetxt("shift.txt", [[1, 0, 0, 1], [0, 1, 0, 2], [0, 0, 1, 3], [0, 0, 0, 1]])
@@ -83,7 +82,7 @@ def test_a_killed_run_leaves_no_store_and_is_resumed(large, blow):
 
 
 def fill_disk_at_third_tile(monkeypatch):
-    real, calls = runners.write_tile, iter(range(99))
+    real, calls = Warper.fill, iter(range(99))
 
     def write(*arguments):
         if next(calls) == 2:
@@ -91,7 +90,7 @@ def fill_disk_at_third_tile(monkeypatch):
         return real(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runners, "write_tile", write)
+        patch.setattr(Warper, "fill", write)
         assert "No space left" in refused(*SMALL, "--threads", "1")
     assert tiles_recorded() == 2
 
@@ -172,12 +171,12 @@ def test_nothing_but_a_store_is_ever_replaced(tmp_path):
 @pytest.mark.usefixtures("tiny_tiles")
 def test_a_file_put_in_the_earlier_result_meanwhile_costs_neither_itself_nor_the_tiles(small, monkeypatch):
     save_zarr("out.zarr", np.ones(3))
-    real, notes = runners.write_tile, Path("out.zarr/notes.txt")
+    real, notes = Warper.fill, Path("out.zarr/notes.txt")
     with monkeypatch.context() as patch:
-        patch.setattr(runners, "write_tile", lambda *arguments: notes.touch() or real(*arguments))
+        patch.setattr(Warper, "fill", lambda *arguments: notes.touch() or real(*arguments))
         assert "notes.txt" in refused(*SMALL)
     notes.unlink()
-    monkeypatch.setattr(runners, "write_tile", None)
+    monkeypatch.setattr(Warper, "fill", None)
     succeeds(*SMALL)
     np.testing.assert_array_equal(load_zarr("out.zarr"), small)
 

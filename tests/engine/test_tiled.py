@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import cycle
 
 import nibabel
 import numpy as np
@@ -19,9 +20,7 @@ from warpcli.options.sampling import MODES, PADDINGS
 SHAPE = (40, 70, 66)
 
 
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("here")
 
 
 def turning_field(rng, shape=SHAPE):
@@ -34,7 +33,7 @@ def turning_field(rng, shape=SHAPE):
 
 
 @pytest.mark.usefixtures("tiny_tiles")
-@pytest.mark.parametrize(("mode", "padding"), [*zip([*MODES, "linear"], PADDINGS, strict=True), ("bspline", "wrap")])
+@pytest.mark.parametrize(("mode", "padding"), [*zip(cycle(MODES), PADDINGS), ("bspline", "wrap")])
 def test_zarr_by_tiles_has_the_bits_of_the_warp_in_memory(rng, mode, padding):
     volume, field = rng.integers(0, 999, SHAPE, np.uint16), turning_field(rng)
     np.save("volume.npy", volume)
@@ -116,7 +115,7 @@ def test_an_inverted_field_and_a_preview_are_the_same_by_region(rng, tmp_path):
 @pytest.mark.parametrize("tilted", [False, True])
 def test_a_note_says_when_chunks_are_decoded_over_and_over(rng, monkeypatch, tilted):
     monkeypatch.setattr("warpcli.io.lazy._LEAST_BLOCK_BYTES", 1 << 14)
-    monkeypatch.setattr("warpcli.engine.bounded._WASTEFUL_BYTES", 0)
+    monkeypatch.setattr("warpcli.engine.reader._WASTEFUL_BYTES", 0)
     monkeypatch.setattr("warpcli.engine.budget._CACHE_BYTES_A_THREAD", 1 << 16)
     save_zarr("planes.zarr", rng.random((32, 64, 32)), chunks=(1, 64, 32))
     np.savetxt("turn.txt", np.eye(4)[[2, 1, 0, 3] if tilted else ...])

@@ -14,7 +14,7 @@ def tiny_tiles(monkeypatch):
         "io.images.zarr.layout._TILE_BYTES": 1 << 15,
         "io.lazy._SPAN_BYTES": 1 << 15,
         "io.transforms.readers.zarr.MOST_LOADED_BYTES": 0,
-        "engine.bounded._LEAST_SHARE_READ": 0,
+        "engine.reader._LEAST_SHARE_READ": 0,
         "engine.sinks._FILE_TILE_BYTES": (1 << 16, 1 << 16),
         "engine.budget._PIECES": [1 << 13],
         "engine.budget._SMALL_FIELD_BYTES": 0,

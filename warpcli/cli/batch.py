@@ -68,31 +68,30 @@ def command(
         raise click.UsageError("A manifest names its own inputs and outputs. Leave out INPUT, --out-dir and --ext.")
     if not manifest and not (inputs and out_dir):
         raise click.UsageError("Give INPUT... and --out-dir, or else --manifest.")
-    from warpcli.commands.batch.checks import check_settings
-    from warpcli.commands.batch.job import Recipe
     from warpcli.commands.batch.listing import list_jobs
     from warpcli.commands.batch.manifest import read_manifest
     from warpcli.commands.batch.run import Batch
     from warpcli.engine.inputs import parse_specs
+    from warpcli.engine.request import Request
     from warpcli.options.settings import Settings
 
-    defaults = Recipe(parse_specs(transforms), reference, Settings(**settings))
-    check_settings(defaults.settings)
+    defaults = Request(specs=parse_specs(transforms), reference=reference, settings=Settings(**settings))
     if manifest:
         listed = read_manifest(manifest, defaults)
     else:
         listed = list_jobs(inputs, defaults, Path(str(out_dir)), ext, resuming=skip_existing)
-    batch = Batch(listed, defaults, manifest, skip_existing=skip_existing, scheduler=scheduler)
+    batch = Batch(listed, defaults, manifest, skip_existing=skip_existing, at_once=jobs, scheduler=scheduler)
     if dry_run:
         _print_plan(batch, as_json)
         batch.note_missing_files()
-    elif not _run(batch, jobs, as_json):
+    elif not _run(batch, as_json):
         raise click.exceptions.Exit(1)
 
 
-def _run(batch: "Batch", at_once: int | None, as_json: bool) -> bool:
+def _run(batch: "Batch", as_json: bool) -> bool:
     """Whether no job failed."""
-    start, counts = perf_counter(), Counter[str]()
+    start = perf_counter()
+    counts = Counter[str]()
 
     def report(job: "Job", outcome: "Outcome") -> None:
         status, error, seconds, _ = outcome
@@ -103,7 +102,7 @@ def _run(batch: "Batch", at_once: int | None, as_json: bool) -> bool:
         if as_json:
             print_json({"input": job.input, "output": job.output, "status": status, "error": error, "seconds": seconds})
 
-    batch.run(at_once, report, printing=as_json and sys.stdout.isatty())
+    batch.run(report, printing=as_json and sys.stdout.isatty())
     if counts["failed"] or not is_quiet():
         summary = ", ".join(f"{counts[status]} {status}" for status in ("ok", "skipped", "failed"))
         click.echo(f"{summary} in {perf_counter() - start:.1f} s.", err=True)
@@ -112,9 +111,10 @@ def _run(batch: "Batch", at_once: int | None, as_json: bool) -> bool:
 
 def _print_plan(batch: "Batch", as_json: bool) -> None:
     for job in batch.jobs:
-        recipe, skipped = job.recipe, job.output in batch.skipped
-        chain = [str(spec) for spec in recipe.specs]
-        choices = {"reference": recipe.reference, "mode": recipe.settings.mode, "padding": recipe.settings.padding}
+        request = job.request
+        skipped = job.output in batch.skipped
+        chain = [str(spec) for spec in request.specs]
+        choices = {"reference": request.reference, "mode": request.settings.mode, "padding": request.settings.padding}
         if as_json:
             status = "skipped" if skipped else "planned"
             print_json({"input": job.input, "output": job.output, "status": status, "transforms": chain, **choices})

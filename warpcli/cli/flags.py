@@ -10,6 +10,7 @@ from warpcli.notes import quietly
 from warpcli.options.choices import BACKENDS, DTYPES, HEADER_FORMS
 from warpcli.options.conventions import CONVENTIONS
 from warpcli.options.sampling import MODES, PADDINGS
+from warpcli.options.settings import Settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -87,13 +88,13 @@ resize_field = click.option(
 )
 header_form = click.option(
     "--header-form",
-    default="sform",
+    default=Settings.header_form,
     **completing(HEADER_FORMS),
     help="Which matrix places a NIfTI whose two disagree: sform (default) or qform.",
 )
 mode = click.option(
     "--mode",
-    default="linear",
+    default=Settings.mode,
     **completing(MODES),
     help="nearest, linear (default), cubic, bspline, or label for label maps.",
 )
@@ -116,7 +117,9 @@ dtype = click.option(
     help="The result's type, such as uint16 or float32. Default: the input's; float32 for a blended NIfTI or MGH.",
 )
 straight_alpha = click.option("--straight-alpha", is_flag=True, help="Blend colours without weighting them by alpha.")
-backend = click.option("--backend", default="auto", **completing(BACKENDS), help="auto (default), cpu or cuda.")
+backend = click.option(
+    "--backend", default=Settings.backend, **completing(BACKENDS), help="auto (default), cpu or cuda."
+)
 scheduler = click.option(
     "--scheduler",
     metavar="ADDRESS",

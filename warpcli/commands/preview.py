@@ -1,7 +1,8 @@
 """`--preview`: the input, the result, and the result laid over the reference."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +11,19 @@ from warpcli.backends.cpu import CPU
 from warpcli.drawing import colours, sheet
 from warpcli.drawing.colours import Tone
 from warpcli.drawing.views import View, check_drawable, middle, views_of, zoom_for
+from warpcli.engine.budget import Budget
 from warpcli.engine.labels import looks_like_labels
 from warpcli.engine.plan import Plan
-from warpcli.geometry.grid import Grid, Pixels
-from warpcli.geometry.steps import for_frame
-from warpcli.io.files import Outputs
-from warpcli.io.images.image import Image
+from warpcli.engine.warper import Warper
+from warpcli.geometry.grid import Pixels
+from warpcli.geometry.tiles import TILE_POINTS
+from warpcli.io.files import Outputs, memory_limit
+from warpcli.io.images.image import Image, World
 from warpcli.notes import quietly
+from warpcli.ops.chains.cache import PositionCache
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.sampling.source import Source
-from warpcli.options.sampling import COPYING_MODES, Sampling
+from warpcli.options.sampling import Sampling
 
 _LABEL_OPACITY = 0.45
 _LABELS_IN_LEGEND = 16
@@ -53,40 +57,50 @@ class _Layer:
         return [np.multiply(*self.tone.paint(each.values)) * each.inside[..., None] for each in self.slices]
 
 
-def drawing_bytes(plan: Plan) -> int:
-    """About the most memory that `write_preview` takes, apart from the images themselves."""
-    check_drawable(plan.source, plan.source.path)
+def _budget(plan: Plan, reference: Image | None, memory: int | None) -> Budget:
+    """A large image is read only where it is sampled, and room is left for the drawing."""
+    if memory is None and plan.source.frame_bytes <= memory_limit() // 8:
+        return Budget.unbounded()
     both = (views_of(image, middle(image.grid), zoom_for(image)) for image in (plan.source, plan.result))
     points = max(sum(view.points[0].size for view in views) for views in both)
-    return points * (_BYTES_A_POINT + 3 * plan.result.channels * plan.result.dtype.itemsize)
+    besides = points * (_BYTES_A_POINT + 3 * plan.result.channels * plan.result.dtype.itemsize)
+    if reference:
+        besides += reference.loading_bytes
+    limit = memory_limit() // 2 if memory is None else memory
+    budget = Budget.within(plan, limit, TILE_POINTS, 1, besides, "drawing its preview")
+    return replace(budget, cache=budget.cache // 4)
 
 
-def write_preview(plan: Plan, reference: Image | None, path: Path, outputs: Outputs) -> None:
+def write_preview(plan: Plan, path: Path, outputs: Outputs, memory: int | None) -> None:
     """Draw the first frame. The result's pixels in view are computed again, so that it never has to be held whole."""
+    source = plan.source
+    grid = plan.result.grid
     sheet.check_picture_name(path)
-    check_drawable(plan.source, plan.source.path)
+    check_drawable(source, source.path)
+    reference = plan.transforms.reference(source)
+    warper = Warper(replace(plan, backend=CPU), _budget(plan, reference, memory), PositionCache(0), alone=False)
     with quietly():
-        frame = next(plan.source.frames())
-        reference_frame = next(reference.frames()) if reference else frame
-    source, grid = plan.source, plan.result.grid
-    route = Route.from_pixels(CPU, grid).through(for_frame(plan.chain, 0))
-    zoom = zoom_for(source, plan.result) if source.anatomical else zoom_for(plan.result)
+        frame = warper.frame(0).pixels
+        reference_frame = warper.reader.by_region(next(reference.frames())) if reference else frame
+    to_scale = source.world is World.RAS
+    zoom = zoom_for(source, plan.result) if to_scale else zoom_for(plan.result)
     views = views_of(plan.result, middle(grid), zoom)
     # The input is cut where the middle of the result came from.
-    came_from = coordinates(CPU, route.into(source.grid).at(np.array(grid.size, float)[:, None] // 2))[:, 0]
+    came_from = coordinates(CPU, warper.routes(0).points.at(np.array(grid.size, float)[:, None] // 2))[:, 0]
     within = ((came_from >= 0) & (came_from <= np.subtract(source.grid.size, 1))).all()
     centre = (source.grid.affine @ [*came_from, 1])[:-1] if within else middle(source.grid)
 
-    before = _slices(source.grid, frame, views_of(source, centre, zoom if source.anatomical else zoom_for(source)))
-    copies = plan.sampling.mode in COPYING_MODES
+    before = _slices(source, frame, views_of(source, centre, zoom if to_scale else zoom_for(source)))
+    copies = plan.sampling.interpolator.copies
     labels = plan.sampling.mode == "label" or (copies and looks_like_labels(frame))
     tone = Tone.of(source, [each.values[each.inside] for each in before], labels)
-    warper = Source(CPU, frame, plan.sampling, plan.result.dtype)
-    after = _Layer([_sampled(warper, route.into(source.grid), grid, view, source.channels) for view in views], tone)
-    behind = _slices((reference or source).grid, reference_frame, views)
+    after = _Layer([_sampled(partial(warper.fill_points, 0), plan.result, view) for view in views], tone)
+    behind = _slices(reference or source, reference_frame, views)
     under = _Layer(behind, Tone.of(reference, [each.values[each.inside] for each in behind]) if reference else tone)
 
-    first = f" (frame 1 of {source.frame_count})" * (source.frame_count > 1) + " (first channel)" * tone.hides_channels
+    first = f" (frame 1 of {source.frame_count})" if source.frame_count > 1 else ""
+    if tone.hides_channels:
+        first += " (first channel)"
     groups = {
         f"Input: {sheet.file_name(source.path)}{first}": _Layer(before, tone).panels(),
         f"Result: {sheet.file_name(plan.output)}": after.panels(),
@@ -99,16 +113,21 @@ def write_preview(plan: Plan, reference: Image | None, path: Path, outputs: Outp
     sheet.save_sheet(groups, list(_legends(after, name, in_colour)), path, outputs)
 
 
-def _slices(grid: Grid, frame: Pixels, views: list[View]) -> list[_Slice]:
-    source = Source(CPU, frame, Sampling("nearest", ("border",) * grid.ndim), frame.dtype)
-    return [_sampled(source, Route.from_pixels(CPU, grid).into(grid), grid, view, frame.shape[-1]) for view in views]
+def _slices(image: Image, frame: Pixels, views: list[View]) -> list[_Slice]:
+    source = Source(CPU, frame, Sampling("nearest", ("border",) * image.grid.ndim), frame.dtype)
+    route = Route.from_pixels(CPU, image.grid).into(image.grid)
+
+    def copy(indices: np.ndarray, values: np.ndarray) -> None:
+        source.sample_into(route.at(indices), values)
+
+    return [_sampled(copy, image, view) for view in views]
 
 
-def _sampled(source: Source, route: Route, grid: Grid, view: View, channels: int) -> _Slice:
-    pixels = view.nearest_pixels(grid)
-    values = np.empty((*pixels.shape[1:], channels), source.dtype)
-    source.sample_into(route.at(pixels), values)
-    return _Slice(view, values, ~np.isnan(pixels[0]))
+def _sampled(fill: Callable[[np.ndarray, np.ndarray], None], image: Image, view: View) -> _Slice:
+    indices = view.nearest_pixels(image.grid)
+    values = np.empty((*indices.shape[1:], image.channels), image.dtype)
+    fill(indices, values)
+    return _Slice(view, values, ~np.isnan(indices[0]))
 
 
 def _overlays(after: _Layer, under: _Layer, in_colour: bool) -> Iterator[sheet.Piece]:

@@ -15,7 +15,7 @@ from warpcli.engine.plan import Plan, plan_request, plan_warp
 from warpcli.engine.request import Request
 from warpcli.engine.run import run_plan
 from warpcli.errors import WarpError
-from warpcli.io.files import Outputs, memory_limit
+from warpcli.io.files import Outputs
 from warpcli.io.temporaries import remove_leftovers
 from warpcli.notes import quietly
 from warpcli.options.settings import Settings
@@ -43,7 +43,8 @@ class Warped:
 
     @classmethod
     def _of(cls, plan: Plan, preview: Path | None, unknown: int, seconds: float) -> "Warped":
-        result, sampling = plan.result, plan.sampling
+        result = plan.result
+        sampling = plan.sampling
         return cls(
             input=plan.source.path,
             output=plan.output,
@@ -71,15 +72,15 @@ def warp_file(
     convention: str | None = None,
     align_corners: bool = False,
     resize_field: bool = False,
-    header_form: str = "sform",
-    mode: str = "linear",
+    header_form: str = Settings.header_form,
+    mode: str = Settings.mode,
     padding: str | Sequence[str] | None = None,
-    fill: float = 0,
+    fill: float = Settings.fill,
     dtype: DTypeLike | None = None,
     straight_alpha: bool = False,
     mask: PathLike | None = None,
     preview: PathLike | None = None,
-    backend: str = "auto",
+    backend: str = Settings.backend,
     threads: int | None = None,
     memory: int | str | None = None,
     scheduler: str | None = None,
@@ -102,46 +103,37 @@ def warp_file(
         WarpError: On bad input. Nothing has been written.
     """
     start = perf_counter()
-    settings = Settings(
-        convention=convention,
-        align_corners=align_corners,
-        resize_field=resize_field,
-        header_form=header_form,
-        mode=mode,
-        padding=padding,
-        fill=fill,
-        dtype=dtype if dtype is None or isinstance(dtype, str) else np.dtype(dtype).name,
-        straight_alpha=straight_alpha,
-        backend=backend,
+    dtype = dtype if dtype is None or isinstance(dtype, str) else np.dtype(dtype).name
+    settings = Settings.among(locals())
+    input = Path(input)
+    request = Request(
+        specs=parse_specs(transforms),
+        input=input,
+        reference=_path(reference),
+        output=_path(output) or default_output(input),
+        mask=_path(mask),
+        settings=settings,
     )
-    input, specs = Path(input), parse_specs(transforms)
-    output = default_output(input) if output is None else Path(output)
-    reference, mask, preview = (None if path is None else Path(path) for path in (reference, mask, preview))
-    if not (specs or reference):
+    if not (request.specs or request.reference):
         raise WarpError(f"{input}: there is nothing to warp it by. Give a transform with -t, or a grid with -r.")
     limit = None if memory is None else parse_memory(memory)
-    check_names([output, mask, preview], [input, reference], specs)
-    remove_leftovers(files_behind([output, mask, preview]))
+    preview = _path(preview)
+    written = [request.output, request.mask, preview]
+    check_names(written, [input, request.reference], request.specs)
+    remove_leftovers(files_behind(written))
     with quietly(quiet), thread_limit(threads), Outputs() as outputs:
         if limit is None:
-            plan = plan_warp(*open_together(input, specs, reference, settings), settings, output, mask)
+            plan = plan_warp(request, *open_together(input, request.specs, request.reference, settings))
         else:  # nothing may be decoded before it is known to fit
-            check_openable(input, specs, limit)
-            plan = plan_request(
-                Request(input=input, specs=specs, reference=reference, settings=settings, output=output, mask=mask)
-            )
+            check_openable(input, request.specs, limit)
+            plan = plan_request(request)
         if preview:
-            _write_preview(plan, preview, outputs, limit)
+            from warpcli.commands.preview import write_preview
+
+            write_preview(plan, preview, outputs, limit)
         unknown = run_plan(plan, outputs, limit, scheduler)
     return Warped._of(plan, preview, unknown, perf_counter() - start)
 
 
-def _write_preview(plan: Plan, path: Path, outputs: Outputs, memory: int | None) -> None:
-    from warpcli.commands.preview import drawing_bytes, write_preview
-    from warpcli.engine.bounded import for_preview
-
-    reference = plan.transforms.reference(plan.source)
-    if memory is not None or plan.source.frame_bytes > memory_limit() // 8:
-        limit = memory_limit() // 2 if memory is None else memory
-        plan, reference = for_preview(plan, reference, limit, drawing_bytes(plan))
-    write_preview(plan, reference, path, outputs)
+def _path(name: PathLike | None) -> Path | None:
+    return None if name is None else Path(name)

@@ -43,14 +43,13 @@ class Cluster:
         return sum(self._workers.values())
 
     def run(
-        self, function: Callable[[Task], Result], tasks: Iterable[Task], lost: Callable[[Task], Result] | None = None
-    ) -> Iterator[Result]:
-        """`function(task)` for each task, on one thread of a worker, in the order that they finish.
-
-        The function must be importable there, and safe to run twice: a dead worker's tasks go to another. Workers have
-        their own current folder, so tasks hold absolute paths. What a task raises is raised here. For a task that
-        workers keep dying with, the result is `lost(task)`, or an error if there is no `lost`.
-        """
+        self,
+        function: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        report: Callable[[Task, Result], None],
+        lost: Callable[[Task], Result] | None = None,
+    ) -> None:
+        """As an `Executor`. Each task gets one thread of a worker, and a dead worker's tasks go to another."""
         from distributed import KilledWorker
 
         waiting, running = iter(tasks), dict[Any, Task]()
@@ -75,7 +74,8 @@ class Cluster:
                         raise error
                     if lost is None:
                         raise WarpError(f"{self._address}: workers keep dying on one task. They may need more memory.")
-                    yield lost(running.pop(future))
+                    task = running.pop(future)
+                    report(task, lost(task))
                     continue
                 with self._talking():
                     try:
@@ -83,8 +83,7 @@ class Cluster:
                     except TimeoutError:  # its worker died holding the result, so it is being run again
                         finished.put(future)
                         continue
-                del running[future]
-                yield result
+                report(running.pop(future), result)
         finally:
             for future in running:
                 future.release()

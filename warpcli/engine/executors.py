@@ -1,115 +1,105 @@
-"""Who computes and writes the tiles of a large result: this process's threads, or the workers of a Dask cluster."""
+"""Who does the tasks of a run, be they tiles or the jobs of a batch: threads here, or the workers of a cluster."""
 
+import os
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from itertools import groupby, islice
-from typing import NamedTuple
-from uuid import uuid4
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Protocol, TypeVar
 
-from warpcli.engine.bounded import BoundedWarper
-from warpcli.engine.budget import MEBIBYTE, Budget, share_freed_memory
-from warpcli.engine.cluster import Cluster
-from warpcli.engine.plan import Plan, plan_request
-from warpcli.engine.request import Request
-from warpcli.engine.run import hint_at_labels, mask_value
-from warpcli.engine.sinks import TileWriter
-from warpcli.geometry.tiles import Box
-from warpcli.io.images.zarr.output import ZarrOutput
-from warpcli.notes import quietly
-from warpcli.threads import parallel_map, thread_count, thread_limit
+from warpcli.caching import Cache
+from warpcli.threads import check_interrupt, interrupted_by, parallel_map, thread_count, thread_limit
 
-WORKER_MEMORY = 1024 * MEBIBYTE  # for each thread of a Dask worker, unless --memory says otherwise
-DASK_BYTES = 48 * MEBIBYTE  # what Dask adds to a worker's process
-_TILES_A_TASK = 32  # at most. They are neighbours, and share chunks of the input
-_TILES_A_ROUND = 1024
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+State = TypeVar("State")
 
-Record = Callable[[int, int], None]  # takes a written tile's number, and its count of unknown positions
+_END = object()
 
 
-class Tile(NamedTuple):
-    number: int  # in the journal
-    level: int
-    frame: int
-    box: Box
+class Executor(Protocol):
+    """A cluster pickles its tasks. They must then hold absolute paths, and be safe to run twice."""
 
+    @property
+    def threads(self) -> int:
+        """How many tasks run at once."""
 
-def write_tile(warper: BoundedWarper, writer: TileWriter, is_mask: bool, tile: Tile) -> int:
-    """Returns how many of its pixels have no known position. Writing a tile twice does no harm."""
-    unknown = 0
-    if tile.level:
-        assert isinstance(writer, ZarrOutput)
-        writer.shrink(tile.level, tile.frame, tile.box)
-    elif is_mask:
-        writer.write(0, tile.box, warper.mask(tile.box)[..., None] * mask_value(warper.plan))
-    else:
-        pixels, unknown = warper.result(tile.frame, tile.box)
-        writer.write(tile.frame, tile.box, pixels)
-    return unknown
+    def run(
+        self,
+        function: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        report: Callable[[Task, Result], None],
+        lost: Callable[[Task], Result] | None = None,
+    ) -> None:
+        """Call `report` with each task and its result, one call at a time, in the order that they finish.
 
-
-def _runs(tiles: Iterator[Tile], length: int) -> Iterator[list[Tile]]:
-    """Up to `length` tiles at a time, all of one frame."""
-    for _, of_frame in groupby(tiles, lambda tile: tile.frame):
-        while run := list(islice(of_frame, length)):
-            yield run
+        What a task raises is raised here. For a task that workers keep dying with, the result is `lost(task)`, or an
+        error if there is no `lost`.
+        """
 
 
 class Threads:
-    def __init__(self, plan: Plan, memory: int, tile_points: int) -> None:
-        self._budget = Budget.of(plan, memory, tile_points, thread_count())
-        self._warper = BoundedWarper(plan, self._budget, alone=True)
-        hint_at_labels(plan, self._warper.middle())
+    """Runs `threads` tasks at once, and shares `cores` out among them: by default, all that the caller may use."""
 
-    def write(self, writer: TileWriter, is_mask: bool, tiles: Iterator[Tile], count: int, record: Record) -> None:
-        def write(tile: Tile) -> None:
-            record(tile.number, write_tile(self._warper, writer, is_mask, tile))
+    def __init__(self, threads: int, cores: int | None = None) -> None:
+        self.threads = threads
+        self._cores = cores or thread_count()
 
-        with thread_limit(self._budget.threads):
-            for run in _runs(tiles, _TILES_A_ROUND):
-                parallel_map(write, run)
+    def run(
+        self,
+        function: Callable[[Task], Result],
+        tasks: Iterable[Task],
+        report: Callable[[Task, Result], None],
+        lost: Callable[[Task], Result] | None = None,
+    ) -> None:
+        waiting = iter(tasks)
+        turn = threading.Lock()
+        stop = threading.Event()
+        at_work = [threading.Lock() for _ in range(self.threads)]
+        caller = threading.get_ident()
+        errors: list[BaseException] = []
 
+        def next_task() -> Any:
+            check_interrupt()
+            with turn:
+                return next(waiting, _END)
 
-@dataclass(frozen=True)
-class _Job:
-    request: Request = field(compare=False)
-    memory: int | None
-    tile_points: int
-    run: str  # new each time, as the files may have changed under the same names
+        def work(own: threading.Lock) -> None:
+            try:
+                with own, thread_limit(max(1, self._cores // self.threads)), interrupted_by(stop):
+                    while (task := next_task()) is not _END:
+                        result = function(task)
+                        with turn:
+                            report(task, result)
+                if threading.get_ident() == caller:
+                    _wait_for(at_work)
+            except BaseException as error:
+                errors.append(error)
+                stop.set()
 
-
-class Workers:
-    """Each opens the job's files for itself. Only the names of tiles go out, and only their counts come back."""
-
-    def __init__(self, cluster: Cluster, plan: Plan, memory: int | None, tile_points: int) -> None:
-        self._cluster, self._job = cluster, _Job(plan.request, memory, tile_points, uuid4().hex)
-
-    def write(self, writer: TileWriter, is_mask: bool, tiles: Iterator[Tile], count: int, record: Record) -> None:
-        length = min(max(count // (4 * self._cluster.threads), 1), _TILES_A_TASK)
-        for written in self._cluster.run(partial(_write_on_worker, self._job, writer, is_mask), _runs(tiles, length)):
-            for number, unknown in written:
-                record(number, unknown)
-
-
-_opening = threading.Lock()
-
-
-@lru_cache(maxsize=1)
-def _opened(job: _Job) -> tuple[BoundedWarper, threading.Semaphore]:
-    """What a worker's threads share, and a turnstile for as many of them as its memory has room for."""
-    from distributed import get_worker
-
-    if job.memory is not None:
-        share_freed_memory()
-    threads, plan = get_worker().state.nthreads, plan_request(job.request)
-    budget = Budget.of(plan, job.memory or threads * WORKER_MEMORY, job.tile_points, threads, DASK_BYTES)
-    return BoundedWarper(plan, budget, alone=False), threading.Semaphore(budget.threads)
+        with thread_limit(self.threads):
+            parallel_map(work, at_work)
+        if errors:
+            raise errors[0]
 
 
-def _write_on_worker(job: _Job, writer: TileWriter, is_mask: bool, tiles: list[Tile]) -> list[tuple[int, int]]:
-    with quietly():
-        with _opening:
-            warper, turnstile = _opened(job)
-        with turnstile:
-            return [(tile.number, write_tile(warper, writer, is_mask, tile)) for tile in tiles]
+def _wait_for(locks: list[threading.Lock]) -> None:
+    """Unlike the pool's own wait, this one ends on Ctrl-C, so the tasks that are under way can be told to stop."""
+    for lock in locks:
+        with lock:
+            pass
+
+
+class PerProcess(Generic[State]):
+    """What the tasks of one run share. It is not sent with them: each worker makes its own, once."""
+
+    _on_worker = Cache[Any](1)  # a worker outlives a run, and has memory for one
+
+    def __init__(self, make: Callable[[], State], here: State | None = None) -> None:
+        self._make = make
+        self._here = here
+        self._run = os.urandom(8)  # new each time, as files may have changed under the same names
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_here": None}
+
+    def get(self) -> State:
+        return self._on_worker.get(self._run, self._make) if self._here is None else self._here

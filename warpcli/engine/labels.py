@@ -7,6 +7,8 @@ from warpcli.geometry.grid import Pixels
 _ROWS = 12  # along each axis but x
 _ROW_LENGTH = 4096
 _LEAST_EDGES = 8
+_LASTING_ONE, _LASTING_TWO = 0.7, 0.4  # shares of the edges after which the new value lasts that many more pixels
+_FEW_VALUES = 8  # labels may well be numbered in a row
 _MOST_COLOURS = 256  # a palette
 
 
@@ -24,9 +26,12 @@ def looks_like_labels(frame: Pixels) -> bool:
     if not (np.isfinite(rows).all() and np.array_equal(rows, np.rint(rows))):
         return False
     steps = np.abs(np.diff(rows, axis=-2)).max(axis=-1)
-    jump, after, later = (steps[..., shift : shift - 2 or None][steps[..., :-2] > 0] for shift in range(3))
-    if len(jump) < _LEAST_EDGES or (after == 0).mean() <= 0.7 or (after + later == 0).mean() <= 0.4:
+    at_edges = steps[..., :-2] > 0
+    jumps = steps[..., :-2][at_edges]
+    lasts_one = steps[..., 1:-1][at_edges] == 0
+    lasts_two = lasts_one & (steps[..., 2:][at_edges] == 0)
+    if len(jumps) < _LEAST_EDGES or lasts_one.mean() <= _LASTING_ONE or lasts_two.mean() <= _LASTING_TWO:
         return False
     count = len(np.unique(rows @ 256.0 ** np.arange(rows.shape[-1])))
-    creeping = (jump <= 1).mean() > 0.5 and count > 8
+    creeping = (jumps <= 1).mean() > 0.5 and count > _FEW_VALUES
     return not (creeping or (coloured and count > _MOST_COLOURS))

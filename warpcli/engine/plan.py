@@ -12,7 +12,7 @@ from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.geometry.steps import Chain
 from warpcli.io.images import check_writable
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import Image, World, no_frames
 from warpcli.io.images.zarr.ome import ome_metadata, tiff_micrometres
 from warpcli.notes import note
 from warpcli.options.choices import DTYPES, one_of
@@ -22,31 +22,26 @@ from warpcli.options.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    request: Request
     source: Image
     chain: Chain
     conventions: tuple[str, ...]  # how each transform file is read
     sampling: Sampling
     backend: Backend
     result: Image  # describes the output; running the plan supplies its frames
-    output: Path
-    mask: Path | None
     transforms: Transforms
-    settings: Settings
 
     @property
-    def request(self) -> Request:
-        """With absolute paths."""
-        here, reference = Path.cwd(), self.transforms.reference_path
-        specs = tuple(spec.under(here) for spec in self.transforms.specs)
-        reference, mask = (path and here / path for path in (reference, self.mask))
-        return Request(
-            specs=specs,
-            reference=reference,
-            settings=self.settings,
-            input=here / self.source.path,
-            output=here / self.output,
-            mask=mask,
-        )
+    def output(self) -> Path:
+        return self.request.output
+
+    @property
+    def mask(self) -> Path | None:
+        return self.request.mask
+
+    @property
+    def settings(self) -> Settings:
+        return self.request.settings
 
     @property
     def mask_image(self) -> Image:
@@ -57,7 +52,7 @@ class Plan:
             result.grid,
             np.dtype(np.uint8),
             1,
-            lambda: iter(()),
+            no_frames,
             world=result.world,
             axis_order=result.axis_order,
             space=result.space or self.source,
@@ -65,28 +60,29 @@ class Plan:
 
 
 def plan_request(request: Request) -> Plan:
-    assert request.input and request.output
+    assert request.input
     transforms = request.open_transforms()
-    source = open_source(request.input, transforms.ndim, request.settings)
-    return plan_warp(source, transforms, request.settings, request.output, request.mask)
+    return plan_warp(request, open_source(request.input, transforms.ndim, request.settings), transforms)
 
 
-def plan_warp(source: Image, transforms: Transforms, settings: Settings, output: Path, mask: Path | None) -> Plan:
-    """The plan for one input. The caller has been through `check_names`."""
+def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
+    """The plan for a request whose files are open. The caller has checked its names."""
+    settings = request.settings
     bound = transforms.bind(source)
     if bound.grid.ndim != source.grid.ndim:
         raise WarpError(f"{source.path}: it is {source.grid.ndim}D, but the transforms are {bound.grid.ndim}D.")
     corners = settings.align_corners or any(spec.align_corners for spec in transforms.specs)
-    sampling, dtype = _sampling(source, settings, corners), _result_type(source, settings)
+    sampling = _sampling(source, settings, corners)
+    dtype = _result_type(source, settings)
     _check_fill(sampling, dtype)
     _check_same_world(source, transforms.reference(source))
     palette = source.palette if dtype == np.uint8 else None
-    result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=lambda: iter(()))
+    result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=no_frames)
     backend = choose_backend(settings.backend)
-    plan = Plan(source, bound.chain, bound.conventions, sampling, backend, result, output, mask, transforms, settings)
-    check_writable(result, output)
-    if mask:
-        check_writable(plan.mask_image, mask)
+    plan = Plan(request, source, bound.chain, bound.conventions, sampling, backend, result, transforms)
+    check_writable(result, plan.output)
+    if plan.mask:
+        check_writable(plan.mask_image, plan.mask)
     return plan
 
 
@@ -97,7 +93,7 @@ def _check_same_world(source: Image, reference: Image | None) -> None:
 
 
 def _sampling(source: Image, settings: Settings, align_corners: bool) -> Sampling:
-    padding = settings.padding or ("fov" if source.anatomical else "zeros")
+    padding = settings.padding or ("fov" if source.world is World.RAS else "zeros")
     sampling = Sampling.parse(settings.mode, padding, settings.fill, source.grid.ndim, align_corners)
     has_alpha = source.alpha and source.grid.ndim == 2 and source.channels in (2, 4)
     weighted = has_alpha and not settings.copies and not settings.straight_alpha
@@ -108,7 +104,8 @@ def _result_type(source: Image, settings: Settings) -> np.dtype:
     if settings.dtype is not None:
         return np.dtype(one_of("dtype", settings.dtype, DTYPES))
     colour = source.dtype == np.uint8 and source.channels > 1
-    return np.dtype(np.float32) if source.anatomical and not (settings.copies or colour) else source.dtype
+    is_scan = source.world is World.RAS and not colour
+    return np.dtype(np.float32) if is_scan and not settings.copies else source.dtype
 
 
 def _check_fill(sampling: Sampling, dtype: np.dtype) -> None:

@@ -21,9 +21,14 @@ class Request:
     settings: Settings = field(default_factory=Settings)
 
     @property
+    def chain_paths(self) -> list[Path]:
+        """The files of the reference and the transforms."""
+        return files_behind([self.reference]) + [path for spec in self.specs for path in spec.paths]
+
+    @property
     def paths(self) -> list[Path]:
         """All that the job reads."""
-        return files_behind([self.input, self.reference]) + [path for spec in self.specs for path in spec.paths]
+        return files_behind([self.input]) + self.chain_paths
 
     def under(self, folder: Path) -> "Request":
         """With its relative names starting from `folder`."""

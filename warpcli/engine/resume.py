@@ -69,7 +69,8 @@ def fingerprint(plan: Plan, layout: object) -> str:
 
 def _files_in(path: Path) -> Iterator[str]:
     if not is_store(path):
-        yield from [str(path)] * path.is_file()
+        if path.is_file():
+            yield str(path)
         return
     for folder, subfolders, files in os.walk(path, followlinks=True):
         subfolders.sort()
@@ -116,7 +117,8 @@ def _clear(folder: Path) -> None:
 
 
 def _read(output: Path, file: BinaryIO, name: str, tiles: int) -> Journal:
-    journal, folder = Journal(tiles, file), partial_folder(output)
+    journal = Journal(tiles, file)
+    folder = partial_folder(output)
     file.seek(0)
     earlier, content = file.read(_NAME_LENGTH), file.read()
     records = np.frombuffer(content, _RECORD, len(content) // _RECORD.itemsize)  # the last may be cut short

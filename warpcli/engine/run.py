@@ -1,116 +1,51 @@
-"""Carry out a plan: tile by tile on the thread pool, and frame by frame through the writer."""
+"""Carry out a plan. Whatever the job, a sink hands out tiles, an executor shares them out, and a warper fills them."""
 
+import threading
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
+from itertools import groupby, islice
 from math import prod
+from pathlib import Path
 
 import numpy as np
 
-from warpcli.engine.labels import looks_like_labels
-from warpcli.engine.plan import Plan
+from warpcli.engine.budget import DASK_BYTES, WORKER_MEMORY, Budget, memory_for, share_freed_memory, too_large
+from warpcli.engine.executors import Executor, PerProcess, Threads
+from warpcli.engine.hints import hint_at_labels
+from warpcli.engine.plan import Plan, plan_request
+from warpcli.engine.request import Request
+from warpcli.engine.sinks import Pass, Sink, Target, Tile, sink_for, takes_tiles
+from warpcli.engine.warper import Warper
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Pixels, size_text
-from warpcli.geometry.steps import Field, for_frame
-from warpcli.geometry.tiles import Box, tiles
-from warpcli.io.files import Outputs, memory_limit, suffix
-from warpcli.io.images import write_image
-from warpcli.io.stores import STORE_SUFFIXES
-from warpcli.notes import note
-from warpcli.ops.chains.coverage import count_unknown, inside
-from warpcli.ops.chains.route import Route
-from warpcli.ops.sampling.alpha import WeightedSpline
-from warpcli.ops.sampling.positions import Positions
-from warpcli.ops.sampling.source import Source, held_bytes
-from warpcli.options.sampling import COPYING_MODES
+from warpcli.geometry.tiles import Box
+from warpcli.io.files import Outputs
+from warpcli.io.images import format_named
+from warpcli.notes import note, quietly
+from warpcli.ops.chains.cache import PositionCache
 from warpcli.progress import Progress
-from warpcli.threads import parallel_map
+from warpcli.threads import thread_count
 
-# A mask in one of these formats is multiplied with data, so it holds 1. In any other it is looked at, and holds 255.
-_ARRAY_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".mgz", ".mgh", ".npy", *STORE_SUFFIXES)
-
-
-class Warper:
-    """Computes any box of any frame of a plan's result. Threads may share one."""
-
-    def __init__(self, plan: Plan, *, keep_positions: bool = False) -> None:
-        self.plan = plan
-        first = next((i for i, step in enumerate(plan.chain) if step.varies), len(plan.chain))
-        shared, self._per_frame = plan.chain[:first], plan.chain[first:]
-        self._shared = Route.from_grid(plan.backend, plan.result.grid).through(shared)
-        self._latest = 0, self._frame_route(0)
-
-    @property
-    def moves(self) -> bool:
-        """Whether positions differ from frame to frame."""
-        return bool(self._per_frame)
-
-    def source(self, frame: Pixels) -> Source:
-        if self.plan.sampling.alpha_weighted and self.plan.sampling.mode == "bspline":
-            return WeightedSpline(self.plan.backend, frame, self.plan.sampling)
-        return Source(self.plan.backend, frame, self.plan.sampling, self.plan.result.dtype)
-
-    def positions(self, box: Box, frame: int = 0) -> Positions:
-        """Where a box of the output samples the input, in the input's pixels."""
-        number, route = self._latest
-        if self.moves and number != frame:
-            self._latest = _, route = frame, self._frame_route(frame)
-        return route.follow(self._shared.tile(box))
-
-    def compute(self, source: Source, box: Box, frame: int, pixels: np.ndarray) -> Positions:
-        """Fill `pixels` with this box of this frame, and tell where they came from."""
-        positions = self.positions(box, frame)
-        source.sample_into(positions, pixels)
-        return positions
-
-    def _frame_route(self, frame: int) -> Route:
-        return self._shared.onward().through(for_frame(self._per_frame, frame)).into(self.plan.source.grid)
+_TILES_A_TASK = 32  # at most, on a cluster. They are neighbours, and share chunks of the input
 
 
-class _Frames:
-    """The result's frames, computed as the writer asks for them, and what their positions show."""
+def run_plan(
+    plan: Plan,
+    outputs: Outputs,
+    memory: int | None = None,
+    scheduler: str | None = None,
+    cache: PositionCache | None = None,
+) -> int:
+    """Write the result and its mask among `outputs`. Returns how many output pixels have no known position.
 
-    def __init__(self, plan: Plan) -> None:
-        grid, count = plan.result.grid, plan.source.frame_count
-        self.plan, self.warper, self.boxes = plan, Warper(plan, keep_positions=count > 1), tiles(grid.shape)
-        self.progress = Progress(count * len(self.boxes), "tile", plan.output.name)
-        self.mask = np.ones(grid.shape, np.uint8) if plan.mask else None  # in a series: inside in every frame
-        self.unknown = 0  # in the frame that has most
-
-    def __call__(self) -> Iterator[np.ndarray]:
-        for number, frame in enumerate(self.plan.source.frames()):
-            if number == 0:
-                hint_at_labels(self.plan, frame)
-            yield self._warp(number, frame)
-
-    def _warp(self, number: int, frame: Pixels) -> np.ndarray:
-        result = self.plan.result
-        pixels = np.empty((*result.grid.shape, result.channels), result.dtype)
-        counts = parallel_map(partial(self._tile, self.warper.source(frame), number, pixels), self.boxes)
-        self.unknown = max(self.unknown, sum(counts))
-        return pixels
-
-    def _tile(self, source: Source, number: int, pixels: np.ndarray, box: Box) -> int:
-        plan, positions = self.plan, self.warper.compute(source, box, number, pixels[box])
-        self.progress.advance()
-        if number > 0 and not self.warper.moves:
-            return 0
-        if self.mask is not None:
-            self.mask[box] &= inside(plan.backend, positions, plan.source.grid, plan.sampling)
-        return count_unknown(plan.backend, positions)
-
-
-def run_plan(plan: Plan, outputs: Outputs, memory: int | None = None, scheduler: str | None = None) -> int:
-    """Write the result and its mask among `outputs`. Returns how many output pixels have no known position."""
+    On a cluster, `memory` is for each worker's process. `cache` holds the positions that other runs may share.
+    """
     try:
-        if memory is None and scheduler is None and not _is_for_tiles(plan):
-            unknown = _run_in_memory(plan, outputs)
-        else:
-            from warpcli.engine.tiled import run_in_tiles
-
-            unknown = run_in_tiles(plan, outputs, memory, scheduler)
+        unknown = _write(plan, outputs, memory, scheduler, cache)
     except MemoryError as error:
-        raise _too_large(plan) from error
+        raise too_large(plan) from error
     plan.backend.trim()
     if unknown:
         total = prod(plan.result.grid.size)
@@ -118,45 +53,133 @@ def run_plan(plan: Plan, outputs: Outputs, memory: int | None = None, scheduler:
     return unknown
 
 
-def _is_for_tiles(plan: Plan) -> bool:
-    """Whether the result is a store, or the job would fill half the machine and need not."""
-    source, written = plan.source, suffix(plan.output)
-    if written in STORE_SUFFIXES:
-        return True
-    fields = [step.values for step in plan.chain if isinstance(step, Field)]
-    held = held_bytes((*source.grid.shape, source.channels), source.dtype, plan.sampling, plan.result.dtype)
-    held += plan.result.frame_bytes + sum(prod(values.shape) * values.dtype.itemsize for values in fields)
-    chunked = any(hasattr(values, "chunks") for values in fields)  # thin tiles would decode each chunk many times
-    crowded = source.by_region and held > memory_limit() // 2
-    return (chunked or crowded) and written in (*_ARRAY_SUFFIXES, ".tif", ".tiff", ".btf")
+def _write(plan: Plan, outputs: Outputs, memory: int | None, scheduler: str | None, cache: PositionCache | None) -> int:
+    limit = _default_memory(plan, scheduler) if memory is None else memory
+    images = {plan.output: plan.result} | ({plan.mask: plan.mask_image} if plan.mask else {})
+    if scheduler is not None:
+        _check_shareable(list(images))
+    sinks = [sink_for(plan, image, path, limit) for path, image in images.items()]
+    tile_points = max(sink.tile_points for sink in sinks)
+    with ExitStack() as stack:
+        if scheduler is None:
+            crew = _crew_here(plan, limit, tile_points, cache)
+        else:
+            crew = _crew_on_cluster(plan, memory, tile_points, scheduler, stack)
+        for sink in sinks:
+            stack.enter_context(sink.open(outputs))
+        with Progress(sum(sink.tile_count for sink in sinks), "tile", plan.output.name) as progress:
+            unknown = [crew.write(sink, sink.path == plan.mask, progress) for sink in sinks]
+        del crew  # its memory goes to the encoders, which may run as the sinks close
+    return unknown[0]
 
 
-def _run_in_memory(plan: Plan, outputs: Outputs) -> int:
-    if plan.result.frame_bytes > memory_limit():
-        raise _too_large(plan)
-    frames = _Frames(plan)
-    with frames.progress:
-        write_image(replace(plan.result, frames=frames), plan.output, outputs)
-    if plan.mask and frames.mask is not None:
-        mask = frames.mask[..., None] * mask_value(plan)
-        write_image(replace(plan.mask_image, frames=lambda: iter([mask])), plan.mask, outputs)
-    return frames.unknown
+def _default_memory(plan: Plan, scheduler: str | None) -> int | None:
+    return memory_for(plan) if scheduler is None else WORKER_MEMORY
 
 
-def mask_value(plan: Plan) -> np.uint8:
-    return np.uint8(1 if plan.mask and suffix(plan.mask) in _ARRAY_SUFFIXES else 255)
+@dataclass(frozen=True, eq=False)
+class _Worker:
+    """What the threads of one process share."""
+
+    warper: Warper
+    turnstile: threading.Semaphore  # for as many of them as its memory has room for
+
+    @classmethod
+    def of(cls, warper: Warper) -> "_Worker":
+        return cls(warper, threading.Semaphore(warper.budget.threads))
+
+    def fill_mask(self, frame: int, box: Box, pixels: np.ndarray) -> int:
+        path = self.warper.plan.mask
+        assert path
+        pixels[..., 0] = self.warper.mask(box) * np.uint8(format_named(path).mask_value)
+        return 0
 
 
-def hint_at_labels(plan: Plan, frame: Pixels) -> None:
-    if plan.sampling.mode not in COPYING_MODES and looks_like_labels(frame):
-        note(
-            f"{plan.source.path}: this looks like a label map, and {plan.sampling.mode} interpolation blends labels. "
-            "To keep them, use --mode label or --mode nearest."
-        )
+@dataclass(frozen=True, eq=False)
+class _Crew:
+    worker: PerProcess[_Worker]
+    cluster: Executor | None = None
+
+    def write(self, sink: Sink, is_mask: bool, progress: Progress) -> int:
+        """Returns how many pixels have no known position, in the frame that has most."""
+        unknown = Counter(sink.unknown_before)
+
+        def execute(work: Pass) -> None:
+            def report(tiles: list[Tile], counts: list[int]) -> None:
+                for tile, count in zip(tiles, counts, strict=True):
+                    work.record(tile, count)
+                    if count:
+                        unknown[tile.frame] += count
+                progress.advance(len(tiles))
+
+            if self.cluster:
+                length = min(max(work.per_frame // (4 * self.cluster.threads), 1), _TILES_A_TASK)
+                task = partial(_write_quietly, self.worker, work.target, is_mask)
+                return self.cluster.run(task, _runs(work, length), report)
+            threads = self.worker.get().warper.budget.threads
+            executor = Threads(min(threads, work.per_frame), threads)
+            for _, tiles in groupby(work.tiles, lambda tile: tile.frame):  # a warper holds one frame at a time
+                executor.run(
+                    partial(_write_tiles, self.worker, work.target, is_mask), ([tile] for tile in tiles), report
+                )
+
+        if self.cluster or is_mask:
+            sink.write(execute, range(sink.image.frame_count))
+        else:
+            sink.write(execute, self.worker.get().warper.frame_numbers())
+        return max(unknown.values(), default=0)
 
 
-def _too_large(plan: Plan) -> WarpError:
-    return WarpError(
-        f"{plan.output}: there is not enough memory for a result of {size_text(plan.result.grid.size)} pixels "
-        f"({plan.result.frame_bytes / 2**30:.1f} GiB). Give a smaller --reference."
-    )
+def _crew_here(plan: Plan, memory: int | None, tile_points: int, cache: PositionCache | None) -> _Crew:
+    budget = Budget.unbounded() if memory is None else Budget.within(plan, memory, tile_points, thread_count())
+    warper = Warper(plan, budget, None if budget.is_bounded else cache)
+    hint_at_labels(plan, warper.reader.to_judge_by(warper.frame(0).pixels))
+    worker = _Worker.of(warper)
+    return _Crew(PerProcess(lambda: worker, worker))
+
+
+def _crew_on_cluster(plan: Plan, memory: int | None, tile_points: int, scheduler: str, stack: ExitStack) -> _Crew:
+    """Each worker opens the job's files for itself. Only the names of tiles go out, and only counts come back."""
+    from warpcli.engine.cluster import connect
+
+    if memory is not None:  # refuse now what each worker would
+        Budget.within(plan, memory, tile_points, 1, DASK_BYTES)
+    request = plan.request.under(Path.cwd())
+    folders = [path.parent for path in (request.output, request.mask) if path]
+    cluster = stack.enter_context(connect(scheduler, [*request.paths, *folders]))
+    return _Crew(PerProcess(partial(_open_on_worker, request, memory, tile_points)), cluster)
+
+
+def _open_on_worker(request: Request, memory: int | None, tile_points: int) -> _Worker:
+    from distributed import get_worker
+
+    if memory is not None:
+        share_freed_memory()
+    threads = get_worker().state.nthreads
+    plan = plan_request(request)
+    budget = Budget.within(plan, memory or threads * WORKER_MEMORY, tile_points, threads, DASK_BYTES)
+    return _Worker.of(Warper(plan, budget, alone=False))
+
+
+def _check_shareable(paths: list[Path]) -> None:
+    for path in paths:
+        if not takes_tiles(path):
+            raise WarpError(f"{path}: workers cannot share the writing of this format. Write Zarr, .npy or .nii.")
+
+
+def _runs(work: Pass, length: int) -> Iterator[list[Tile]]:
+    """Up to `length` tiles at a time, all of one frame."""
+    for _, of_frame in groupby(work.tiles, lambda tile: tile.frame):
+        while run := list(islice(of_frame, length)):
+            yield run
+
+
+def _write_tiles(shared: PerProcess[_Worker], target: Target, is_mask: bool, tiles: list[Tile]) -> list[int]:
+    worker = shared.get()
+    fill = worker.fill_mask if is_mask else worker.warper.fill
+    return [target.write(tile, fill) for tile in tiles]
+
+
+def _write_quietly(shared: PerProcess[_Worker], target: Target, is_mask: bool, tiles: list[Tile]) -> list[int]:
+    with quietly(), shared.get().turnstile:
+        return _write_tiles(shared, target, is_mask, tiles)

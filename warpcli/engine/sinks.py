@@ -1,10 +1,13 @@
-"""Where the tiles of one output go, and how they become that output."""
+"""Where the tiles of one output go, and how they become that output. Making a sink changes nothing on disk."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,96 +16,223 @@ from warpcli.engine.plan import Plan
 from warpcli.engine.resume import Journal, fingerprint, partial_folder, resuming
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
-from warpcli.geometry.tiles import tile_count
+from warpcli.geometry.tiles import Box, box_shape, cut, tile_count, tiles, whole
 from warpcli.io.files import Outputs, suffix
 from warpcli.io.images import format_named, write_image
 from warpcli.io.images.image import Image
-from warpcli.io.images.raw import SLAB_BYTES, RawArray
+from warpcli.io.images.raw import RawArray
 from warpcli.io.images.raw_output import RawOutput, tile_of_rows
-from warpcli.io.images.zarr.output import ZarrOutput
 from warpcli.io.lazy import BlockCache, Regions
 from warpcli.io.stores import STORE_SUFFIXES, check_replaceable
 from warpcli.io.temporaries import temporary_for
 
-IN_PLACE_SUFFIXES = (*STORE_SUFFIXES, ".npy", ".nii")  # take tiles in any order
 MAX_TILES = 1 << 24
 _FILE_TILE_BYTES = 2 * MEBIBYTE, 32 * MEBIBYTE  # the least and the most
 _SCRATCH_HEADER = bytes(4096)  # so that no values can look like gzip's signature
-TileWriter = ZarrOutput | RawOutput
 
 
-class Destination:
-    """Making one changes nothing on disk. `shapes` are those of a pyramid's levels, or only the image's own."""
+class Tile(NamedTuple):
+    frame: int
+    box: Box
+    level: int = 0  # of a pyramid
+    number: int = 0  # in a journal
 
-    def __init__(self, plan: Plan, image: Image, path: Path, memory: int, *, blends: bool) -> None:
-        self.plan, self.image, self.path = plan, image, path
-        self._store: ZarrOutput | None = None
-        if suffix(path) in STORE_SUFFIXES:
-            self._store = ZarrOutput.of(image, path, blends=blends)
-            self.tile, self.shapes = self._store.tile, self._store.shapes
-        else:
-            size = int(np.clip(memory // 48, *_FILE_TILE_BYTES))
-            pixel = max(2, image.channels * image.dtype.itemsize)
-            self.tile, self.shapes = tile_of_rows(image.grid.shape, max(1, size // pixel)), [image.grid.shape]
-        self.counts = [tile_count(shape, self.tile) for shape in self.shapes]  # in a frame of each level
-        self.tiles = sum(self.counts) * image.frame_count
-        if self.tiles > MAX_TILES:
-            raise WarpError(
-                f"{path}: a result of {size_text(image.grid.size)} pixels is past the limit of {MAX_TILES} tiles. "
-                "Give a smaller --reference."
-            )
-        if suffix(path) not in IN_PLACE_SUFFIXES:
-            require_memory(path, "encoding it", encoder_bytes(image, path), memory, "write Zarr, .npy or .nii")
 
-    @property
-    def tile_points(self) -> int:
-        return prod(map(min, self.tile, self.image.grid.shape))
+# Computes a box of a frame into an array, and says how many of its pixels have no known position.
+Fill = Callable[[int, Box, np.ndarray], int]
+
+
+class Target(Protocol):
+    def write(self, tile: Tile, fill: Fill) -> int:
+        """Returns what `fill` did. Writing a tile twice does no harm."""
+
+
+class Pass(NamedTuple):
+    """Tiles that may be written in any order."""
+
+    target: Target
+    tiles: Iterable[Tile]  # frame by frame
+    per_frame: int
+    record: Callable[[Tile, int], None] = lambda tile, unknown: None
+
+
+# Writes the tiles of a pass, on this machine or on others.
+Execute = Callable[[Pass], None]
+
+
+class Sink(ABC):
+    tile_points: int
+    tile_count: int  # that are left to write, once it is open
+
+    def __init__(self, image: Image, path: Path) -> None:
+        self.image = image
+        self.path = path
+        self.unknown_before: dict[int, int] = {}  # by frame, in the tiles that an interrupted run wrote
 
     @contextmanager
-    def open(self, outputs: Outputs) -> Iterator[tuple[TileWriter, Journal]]:
+    def open(self, outputs: Outputs) -> Iterator[None]:
         """When the block ends well, the whole output is among `outputs`."""
-        if self._store:
-            with outputs.writing(self.path) as temporary, self._open_store(self._store, temporary) as opened:
-                yield opened
-        elif suffix(self.path) in IN_PLACE_SUFFIXES:
-            with outputs.writing(self.path) as temporary:
-                yield format_named(self.path).module.allocate(self.image, temporary), Journal(self.tiles)
-        else:
-            with outputs.writing(self.path), self._open_scratch(outputs) as scratch:
-                yield scratch, Journal(self.tiles)
+        self._outputs = outputs
+        yield
+
+    @abstractmethod
+    def write(self, execute: Execute, frames: Iterable[int]) -> None: ...
+
+
+class MemorySink(Sink):
+    """Each frame is computed as the format's writer asks for it."""
+
+    def __init__(self, image: Image, path: Path) -> None:
+        super().__init__(image, path)
+        self._boxes = tiles(image.grid.shape)
+        self.tile_points = prod(box_shape(self._boxes[0]))
+        self.tile_count = len(self._boxes) * image.frame_count
+
+    def write(self, execute: Execute, frames: Iterable[int]) -> None:
+        def compute(frame: int) -> np.ndarray:
+            pixels = np.empty((*self.image.grid.shape, self.image.channels), self.image.dtype)
+            execute(Pass(_ArrayTarget(pixels), [Tile(frame, box) for box in self._boxes], len(self._boxes)))
+            return pixels
+
+        write_image(replace(self.image, frames=lambda: map(compute, frames)), self.path, self._outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class _ArrayTarget:
+    pixels: np.ndarray
+
+    def write(self, tile: Tile, fill: Fill) -> int:
+        return fill(tile.frame, tile.box, self.pixels[tile.box])
+
+
+class FileSink(Sink):
+    """Tiles go into an uncompressed file: the output itself, or one that its format's writer then reads."""
+
+    def __init__(self, image: Image, path: Path, memory: int) -> None:
+        super().__init__(image, path)
+        tile_bytes = int(np.clip(memory // 48, *_FILE_TILE_BYTES))
+        pixel_bytes = max(2, image.channels * image.dtype.itemsize)
+        self._tile = tile_of_rows(image.grid.shape, max(1, tile_bytes // pixel_bytes))
+        self._count = tile_count(image.grid.shape, self._tile)
+        self.tile_points = prod(map(min, self._tile, image.grid.shape))
+        self.tile_count = _within_limit(self._count * image.frame_count, image, path)
+        if not takes_tiles(path):
+            encoding = format_named(path).encoding_bytes(image)
+            require_memory(path, "encoding it", encoding, memory, "write Zarr, .npy or .nii")
 
     @contextmanager
-    def _open_store(self, store: ZarrOutput, temporary: Path) -> Iterator[tuple[TileWriter, Journal]]:
-        name = fingerprint(self.plan, (self.path == self.plan.mask, store.levels, store.tile, store.dtype))
-        store = replace(store, folder=partial_folder(self.path).absolute() / name)
-        with resuming(self.path, name, self.tiles) as journal:
-            if not journal.done:
+    def open(self, outputs: Outputs) -> Iterator[None]:
+        image = self.image
+        with outputs.writing(self.path) as temporary:
+            if takes_tiles(self.path):
+                self._file = format_named(self.path).module.allocate(image, temporary)
+                yield
+                return
+            with temporary_for(self.path, ".raw") as scratch:
+                self._file = RawOutput.create(scratch, _SCRATCH_HEADER, image, image.dtype, planar=False)
+                yield
+                write_image(replace(image, frames=self._frames_written), self.path, outputs)
+
+    def _frames_written(self) -> Iterator[Regions]:
+        file, image = self._file, self.image
+        shape = (*image.grid.shape, image.channels)
+        array = RawArray(file.path, "a scratch file", file.offset, file.stored, shape, image.frame_count)
+        return (Regions(frame, BlockCache(0)) for frame in array.frames())
+
+    def write(self, execute: Execute, frames: Iterable[int]) -> None:
+        every = (Tile(frame, box) for frame in frames for box in cut(whole(self.image.grid.shape), self._tile))
+        execute(Pass(_FileTarget(self._file.write, self.image.channels, self.image.dtype), every, self._count))
+
+
+@dataclass(frozen=True, eq=False)
+class _FileTarget:
+    store: Callable[[int, Box, np.ndarray], None]
+    channels: int
+    dtype: np.dtype
+
+    def write(self, tile: Tile, fill: Fill) -> int:
+        pixels = np.empty((*box_shape(tile.box), self.channels), self.dtype)
+        unknown = fill(tile.frame, tile.box, pixels)
+        self.store(tile.frame, tile.box, pixels)
+        return unknown
+
+
+class StoreSink(Sink):
+    """A Zarr store, level by level, with a journal from which an interrupted run goes on."""
+
+    def __init__(self, image: Image, path: Path, plan: Plan) -> None:
+        from warpcli.io.images.zarr.output import ZarrOutput
+
+        super().__init__(image, path)
+        self._plan = plan
+        self._is_mask = path == plan.mask
+        self._store = ZarrOutput.of(image, path, blends=not (self._is_mask or plan.sampling.interpolator.copies))
+        self._counts = [tile_count(shape, self._store.tile) for shape in self._store.shapes]
+        self.tile_points = prod(map(min, self._store.tile, image.grid.shape))
+        self.tile_count = _within_limit(sum(self._counts) * image.frame_count, image, path)
+
+    @contextmanager
+    def open(self, outputs: Outputs) -> Iterator[None]:
+        store = self._store
+        name = fingerprint(self._plan, (self._is_mask, store.levels, store.tile, store.dtype))
+        self._store = store = replace(store, folder=partial_folder(self.path).absolute() / name)
+        with outputs.writing(self.path) as temporary, resuming(self.path, name, self.tile_count) as self._journal:
+            if not self._journal.done:
                 store.create()
-            yield store, journal
+            self.tile_count -= self._journal.done
+            self.unknown_before = self._unknown_in(self._journal)
+            yield
             for torn in store.folder.rglob("*.partial"):  # the chunks that killed writers were at
                 torn.unlink(missing_ok=True)
             check_replaceable(self.path)  # hours may have passed, and a refusal now still keeps the tiles
             store.folder.rename(temporary)
 
-    @contextmanager
-    def _open_scratch(self, outputs: Outputs) -> Iterator[RawOutput]:
-        """A format that is written from start to end gets its values from a file that took the tiles."""
-        image = self.image
-        with temporary_for(self.path, ".raw") as path:
-            yield (scratch := RawOutput.create(path, _SCRATCH_HEADER, image, image.dtype, planar=False))
-            shape = (*image.grid.shape, image.channels)
-            array = RawArray(path, "a scratch file", scratch.offset, scratch.stored, shape, image.frame_count)
-            write_image(
-                replace(image, frames=lambda: (Regions(frame, BlockCache(0)) for frame in array.frames())),
-                self.path,
-                outputs,
-            )
+    def _unknown_in(self, journal: Journal) -> dict[int, int]:
+        finest = journal.unknown[: self._counts[0] * self.image.frame_count].clip(0)
+        by_frame = finest.reshape(self.image.frame_count, -1).sum(axis=1, dtype=np.int64)
+        return {int(frame): int(by_frame[frame]) for frame in np.flatnonzero(by_frame)}
+
+    def write(self, execute: Execute, frames: Iterable[int]) -> None:
+        store = self._store
+        for level, count in enumerate(self._counts):
+            target: Target = _FileTarget(store.write, self.image.channels, self.image.dtype)
+            if level:
+                target = _CoarserLevel(partial(store.shrink, level))
+            left = (tile for tile in self._tiles(level) if self._journal.unknown[tile.number] < 0)
+            execute(Pass(target, left, count, lambda tile, unknown: self._journal.record(tile.number, unknown)))
+
+    def _tiles(self, level: int) -> Iterator[Tile]:
+        number = sum(self._counts[:level]) * self.image.frame_count
+        for frame in range(self.image.frame_count):
+            for box in cut(whole(self._store.shapes[level]), self._store.tile):
+                yield Tile(frame, box, level, number)
+                number += 1
 
 
-def encoder_bytes(image: Image, path: Path) -> int:
-    """What a format's writer holds at once: some slices of a volume, or else whole pictures, several times over."""
-    format = format_named(path)
-    volume = format.name in ("NIfTI", "MGH") and image.channels == 1
-    if volume or (format.name == "TIFF" and image.grid.ndim == 3):
-        return 4 * max(SLAB_BYTES, image.frame_bytes // image.grid.shape[0])
-    return 4 * image.frame_bytes * (1 if format.name in ("NIfTI", "TIFF") else image.frame_count)
+@dataclass(frozen=True, eq=False)
+class _CoarserLevel:
+    shrink: Callable[[int, Box], None]
+
+    def write(self, tile: Tile, fill: Fill) -> int:
+        self.shrink(tile.frame, tile.box)
+        return 0
+
+
+def takes_tiles(path: Path) -> bool:
+    """Whether its format can be written in any order, and so by many machines."""
+    return suffix(path) in format_named(path).in_place
+
+
+def sink_for(plan: Plan, image: Image, path: Path, memory: int | None) -> Sink:
+    if memory is None:
+        return MemorySink(image, path)
+    return StoreSink(image, path, plan) if suffix(path) in STORE_SUFFIXES else FileSink(image, path, memory)
+
+
+def _within_limit(count: int, image: Image, path: Path) -> int:
+    if count > MAX_TILES:
+        raise WarpError(
+            f"{path}: a result of {size_text(image.grid.size)} pixels is past the limit of {MAX_TILES} tiles. "
+            "Give a smaller --reference."
+        )
+    return count

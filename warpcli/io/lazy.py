@@ -1,19 +1,16 @@
 """Reading boxes of a large array while little of it stays in memory."""
 
 import mmap
-import threading
-from collections import OrderedDict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from warpcli.caching import cached_property
+from warpcli.caching import Cache, cached_property
 from warpcli.geometry.grid import Pixels, WrappedPixels
 from warpcli.geometry.tiles import Box, box_shape, compact, whole, within
 
@@ -22,6 +19,22 @@ _HUGE_PAGE = 1 << 21  # touching one byte of a file may map this much around it
 MAPPED_BYTES = _SPAN_BYTES + 2 * _HUGE_PAGE  # the most that one read leaves mapped at a time
 _LEAST_BLOCK_BYTES = 1 << 18  # smaller chunks are fetched several at a time
 _LEAST_BLOCKS = 12  # a cache must hold: a box may touch eight, and its neighbour four more
+
+
+@runtime_checkable
+class Chunked(Protocol):
+    """Pixels that are decoded a chunk at a time."""
+
+    @property
+    def chunks(self) -> tuple[int, ...]: ...
+
+    @property
+    def chunk_bytes(self) -> int: ...
+
+
+def chunk_bytes(pixels: Pixels) -> int:
+    """What is decoded to give one pixel; 0 if they are not in chunks."""
+    return pixels.chunk_bytes if not isinstance(pixels, np.ndarray) and isinstance(pixels, Chunked) else 0
 
 
 def _mapping_of(array: Any) -> mmap.mmap | None:
@@ -36,7 +49,8 @@ def is_in_memory(pixels: Pixels) -> bool:
 
 def copy_out(view: np.ndarray) -> np.ndarray:
     """A copy of any view. If that is of a mapped file, its pages leave the process again: they count as its memory."""
-    result, mapping = np.empty_like(view), _mapping_of(view)
+    result = np.empty_like(view)
+    mapping = _mapping_of(view)
     if mapping is None or not view.size or not hasattr(mapping, "madvise"):
         result[...] = view
     else:
@@ -58,36 +72,8 @@ def _copy_and_release(view: np.ndarray, result: np.ndarray, mapping: mmap.mmap, 
     mapping.madvise(mmap.MADV_DONTNEED, start, high + _HUGE_PAGE - address - start)
 
 
-class BlockCache:
-    """The decoded blocks that were used last, up to `limit` bytes. Threads that want the same one decode it once."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit, self._held = limit, 0
-        self.decoded = 0  # bytes of chunks that its users have unpacked
-        self._blocks: OrderedDict[object, np.ndarray] = OrderedDict()
-        self._decoding: set[object] = set()
-        self._changed = threading.Condition()
-
-    def get(self, key: object, decode: Callable[[], np.ndarray]) -> np.ndarray:
-        with self._changed:
-            self._changed.wait_for(lambda: key not in self._decoding)
-            if key in self._blocks:
-                self._blocks.move_to_end(key)
-                return self._blocks[key]
-            self._decoding.add(key)
-        block = None
-        try:
-            block = decode()
-            return block
-        finally:
-            with self._changed:
-                self._decoding.remove(key)
-                self._changed.notify_all()
-                if block is not None:
-                    self._blocks[key] = block
-                    self._held += block.nbytes
-                while self._held > self.limit:
-                    self._held -= self._blocks.popitem(last=False)[1].nbytes
+class BlockCache(Cache[np.ndarray]):
+    decoded = 0  # bytes of chunks that its users have unpacked
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +85,10 @@ class Regions(WrappedPixels):
     @cached_property
     def _block(self) -> tuple[int, ...] | None:
         """What is decoded and kept at a time: a few small chunks, one, or a part of one that would crowd the cache."""
-        if not hasattr(self.pixels, "chunks"):
+        if not isinstance(self.pixels, Chunked):
             return None
-        shape, pixel = self.shape[:-1], self.shape[-1] * self.dtype.itemsize
+        shape = self.shape[:-1]
+        pixel = self.shape[-1] * self.dtype.itemsize
         block = list(map(min, compact(shape, _LEAST_BLOCK_BYTES // pixel, self.pixels.chunks[:-1]), shape))
         while max(block) > 1 and prod(block) * pixel > max(self.cache.limit // _LEAST_BLOCKS, _LEAST_BLOCK_BYTES):
             block[block.index(max(block))] = -(-max(block) // 2)
@@ -118,14 +105,16 @@ class Regions(WrappedPixels):
         firsts = (range(side.start // n * n, side.stop, n) for side, n in zip(box, block, strict=True))
         for first in product(*firsts):
             held = _overlap(tuple(slice(a, a + n) for a, n in zip(first, block, strict=True)), whole(self.shape[:-1]))
-            values = self.cache.get((self.pixels, first), partial(self._decode, held))
+            size = prod(box_shape(held)) * self.shape[-1] * self.dtype.itemsize
+            key: Any = self.pixels, first
+            values = self.cache.get(key, partial(self._decode, held), size)
             shared = _overlap(held, box)
             result[within(shared, box)] = values[within(shared, held)]
         return result
 
     def _decode(self, box: Box) -> np.ndarray:
         values = self.pixels[box]
-        self.cache.decoded += max(values.nbytes, self.pixels.chunk_bytes)  # type: ignore[attr-defined]
+        self.cache.decoded += max(values.nbytes, chunk_bytes(self.pixels))
         return values
 
 

@@ -1,14 +1,19 @@
 """What a user chooses about a warp, apart from its files."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
 
-from warpcli.options.sampling import COPYING_MODES, Sampling
+from warpcli.options.choices import BACKENDS, DTYPES, HEADER_FORMS, one_of
+from warpcli.options.conventions import CONVENTIONS
+from warpcli.options.sampling import Sampling
+
+_CHOICES = {"convention": CONVENTIONS, "header_form": HEADER_FORMS, "dtype": DTYPES, "backend": BACKENDS}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Each field is the flag of the same name, as it was typed. Planning checks them."""
+    """Each field is the flag of the same name, with its default. Making one refuses what is wrong for any input."""
 
     convention: str | None = None
     align_corners: bool = False
@@ -21,7 +26,24 @@ class Settings:
     straight_alpha: bool = False
     backend: str = "auto"
 
+    def __post_init__(self) -> None:
+        self._any_sampling()
+        for name, choices in _CHOICES.items():
+            if value := getattr(self, name):
+                one_of(name.replace("_", " "), value, choices)
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Settings":
+        """From those of a command's arguments that are settings."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
+
     @property
     def copies(self) -> bool:
         """Whether the mode copies the input's values and never blends them."""
-        return Sampling.parse(self.mode, "zeros", 0, 1).mode in COPYING_MODES
+        return self._any_sampling().interpolator.copies
+
+    def _any_sampling(self) -> Sampling:
+        padding = self.padding or "zeros"
+        names = padding.split(",") if isinstance(padding, str) else padding
+        axes = len(names) if isinstance(names, Sequence) else 1
+        return Sampling.parse(self.mode, padding, self.fill, min(axes, 3))

@@ -12,7 +12,7 @@ from PIL import Image
 
 from support.batch import assert_shifted, names, picture, save_pictures, save_shift, statuses
 from support.cli import refused, succeeds, warp
-from warpcli.commands.batch import job, sharing
+from warpcli.commands.batch import job
 from warpcli.ops.inversion.field_inverse import FieldInverse
 from warpcli.threads import parallel_map
 
@@ -209,7 +209,7 @@ def test_a_piped_manifest_is_relative_to_the_current_folder():
 
 
 def test_each_transform_is_read_once_and_few_are_held(monkeypatch):
-    opened, alive, most, real = [], weakref.WeakSet(), [0], sharing.open_transform
+    opened, alive, most, real = [], weakref.WeakSet(), [0], job.open_transform
 
     def counting(spec, **options):
         opened.append(spec.path.name)
@@ -217,39 +217,36 @@ def test_each_transform_is_read_once_and_few_are_held(monkeypatch):
         most.append(len(alive))
         return file
 
-    monkeypatch.setattr(sharing, "open_transform", counting)
+    monkeypatch.setattr(job, "open_transform", counting)
     for shift in range(3, 13):
         save_shift(f"by{shift}.npy", shift)
     rows = [f"in/0.png,out/{n}.png,by{3 + n % 10}.npy,by1.txt" for n in range(30)]
     succeeds(*manifest("\n".join(["input,output,field1,field2", *rows]), "--jobs", 2))
     assert sorted(opened) == sorted(["by1.txt", *(f"by{shift}.npy" for shift in range(3, 13))])
-    assert max(most) <= 5  # one for each job that is submitted, and the matrix
+    assert max(most) <= 6  # the two files of each job that is under way, and of one more
     assert_shifted("out/12.png", 0, 6)
 
 
 def test_as_many_jobs_run_at_once_as_were_asked_for(monkeypatch):
     meeting, real = threading.Barrier(3, timeout=60), job.run_plan
-    monkeypatch.setattr(job, "run_plan", lambda *arguments: (meeting.wait(), real(*arguments)))
+    monkeypatch.setattr(job, "run_plan", lambda *arguments, **options: (meeting.wait(), real(*arguments, **options)))
     succeeds("batch", "in", *SHIFT, "--jobs", 3)
     assert len(names("out")) == 3
 
 
 def test_an_interrupt_stops_the_jobs_under_way(monkeypatch):
-    begun, real = threading.Event(), job.run_plan
+    begun, real = threading.Barrier(2, timeout=60), job.run_plan
 
-    def endless(*arguments):
-        begun.set()
+    def endless(*arguments, **options):
+        begun.wait()
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
         for _ in range(6000):
             parallel_map(time.sleep, [0.01])
-        real(*arguments)
-
-    def interrupt(*_, **__):
-        begun.wait(60)
-        raise KeyboardInterrupt
+        real(*arguments, **options)
 
     monkeypatch.setattr(job, "run_plan", endless)
-    monkeypatch.setattr("warpcli.commands.batch.run.wait", interrupt)
-    assert (warp("batch", "in", *SHIFT).code, names("out")) == (130, [])
+    assert (warp("batch", "in", *SHIFT, "--jobs", 2).code, names("out")) == (130, [])
 
 
 def test_notes_from_jobs_are_shown_but_not_without_end():

@@ -10,25 +10,6 @@ from warpcli.engine.names import files_behind
 from warpcli.errors import WarpError
 from warpcli.io.files import identity
 from warpcli.io.stores import is_store
-from warpcli.options.choices import BACKENDS, DTYPES, HEADER_FORMS, one_of
-from warpcli.options.conventions import CONVENTIONS
-from warpcli.options.sampling import Sampling
-from warpcli.options.settings import Settings
-
-
-def check_settings(settings: Settings) -> None:
-    """Refuse a choice that is wrong whatever the input, once and not for every job."""
-    padding = settings.padding or "zeros"
-    axes = padding.count(",") + 1 if isinstance(padding, str) else len(padding)
-    Sampling.parse(settings.mode, padding, settings.fill, min(axes, 3))
-    for what, name, choices in (
-        ("convention", settings.convention, CONVENTIONS),
-        ("header form", settings.header_form, HEADER_FORMS),
-        ("dtype", settings.dtype, DTYPES),
-        ("backend", settings.backend, BACKENDS),
-    ):
-        if name is not None:
-            one_of(what, name, choices)
 
 
 def check_jobs(jobs: Sequence[Job], manifest: Path | None) -> None:
@@ -40,7 +21,8 @@ def check_jobs(jobs: Sequence[Job], manifest: Path | None) -> None:
                 remedy = "Give each its own output" if manifest else "Name each output in a --manifest"
                 raise WarpError(f"{path}: {_title(first)} and {_title(job)} both have this output. {remedy}.")
 
-    around, stores = cache(_enclosing), dict[object, Path]()
+    around = cache(_enclosing)
+    stores: dict[object, Path] = {}
     for path, role in _reads(jobs, manifest):
         for key in (identity(path), *around(path.parent)):  # a store takes all that is in it when it is replaced
             if writer := writers.get(key):
@@ -61,8 +43,8 @@ def _reads(jobs: Sequence[Job], manifest: Path | None) -> Iterator[tuple[Path, s
     for job in jobs:
         role = f"the input of {_title(job)}" if manifest else f"the input {job.input}"
         yield from ((path, role) for path in files_behind([job.input]))
-    for recipe, job in {job.recipe: job for job in reversed(jobs)}.items():
-        yield from ((path, f"a transform or the reference of {_title(job)}") for path in recipe.paths)
+    for job in {(job.request.specs, job.request.reference): job for job in reversed(jobs)}.values():
+        yield from ((path, f"a transform or the reference of {_title(job)}") for path in job.request.chain_paths)
     if manifest:
         yield manifest, "the manifest"
 

@@ -3,11 +3,13 @@
 import glob
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from warpcli.commands.batch.checks import nearest_existing
-from warpcli.commands.batch.job import Job, Recipe
+from warpcli.commands.batch.job import Job
 from warpcli.engine.names import standalone_name
+from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.io.files import identity, partner, suffix
 from warpcli.io.images import IMAGE_SUFFIXES
@@ -18,16 +20,18 @@ from warpcli.options.choices import one_of
 # ruff: noqa: PTH111, PTH112, PTH207 (Path raises on a long name or an unknown user, and globs only below itself)
 
 
-def list_jobs(inputs: Sequence[str], recipe: Recipe, folder: Path, extension: str | None, resuming: bool) -> list[Job]:
+def list_jobs(
+    inputs: Sequence[str], defaults: Request, folder: Path, extension: str | None, resuming: bool
+) -> list[Job]:
     """Each result has its input's name, in `folder`. When `resuming`, earlier results are not taken for inputs."""
-    if not (recipe.specs or recipe.reference):
+    if not (defaults.specs or defaults.reference):
         raise WarpError("There is nothing to warp the inputs by. Give a transform with -t, or a grid with -r.")
     if extension is not None:
         extension = one_of("extension", "." + extension.strip().lstrip("."), IMAGE_SUFFIXES)
-    transforms = {identity(spec.path) for spec in recipe.specs}
+    transforms = {identity(spec.path) for spec in defaults.specs}
     paths = dict.fromkeys(path for text in inputs for path in _expand(text, transforms))
     jobs = [
-        Job(path, folder / _result_name(standalone_name(path), extension), recipe)
+        Job(replace(defaults, input=path, output=folder / _result_name(standalone_name(path), extension)))
         for path in paths
         if not (suffix(path) == ".img" and partner(path) in paths)  # a pair is one image
     ]

@@ -5,8 +5,8 @@ import re
 from dataclasses import fields, replace
 from pathlib import Path
 
-from warpcli.commands.batch.checks import check_settings
-from warpcli.commands.batch.job import Job, Recipe
+from warpcli.commands.batch.job import Job
+from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.io.text.tables import Table, read_table
 from warpcli.io.transforms import TransformSpec
@@ -22,13 +22,14 @@ _STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")  # where the shell's pipes appea
 _NOT_A_NAME = re.compile("[\0-\x1f\udc80-\udcff]")  # control characters, and bytes that are not UTF-8
 
 
-def read_manifest(path: Path, defaults: Recipe) -> list[Job]:
+def read_manifest(path: Path, defaults: Request) -> list[Job]:
     """Names are relative to the manifest. An empty cell takes its value from `defaults`."""
     table = read_table(path, ("input", "output"))
     folder = Path() if str(path.parent) in _STREAMS else path.parent
     columns = [*map(table.column, _COLUMNS), *_field_columns(table)]
     _check_other_columns(table, columns)
-    jobs, recipes = [], dict[tuple[str, ...], Recipe]()
+    jobs = []
+    requests: dict[tuple[str, ...], Request] = {}  # so that rows share what they have in common
     for line, cells in table.rows:
         input, output, *choices = ("" if column is None else cells[column].strip() for column in columns)
         if cells[0].lstrip().startswith("#") and not (input and output):
@@ -36,9 +37,9 @@ def read_manifest(path: Path, defaults: Recipe) -> list[Job]:
         try:
             if not (input and output):
                 raise WarpError(f"it has no {'output' if input else 'input'}. Fill that in, or remove the row.")
-            if (key := tuple(choices)) not in recipes:
-                recipes[key] = _recipe(folder, defaults, *choices)
-            jobs.append(Job(folder / _name(input), folder / _name(output), recipes[key], line))
+            if (key := tuple(choices)) not in requests:
+                requests[key] = _request(folder, defaults, *choices)
+            jobs.append(Job(replace(requests[key], input=folder / _name(input), output=folder / _name(output)), line))
         except WarpError as error:
             raise WarpError(f"{path}, line {line}: {error}") from error
     if not jobs:
@@ -71,16 +72,17 @@ def _check_other_columns(table: Table, known: list[int | None]) -> None:
         note(f"{table.path}: these columns are not used: {', '.join(map(repr, others))}.")
 
 
-def _recipe(folder: Path, defaults: Recipe, reference: str, mode: str, padding: str, *chain: str) -> Recipe:
+def _request(folder: Path, defaults: Request, reference: str, mode: str, padding: str, *chain: str) -> Request:
     settings = defaults.settings
     if mode or padding:
         settings = replace(settings, mode=mode or settings.mode, padding=padding or settings.padding)
-        check_settings(settings)
     specs = tuple(TransformSpec.parse(_name(text), folder) for text in chain if text) or defaults.specs
-    recipe = Recipe(specs, folder / _name(reference) if reference else defaults.reference, settings)
-    if not (recipe.specs or recipe.reference):
+    request = Request(
+        specs=specs, reference=folder / _name(reference) if reference else defaults.reference, settings=settings
+    )
+    if not (request.specs or request.reference):
         raise WarpError("it has no field. Give one in a column named field, or with -t for every row.")
-    return recipe
+    return request
 
 
 def _name(cell: str) -> str:

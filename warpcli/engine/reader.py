@@ -1,0 +1,75 @@
+"""The pixels of the input and of the fields, as a budget allows them to be held: whole, or region by region."""
+
+import threading
+from collections.abc import Iterator
+from math import prod
+from operator import itemgetter
+
+from warpcli.engine.budget import Budget, is_held_whole, source_bytes
+from warpcli.engine.plan import Plan
+from warpcli.geometry.grid import Pixels, bytes_of
+from warpcli.geometry.steps import Chain, arrays_of
+from warpcli.geometry.tiles import compact
+from warpcli.io.lazy import BlockCache, Regions
+from warpcli.notes import note
+from warpcli.ops.sampling.regions import ByRegion
+
+_MIDDLE_POINTS = 1 << 19
+_LEAST_SHARE_READ = 8  # an input this many times the result's size is not worth loading whole
+_WASTEFUL_TIMES = 8  # past this many times the needed decoding,
+_WASTEFUL_BYTES = 1 << 30  # and this many bytes, the user is told
+
+
+class Reader:
+    """`alone` says that its warper will compute every tile, so an input that fits is loaded whole."""
+
+    def __init__(self, plan: Plan, budget: Budget, *, alone: bool) -> None:
+        self._plan = plan
+        self._budget = budget
+        whole = 2 * source_bytes(plan, plan.source.grid.shape)
+        worth_it = prod(plan.source.grid.size) <= _LEAST_SHARE_READ * prod(plan.result.grid.size)
+        self._loads_whole = alone and worth_it and whole <= budget.spare
+        spare = budget.spare - whole if self._loads_whole else budget.spare
+        self._cache = BlockCache(min(budget.cache, spare))
+        self._lock = threading.Lock()
+        self._points = 0
+        self._told = False
+
+    def chain(self) -> Chain:
+        if not self._budget.is_bounded:
+            return self._plan.chain
+        return tuple(step.with_arrays(self._field) for step in self._plan.chain)
+
+    def frames(self) -> Iterator[Pixels]:
+        return map(itemgetter(...) if self._loads_whole else self.by_region, self._plan.source.frames())
+
+    def by_region(self, pixels: Pixels) -> Pixels:
+        return ByRegion(Regions(pixels, self._cache), self._budget.region) if self._budget.is_bounded else pixels
+
+    def _field(self, values: Pixels) -> Pixels:
+        return values[...] if is_held_whole(values) else self.by_region(values)
+
+    def to_judge_by(self, frame: Pixels) -> Pixels:
+        """All of the frame, or where that cannot be held a box at its centre."""
+        if not self._budget.is_bounded:
+            return frame
+        shape = frame.shape[:-1]
+        sides = map(min, compact(shape, _MIDDLE_POINTS, (1,) * len(shape)), shape)
+        box = tuple(slice((n - side) // 2, (n + side) // 2) for n, side in zip(shape, sides, strict=True))
+        values = frame[box]
+        self._cache.decoded = 0  # that was for no tile
+        return values
+
+    def count_computed(self, points: int) -> None:
+        """Only the run shows whether the chunks that a tile needs fit the cache: planes do, until they are tilted."""
+        plan = self._plan
+        once = plan.source.frame_bytes + sum(map(bytes_of, arrays_of(plan.chain)))
+        with self._lock:
+            self._points += points
+            expected = once * self._points / prod(plan.result.grid.size)
+            if not self._told and self._cache.decoded > max(_WASTEFUL_TIMES * expected, _WASTEFUL_BYTES):
+                self._told = True
+                note(
+                    f"{plan.output}: the same chunks are being decoded many times over. It would be faster with more "
+                    "--memory, or from chunks of a few MiB that are near to cubes."
+                )
