@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,6 +10,13 @@ import pytest
 os.environ["PYTHONSAFEPATH"] = "1"
 # A shell's background job ignores Ctrl-C and passes that on, to the very processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Without a GPU its cases are left out, unless -m asks for them. As skips they would hide all the others."""
+    if not (config.option.markexpr or shutil.which("nvidia-smi")):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+        items[:] = [item for item in items if not item.get_closest_marker("gpu")]
 
 
 @pytest.fixture

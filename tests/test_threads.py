@@ -15,9 +15,9 @@ from warpcli.threads import parallel_map, thread_limit
 
 
 def torch_team():
-    from warpcli.functional import openmp
+    from warpcli.functional import torch_private
 
-    return openmp.torch_team()
+    return torch_private.torch_team()
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
