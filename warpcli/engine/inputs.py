@@ -33,6 +33,7 @@ class Transforms:
     files: tuple[TransformFile, ...]
     reference_path: Path | None
     settings: Settings
+    given_reference: Image | None = None  # stands in for the file
     _references: dict[int | None, Image] = field(default_factory=dict)  # by the dimension that it was opened for
 
     @classmethod
@@ -46,8 +47,8 @@ class Transforms:
         return next((file.ndim for file in self.files if file.ndim), None)
 
     def reference(self, source: Image | None = None) -> Image | None:
-        if self.reference_path is None:
-            return None
+        if self.given_reference or self.reference_path is None:
+            return self.given_reference
         if source and source.path == self.reference_path:
             return source
         ndim = source.grid.ndim if source else self.ndim

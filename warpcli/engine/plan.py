@@ -73,8 +73,8 @@ def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
         raise WarpError(f"{source.path}: it is {source.grid.ndim}D, but the transforms are {bound.grid.ndim}D.")
     corners = settings.align_corners or any(spec.align_corners for spec in transforms.specs)
     sampling = _sampling(source, settings, corners)
-    dtype = _result_type(source, settings)
-    _check_fill(sampling, dtype)
+    dtype = result_type(source, settings)
+    check_fill(sampling, dtype)
     _check_same_world(source, transforms.reference(source))
     palette = source.palette if dtype == np.uint8 else None
     result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=no_frames)
@@ -100,7 +100,7 @@ def _sampling(source: Image, settings: Settings, align_corners: bool) -> Samplin
     return sampling._replace(alpha_weighted=weighted)
 
 
-def _result_type(source: Image, settings: Settings) -> np.dtype:
+def result_type(source: Image, settings: Settings) -> np.dtype:
     if settings.dtype is not None:
         return np.dtype(one_of("dtype", settings.dtype, DTYPES))
     colour = source.dtype == np.uint8 and source.channels > 1
@@ -108,7 +108,7 @@ def _result_type(source: Image, settings: Settings) -> np.dtype:
     return np.dtype(np.float32) if is_scan and not settings.copies else source.dtype
 
 
-def _check_fill(sampling: Sampling, dtype: np.dtype) -> None:
+def check_fill(sampling: Sampling, dtype: np.dtype) -> None:
     sampling.check_fill(dtype.name)
     if dtype.kind in "iu" and not np.iinfo(dtype).min <= sampling.fill <= np.iinfo(dtype).max:
         note(f"The fill {sampling.fill} is outside the range of {dtype.name} and is clipped. --dtype can widen that.")

@@ -82,4 +82,4 @@ class JobRunner:
 
         files = tuple(parallel_map(read, request.specs))
         opened = self._references.get(request.reference, dict)
-        return Transforms(request.specs, files, request.reference, request.settings, opened)
+        return Transforms(request.specs, files, request.reference, request.settings, _references=opened)
