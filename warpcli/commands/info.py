@@ -4,30 +4,27 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from warpcli.backends.cpu import CPU
 from warpcli.commands.field.stand_in import place_with_stand_in, stated_convention
 from warpcli.engine.inputs import Transforms
 from warpcli.engine.labels import looks_like_labels
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Grid, Pixels
+from warpcli.geometry.grid import Grid
 from warpcli.geometry.orientation import axis_codes, obliquity
-from warpcli.geometry.tiles import tiles
 from warpcli.io.files import suffix
 from warpcli.io.images import IMAGE_SUFFIXES, open_image
 from warpcli.io.images.image import Image, World
 from warpcli.io.images.zarr.ome import ome_metadata
-from warpcli.io.transforms import TransformFile, TransformSpec
-from warpcli.io.transforms.binding.conventions import NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
+from warpcli.io.transforms import TransformSpec
+from warpcli.io.transforms.binding.steps import check_modifiers
+from warpcli.io.value_range import MOST_MEASURED, finite_range
 from warpcli.notes import quietly
 from warpcli.ops.fields.compose import drift
 from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
+from warpcli.options.conventions import MEANINGS
 from warpcli.options.settings import Settings
 
 Facts = dict[str, Any]
-
-MOST_MEASURED = 2**29  # pixels; of a larger file, only the header is read
 
 
 def describe(text: str, input: Path | None, reference: Path | None, settings: Settings) -> Facts:
@@ -40,7 +37,7 @@ def describe(text: str, input: Path | None, reference: Path | None, settings: Se
         return _image_facts(open_image(spec.path, header_form=settings.header_form))
     (file,) = transforms.files
     asked = spec != TransformSpec(spec.path) or settings.convention or input or reference
-    if not asked and _is_more_likely_an_image(file):
+    if not asked and _may_be_an_image(file.path) and file.looks_like_image():
         with quietly():
             image = open_image(spec.path, header_form=settings.header_form)
         fits = file.ndim or "disparity" in file.candidates
@@ -55,24 +52,6 @@ def _may_be_an_image(path: Path) -> bool:
     except WarpError:
         return suffix(path) in IMAGE_SUFFIXES  # then the image reader's message is the one that helps
     return True
-
-
-def _is_more_likely_an_image(file: TransformFile) -> bool:
-    """For the arrays and pictures that could be either."""
-    if file.values is None or not _may_be_an_image(file.path):
-        return False
-    if file.image:  # a NIfTI series of two or three frames
-        return not file.convention and file.image.dtype.kind != "f"
-    if file.bare:
-        return file.values.dtype.kind != "f" or file.ndim is None or "disparity" in file.candidates
-    if file.convention == "disparity":
-        return "PNG" in file.format
-    return not file.convention and _channels(file) != 2
-
-
-def _channels(file: TransformFile) -> int:
-    with quietly():
-        return open_image(file.path).channels
 
 
 def _grid_facts(grid: Grid, world: World) -> Facts:
@@ -92,70 +71,35 @@ def _image_facts(image: Image) -> Facts:
     facts |= {"dtype": image.dtype.name, "range": None, "labels": None, "fits": []}
     if prod(image.grid.size) <= MOST_MEASURED:
         frame = next(image.frames())
-        facts |= {"range": _value_range(frame, image.grid.shape), "labels": looks_like_labels(frame)}
+        facts |= {"range": finite_range(frame, image.grid.shape), "labels": looks_like_labels(frame)}
     return facts
-
-
-def _value_range(values: Pixels, shape: tuple[int, ...]) -> list[Any] | None:
-    """Of the finite values."""
-    finite = (part[np.isfinite(part)] for part in (values[box] for box in tiles(shape)))
-    ends = [(part.min().item(), part.max().item()) for part in finite if part.size]
-    return [min(low for low, _ in ends) + 0, max(high for _, high in ends) + 0] if ends else None
 
 
 def _transform_facts(transforms: Transforms, input: Path | None) -> Facts:
     (file,) = transforms.files
-    facts: Facts = {"path": file.path, "kind": _kind(file), "format": file.format, "evidence": file.evidence}
+    facts: Facts = {"path": file.path, "kind": file.kind, "format": file.format, "evidence": file.evidence}
     facts |= {"convention": stated_convention(transforms), "declared": file.convention, "fits": list(file.candidates)}
     if facts["convention"] not in (None, *file.candidates):
         transforms.bind(None)  # raises, and says which conventions fit
-    if file.matrices is not None:
-        facts |= _matrix_facts(file.matrices)
-    else:
-        facts |= _stored_facts(file) | _measured_facts(transforms, input)
-    return facts | {"units": facts["convention"] and _units(facts["convention"])}
-
-
-def _kind(file: TransformFile) -> str:
-    if file.matrices is not None:
-        return "matrix"
-    return "field" if file.chain is None else "composite"
-
-
-def _units(convention: str) -> str:
-    if convention in NORMALISED_CONVENTIONS:
-        return "normalised"
-    return "pixels" if convention in PIXEL_CONVENTIONS else "mm"
-
-
-def _matrix_facts(matrices: np.ndarray) -> Facts:
-    with np.errstate(all="ignore"):
-        determinant = float(np.linalg.det(matrices[0, :-1, :-1]))
-    finite = determinant if np.isfinite(determinant) else None
-    return {"count": len(matrices), "matrix": matrices[0].tolist(), "determinant": finite}
-
-
-def _stored_facts(file: TransformFile) -> Facts:
-    """What can be said of a field or a composite without knowing what its numbers mean."""
-    if file.chain is not None:
-        return {"steps": [step.kind for step in file.chain]}
-    values = file.values
-    assert values is not None
-    small = prod(values.shape[:-1]) <= MOST_MEASURED
-    facts = {"dtype": values.dtype.name, "range": _value_range(values, values.shape[:-1]) if small else None}
-    return facts | (_grid_facts(file.grid, World.RAS) if file.grid else {})
+    check_modifiers(transforms.specs[0], file, facts["convention"])
+    facts |= file.facts()
+    if file.image:
+        facts |= _grid_facts(file.image.grid, file.image.world)
+    if not file.linear:
+        facts |= _measured_facts(transforms, input)
+    return facts | {"units": facts["convention"] and MEANINGS[facts["convention"]].units}
 
 
 def _measured_facts(transforms: Transforms, input: Path | None) -> Facts:
     facts: Facts = dict.fromkeys(("displacement", "unknown_share", "folded_share", "jacobian", "unmeasured"))
     (file,) = transforms.files
-    if not (stated_convention(transforms) or file.bare):
+    if not (stated_convention(transforms) or file.needs_grid):
         series = " Or it is no field, but a series." if file.image and len(file.image.series_shape) == 1 else ""
         return facts | {"unmeasured": f"give its convention as FILE,NAME; warp diagnose can find it.{series}"}
     try:
         placed = place_with_stand_in(transforms, input)
     except WarpError as error:
-        if input or transforms.reference_path or transforms.specs[0].negate:
+        if input or transforms.reference_path:
             raise
         return facts | {"unmeasured": str(error).removeprefix(f"{file.path}: ")}
     grid = placed.grid

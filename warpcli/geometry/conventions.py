@@ -4,21 +4,22 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.options.choices import one_of
-from warpcli.options.conventions import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS
+from warpcli.options.conventions import ARRAY_CONVENTIONS, MEANINGS
 
 
 def pixel_map(convention: str, source_size: tuple[int, ...], align_corners: bool) -> tuple[np.ndarray, np.ndarray]:
     """`(carry, gain)` such that the input position, x first, is `carry @ [*output index, 1] + gain @ components`."""
     convention = one_of("convention", convention, ARRAY_CONVENTIONS)
     ndim = len(source_size)
-    carry, gain = np.zeros((ndim + 1, ndim + 1)), np.zeros((ndim, ndim))
+    carry = np.zeros((ndim + 1, ndim + 1))
+    gain = np.zeros((ndim, ndim))
     carry[ndim, ndim] = 1
     for axis, size in enumerate(source_size):
-        if convention == "grid":
+        if MEANINGS[convention].normalised:
             carry[axis, ndim] = (size - 1) / 2
             gain[axis, axis] = (size - 1 if align_corners else size) / 2
         else:
-            carry[axis, axis] = convention in DISPLACEMENT_CONVENTIONS
+            carry[axis, axis] = 0 if MEANINGS[convention].absolute else 1
             gain[axis, axis if convention in ("flow", "map") else -1 - axis] = 1
     return carry, gain
 
@@ -35,11 +36,13 @@ def components_last(array: np.ndarray, ndim: int, image_shape: tuple[int, ...]) 
     if array.ndim == ndim + 2 and given[0] == 1:
         array = array[0]
     shape = tuple(array.shape)
-    first, last = (len(shape) == ndim + 1 and shape[end] == ndim for end in (0, -1))
+    first = len(shape) == ndim + 1 and shape[0] == ndim
+    last = len(shape) == ndim + 1 and shape[-1] == ndim
     if not (first or last):
         axes = ("N", "H, W", "X, Y, Z")[ndim - 1]
+        noun = "component" if ndim == 1 else "components"
         raise WarpError(
-            f"a field for {ndim}D data has {ndim} component{'s' * (ndim > 1)}, shaped ({axes}, {ndim}) or "
+            f"a field for {ndim}D data has {ndim} {noun}, shaped ({axes}, {ndim}) or "
             f"({ndim}, {axes}) after an optional batch axis of 1, but this one is {given}."
         )
     if first and last:

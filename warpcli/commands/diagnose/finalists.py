@@ -82,7 +82,7 @@ class Finalists:
 def find_finalists(pair: Pair, given: Reading) -> list[Finalists]:
     """One for each way round that the files fit, the given way first. A field is resized only if it fits neither."""
     plain = given.without_inverted_fields(pair.files)
-    dense = any(file.matrices is None for file in pair.files)  # for matrices alone, swapping is inverting
+    dense = any(not file.linear for file in pair.files)  # for matrices alone, swapping is inverting
     for resize in (given.resize_field, True):
         start = replace(plain, resize_field=resize)
         forward = Finalists.find(pair, start, given)

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from warpcli.engine.inputs import Transforms
 from warpcli.io.transforms import TransformFile, TransformSpec
-from warpcli.io.transforms.binding.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS
 from warpcli.options.choices import one_of
-from warpcli.options.conventions import CONVENTIONS
+from warpcli.options.conventions import ABSOLUTE_CONVENTIONS, CONVENTIONS, NORMALISED_CONVENTIONS
 
 _OFFSETS = (0.0, -0.5, 0.5)
 _SWITCHES = {  # what turning each on and off is called
@@ -77,7 +76,7 @@ class Reading:
     def without_inverted_fields(self, files: tuple[TransformFile, ...]) -> "Reading":
         """Solving for an inverse is too slow for a search. Swapping the images finds a field that points backwards."""
         pairs = zip(self.order, self.specs, strict=True)
-        specs = tuple(replace(spec, inverse=spec.inverse and files[i].matrices is not None) for i, spec in pairs)
+        specs = tuple(replace(spec, inverse=spec.inverse and files[i].linear) for i, spec in pairs)
         return replace(self, specs=specs)
 
     def undone(self) -> "Reading":
@@ -88,7 +87,7 @@ class Reading:
     def arrangements(self, files: tuple[TransformFile, ...]) -> Iterator["Reading"]:
         """Every order of the chain, with each matrix either way round."""
         choices = [
-            (spec, replace(spec, inverse=not spec.inverse)) if files[index].matrices is not None else (spec,)
+            (spec, replace(spec, inverse=not spec.inverse)) if files[index].linear else (spec,)
             for index, spec in zip(self.order, self.specs, strict=True)
         ]
         for places in permutations(range(len(choices))):
@@ -125,9 +124,9 @@ def _spec_changes(old: TransformSpec, new: TransformSpec) -> list[str]:
 def _other_specs(spec: TransformSpec, file: TransformFile) -> Iterator[TransformSpec]:
     yield from (replace(spec, convention=name) for name in file.candidates if name != _stated(spec, file))
     yield replace(spec, align_corners=not spec.align_corners)
-    if file.matrices is not None:
+    if file.linear:
         yield replace(spec, inverse=not spec.inverse)
-    if file.values is not None:
+    if file.kind == "field":
         yield replace(spec, negate=not spec.negate)
         yield replace(spec, swap=not spec.swap)
 

@@ -11,8 +11,8 @@ from warpcli.geometry.grid import Grid, size_text
 from warpcli.geometry.steps import Chain, Field, Step, inverted
 from warpcli.io.images.image import AxisOrder, Image, World, no_frames
 from warpcli.io.transforms import BoundChain
-from warpcli.io.transforms.binding.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
 from warpcli.notes import note
+from warpcli.options.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ def _world_of_files(transforms: Transforms, bound: BoundChain) -> World:
         names_a_volume = any(image.world is World.RAS for image in file.images.values())
         in_millimetres = bool(file.image) or names_a_volume or convention not in PIXEL_CONVENTIONS
         file_in[World.RAS if in_millimetres else World.PICTURE] = file.path
-        unplaced = in_millimetres and file.bare and file.values is not None and not names_a_volume
+        unplaced = in_millimetres and file.needs_grid and not names_a_volume
         if len(file_in) > 1 or unplaced:
             path = file_in.get(World.PICTURE, file.path)
             raise WarpError(f"{path}: it does not say where its pixels lie. Give --reference.")
@@ -142,4 +142,4 @@ def _known_source(transforms: Transforms, bound: BoundChain, world: World) -> Im
     grid = vector_grid(last.inverse()) if last.kind == "inverse field" else None
     if grid is None:
         return None
-    return file.image if file.image and file.grid is grid else outline(grid, world)
+    return file.image if file.image and file.image.grid is grid else outline(grid, world)

@@ -14,12 +14,16 @@ from warpcli.geometry.tiles import tiles
 from warpcli.io.files import Outputs
 from warpcli.io.images.image import World
 from warpcli.io.transforms import TransformSpec
-from warpcli.io.transforms.binding.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
 from warpcli.io.transforms.writing import FieldFile, check_holds, usual_convention, writable_conventions
 from warpcli.notes import note
 from warpcli.ops.fields.compose import compose_into
 from warpcli.options.choices import one_of
-from warpcli.options.conventions import WRITTEN_CONVENTIONS
+from warpcli.options.conventions import (
+    ABSOLUTE_CONVENTIONS,
+    NORMALISED_CONVENTIONS,
+    PIXEL_CONVENTIONS,
+    WRITTEN_CONVENTIONS,
+)
 from warpcli.progress import Progress
 
 

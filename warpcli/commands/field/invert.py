@@ -12,11 +12,11 @@ from warpcli.engine.request import Request
 from warpcli.geometry.grid import homogeneous
 from warpcli.geometry.steps import Affine
 from warpcli.io.files import Outputs
-from warpcli.io.transforms.binding.conventions import ABSOLUTE_CONVENTIONS
 from warpcli.io.transforms.writing import writable_conventions
 from warpcli.notes import note
 from warpcli.ops.fields.compose import drift
 from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
+from warpcli.options.conventions import ABSOLUTE_CONVENTIONS
 
 
 @dataclass(frozen=True)

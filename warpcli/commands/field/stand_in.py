@@ -7,8 +7,8 @@ from warpcli.commands.field.chain import PlacedChain
 from warpcli.engine.inputs import Transforms
 from warpcli.io.images.image import Image
 from warpcli.io.transforms import TransformSpec
-from warpcli.io.transforms.binding.conventions import NORMALISED_CONVENTIONS
 from warpcli.notes import note, quietly
+from warpcli.options.conventions import NORMALISED_CONVENTIONS
 
 
 def stated_convention(transforms: Transforms) -> str | None:
@@ -31,7 +31,7 @@ def place_with_stand_in(transforms: Transforms, input: Path | None, *, place_mat
     if input or spec.src or not (convention.startswith("fsl") or normalised):
         return PlacedChain.open(transforms, input)
     stand_in = transforms.reference() or file.image
-    if stand_in is None and file.values is not None and normalised:
+    if stand_in is None and file.kind == "field" and normalised:
         stand_in = _own_outline(transforms)
     placed = PlacedChain.of(transforms, stand_in)
     if place_matters or normalised:

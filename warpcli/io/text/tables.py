@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from warpcli.errors import WarpError
 from warpcli.io.files import reading
+from warpcli.io.text.decoding import read_text
 
 MAX_TABLE_BYTES = 2**28
 MAX_TITLE_LINES = 100
@@ -46,14 +47,13 @@ class Table:
 
 def read_table(path: Path, required: Collection[str]) -> Table:
     """The table under the first line that has every `required` name, given in lower case."""
-    with reading(path, "a CSV file"), path.open("rb") as file:
-        data = file.read(MAX_TABLE_BYTES + 1)
-    if len(data) > MAX_TABLE_BYTES:
-        raise WarpError(f"{path}: it is past the limit of {MAX_TABLE_BYTES >> 20} MiB for a table. Split it.")
-    lines = io.StringIO(data.decode("utf-8-sig", errors="surrogateescape"), newline="").readlines()
+    with reading(path, "a CSV file"):
+        text = read_text(path, MAX_TABLE_BYTES, "a table. Split it")
+    lines = io.StringIO(text, newline="").readlines()
     start, separator = _find_header(path, lines, required)
     header, *rows = _rows(path, lines, start, separator)
-    names, width = _names(header.cells), len(header.cells)
+    names = _names(header.cells)
+    width = len(names)
     for line, cells in rows:
         if "".join(cells[width:]).strip():
             raise WarpError(
@@ -71,7 +71,8 @@ def _names(cells: list[str]) -> list[str]:
 
 def _find_header(path: Path, lines: list[str], required: Collection[str]) -> tuple[int, str]:
     """The index of the header's line, and the separator that divides it."""
-    separators, closest = SEPARATORS, set[str]()
+    separators = SEPARATORS
+    closest = set[str]()
     for index, line in enumerate(lines[: MAX_TITLE_LINES + 1]):
         if declared := _SEPARATOR_LINE.fullmatch(line):
             separators = declared[1].strip('"\r\n') + SEPARATORS
@@ -87,8 +88,9 @@ def _find_header(path: Path, lines: list[str], required: Collection[str]) -> tup
                 return index, separator
             closest = max(closest, found, key=len)
     missing = [name for name in required if name not in closest]
+    noun = "column" if len(missing) == 1 else "columns"
     raise WarpError(
-        f"{path}: no header line names the column{'s' * (len(missing) > 1)} {', '.join(missing)}. "
+        f"{path}: no header line names the {noun} {', '.join(missing)}. "
         f"Save it as CSV in UTF-8, with a header such as: {','.join(required)}"
     )
 

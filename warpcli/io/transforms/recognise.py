@@ -1,5 +1,6 @@
 """Tell transform files apart by their content, and hand each to its reader."""
 
+import os
 import re
 from dataclasses import replace
 from importlib import import_module
@@ -12,11 +13,16 @@ from warpcli.io.images import open_image
 from warpcli.io.images.nifti.header import is_nifti
 from warpcli.io.images.raw import refuse_pipe
 from warpcli.io.stores import STORE_SUFFIXES, is_store
-from warpcli.io.transforms.file import TransformFile
+from warpcli.io.transforms.kinds.base import Admit, OpenRequest, Reader, TransformFile, admit_all
+from warpcli.io.transforms.kinds.matrices import Matrices
 from warpcli.io.transforms.spec import TransformSpec, folder_files
 
-# How a file starts, and the module and function that read it. The first match wins.
-_READERS = (
+_START_BYTES = 4096
+
+# A name that is no file, and the module and function that read it. The first match wins.
+_BY_NAME: tuple[tuple[str, str, str], ...] = ()
+# The same, by how a file starts.
+_BY_CONTENT = (
     (rb"PIEH", "flow", "read_flo"),
     (rb"P[Ff]\s+[\d#]", "flow", "read_pfm_field"),
     (rb"\x89PNG|\xff\xd8\xff|v/1\x01|II[*+]\x00|MM\x00[*+]", "pictures", "read_picture_field"),
@@ -26,62 +32,69 @@ _READERS = (
     (rb"\x89HDF", "hdf5", "read_hdf5"),
     (rb".{20}\w*Transform\w*_\d_\d\x00", "itk", "read_itk_mat"),
     (rb"(?i)[^\x00]*(#\s*Insight Transform File|Transform\s*:\s*\w+_\d_\d)", "itk", "read_itk_text"),
-    (rb"[^\x00]*\Z", "matrix_text", "read_matrix_text"),
+    (rb"[^\x00]*\Z|\xff\xfe|\xfe\xff", "matrix_text", "read_matrix_text"),
 )
 _REFUSALS = (
     (rb"MATLAB \d", "it is a MATLAB workspace, not an ITK or FLIRT matrix. Save the array as text or .npy."),
-    (rb"\xff\xfe|\xfe\xff", "it is UTF-16 text. Save it as UTF-8."),
     (rb"\x80[\x02-\x05](?!\x8a\x0a)", "it is a Python pickle, which is never loaded. Save the array as .npy."),
     (rb"mrtrix image", "it is in MRtrix's own format. Convert it to NIfTI with mrconvert."),
 )
 
 
-def open_transform(spec: TransformSpec, *, header_form: str = "sform") -> TransformFile:
-    """Read a transform file once, for any number of `bind` calls."""
+def open_transform(spec: TransformSpec, *, header_form: str = "sform", admit: Admit = admit_all) -> TransformFile:
+    """Read a transform file once, for any number of `bind` calls. `OpenRequest` explains the options."""
+    request = OpenRequest(header_form, admit)
     with reading(spec.path, "a transform"):
-        file = _open_folder(spec) if spec.path.is_dir() else _open_file(spec, header_form)
-    for path in filter(None, (spec.src, spec.ref)):
-        file.images[path] = open_image(path, header_form=header_form, ndim=file.ndim)
-    return file
+        file = _open(spec, request)
+    named = [path for path in (spec.src, spec.ref) if path]
+    return replace(file, images={path: open_image(path, header_form=header_form, ndim=file.ndim) for path in named})
 
 
-def _open_file(spec: TransformSpec, header_form: str = "sform") -> TransformFile:
+def _read(module: str, function: str, spec: TransformSpec, request: OpenRequest) -> TransformFile:
+    reader: Reader = getattr(import_module(f"{__package__}.readers.{module}"), function)
+    return reader(spec, request)
+
+
+def _open(spec: TransformSpec, request: OpenRequest) -> TransformFile:
+    if not os.path.lexists(spec.path):
+        for pattern, module, reader in _BY_NAME:
+            if re.fullmatch(pattern, spec.path.name, re.IGNORECASE):
+                return _read(module, reader, spec, request)
+    return _open_folder(spec, request) if spec.path.is_dir() else _open_file(spec, request)
+
+
+def _open_file(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     if is_nifti(spec.path):
-        from warpcli.io.transforms.readers.nifti import read_nifti_field
-
-        return read_nifti_field(spec, header_form)
+        return _read("nifti", "read_nifti_field", spec, request)
     refuse_pipe(spec.path)
     if str(spec.path) == "identity" and not spec.path.exists():  # antsApplyTransforms knows this name
         raise WarpError("identity: there is no such file. To reslice, give -r REFERENCE and no -t.")
     with spec.path.open("rb") as stream:
-        start = stream.read(1024)
+        start = stream.read(_START_BYTES)
     for pattern, reason in _REFUSALS:
         if re.match(pattern, start):
             raise WarpError(f"{spec.path}: {reason}")
-    for pattern, module, reader in _READERS:
+    for pattern, module, reader in _BY_CONTENT:
         if re.match(pattern, start, re.DOTALL):
-            return getattr(import_module(f"{__package__}.readers.{module}"), reader)(spec)
+            return _read(module, reader, spec, request)
     raise WarpError(
         f"{spec.path}: it is damaged, or not a transform. These are read: NIfTI fields; ITK .mat, .txt, .tfm and .h5; "
         "text matrices; .npy, .npz, .pt, Zarr; .flo, .flo5, .dsp5, PFM; KITTI PNG; EXR and TIFF maps."
     )
 
 
-def _open_folder(spec: TransformSpec) -> TransformFile:
+def _open_folder(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     """A Zarr store, or one matrix for each frame, as `mcflirt -mats` writes them."""
     if is_store(spec.path) or suffix(spec.path) in STORE_SUFFIXES:
-        from warpcli.io.transforms.readers.zarr import read_zarr_field
-
-        return read_zarr_field(spec)
-    files: list[TransformFile] = []
-    stacks = []
+        return _read("zarr", "read_zarr_field", spec, request)
+    files: list[Matrices] = []
     for path in folder_files(spec.path):
-        files.append(file := _open_file(TransformSpec(path)))
-        if file.matrices is None or len(file.matrices) != 1:
+        file = _open_file(TransformSpec(path), request)
+        if not isinstance(file, Matrices) or len(file.matrices) != 1:
             raise WarpError(f"{path}: each file in a folder of transforms must hold one matrix, and this does not.")
+        files.append(file)
         if (file.convention, file.ndim) != (files[0].convention, files[0].ndim):
             raise WarpError(f"{path}: it is another kind of matrix than {files[0].path.name}, in the same folder.")
-        stacks.append(file.matrices)
     if not files:
         raise WarpError(f"{spec.path}: the folder holds no files. It needs one matrix for each frame.")
     return replace(
@@ -90,6 +103,6 @@ def _open_folder(spec: TransformSpec) -> TransformFile:
         format="folder of matrices",
         evidence=f"{len(files)} files, each {files[0].evidence}",
         default="fsl" if "fsl" in files[0].candidates else None,
-        matrices=np.concatenate(stacks),
+        matrices=np.concatenate([file.matrices for file in files]),
         composable=False,
     )

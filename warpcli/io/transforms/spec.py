@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from math import isfinite, nan
+from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,48 @@ from warpcli.io.files import partner, suffix
 from warpcli.io.stores import is_store
 from warpcli.options.conventions import CONVENTIONS
 
-_SWITCHES = ("inverse", "negate", "swap", "align-corners")
-_SETTINGS = ("src", "ref", "key", "offset")
-_WORDS = "|".join((*_SWITCHES, *CONVENTIONS))
+
+@dataclass(frozen=True)
+class Modifier:
+    """A word after a transform's name. `TransformFile.modifiers` says which of them a file takes."""
+
+    word: str
+    refusal: str = "means nothing for this kind of transform. Leave it out."  # if a file does not take it
+    value: str = ""  # what stands for its value in a message; a switch has none
+    parse: Callable[[str], Any] = str  # raises ValueError
+    expected: str = ""  # what a value must be
+
+    @property
+    def attribute(self) -> str:
+        """Its name in a `TransformSpec`."""
+        return self.word.replace("-", "_")
+
+    def __str__(self) -> str:
+        return f"{self.word}={self.value}" if self.value else self.word
+
+
+def _finite(text: str) -> float:
+    if not isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+_ROWS = (
+    Modifier("inverse"),
+    Modifier("negate", "is for a field of displacements, which this is not. Did you mean ,inverse?"),
+    Modifier("swap", "reorders the components of a field of vectors, which this is not."),
+    Modifier("align-corners", "is for normalised positions (grid or stmap), which these are not."),
+    Modifier("offset", value="NUMBER", parse=_finite, expected="a number of pixels, such as offset=-0.5"),
+    Modifier("key", "chooses one of the arrays or layers in a file, and this file has no named ones.", "NAME"),
+    Modifier("src", value="IMAGE", parse=Path),
+    Modifier("ref", value="IMAGE", parse=Path),
+)
+MODIFIERS = {row.word: row for row in _ROWS}
+_BARE_WORDS = "|".join((*(row.word for row in _ROWS if not row.value), *CONVENTIONS))
+_WORDS_WITH_VALUES = "|".join(row.word for row in _ROWS if row.value)
 # A value may hold commas, so it runs to the next comma that starts a modifier.
-_NEXT_MODIFIER = re.compile(rf",\s*(?=(?:{_WORDS})\s*(?:,|$)|(?:{'|'.join(_SETTINGS)})=)", re.IGNORECASE)
+_NEXT_MODIFIER = re.compile(rf",\s*(?=(?:{_BARE_WORDS})\s*(?:,|$)|(?:{_WORDS_WITH_VALUES})=)", re.IGNORECASE)
+_FORMULA = re.compile(r"[a-z]{2,}(:.*)?", re.IGNORECASE)  # as in rotate:12
 
 
 @dataclass(frozen=True)
@@ -55,49 +93,56 @@ class TransformSpec:
 
     def under(self, folder: Path) -> "TransformSpec":
         """With its relative names starting from `folder`."""
-        src, ref = (path and folder / path for path in (self.src, self.ref))
+        src = self.src and folder / self.src
+        ref = self.ref and folder / self.ref
         return replace(self, path=folder / self.path, src=src, ref=ref)
 
-    def _with(self, modifier: str) -> "TransformSpec":
-        word, _, value = modifier.partition("=")
+    def _with(self, text: str) -> "TransformSpec":
+        word, _, value = text.partition("=")
         word = word.strip().lower()
-        change: Any
-        if word in ("", "0") and not value:
+        if word in ("", "0") and not value:  # ANTs' [FILE,0] and [FILE,1]
             return self
-        if word in (*_SWITCHES, "1") and not value:
-            name, change = "inverse" if word == "1" else word.replace("-", "_"), True
-        elif word in CONVENTIONS and not value:
-            name, change = "convention", word
-        elif word in _SETTINGS and value:
-            name, change = word, self._number(value) if word == "offset" else value if word == "key" else Path(value)
-        else:
+        if word in CONVENTIONS and not value:
+            return self._set("convention", word)
+        modifier = MODIFIERS.get("inverse" if word == "1" else word)
+        if modifier is None or bool(value) != bool(modifier.value):
             raise WarpError(
-                f"{self.path}: unknown modifier {modifier!r:.60}. Choose from: {', '.join(_SWITCHES)}, offset=NUMBER, "
-                f"key=NAME, src=IMAGE, ref=IMAGE, or a convention ({', '.join(CONVENTIONS)})."
+                f"{self.path}: unknown modifier {text!r:.60}. Choose from: {', '.join(map(str, _ROWS))}, "
+                f"or a convention ({', '.join(CONVENTIONS)})."
             )
-        if getattr(self, name):
-            raise WarpError(f"{self.path}: its {name.replace('_', '-')} is given twice. Give it once.")
-        return replace(self, **{name: change})
-
-    def _number(self, text: str) -> float:
         try:
-            number = float(text)
+            parsed = modifier.parse(value) if value else True
         except ValueError:
-            number = nan
-        if not isfinite(number):
-            raise WarpError(f"{self.path}: offset={text} is not a number of pixels, such as offset=-0.5.")
-        return number
+            raise WarpError(f"{self.path}: {word}={value} is not {modifier.expected}.") from None
+        return self._set(modifier.attribute, parsed)
+
+    def _set(self, attribute: str, value: Any) -> "TransformSpec":
+        if self._has(attribute):
+            raise WarpError(f"{self.path}: its {attribute.replace('_', '-')} is given twice. Give it once.")
+        return replace(self, **{attribute: value})
+
+    def _has(self, attribute: str) -> bool:
+        return bool(getattr(self, attribute) != getattr(TransformSpec, attribute))
+
+    def given(self) -> list[Modifier]:
+        """The modifiers that are set."""
+        return [row for row in _ROWS if self._has(row.attribute)]
 
     def __str__(self) -> str:
-        switches = [word for word in _SWITCHES if getattr(self, word.replace("-", "_"))]
-        settings = [f"{word}={getattr(self, word)}" for word in _SETTINGS if getattr(self, word)]
-        return ",".join(filter(None, [str(self.path), self.convention, *switches, *settings]))
+        words = [str(self.path)]
+        if self.convention:
+            words.append(self.convention)
+        for row in self.given():
+            words.append(f"{row.word}={getattr(self, row.attribute)}" if row.value else row.word)
+        return ",".join(words)
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        """Every file that opening this reads."""
+        """The files that it names. Once it is opened, `TransformFile.companions` has any that those name."""
         own = folder_files(self.path) if os.path.isdir(self.path) and not is_store(self.path) else []  # noqa: PTH112 (Path raises on a long name)
         named = [path for path in (self.path, self.src, self.ref) if path]
+        if _FORMULA.fullmatch(self.path.name) and not os.path.lexists(self.path):
+            named.remove(self.path)
         return (*named, *own, *(partner(path) for path in named if suffix(path) in (".hdr", ".img")))
 
 
@@ -106,8 +151,12 @@ def _split(text: str, folder: Path) -> tuple[str, str]:
     for end in [len(text), *(comma.start() for comma in reversed(list(re.finditer(",", text))))]:
         if end and os.path.lexists(folder / text[:end]):
             return text[:end], text[end + 1 :]
-    first = _NEXT_MODIFIER.search(text) or re.search(",(?=[01]$)", text)
-    return (text[: first.start()], text[first.end() :]) if first else (text, "")
+    first = _NEXT_MODIFIER.search(text)
+    if first is None and not _FORMULA.fullmatch(text):
+        first = re.search(",(?=[01]$)", text)  # ANTs' flag
+    if first is None:
+        return text, ""
+    return text[: first.start()], text[first.end() :]
 
 
 def folder_files(folder: Path) -> list[Path]:

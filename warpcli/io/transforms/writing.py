@@ -16,11 +16,11 @@ from warpcli.io.images.nifti import header as nifti
 from warpcli.io.images.nifti.image import nifti_header
 from warpcli.io.images.raw import slabs
 from warpcli.io.images.volume import world_affine
-from warpcli.io.transforms.binding.conventions import PIXEL_CONVENTIONS, field_map, fsl_grid
+from warpcli.io.transforms.binding.conventions import field_map, fsl_grid
 from warpcli.io.transforms.readers.flow import FLO_HEADER, UNKNOWN_ABOVE
 from warpcli.io.transforms.readers.nifti import DISPLACEMENT, FNIRT_FIELD, OWN_DESCRIPTION, VECTOR
 from warpcli.io.transforms.readers.pictures import KITTI_FLOW_STEPS, KITTI_ZERO
-from warpcli.options.conventions import ARRAY_CONVENTIONS, WORLD_CONVENTIONS
+from warpcli.options.conventions import ARRAY_CONVENTIONS, PIXEL_CONVENTIONS, WORLD_CONVENTIONS
 
 _NIFTI_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img")
 # What each extension can hold. The first is what it holds unless the user says otherwise.
@@ -87,7 +87,8 @@ class FieldFile:
         images = (self.on, self.into)
         grid, source = (fsl_grid(image) if self.convention.startswith("fsl") else image.grid for image in images)
         x_first = self._stored_order is AxisOrder.X_FIRST
-        carry, gain = field_map(self.convention, grid, source, align_corners=self.align_corners, anatomical=x_first)
+        order = AxisOrder.X_FIRST if x_first else AxisOrder.X_LAST
+        carry, gain = field_map(self.convention, grid, source, align_corners=self.align_corners, axis_order=order)
         if self.convention == "itk":  # to ITK, a picture's pixels are LPS millimetres
             start, end = (np.eye(ndim + 1) if image.world is World.RAS else lps_flip(ndim) for image in images)
             carry = end @ carry @ start

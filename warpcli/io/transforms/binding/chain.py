@@ -8,15 +8,16 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, lps_flip
 from warpcli.geometry.steps import Affine, Chain
-from warpcli.io.images.image import Image
+from warpcli.io.images.image import Image, World
 from warpcli.io.images.zarr.ome import MILLIMETRE, in_unit, ome_metadata, ratio
-from warpcli.io.transforms.binding.placement import Link
-from warpcli.io.transforms.binding.steps import Bound, bind_link
-from warpcli.io.transforms.file import TransformFile
+from warpcli.io.transforms.binding.choice import choose_convention
+from warpcli.io.transforms.binding.placement import Placement
+from warpcli.io.transforms.binding.steps import bind_file
+from warpcli.io.transforms.kinds.base import BoundFile, TransformFile
 from warpcli.io.transforms.spec import TransformSpec
 from warpcli.notes import note
 from warpcli.options.choices import one_of
-from warpcli.options.conventions import CONVENTIONS
+from warpcli.options.conventions import CONVENTIONS, MEANINGS, Tool
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,12 @@ class BoundChain:
     space: Image | None  # the reference or field whose header describes `grid`, if one does
     conventions: tuple[str, ...] = ()  # how each file was read
     has_grid: bool = True
+    files: tuple[BoundFile, ...] = ()  # each file's part of `chain`
+
+    @property
+    def padding(self) -> str | None:
+        """The padding that the file next to the input suggests."""
+        return self.files[-1].padding if self.files else None
 
 
 def bind(
@@ -42,41 +49,53 @@ def bind(
     convention = one_of("convention", convention, CONVENTIONS) if convention else None
     _check_dimensions(files, source, reference)
     unit = _common_unit(files, source, reference)
-    given, (source, reference) = source, (image and in_unit(image, unit) for image in (source, reference))
-    pairs = list(zip(specs, files, strict=True))
-    names = tuple(_convention(spec, file, convention, source or reference) for spec, file in pairs)
+    given = source
+    source = source and in_unit(source, unit)
+    reference = reference and in_unit(reference, unit)
+    pairs = zip(specs, files, strict=True)
+    names = tuple(choose_convention(spec, file, convention, source or reference) for spec, file in pairs)
     if convention and files and convention not in names:
         files[0].note(
             f"read as {names[0]}. --convention is for files that do not say what they are. To override one that does, "
             f"write FILE,{convention}."
         )
     entry, seen_reference = _into_source_world(names, source, reference)
-    bound: list[Bound] = []
+    parts: tuple[BoundFile, ...] = ()
+    target = source.grid if source else None
     # From the input outwards, because a step in pixels counts those of the step after it.
-    for index, (spec, file) in reversed(list(enumerate(pairs))):
-        target = bound[0].pixels if bound else source.grid if source else None
-        corners = align_corners or spec.align_corners
-        first, last = index == 0, not bound
-        link = Link(spec, file, names[index], source, seen_reference, target, first, last, corners, resize_field)
-        bound.insert(0, bind_link(link))
-    chain = entry + tuple(step for part in bound for step in part.steps)
+    for index in reversed(range(len(files))):
+        place = Placement(
+            spec=specs[index],
+            convention=names[index],
+            source=source,
+            reference=seen_reference,
+            images=files[index].images,
+            target=target,
+            first=index == 0,
+            last=not parts,
+            align_corners=align_corners or specs[index].align_corners,
+            resize_field=resize_field,
+        )
+        parts = (bind_file(files[index], place), *parts)
+        target = parts[0].pixels
+    chain = entry + tuple(step for part in parts for step in part.steps)
     converted = None if source is given else source
     if converted and given:
         chain += (Affine(given.grid.affine @ np.linalg.inv(converted.grid.affine)),)
     if reference:
-        return BoundChain(chain, reference.grid, reference, names)
-    for part in bound:
+        return BoundChain(chain, reference.grid, reference, names, files=parts)
+    for part in parts:
         if part.grid:
-            return BoundChain(chain, part.grid, part.space or converted, names)
+            return BoundChain(chain, part.grid, part.space or converted, names, files=parts)
     grid = source.grid if source else Grid.of_pixels((1,) * _ndim(files))
-    return BoundChain(chain, grid, converted, names, has_grid=source is not None)
+    return BoundChain(chain, grid, converted, names, has_grid=source is not None, files=parts)
 
 
 def _common_unit(files: Sequence[TransformFile], source: Image | None, reference: Image | None) -> str | None:
     """The unit in which OME-Zarr images meet: NIfTI's millimetres if a NIfTI takes part, or else the input's own."""
     images = [image for image in (source, reference, *(file.image for file in files)) if image]
     unit = next((metadata.unit for metadata in map(ome_metadata, images) if metadata), None)
-    volume = next((image for image in images if image.anatomical), None)
+    volume = next((image for image in images if image.world is World.RAS), None)
     if volume and ratio(unit, MILLIMETRE) != 1:
         note(f"{volume.path}: it counts in millimetres, so OME-Zarr's {unit}s are converted to those.")
     return MILLIMETRE if volume else unit
@@ -86,7 +105,8 @@ def _into_source_world(
     names: Sequence[str], source: Image | None, reference: Image | None
 ) -> tuple[Chain, Image | None]:
     """Where ITK joins a picture and a NIfTI: the step from the reference's world, and the reference after it."""
-    if not (source and reference and source.anatomical != reference.anatomical and set(names) <= {"itk"}):
+    all_itk = all(MEANINGS[name].world is Tool.ITK for name in names)
+    if not (source and reference and source.world is not reference.world and all_itk):
         return (), reference
     return (Affine(lps_flip(source.grid.ndim)),), replace(reference, grid=reference.grid.flipped())
 
@@ -100,31 +120,7 @@ def _ndim(files: Sequence[TransformFile]) -> int:
 def _check_dimensions(files: Sequence[TransformFile], source: Image | None, reference: Image | None) -> None:
     # A bare field of the wrong shape gets a fuller message when its layout is settled.
     known = [(image.path, image.grid.ndim) for image in (source, reference) if image]
-    known += [(file.path, file.ndim) for file in files if file.ndim and not (file.bare and file.values is not None)]
+    known += [(file.path, file.ndim) for file in files if file.ndim and not file.needs_grid]
     for path, ndim in known[1:]:
         if ndim != known[0][1]:
             raise WarpError(f"{path}: it is {ndim}D, but {known[0][0]} is {known[0][1]}D. They must agree.")
-
-
-def _convention(spec: TransformSpec, file: TransformFile, wanted: str | None, image: Image | None) -> str:
-    """The modifier, else what the file says, else --convention, else the usual reading of such a file."""
-    default = file.default or _bare_default(file, image)
-    if wanted not in file.candidates and file.matrices is not None and default:
-        wanted = None  # it was meant for the chain's fields
-    name = spec.convention or file.convention or wanted or default
-    if name in file.candidates:
-        return name
-    problem = f"it cannot be read as {name}" if spec.convention or wanted else "it does not say what its numbers mean"
-    raise WarpError(
-        f"{file.path}: {problem} ({file.evidence}). These conventions fit: {', '.join(file.candidates)}. "
-        "Give one as FILE,NAME or with --convention."
-    )
-
-
-def _bare_default(file: TransformFile, image: Image | None) -> str | None:
-    if not file.bare:
-        return None
-    anatomical = bool(image and image.anatomical)
-    if file.matrices is not None:
-        return "map" if file.ndim == 2 and not anatomical else None
-    return "voxel" if anatomical or (image.grid.ndim if image else file.ndim) == 3 else "flow"

@@ -4,6 +4,7 @@ import pickle
 import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -12,40 +13,49 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.io.files import check_size, reading
 from warpcli.io.images.npy import load_npy, read_npy_header
-from warpcli.io.transforms.file import (
-    MATRIX_SHAPES,
-    TransformFile,
-    disparity_plane,
-    field_conventions,
-    matrix_file,
-    without_infinities,
-)
+from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
+from warpcli.io.transforms.kinds.field import DenseField, disparity_plane, field_conventions, without_infinities
+from warpcli.io.transforms.kinds.matrices import MATRIX_SHAPES, matrix_file
 from warpcli.io.transforms.spec import TransformSpec
 from warpcli.notes import note
 
 _USUAL_KEYS = ("flow", "vol", "field", "warp", "disparity")  # `vol` is VoxelMorph's
+_TORCH_BYTES = 512 << 20  # what importing it takes
+_MOST_LISTED = 12
 
 
-def read_npy(spec: TransformSpec) -> TransformFile:
+def read_npy(spec: TransformSpec, request: OpenRequest) -> TransformFile:
+    with spec.path.open("rb") as file:
+        shape, _, dtype = read_npy_header(spec.path, file)
+    if not dtype.isnative:  # any other is mapped
+        request.admit(spec.path, 2 * prod(shape) * dtype.itemsize)
     return array_file(spec, "NumPy .npy", load_npy(spec.path))
 
 
-def read_zip(spec: TransformSpec) -> TransformFile:
+def read_zip(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     with reading(spec.path, "a .npz or .pt file"), zipfile.ZipFile(spec.path) as archive:
-        check_size(spec.path, (1,), sum(member.file_size for member in archive.infolist()))
+        unpacked = sum(member.file_size for member in archive.infolist())
+        check_size(spec.path, (1,), unpacked)
         if any(name.endswith("/data.pkl") for name in archive.namelist()):
-            return read_pt(spec)
+            return _read_tensors(spec, request, unpacked)
         key = choose_key(spec, [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")])
         with archive.open(f"{key}.npy") as member:
             shape, _, dtype = read_npy_header(spec.path, member)
             check_size(spec.path, shape, dtype.itemsize)
             if prod(shape) * dtype.itemsize > archive.getinfo(member.name).file_size:
                 raise EOFError("it holds fewer values than its header describes")
+            copies = 1 if dtype.isnative else 2
+            request.admit(spec.path, copies * prod(shape) * dtype.itemsize)
             member.seek(0)
-            return array_file(spec, "NumPy .npz", np.lib.format.read_array(member, allow_pickle=False))
+            return keyed(array_file(spec, "NumPy .npz", np.lib.format.read_array(member, allow_pickle=False)))
 
 
-def read_pt(spec: TransformSpec) -> TransformFile:
+def read_pt(spec: TransformSpec, request: OpenRequest) -> TransformFile:
+    return _read_tensors(spec, request, spec.path.stat().st_size)
+
+
+def _read_tensors(spec: TransformSpec, request: OpenRequest, stored_bytes: int) -> TransformFile:
+    request.admit(spec.path, _TORCH_BYTES + stored_bytes)
     import torch
 
     try:
@@ -68,8 +78,16 @@ def read_pt(spec: TransformSpec) -> TransformFile:
     else:
         key = choose_key(spec, list(tensors))
     tensor = tensors[key]
-    tensor = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
-    return array_file(spec, "PyTorch tensor", tensor.numpy(force=True))
+    if tensor.dtype == torch.bfloat16:  # which NumPy lacks
+        request.admit(spec.path, _TORCH_BYTES + stored_bytes + 2 * tensor.nbytes)
+        tensor = tensor.float()
+    file = array_file(spec, "PyTorch tensor", tensor.numpy(force=True))
+    return replace(keyed(file), held_bytes=_TORCH_BYTES)
+
+
+def keyed(file: TransformFile) -> TransformFile:
+    """Marks a file whose reader has heeded `key=`."""
+    return replace(file, heeded=(*file.heeded, "key"))
 
 
 def choose_key(spec: TransformSpec, names: Sequence[str]) -> str:
@@ -82,7 +100,9 @@ def choose_key(spec: TransformSpec, names: Sequence[str]) -> str:
     if len(usual) == 1 and not spec.key:
         note(f"{spec.path}: using {usual[0]!r} of its {len(names)} arrays. Add ,key=NAME for another.")
         return usual[0]
-    listed = ", ".join(repr(name) for name in names[:12]) + ", ..." * (len(names) > 12)
+    listed = ", ".join(repr(name) for name in names[:_MOST_LISTED])
+    if len(names) > _MOST_LISTED:
+        listed += ", ..."
     problem = f"it has no array named {spec.key!r}" if spec.key else "it holds several arrays"
     raise WarpError(f"{spec.path}: {problem}. Choose one of {listed} with FILE,key=NAME.")
 
@@ -97,9 +117,13 @@ def array_file(spec: TransformSpec, format: str, array: np.ndarray) -> Transform
     ndim = fitting[0] if len(fitting) == 1 else None
     candidates = field_conventions(ndim) if fitting or len(shape) > 2 else ()
     if disparity_plane(array) is not None:
-        array = array if fitting else without_infinities(array)
-        candidates, ndim = (*candidates, "disparity"), ndim if ndim == 2 else None if fitting else 2
-    return TransformFile(spec.path, format, f"a bare array, {shape}", None, candidates, ndim, values=array, bare=True)
+        candidates += ("disparity",)
+        if not fitting:
+            array = without_infinities(array)
+            ndim = 2
+        elif ndim != 2:
+            ndim = None
+    return DenseField(spec.path, format, f"a bare array, {shape}", None, candidates, ndim, values=array, bare=True)
 
 
 def real_array(spec: TransformSpec, array: np.ndarray) -> np.ndarray:

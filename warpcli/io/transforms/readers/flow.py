@@ -8,54 +8,58 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.io.files import check_size
 from warpcli.io.images.pfm import read_pfm
-from warpcli.io.transforms.file import PIXEL_FIELD_CONVENTIONS, TransformFile, without_infinities
+from warpcli.io.transforms.kinds.base import OpenRequest
+from warpcli.io.transforms.kinds.field import PICTURE_FIELD_CONVENTIONS, DenseField, without_infinities
 from warpcli.io.transforms.spec import TransformSpec
 
 FLO_HEADER = struct.Struct("<4s2i")
 UNKNOWN_ABOVE = 1e9
+_PARTS = 32  # a field is searched in so many parts, which keeps the masks small
 
 
-def read_flo(spec: TransformSpec) -> TransformFile:
+def read_flo(spec: TransformSpec, request: OpenRequest) -> DenseField:
     with spec.path.open("rb") as stream:
         if len(header := stream.read(FLO_HEADER.size)) < FLO_HEADER.size:
             raise EOFError("it ends inside its header")
         _, width, height = FLO_HEADER.unpack(header)
         check_size(spec.path, (width, height), 8)
-        needed, held = FLO_HEADER.size + 8 * width * height, spec.path.stat().st_size
+        needed = FLO_HEADER.size + 8 * width * height
+        held = spec.path.stat().st_size
         if needed != held:
             raise WarpError(
                 f"{spec.path}: a {width}x{height} .flo file has {needed} bytes, but this one has {held}; "
                 "it is damaged or cut short."
             )
+        request.admit(spec.path, held + held // 8)  # with a mask of the unknown vectors
         values = np.fromfile(stream, "<f4").reshape(height, width, 2).astype(np.float32, copy=False)
     return flow_file(spec.path, "Middlebury .flo", "the signature PIEH", _mark_unknown(values))
 
 
-def read_pfm_field(spec: TransformSpec) -> TransformFile:
+def read_pfm_field(spec: TransformSpec, request: OpenRequest) -> DenseField:
+    request.admit(spec.path, 3 * spec.path.stat().st_size)  # as stored, turned over, and its masks
     values = _mark_unknown(np.require(read_pfm(spec.path), requirements="W"))
     if values.shape[-1] == 1:
         return disparity_file(spec.path, "PFM disparity", "a PFM file of one channel", values[..., 0])
     if not (np.abs(values[..., 2]) > 0).any():
         return flow_file(spec.path, "PFM flow", "a PFM file whose third channel is zero", values[..., :2])
     evidence = "a PFM file with values in all three channels"
-    return TransformFile(spec.path, "PFM", evidence, None, PIXEL_FIELD_CONVENTIONS, 2, values=values[..., :2])
+    return DenseField(spec.path, "PFM", evidence, None, PICTURE_FIELD_CONVENTIONS, 2, values=values[..., :2])
 
 
 def _mark_unknown(values: np.ndarray) -> np.ndarray:
     """Turn Middlebury's huge and infinite values into NaN, in place. Most files have none, which is quick to see."""
     if not (values.min() >= -UNKNOWN_ABOVE and values.max() <= UNKNOWN_ABOVE):
-        values[np.nonzero(~(np.abs(values) <= UNKNOWN_ABOVE))[:2]] = np.nan
+        for rows in np.array_split(values, min(len(values), _PARTS)):
+            rows[np.nonzero(~(np.abs(rows) <= UNKNOWN_ABOVE))[:2]] = np.nan
     return values
 
 
-def flow_file(path: Path, format: str, evidence: str, values: np.ndarray, oversampled: bool = False) -> TransformFile:
-    return TransformFile(
-        path, format, evidence, "flow", PIXEL_FIELD_CONVENTIONS, 2, values=values, oversampled=oversampled
+def flow_file(path: Path, format: str, evidence: str, values: np.ndarray, oversampled: bool = False) -> DenseField:
+    return DenseField(
+        path, format, evidence, "flow", PICTURE_FIELD_CONVENTIONS, 2, values=values, oversampled=oversampled
     )
 
 
-def disparity_file(
-    path: Path, format: str, evidence: str, plane: np.ndarray, oversampled: bool = False
-) -> TransformFile:
+def disparity_file(path: Path, format: str, evidence: str, plane: np.ndarray, oversampled: bool = False) -> DenseField:
     values = without_infinities(plane)[..., None]
-    return TransformFile(path, format, evidence, "disparity", ("disparity",), 2, values=values, oversampled=oversampled)
+    return DenseField(path, format, evidence, "disparity", ("disparity",), 2, values=values, oversampled=oversampled)

@@ -1,21 +1,22 @@
 """HDF5: ITK composites, Spring's .flo5 and .dsp5, and bare arrays. Nothing outside the file is ever followed."""
 
 import re
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from warpcli.errors import WarpError, require
 from warpcli.io.files import check_size, reading
-from warpcli.io.transforms.file import TransformFile
-from warpcli.io.transforms.readers.arrays import array_file, choose_key, real_array
+from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
+from warpcli.io.transforms.readers.arrays import array_file, choose_key, keyed, real_array
 from warpcli.io.transforms.readers.flow import disparity_file, flow_file
 from warpcli.io.transforms.readers.itk import itk_file
 from warpcli.io.transforms.readers.itk_classes import Record
 from warpcli.io.transforms.spec import TransformSpec
 
 
-def read_hdf5(spec: TransformSpec) -> TransformFile:
+def read_hdf5(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     h5py = require("h5py", "hdf5", f"{spec.path}: reading HDF5")
     with reading(spec.path, "an HDF5 file"), h5py.File(spec.path, "r", locking=False) as file:
         links: dict[str, Any] = {}
@@ -25,9 +26,22 @@ def read_hdf5(spec: TransformSpec) -> TransformFile:
         own = [name for name, link in links.items() if isinstance(link, h5py.HardLink)]
         datasets = {name: file[name] for name in own if isinstance(file[name], h5py.Dataset)}
         if any(name.startswith("TransformGroup/") for name in datasets):
+            request.admit(spec.path, 2 * sum(dataset.nbytes for dataset in datasets.values() if dataset.size))
             return itk_file(spec.path, "ITK HDF5 transform", _records(spec, datasets))
         key = choose_key(spec, list(datasets))
-        array = real_array(spec, _values(spec, datasets[key]))
+        if datasets[key].size:
+            request.admit(spec.path, _decoding_bytes(datasets[key]))
+        return keyed(_dataset_file(spec, key, real_array(spec, _values(spec, datasets[key]))))
+
+
+def _decoding_bytes(dataset: Any) -> int:
+    """A chunk is held both packed and unpacked. A disparity, or another byte order, takes a second copy."""
+    chunk = prod(dataset.chunks or (0,)) * dataset.dtype.itemsize
+    copies = 1 if dataset.dtype.isnative and dataset.ndim > 2 and 1 not in dataset.shape else 3
+    return copies * dataset.nbytes + 2 * chunk
+
+
+def _dataset_file(spec: TransformSpec, key: str, array: np.ndarray) -> TransformFile:
     evidence = f"an HDF5 dataset named {key}"
     if key == "flow" and array.shape[2:] == (2,):
         return flow_file(spec.path, "Spring .flo5", evidence, array, oversampled=True)

@@ -8,17 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.steps import Affine
-from warpcli.io.transforms.file import TransformFile, is_computable
+from warpcli.geometry.steps import Affine, Field
+from warpcli.io.text.numbers import numbers_in
+from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile, is_computable
+from warpcli.io.transforms.kinds.matrices import Matrices
+from warpcli.io.transforms.kinds.steps import ReadySteps
 from warpcli.io.transforms.readers.itk_classes import Record, record_step
-from warpcli.io.transforms.readers.matrix_text import numbers_in, read_small, text_lines
+from warpcli.io.transforms.readers.matrix_text import read_small, text_lines
 from warpcli.io.transforms.spec import TransformSpec
 
 _MAT_HEADER_BYTES = 20
 _MAT_TYPES = {0: "f8", 10: "f4", 1000: "f8", 1010: "f4"}  # the thousands say that it is big-endian
 
 
-def read_itk_text(spec: TransformSpec) -> TransformFile:
+def read_itk_text(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     entries: list[dict[str, str]] = []
     for number, line in text_lines(spec.path):
         key, colon, value = (part.strip() for part in line.partition(":"))
@@ -44,7 +47,7 @@ def _numbers(path: Path, text: str) -> np.ndarray:
     return np.array(numbers, dtype=float)
 
 
-def read_itk_mat(spec: TransformSpec) -> TransformFile:
+def read_itk_mat(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     """For each transform, the file has its parameters under the class's name, and then `fixed`."""
     arrays = list(_matlab4_arrays(read_small(spec.path)))
     moving = arrays[::2]
@@ -91,5 +94,6 @@ def itk_file(path: Path, format: str, records: list[Record]) -> TransformFile:
     evidence = f"ITK's {', '.join(classes)}"
     if len(matrices) < len(steps):
         chain = tuple(step.flipped() for step in reversed(steps))
-        return TransformFile(path, format, evidence, "itk", ("itk",), ndims[0], chain=chain)
-    return TransformFile(path, format, evidence, "itk", ("itk", "ras"), ndims[0], matrices=stack, composable=True)
+        grid = next(step.grid for step in chain if isinstance(step, Field))
+        return ReadySteps(path, format, evidence, "itk", ("itk",), ndims[0], steps=chain, grid=grid, inverse_grid=grid)
+    return Matrices(path, format, evidence, "itk", ("itk", "ras"), ndims[0], matrices=stack, composable=True)

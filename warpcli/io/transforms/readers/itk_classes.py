@@ -11,7 +11,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Affine, Field, Step
 from warpcli.io.images.nifti.header import is_invertible
-from warpcli.io.transforms.file import is_computable
+from warpcli.io.transforms.kinds.base import is_computable
 
 
 class Record(NamedTuple):

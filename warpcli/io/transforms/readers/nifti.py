@@ -1,7 +1,7 @@
 """Fields in NIfTI files. The header shows which tool wrote some of them, and for others it cannot."""
 
 from dataclasses import replace
-from math import ceil
+from math import ceil, prod
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,8 @@ from warpcli.io.images.nifti.header import Header, is_invertible, read_array, re
 from warpcli.io.images.volume import volume_grid, world_affine
 from warpcli.io.lazy import copy_out
 from warpcli.io.transforms.binding.conventions import fsl_coordinates
-from warpcli.io.transforms.file import Knots, TransformFile, field_conventions
+from warpcli.io.transforms.kinds.base import OpenRequest
+from warpcli.io.transforms.kinds.field import DenseField, FnirtCoefficients, field_conventions
 from warpcli.io.transforms.spec import TransformSpec
 from warpcli.notes import note
 
@@ -30,17 +31,17 @@ _CLEARLY = 1.5  # how many times more the values must spread under one reading t
 _SAMPLES_PER_AXIS = 16
 
 
-def read_nifti_field(spec: TransformSpec, header_form: str) -> TransformFile:
+def read_nifti_field(spec: TransformSpec, request: OpenRequest) -> DenseField:
     path = spec.path
     header = read_header(path)
     _refuse_unsupported(path, header)
     ndim = _component_count(path, header)
     shape = header.get_data_shape()[:ndim][::-1]
+    request.admit(path, _decoding_bytes(path, header))
     values = np.moveaxis(read_array(path, header).reshape(ndim, *shape), 0, -1)
     if header["intent_code"] == FNIRT_CUBIC and ndim == 3:
-        knots = _knots(path, header)
-        return TransformFile(path, "FNIRT coefficients", "intent 2007", "fsl", ("fsl",), 3, values=values, knots=knots)
-    image = open_image(path, header_form=header_form)
+        return _coefficients(path, header, values)
+    image = open_image(path, header_form=request.header_form)
     grid = volume_grid((*shape[::-1], 1)[:3], world_affine(image), ndim)
     convention, evidence = _recognise(header, values, grid)
     stated = spec.convention or _text(header, "descrip").startswith(OWN_DESCRIPTION)
@@ -50,7 +51,18 @@ def read_nifti_field(spec: TransformSpec, header_form: str) -> TransformFile:
         note(f"{path}: read as LPS vectors, as asked. ITK itself reads intent 1006 as RAS; leave out ,itk to match it.")
     image = replace(image, grid=grid)
     candidates = tuple(name for name in field_conventions(ndim) if name != "stmap")
-    return TransformFile(path, "NIfTI field", evidence, convention, candidates, ndim, values=values, image=image)
+    return DenseField(path, "NIfTI field", evidence, convention, candidates, ndim, values=values, image=image)
+
+
+def _decoding_bytes(path: Path, header: Header) -> int:
+    """A plain file in this machine's byte order is mapped. Any other is read, and scaled numbers become floats."""
+    count = prod(map(int, header.get_data_shape()))
+    dtype = header.get_data_dtype()
+    if header.get_slope_inter() not in ((None, None), (1, 0)):
+        return count * (dtype.itemsize + 8)
+    if not dtype.isnative:
+        return 2 * count * dtype.itemsize
+    return count * dtype.itemsize if path.suffix.lower() == ".gz" else 0
 
 
 def _text(header: Header, name: str) -> str:
@@ -123,9 +135,12 @@ def _by_values(relative: str, evidence: str, values: np.ndarray, to_own: np.ndar
     return None, f"{evidence}, and values that could be positions or displacements"
 
 
-def _knots(path: Path, header: Header) -> Knots:
+def _coefficients(path: Path, header: Header, values: np.ndarray) -> FnirtCoefficients:
     voxels_apart = header["pixdim"][1:4].astype(float)
     spacing = voxels_apart * [header[f"intent_p{axis}"] for axis in (1, 2, 3)]
     if not (np.isfinite(spacing).all() and spacing.min() > 0 and is_invertible(header.get_sform())):
         raise WarpError(f"{path}: its header has lost FNIRT's knot spacing or initial matrix. Use the original file.")
-    return Knots(spacing, header.get_sform())
+    initial = header.get_sform()
+    return FnirtCoefficients(
+        path, "FNIRT coefficients", "intent 2007", "fsl", ("fsl",), 3, values=values, spacing=spacing, initial=initial
+    )

@@ -6,14 +6,17 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.io.images import open_image
-from warpcli.io.transforms.file import PIXEL_FIELD_CONVENTIONS, TransformFile
+from warpcli.io.transforms.kinds.base import OpenRequest
+from warpcli.io.transforms.kinds.field import PICTURE_FIELD_CONVENTIONS, DenseField
 from warpcli.io.transforms.readers.flow import disparity_file
 from warpcli.io.transforms.spec import TransformSpec
 
-KITTI_ZERO, KITTI_FLOW_STEPS, KITTI_DISPARITY_STEPS = 32768, 64, 256
+KITTI_ZERO = 32768
+KITTI_FLOW_STEPS = 64  # to a pixel
+KITTI_DISPARITY_STEPS = 256
 
 
-def read_picture_field(spec: TransformSpec) -> TransformFile:
+def read_picture_field(spec: TransformSpec, request: OpenRequest) -> DenseField:
     image = open_image(spec.path)
     if image.dtype.itemsize == 1:
         raise WarpError(
@@ -22,18 +25,24 @@ def read_picture_field(spec: TransformSpec) -> TransformFile:
         )
     if image.grid.ndim != 2 or image.frame_count != 1:
         raise WarpError(f"{spec.path}: a field in a picture has one page. Save a 3D field as .npy or NIfTI.")
+    converted = 4 * image.frame_bytes if image.dtype == np.uint16 else image.frame_bytes  # floats, and their masks
+    request.admit(spec.path, max(image.loading_bytes, image.frame_bytes + converted))
     pixels = np.asarray(next(image.frames())[:, :])
     if image.dtype == np.uint16:
         return _from_16_bits(spec, image.format, pixels)
-    evidence = f"a picture with {image.channels} {image.dtype} channel{'s' * (image.channels > 1)}"
+    noun = "channel" if image.channels == 1 else "channels"
+    evidence = f"a picture with {image.channels} {image.dtype} {noun}"
     if image.channels == 1:
         return replace(disparity_file(spec.path, image.format, evidence, pixels[..., 0]), convention=None)
     default = "stmap" if "EXR" in image.format else None
-    return TransformFile(spec.path, image.format, evidence, None, PIXEL_FIELD_CONVENTIONS, 2, default, pixels[..., :2])
+    return DenseField(
+        spec.path, image.format, evidence, None, PICTURE_FIELD_CONVENTIONS, 2, default=default, values=pixels[..., :2]
+    )
 
 
-def _from_16_bits(spec: TransformSpec, format: str, pixels: np.ndarray) -> TransformFile:
-    path, channels = spec.path, pixels.shape[-1]
+def _from_16_bits(spec: TransformSpec, format: str, pixels: np.ndarray) -> DenseField:
+    path = spec.path
+    channels = pixels.shape[-1]
     if channels == 1:
         plane = np.where(pixels[..., 0], pixels[..., 0] / np.float32(KITTI_DISPARITY_STEPS), np.float32(np.nan))
         file = disparity_file(path, f"KITTI disparity {format}", "16-bit grey", plane)
@@ -46,8 +55,8 @@ def _from_16_bits(spec: TransformSpec, format: str, pixels: np.ndarray) -> Trans
         flow = (pixels[..., :2] - np.float32(KITTI_ZERO)) / KITTI_FLOW_STEPS
         flow[valid == 0] = np.nan
         evidence = "16-bit RGB whose blue marks the known pixels"
-        return TransformFile(path, f"KITTI flow {format}", evidence, "kitti", ("kitti", "flow"), 2, values=flow)
+        return DenseField(path, f"KITTI flow {format}", evidence, "kitti", ("kitti", "flow"), 2, values=flow)
     if pixels[..., 0].max() == 1:
         raise WarpError(f"{path}: its red channel, not its blue, looks like KITTI's mask. Save it as RGB, not BGR.")
     evidence = "16-bit RGB whose blue is not KITTI's 0 and 1; FILE,kitti reads it as that all the same"
-    return TransformFile(path, format, evidence, None, ("stmap",), 2, values=pixels[..., :2] / np.float32(65535))
+    return DenseField(path, format, evidence, None, ("stmap",), 2, values=pixels[..., :2] / np.float32(65535))

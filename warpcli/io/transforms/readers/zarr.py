@@ -10,22 +10,31 @@ from warpcli.errors import WarpError
 from warpcli.io.files import check_size
 from warpcli.io.images.zarr.array import KIND, ZarrView
 from warpcli.io.images.zarr.image import find_array, image_of
-from warpcli.io.transforms.file import TransformFile, field_conventions
-from warpcli.io.transforms.readers.arrays import array_file
+from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
+from warpcli.io.transforms.kinds.field import DenseField, field_conventions
+from warpcli.io.transforms.readers.arrays import array_file, keyed
 from warpcli.io.transforms.spec import TransformSpec
+from warpcli.options.conventions import MEANINGS, Tool
 
 MOST_LOADED_BYTES = 1 << 23  # a larger field is decoded as it is needed
 
 
-def read_zarr_field(spec: TransformSpec) -> TransformFile:
+def read_zarr_field(spec: TransformSpec, request: OpenRequest) -> TransformFile:
+    return keyed(_read(spec, request))
+
+
+def _read(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     array, axes, details = find_array(spec.path / spec.key if spec.key else spec.path)
     if details:
         return _placed_field(spec, array, axes, details)
     view = ZarrView(spec.path, array, tuple(range(array.ndim)))
     if _is_small(view) or view.ndim < 3 or not {2, 3} & {*view.shape[:2], view.shape[-1]}:
         check_size(spec.path, view.shape, view.dtype.itemsize)
+        request.admit(spec.path, 2 * prod(view.shape) * view.dtype.itemsize)
         return array_file(spec, KIND, view[...])
     file = array_file(spec, KIND, np.broadcast_to(np.zeros((), view.dtype), view.shape))  # only the shape matters
+    if not isinstance(file, DenseField):  # a long series of matrices
+        return array_file(spec, KIND, view[...])
     values: Any = replace(view, axes=view.axes[1:], at=(0,)) if file.ndim == view.ndim - 2 else view
     return replace(file, values=values)
 
@@ -45,6 +54,9 @@ def _placed_field(spec: TransformSpec, array: Any, axes: list[Any], details: dic
         )
     view: Any = next(image.frames())
     values = view[...] if _is_small(view) else view
-    evidence, default = f"an OME-Zarr image of {ndim} channels", "voxel" if ndim == 3 else "flow"
-    candidates = tuple(name for name in field_conventions(ndim) if not name.startswith("fsl"))
-    return TransformFile(spec.path, "OME-Zarr", evidence, None, candidates, ndim, default, values=values, placed=image)
+    evidence = f"an OME-Zarr image of {ndim} channels"
+    default = "voxel" if ndim == 3 else "flow"
+    candidates = tuple(name for name in field_conventions(ndim) if MEANINGS[name].world is not Tool.FSL)
+    return DenseField(
+        spec.path, "OME-Zarr", evidence, None, candidates, ndim, default=default, values=values, calibrated=image
+    )

@@ -1,0 +1,81 @@
+"""Laying a field that has no place of its own over an image."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid, size_text
+from warpcli.io.transforms.binding.placement import Placement
+
+RAFT_MULTIPLE = 8  # RAFT pads frames to multiples of this
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    values: np.ndarray  # (*grid.shape, ndim)
+    grid: Grid  # on which the values lie
+    covered: Grid  # the image's grid that they span; `grid` itself, unless the field is resized
+
+
+def image_grids(place: Placement) -> list[Grid]:
+    """The grids that a field could have been made on, the most likely first."""
+    images = [image.grid for image in (place.source, place.reference) if image]
+    return [grid for grid in (place.neighbour("ref"), place.neighbour("src"), *images) if grid]
+
+
+def lay(place: Placement, values: np.ndarray, own: Grid | None, oversampled: bool) -> Layout:
+    """`own` is the grid in the file's header, if it has one. The first row that fits decides.
+
+    | The field                           | lies on                                                 |
+    |-------------------------------------|---------------------------------------------------------|
+    | has no image beside it              | its own grid, or else plain pixels                      |
+    | is oversampled, at twice an image   | that image, with every second vector                    |
+    | has the size of its ref             | its ref                                                 |
+    | has the size of another image       | its own grid, or else that image                        |
+    | is to be resized                    | the first image, from outer face to outer face          |
+    | holds displacements                 | nothing: it is refused                                  |
+    | holds positions, with its own grid  | its own grid                                            |
+    | holds positions, and has a ref      | nothing: it is refused                                  |
+    | holds positions                     | a picture's pixels, or a volume's extent, at its size   |
+    """
+    size = values.shape[-2::-1]
+    ref = place.neighbour("ref")
+    grids = [ref] if ref and (place.spec.ref or place.spec.inverse) else image_grids(place)
+    if not grids:
+        return _whole(values, own or Grid.of_pixels(size))
+    if any(grid.ndim != len(size) for grid in grids):
+        raise place.error(f"it is {len(size)}D, but the image is not. They must agree.")
+    for grid in grids:
+        if oversampled and size == tuple(2 * n for n in grid.size):
+            return _whole(values[::2, ::2], grid)
+        if size == grid.size:
+            return _whole(values, grid if grid is ref else own or grid)
+    image = grids[0]
+    if place.resize_field:
+        return Layout(values, image.resized(size), image)
+    if not place.meaning.absolute:
+        raise _size_error(place, size, image)
+    if own:
+        return _whole(values, own)
+    if ref:
+        raise _size_error(place, size, image)
+    return _whole(values, Grid(size, image.affine) if place.on_pictures else image.resized(size))
+
+
+def _whole(values: np.ndarray, grid: Grid) -> Layout:
+    return Layout(values, grid, grid)
+
+
+def _size_error(place: Placement, size: tuple[int, ...], image: Grid) -> WarpError:
+    excess = np.subtract(size, image.size)
+    hint = ""
+    if size == image.size[::-1]:
+        hint = " Its axes may be in the wrong order."
+    elif excess.min() >= 0 and excess.max() < RAFT_MULTIPLE and not np.mod(size, RAFT_MULTIPLE).any():
+        hint = " If the frames were padded to multiples of 8, as for RAFT, crop the field instead."
+    which = "reference" if place.reference and image is place.reference.grid else "image"
+    return place.error(
+        f"the field is {size_text(size)}, but the {which} is {size_text(image.size)}. Use --resize-field to "
+        f"stretch the field and scale its vectors, or --reference with an image of the field's size.{hint}"
+    )

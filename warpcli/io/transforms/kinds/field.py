@@ -1,0 +1,235 @@
+"""Files that hold a vector for each point of a grid."""
+
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.geometry.conventions import components_last
+from warpcli.geometry.grid import Grid, homogeneous
+from warpcli.geometry.steps import Field
+from warpcli.io.images import open_image
+from warpcli.io.images.image import AxisOrder, Image
+from warpcli.io.images.zarr.ome import in_unit, ome_metadata
+from warpcli.io.transforms.binding.conventions import field_map, fsl_coordinates, fsl_grid
+from warpcli.io.transforms.binding.layout import Layout, image_grids, lay
+from warpcli.io.transforms.binding.placement import Placement
+from warpcli.io.transforms.kinds.base import BoundFile, TransformFile
+from warpcli.io.value_range import MOST_MEASURED, finite_range
+from warpcli.notes import quietly
+from warpcli.options.conventions import MEANINGS, Tool
+
+_OTHER_ORDER = {"flow": "voxel", "voxel": "flow"}
+_ORDERS = {"flow": "x (the last array axis) first", "voxel": "in array-axis order"}
+
+
+def field_conventions(ndim: int | None) -> tuple[str, ...]:
+    """The conventions in which vectors of `ndim` components can be read."""
+    possible = {ndim} if ndim else {1, 2, 3}
+    return tuple(name for name, row in MEANINGS.items() if possible.intersection(row.dimensions))
+
+
+PICTURE_FIELD_CONVENTIONS = tuple(name for name in field_conventions(2) if MEANINGS[name].in_pixels)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DenseField(TransformFile):
+    values: np.ndarray  # (*shape, components), x last, with NaN for unknown vectors
+    bare: bool = False  # `values` are as a user saved them: the image settles their layout and usual convention
+    oversampled: bool = False  # it may have two vectors a pixel on each axis, as Spring's ground truth does
+    calibrated: Image | None = None  # an OME-Zarr field's header, whose place counts only beside OME-Zarr images
+    kind = "field"
+
+    @property
+    def needs_grid(self) -> bool:
+        return self.bare
+
+    @property
+    def grid(self) -> Grid | None:
+        return self.image.grid if self.image else None
+
+    def modifiers(self, convention: str | None) -> set[str]:
+        names = super().modifiers(convention)
+        if not (convention and MEANINGS[convention].absolute):
+            names.add("negate")
+        if not self._is_disparity(convention):
+            names.add("swap")
+        return names
+
+    def usual_convention(self, image: Image | None) -> str | None:
+        if self.default or not self.bare:
+            return self.default
+        if image is None:
+            return "voxel" if self.ndim == 3 else "flow"
+        return "voxel" if image.axis_order is AxisOrder.X_FIRST or image.grid.ndim == 3 else "flow"
+
+    def facts(self) -> dict[str, Any]:
+        shape = self.values.shape[:-1]
+        extremes = finite_range(self.values, shape) if prod(shape) <= MOST_MEASURED else None
+        return {"dtype": self.values.dtype.name, "range": extremes}
+
+    def looks_like_image(self) -> bool:
+        if self.image:  # a NIfTI series of two or three frames
+            return not self.convention and self.image.dtype.kind != "f"
+        if self.bare:
+            return self.values.dtype.kind != "f" or self.ndim is None or "disparity" in self.candidates
+        if self.convention:
+            return self.convention == "disparity" and "PNG" in self.format
+        with quietly():
+            return open_image(self.path).channels != 2
+
+    def bind(self, place: Placement) -> BoundFile:
+        field, bound = self.as_stored(place)
+        gain = field.gain
+        if place.spec.swap:
+            gain = gain[:, ::-1]
+        if place.spec.negate:
+            gain = -gain
+        return replace(bound, steps=(replace(field, gain=gain),))
+
+    def as_stored(self, place: Placement) -> tuple[Field, BoundFile]:
+        """The step before any modifier changes its vectors, and what the file suggests of the output."""
+        values = self._vectors(place)
+        if header := self._calibrated_header(place):
+            return self._in_own_units(place, values, header)
+        if place.meaning.in_pixels:
+            return self._in_pixels(place, lay(place, values, self.grid, self.oversampled))
+        if self.image:
+            return self._in_world(place, Layout(values, self.image.grid, self.image.grid))
+        return self._in_world(place, lay(place, values, None, self.oversampled))
+
+    def _is_disparity(self, convention: str | None) -> bool:
+        return "disparity" in (convention, self.convention)
+
+    def _axis_order(self, place: Placement) -> AxisOrder:
+        """How the user indexes this file as an array."""
+        if self.image:
+            return self.image.axis_order
+        return place.axis_order if self.bare else AxisOrder.X_LAST
+
+    def _vectors(self, place: Placement) -> np.ndarray:
+        """A view of the values as (*shape, ndim), x last."""
+        if not self.bare:
+            return _as_pairs(self.values) if self.values.shape[-1] == 1 else self.values
+        plane = disparity_plane(self.values) if place.convention == "disparity" else None
+        values = self._components_last(place) if plane is None else _as_pairs(plane)
+        return np.moveaxis(values.T, 0, -1) if place.axis_order is AxisOrder.X_FIRST else values
+
+    def _components_last(self, place: Placement) -> np.ndarray:
+        array = self.values
+        grids = image_grids(place)
+        ndim = grids[0].ndim if grids else self.ndim or max(1, min(3, array.ndim - 1))
+        shape_if_first = array.shape[-ndim:]
+        shape_if_last = array.shape[-ndim - 1 : -1]
+        shapes = [grid.size if place.axis_order is AxisOrder.X_FIRST else grid.shape for grid in grids]
+        if place.convention == "grid":  # torch's layout, whatever the size
+            shapes.append(shape_if_last)
+        fitting = [shape for shape in shapes if shape in (shape_if_first, shape_if_last)]
+        try:
+            view, came_first = components_last(array, ndim, next(iter(fitting or shapes), ()))
+        except WarpError as error:
+            raise place.error(str(error)) from None
+        if came_first and ndim > 1 and place.convention in _ORDERS and not place.spec.convention:
+            other = _OTHER_ORDER[place.convention]
+            self.note(
+                f"its components come first, and are read as {place.convention}: {_ORDERS[place.convention]}. "
+                f"If they are {_ORDERS[other]}, use --convention {other}."
+            )
+        return view
+
+    def _calibrated_header(self, place: Placement) -> Image | None:
+        """An OME-Zarr field that has a scale or a translation, in the unit of the OME-Zarr image that it warps."""
+        header = self.calibrated
+        metadata = ome_metadata(place.image or header)
+        if not (header and metadata) or place.resize_field:
+            return None
+        if np.array_equal(header.grid.affine, np.eye(header.grid.ndim + 1)):
+            return None
+        return in_unit(header, metadata.unit)
+
+    def _in_own_units(self, place: Placement, values: np.ndarray, header: Image) -> tuple[Field, BoundFile]:
+        """An OME-Zarr field lies where it says, and displacements in pixels count its own."""
+        grid = header.grid
+        counted = grid
+        if place.meaning.absolute:
+            counted = place.neighbour("src") or grid
+        if place.convention == self.default and not place.spec.convention:
+            self.note(f"its vectors are read as {self.default}, in its own pixels. For its units, x first, add ,itk")
+        carry, gain = field_map(place.convention, grid, counted, align_corners=place.align_corners)
+        if place.meaning.world is Tool.ITK:
+            grid = grid.flipped()
+        return Field(values, grid, carry, gain, normalised=_snaps(place, values)), BoundFile((), grid, header)
+
+    def _in_world(self, place: Placement, layout: Layout) -> tuple[Field, BoundFile]:
+        grid = layout.grid
+        bound = BoundFile((), layout.covered, self.image)
+        if place.meaning.world is Tool.FSL:
+            source = place.fsl_grid("src")
+            carry, gain = field_map(place.convention, fsl_grid(self.image) if self.image else grid, source)
+            return Field(layout.values, grid, carry, gain), BoundFile((), source) if place.spec.inverse else bound
+        if place.meaning.world is Tool.ITK and place.on_pictures and not self.image:  # from the picture to RAS
+            grid = grid.flipped()
+            bound = BoundFile((), layout.covered.flipped())
+        return Field(layout.values, grid, *field_map(place.convention, grid, grid)), bound
+
+    def _in_pixels(self, place: Placement, layout: Layout) -> tuple[Field, BoundFile]:
+        convention = "disparity" if self._is_disparity(place.convention) else place.convention
+        normalised = place.meaning.normalised
+        source = place.neighbour("src")
+        if source is None and normalised and not (place.source or place.spec.inverse):
+            raise place.error(
+                f"a {convention} field needs the input image's size. Give it with --input or FILE,src=IMAGE."
+            )
+        source = source or layout.covered
+        counted = source
+        if not normalised and layout.grid is not layout.covered:  # resized: it counts in pixels as large as its own
+            coarse = Grid.of_pixels(layout.covered.size).resized(layout.grid.size)
+            counted = Grid(source.size, source.affine @ coarse.affine)
+        carry, gain = field_map(
+            convention, layout.grid, counted, align_corners=place.align_corners, axis_order=self._axis_order(place)
+        )
+        field = Field(layout.values, layout.grid, carry, gain, normalised=_snaps(place, layout.values))
+        outer = source if place.spec.inverse else layout.covered
+        return field, BoundFile((), outer, self.image if outer is self.grid else None, pixels=outer)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FnirtCoefficients(DenseField):
+    """FNIRT's cubic spline, whose second knot lies at the reference's FSL origin."""
+
+    spacing: np.ndarray  # of the knots, in millimetres
+    initial: np.ndarray  # the FLIRT matrix that the registration started from
+
+    def as_stored(self, place: Placement) -> tuple[Field, BoundFile]:
+        reference = place.fsl_grid("ref")
+        source = place.fsl_grid("src")
+        to_fsl = fsl_coordinates(reference)
+        to_world = np.linalg.inv(fsl_coordinates(source))
+        knots = np.linalg.solve(to_fsl, homogeneous(np.diag(self.spacing), -self.spacing))
+        carry = to_world @ np.linalg.solve(self.initial, to_fsl)
+        field = Field(self.values, Grid(self.values.shape[2::-1], knots), carry, to_world[:-1, :-1], spline=True)
+        return field, BoundFile((), source if place.spec.inverse else reference)
+
+
+def _snaps(place: Placement, values: np.ndarray) -> bool:
+    return place.meaning.normalised and values.dtype in (np.float32, np.float64)
+
+
+def _as_pairs(disparity: np.ndarray) -> np.ndarray:
+    """One number a pixel as two, of which the convention ignores the second."""
+    return np.broadcast_to(disparity, (*disparity.shape[:2], 2))
+
+
+def disparity_plane(array: np.ndarray) -> np.ndarray | None:
+    """A view (H, W, 1) of an array that has one number a pixel."""
+    while array.ndim > 2 and 1 in (array.shape[0], array.shape[-1]):
+        array = array[0] if array.shape[0] == 1 else array[..., 0]
+    return array[..., None] if array.ndim == 2 else None
+
+
+def without_infinities(disparity: np.ndarray) -> np.ndarray:
+    """With NaN for the infinite values by which stereo data marks unknown pixels."""
+    infinite = np.isinf(disparity)
+    return np.where(infinite, np.nan, disparity) if infinite.any() else disparity

@@ -1,0 +1,130 @@
+"""Files that hold one matrix, or one for each frame."""
+
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.steps import Affine, AffineSeries
+from warpcli.io.images.image import AxisOrder, Image, World
+from warpcli.io.transforms.binding.conventions import matrix_frame
+from warpcli.io.transforms.binding.placement import Placement
+from warpcli.io.transforms.kinds.base import BoundFile, TransformFile, is_computable
+from warpcli.options.conventions import Tool
+
+MATRIX_SHAPES = ((2, 3), (3, 3), (3, 4), (4, 4))
+_PIXEL_CONVENTIONS = ("map", "coords", "grid")
+_SINGULAR_CONDITION = 1e14
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Matrices(TransformFile):
+    matrices: np.ndarray  # (count, n, n), as written; more than one means one for each frame
+    composable: bool = False  # ... or, for a single frame, all of them from last to first
+    bare: bool = False  # as a user saved them, so the image settles the order of axes and the usual convention
+    kind = "matrix"
+    linear = True
+
+    def usual_convention(self, image: Image | None) -> str | None:
+        on_volume = image is not None and image.world is World.RAS
+        if self.bare and self.ndim == 2 and not on_volume:
+            return self.default or "map"
+        return self.default
+
+    def facts(self) -> dict[str, Any]:
+        with np.errstate(all="ignore"):
+            determinant = float(np.linalg.det(self.matrices[0, :-1, :-1]))
+        finite = determinant if np.isfinite(determinant) else None
+        return {"count": len(self.matrices), "matrix": self.matrices[0].tolist(), "determinant": finite}
+
+    @np.errstate(all="ignore")
+    def bind(self, place: Placement) -> BoundFile:
+        matrices = _computable(place, _normalised(place, self._for_frames(place)))
+        near, far = _grids(place, matrices)
+        pushes = place.meaning.world is Tool.FSL  # FLIRT's matrices lead from its input to its reference
+        if place.spec.inverse != pushes:
+            matrices = inverse_matrices(place, matrices)
+        axis_order = place.axis_order if self.bare else AxisOrder.X_LAST
+        start = matrix_frame(place.convention, near, align_corners=place.align_corners, axis_order=axis_order)
+        end = matrix_frame(place.convention, far, align_corners=place.align_corners, axis_order=axis_order)
+        matrices = _computable(place, end @ matrices @ np.linalg.inv(start))
+        # A homography's scale is free. Choose the sign that makes its divisor positive in the middle of the output.
+        matrices[matrices[:, -1] @ near.affine @ near.corners.mean(axis=1) < 0] *= -1
+        step = Affine(matrices[0]) if len(matrices) == 1 else AffineSeries(matrices)
+        counts_pixels = place.meaning.in_pixels and (place.target or place.image)
+        return BoundFile((step,), pixels=near if counts_pixels else None, inverted=True)
+
+    def _for_frames(self, place: Placement) -> np.ndarray:
+        """One matrix, or one for each of the input's frames."""
+        count = len(self.matrices)
+        if place.frame_count == 1 and self.composable:
+            return reduce(np.matmul, self.matrices)[None]
+        if count != place.frame_count and (count > 1 or self.path.is_dir()):
+            found = "there is no series to apply them to"
+            if place.source:
+                found = f"{place.source.path} has {place.frame_count}"
+            raise place.error(f"it holds {count} matrices, one for each frame, but {found}.")
+        return self.matrices
+
+
+def matrix_file(path: Path, format: str, rows: np.ndarray) -> Matrices:
+    """Matrices (count, rows, columns) that say nothing about themselves. The last row may be left out."""
+    count, height, width = rows.shape
+    if not np.isfinite(rows).all():
+        raise WarpError(f"{path}: the matrix holds NaN or an infinite value.")
+    matrices = np.tile(np.eye(width), (count, 1, 1))
+    matrices[:, :height] = rows
+    world = ("fsl", "ras", "itk") if width == 4 else ("ras", "itk")
+    evidence = f"a bare {height}x{width} matrix" if count == 1 else f"{count} bare {height}x{width} matrices"
+    return Matrices(path, format, evidence, None, world + _PIXEL_CONVENTIONS, width - 1, matrices=matrices, bare=True)
+
+
+def inverse_matrices(place: Placement, matrices: np.ndarray) -> np.ndarray:
+    affine = not matrices[..., -1, :-1].any()  # then a long shift is no sign of trouble
+    if np.max(np.linalg.cond(matrices[..., :-1, :-1] if affine else matrices)) > _SINGULAR_CONDITION:
+        raise place.error("its matrix is singular, so it has no inverse.")
+    inverse = _computable(place, np.linalg.inv(matrices))
+    if affine:
+        inverse[..., -1, :] = np.eye(matrices.shape[-1])[-1]
+    return inverse
+
+
+def _computable(place: Placement, matrices: np.ndarray) -> np.ndarray:
+    if not is_computable(matrices):
+        raise place.error("its matrix holds numbers too large or too small to compute with; it may be damaged.")
+    return matrices
+
+
+def _normalised(place: Placement, matrices: np.ndarray) -> np.ndarray:
+    """The matrices with any last row of (0, ..., 0, s) scaled to end in 1. Only pixel matrices may have another."""
+    ndim = matrices.shape[-1] - 1
+    last = matrices[:, -1]
+    if place.meaning.in_pixels and ndim == 2:
+        if not last.any(axis=1).all():
+            raise place.error("the last row of its matrix is all zeros. An affine matrix ends in 0 0 1.")
+        return matrices / np.where(last[:, :-1].any(axis=1), 1, last[:, -1])[:, None, None]
+    if np.abs(last - np.eye(ndim + 1)[-1]).max() > 1e-6:
+        raise place.error(f"the last row of its matrix is not {'0 ' * ndim}1. It may be transposed.")
+    return np.concatenate([matrices[:, :-1], last.round()[:, None] + 0.0], axis=1)
+
+
+def _grids(place: Placement, matrices: np.ndarray) -> tuple[Grid, Grid]:
+    """The grids on the output's side of a matrix and on the input's."""
+    outer, inner = place.output_role, place.input_role
+    near = place.neighbour(outer)
+    if place.meaning.world is Tool.FSL:
+        series = place.fsl_grid(inner)
+        if len(matrices) > 1 and not place.named(outer) and not (place.first and near):
+            return series, series  # motion correction stays on the series' own grid
+        return place.fsl_grid(outer), series
+    far = place.neighbour(inner)
+    if far is None and place.image:
+        far = place.image.grid
+    if place.meaning.normalised and not (near or far):
+        raise place.error("a normalised matrix needs the input image's size. Give it with --input or FILE,src=IMAGE.")
+    far = far or near or Grid.of_pixels((1,) * (matrices.shape[-1] - 1))
+    return near or far, far
