@@ -26,7 +26,7 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS cpu/bindings.cpp)
 target_compile_options(_native PRIVATE ${warnings})
 target_link_options(_native PRIVATE ${sanitizers})
 
-file(GLOB kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS cpu/*.cpp)
 list(FILTER kernel_sources EXCLUDE REGEX "bindings.cpp$")
 
 # The kernels spell out their own vectors and unrolling, and -O3 only doubles their build time. This file does not.

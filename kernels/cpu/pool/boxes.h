@@ -3,9 +3,9 @@
 
 #include <utility>
 
-#include "lanes.h"
-#include "kernels.h"
-#include "../core/pool_points.h"
+#include "../lanes.h"
+#include "../kernels.h"
+#include "../../core/pool_points.h"
 
 namespace warp::WARP_TARGET {
 

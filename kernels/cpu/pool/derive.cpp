@@ -1,5 +1,5 @@
 // Pooling's derivatives, which move values along saved indices.
-#include "pool_collect.h"
+#include "collect.h"
 
 namespace warp::WARP_TARGET {
 namespace {

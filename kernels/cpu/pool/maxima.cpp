@@ -1,5 +1,5 @@
 // The maximum of each window. Lanes are channels where those are neighbours in memory, and otherwise points of a row.
-#include "pool_boxes.h"
+#include "boxes.h"
 
 namespace warp::WARP_TARGET {
 namespace {

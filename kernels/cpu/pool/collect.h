@@ -2,7 +2,7 @@
 // written once, so nothing is cleared first and overlapping windows cannot race.
 #pragma once
 
-#include "pool_boxes.h"
+#include "boxes.h"
 
 namespace warp::WARP_TARGET {
 
