@@ -19,8 +19,8 @@ struct Premultiplied : Source {
 };
 
 // The Source reads all of a pixel's channels, alpha last.
-template <class Source, class V, int K, int Dim>
-WARP_INLINE auto interpolate_by_alpha(const Source& source, const Weights<V, K, 0> (&weights)[Dim]) {
+template <class Source, class V, class F, int Dim>
+WARP_INLINE auto interpolate_by_alpha(const Source& source, const Weights<V, F, 0> (&weights)[Dim]) {
   constexpr int colours = Source::channels - 1;
   auto result = interpolate(Premultiplied<Source>{source}, weights);
   const V alpha = result.of[colours][0];

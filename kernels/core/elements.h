@@ -42,9 +42,9 @@ WARP_INLINE int size_of(Type type) {
 WARP_INLINE bool present(const Array& array) { return array.type != Type::none; }
 
 // A double cannot hold every 64-bit integer, so those are copied, not summed, at whole-number positions.
+template <class F>
 WARP_INLINE bool copies_whole_positions(const Job& job) {
-  return job.image.type == job.out.type && (job.out.type == Type::i64 || job.out.type == Type::u64) &&
-         job.mode != Mode::bspline;
+  return !F::spline && job.image.type == job.out.type && (job.out.type == Type::i64 || job.out.type == Type::u64);
 }
 
 // An element as a number that C++ can compare, with nothing lost.

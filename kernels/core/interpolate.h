@@ -30,11 +30,11 @@ template <int Order>
 WARP_INLINE constexpr int term_along(int axis) { return axis == 0 ? 1 : axis == 1 ? Order + 1 : term_count<Order, 2>; }
 
 // Sums over axes 0 to Along.
-template <int Along, class Source, class V, int K, int Order, int Dim>
-WARP_INLINE auto contract(const Source& source, const Weights<V, K, Order> (&weights)[Dim],
+template <int Along, class Source, class V, class F, int Order, int Dim>
+WARP_INLINE auto contract(const Source& source, const Weights<V, F, Order> (&weights)[Dim],
                           const typename Source::Cursor& cursor) {
-  constexpr int C = Source::channels, parts = term_count<Order, Along>;
-  const Weights<V, K, Order>& w = weights[Along];
+  constexpr int K = F::taps, C = Source::channels, parts = term_count<Order, Along>;
+  const Weights<V, F, Order>& w = weights[Along];
   Jet<V, C, Order, Along + 1> sum;
   Jet<V, C, Order, Along> centre{};
   const auto each_term = [](auto visit) WARP_LAMBDA {
@@ -50,7 +50,7 @@ WARP_INLINE auto contract(const Source& source, const Weights<V, K, Order> (&wei
       const int d = t / parts;
       const V value = part[t % parts][c];
       if (d > 0) sum.term[t][c] += weigh(w.of[d][k], value);
-      if (d == 0 && (k > 0 || !is_wide<K>)) sum.term[t][c] += w.of[0][k] * value;
+      if (d == 0 && (k > 0 || !F::wide)) sum.term[t][c] += w.of[0][k] * value;
       if (d == 0 && k == taps_below<K>) centre.term[t][c] = value;
     });
   };
@@ -91,8 +91,8 @@ WARP_INLINE constexpr int hessian_entry(int a, int b) { return a > b ? a * (a + 
 template <class V, int Channels, int Dim, int Order>
 struct Partials { V of[Channels][partial_count<Dim, Order>]; };
 
-template <class Source, class V, int K, int Order, int Dim>
-WARP_INLINE auto interpolate(const Source& source, const Weights<V, K, Order> (&weights)[Dim]) {
+template <class Source, class V, class F, int Order, int Dim>
+WARP_INLINE auto interpolate(const Source& source, const Weights<V, F, Order> (&weights)[Dim]) {
   const auto jet = contract<Dim - 1>(source, weights, source.start());
   Partials<V, Source::channels, Dim, Order> result;
   WARP_UNROLL
@@ -140,8 +140,8 @@ struct Patch {
   }
 };
 
-template <class V, int Channels, int Dim, int K, int Order>
-WARP_INLINE void apply_blanks(const Job& job, const Stencil<V, Dim, K, Order>& stencil,
+template <class V, int Channels, int Dim, class F, int Order>
+WARP_INLINE void apply_blanks(const Job& job, const Stencil<V, Dim, F, Order>& stencil,
                               Partials<V, Channels, Dim, Order>& result) {
   const V blank = blank_result(job, stencil);
   WARP_UNROLL

@@ -3,7 +3,7 @@
 // Sampling, header by header:
 //   locate.h       a position  -> its cell and the fraction past it
 //   padding.h      a cell      -> the taps to read
-//   weights.h      a fraction  -> the weights of those taps, with their derivatives
+//   filters.h      a fraction  -> the weights of those taps in each mode, which weights.h extends to kinks
 //   stencil.h      both, at the edge of the image and on kinks
 //   taps.h         a stencil's taps one by one
 //   interpolate.h  sums over a stencil, and alpha.h the same weighted by alpha
@@ -20,8 +20,15 @@ using u64 = unsigned long long;
 constexpr int kMaxDims = 3;
 
 enum class Type : i64 { none, boolean, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64 };
-enum class Mode : i64 { nearest, linear, cubic, bspline, label };
-enum class Padding : i64 { zeros, border, reflection, mirror, wrap, fov };
+
+// In the order of the rows in warpcli/options/sampling.py. Each list gives an enum, its switches and its names.
+#define WARP_MODES(X) X(nearest) X(linear) X(cubic) X(bspline) X(label)
+#define WARP_PADDINGS(X) X(zeros) X(border) X(reflection) X(mirror) X(wrap) X(fov)
+
+#define WARP_ENUMERATOR(name) name,
+enum class Mode : i64 { WARP_MODES(WARP_ENUMERATOR) };
+enum class Padding : i64 { WARP_PADDINGS(WARP_ENUMERATOR) };
+#undef WARP_ENUMERATOR
 
 // How a point's stored values become a position in the image, in pixels.
 enum class Form : i64 {
@@ -69,7 +76,9 @@ struct Job {
   Mode mode;
   Type real;  // f32 or f64: the type of weights and sums
   i64 order;  // of the derivative with respect to position
-  i64 alpha_weighted, like_torch;
+  i64 alpha_weighted;
+  i64 ties_to_even;  // in nearest mode; otherwise they go up
+  i64 keeps_nan;     // a NaN position gives NaN, and not the fill
   double fill;
   u64 fill_bits, unknown_bits;  // the results outside and at NaN positions, as elements of the image
   i64 filter_axis;

@@ -16,19 +16,24 @@ template <int K>
 constexpr int taps_below = (K - 1) / 2;
 
 // Zero where the padding does not repeat.
-WARP_INLINE int period_of(Padding padding, int size) {
+WARP_INLINE constexpr int period_of(Padding padding, int size) {
   switch (padding) {
     case Padding::reflection: return 2 * size;
     case Padding::mirror: return size > 1 ? 2 * size - 2 : 1;
     case Padding::wrap: return size;
-    default: return 0;
+    case Padding::zeros:
+    case Padding::border:
+    case Padding::fov: break;
   }
+  return 0;
 }
 
-// `fov` cuts off at half a pixel (stencil.h). Up to there it repeats the edge, or mirrors a B-spline, as ITK does.
-WARP_INLINE Padding tap_padding(const Axis& axis, Mode mode) {
+WARP_INLINE constexpr bool repeats(Padding padding) { return period_of(padding, 1) != 0; }
+
+// `fov` cuts off at half a pixel (stencil.h). Up to there it repeats the edge, or mirrors a spline, as ITK does.
+WARP_INLINE Padding tap_padding(const Axis& axis, bool spline) {
   if (axis.padding != Padding::fov) return axis.padding;
-  return mode == Mode::bspline ? Padding::mirror : Padding::border;
+  return spline ? Padding::mirror : Padding::border;
 }
 
 // The pixels that K consecutive taps read, from `first` on.
@@ -51,9 +56,9 @@ WARP_INLINE void pad(I first, Padding padding, int size, I (&pixel)[K]) {
   }
 }
 
-// Where a pixel lies in memory. The clamp keeps filled taps, and a window that is too small, within the buffer.
+// Where a pixel lies in memory. The clamp keeps filled taps, and a box that is too small, within the buffer.
 template <class I>
-WARP_INLINE I in_window(I pixel, const Axis& axis) {
+WARP_INLINE I held_index(I pixel, const Axis& axis) {
   if (axis.extent == axis.size && axis.start == 0) return at_least(pixel, I{});
   const I shifted = pixel - int(axis.start);
   return at_most(at_least(select(shifted < 0, shifted + int(axis.size), shifted), I{}), I{} + int(axis.extent - 1));

@@ -8,7 +8,7 @@
 
 namespace warp::WARP_TARGET {
 
-// warpcli/ops/spline.py holds the same two numbers.
+// warpcli/ops/sampling/prefilter.py holds the same two numbers.
 template <class Real>
 constexpr int kPrefilterRadius = same_type<Real, float> ? 13 : 28;
 

@@ -6,11 +6,11 @@
 
 namespace warp::WARP_TARGET {
 
-template <class V, int Dim, int K, int Order>
+template <class V, int Dim, class F, int Order>
 struct Stencil {
-  Weights<V, K, Order> weights[Dim];
-  Int<V> index[Dim][K];  // into the window in memory; safe to read even where filled
-  Mask<V> filled[Dim][K];
+  Weights<V, F, Order> weights[Dim];
+  Int<V> index[Dim][F::taps];  // into the box in memory; safe to read even where filled
+  Mask<V> filled[Dim][F::taps];
   Mask<V> blank;    // the result is the fill and its derivatives are zero, whatever the taps hold
   Mask<V> unknown;  // blank because the position is NaN
 };
@@ -22,41 +22,42 @@ WARP_INLINE I sight(I a, I b) {
 }
 
 // The kink rule. Linear takes the slope of the side that sees more of the image, and the mean where they see as much.
-template <class V, int K>
-WARP_INLINE V share_of_lower_side(V fraction, const Int<V> (&pixel)[K]) {
-  if constexpr (!is_wide<K>) return V{};
+template <class F, class V>
+WARP_INLINE V share_of_lower_side(V fraction, const Int<V> (&pixel)[F::taps]) {
+  if constexpr (!F::wide) return V{};
   const V mean = share_of_lower_side(fraction);
-  if constexpr (K == 3) {
+  if constexpr (F::wide && F::kink_order == 1) {
     const Int<V> below = sight(pixel[0], pixel[1]), above = sight(pixel[1], pixel[2]);
     return select(below > above, mean + mean, select((below < above) | (below == 0), V{}, mean));
   }
   return mean;
 }
 
-template <class V, int Dim, int K, int Order>
-WARP_INLINE void make_stencil(const Job& job, const Place<V> (&place)[Dim], Stencil<V, Dim, K, Order>& stencil) {
+template <class V, int Dim, class F, int Order>
+WARP_INLINE void make_stencil(const Job& job, const Place<V> (&place)[Dim], Stencil<V, Dim, F, Order>& stencil) {
   using M = Mask<V>;
+  constexpr int K = F::taps;
   M blank{}, unknown{};
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) {
     const Axis& axis = job.axis[a];
     const V fraction = place[a].fraction;
     Int<V> pixel[K];
-    pad(place[a].cell - taps_below<K>, tap_padding(axis, job.mode), int(axis.size), pixel);
-    const V lower = share_of_lower_side(fraction, pixel);
-    auto w = weights<K, Order>(fraction, job.mode, lower);
+    pad(place[a].cell - taps_below<K>, tap_padding(axis, F::spline), int(axis.size), pixel);
+    const V lower = share_of_lower_side<F>(fraction, pixel);
+    auto w = weights<F, Order>(fraction, lower);
 
     // Where every tap reads one pixel, the result is that pixel exactly, not a rounded sum of its parts.
     M flat = convert<M>(lower == V{});
     WARP_UNROLL
-    for (int k = is_wide<K> + 1; k < K; ++k) flat = flat & (pixel[k] == pixel[k - 1]);
+    for (int k = F::wide + 1; k < K; ++k) flat = flat & (pixel[k] == pixel[k - 1]);
     w.whole = w.whole | flat;
     WARP_UNROLL
     for (int k = 0; k < K; ++k) {
       WARP_UNROLL
       for (int d = 1; d <= Order; ++d) w.of[d][k] = select(flat, V{}, w.of[d][k]);
       stencil.filled[a][k] = pixel[k] == kFilled;
-      stencil.index[a][k] = in_window(pixel[k], axis);
+      stencil.index[a][k] = held_index(pixel[k], axis);
     }
     stencil.weights[a] = w;
 
@@ -72,10 +73,10 @@ WARP_INLINE void make_stencil(const Job& job, const Place<V> (&place)[Dim], Sten
 }
 
 // What a blank point gives in place of a sum over its taps.
-template <class V, int Dim, int K, int Order>
-WARP_INLINE V blank_result(const Job& job, const Stencil<V, Dim, K, Order>& stencil) {
+template <class V, int Dim, class F, int Order>
+WARP_INLINE V blank_result(const Job& job, const Stencil<V, Dim, F, Order>& stencil) {
   const V outside = Order == 0 ? splat<V>(job.fill) : V{};
-  return Order > 0 || job.like_torch ? select(stencil.unknown, not_a_number<V>(), outside) : outside;
+  return Order > 0 || job.keeps_nan ? select(stencil.unknown, not_a_number<V>(), outside) : outside;
 }
 
 }  // namespace warp::WARP_TARGET

@@ -27,8 +27,8 @@ WARP_INLINE void for_each_tap(Visit visit) {
 }
 
 // How much a tap counts in the value (Order 0), or in its derivative along `direction` (Order 1).
-template <int Order, class V, int K, int Known, int Dim>
-WARP_INLINE V tap_weight(const Weights<V, K, Known> (&weights)[Dim], const Tap& tap, const V* direction = nullptr) {
+template <int Order, class V, class F, int Known, int Dim>
+WARP_INLINE V tap_weight(const Weights<V, F, Known> (&weights)[Dim], const Tap& tap, const V* direction = nullptr) {
   V value = splat<V>(1), slope{};
   WARP_UNROLL
   for (int a = Dim - 1; a >= 0; --a) {
@@ -40,16 +40,16 @@ WARP_INLINE V tap_weight(const Weights<V, K, Known> (&weights)[Dim], const Tap& 
 }
 
 // In elements. Offset is Int<V> or Long<V>.
-template <class Offset, class V, int Dim, int K, int Order>
-WARP_INLINE Offset tap_offset(const Stencil<V, Dim, K, Order>& stencil, const Array& image, const Tap& tap) {
+template <class Offset, class V, int Dim, class F, int Order>
+WARP_INLINE Offset tap_offset(const Stencil<V, Dim, F, Order>& stencil, const Array& image, const Tap& tap) {
   Offset offset{};
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) offset += convert<Offset>(stencil.index[a][tap.along[a]]) * Element<Offset>(image.stride[a]);
   return offset;
 }
 
-template <class V, int Dim, int K, int Order>
-WARP_INLINE Mask<V> tap_filled(const Stencil<V, Dim, K, Order>& stencil, const Tap& tap) {
+template <class V, int Dim, class F, int Order>
+WARP_INLINE Mask<V> tap_filled(const Stencil<V, Dim, F, Order>& stencil, const Tap& tap) {
   Mask<V> filled = stencil.blank;
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) filled = filled | stencil.filled[a][tap.along[a]];

@@ -10,6 +10,9 @@
 
 #include "gate.h"
 #include "kernels.h"
+#include "../core/filters.h"
+#include "../core/padding.h"
+#include "../core/pool_job.h"
 
 namespace nb = nanobind;
 using namespace warp;
@@ -57,7 +60,7 @@ const NamedKernel& find_kernel(const char* instruction_set, const char* name) {
 void run(const char* instruction_set, const char* name, nb::bytes packed, nb::sequence addresses, nb::tuple share) {
   const NamedKernel& kernel = find_kernel(instruction_set, name);
   alignas(Job) char job[sizeof(Job)];
-  if (packed.size() > sizeof job || nb::len(addresses) * sizeof(Array) > packed.size())
+  if (packed.size() != kernel.job_bytes || nb::len(addresses) * sizeof(Array) > packed.size())
     throw std::invalid_argument("the job does not fit its struct");
   std::memcpy(job, packed.c_str(), packed.size());
   Array* array = reinterpret_cast<Array*>(job);
@@ -87,11 +90,33 @@ void prefer_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size
 #endif
 }
 
+// What the kernels hold true of each mode and padding, in the order of their numbers. Python's rows must agree.
+nb::dict modes() {
+  nb::dict rows;
+  const auto row = []<class F>(F) { return nb::make_tuple(F::taps, F::copies, F::spline, F::differentiable); };
+#define WARP_ROW(name) rows[#name] = row(WARP_TARGET::Filter<Mode::name>{});
+  WARP_MODES(WARP_ROW)
+#undef WARP_ROW
+  return rows;
+}
+
+nb::dict paddings() {
+  nb::dict rows;
+#define WARP_ROW(name) rows[#name] = WARP_TARGET::repeats(Padding::name);
+  WARP_PADDINGS(WARP_ROW)
+#undef WARP_ROW
+  return rows;
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // a daemon thread may still hold a Gate at exit
   module.attr("BLOCK") = kBlock;
+  module.attr("JOB_BYTES") = sizeof(Job);
+  module.attr("POOL_JOB_BYTES") = sizeof(PoolJob);
+  module.def("modes", modes);
+  module.def("paddings", paddings);
   module.def("instruction_sets", instruction_sets);
   module.def("run", run);
   module.def("address_of", address_of);

@@ -5,6 +5,8 @@
 // Each stage is a short loop that depends on few types, so stages combine without multiplying the code.
 #pragma once
 
+#include <stdexcept>
+
 #include "lanes.h"
 #include "kernels.h"
 #include "../core/elements.h"
@@ -116,6 +118,9 @@ template <int... Choices, class Visit>
 WARP_INLINE bool with_constant(i64 n, Visit visit) {
   return ((n == Choices && (visit(Constant<Choices>{}), true)) || ...);
 }
+
+// For a mode that a kernel has no code for.
+[[noreturn]] inline void refuse_mode() { throw std::invalid_argument("the kernel does not take this mode"); }
 
 // Calls `visit.template operator()<Real, Dim>()`.
 template <class Visit>

@@ -74,12 +74,11 @@ class Deriver {
   }
 };
 
-template <class Real, int Dim, int K, int Order>
+template <class Real, int Dim, class F, int Order>
 void derive_blocks(const Job& job, const Share& share) {
-  constexpr int Wide = has_kinks(K, Order) ? K + 1 : K;
   const Array& upcoming = present(job.cotangent) ? job.cotangent : job.out;
-  Evaluator<Real, Dim, K, Order> narrow(job, upcoming);
-  Evaluator<Real, Dim, Wide, Order> wide(job, upcoming);
+  Evaluator<Real, Dim, F, Order> narrow(job, upcoming);
+  Evaluator<Real, Dim, Anywhere<F, Order>, Order> wide(job, upcoming);
   Deriver<Real, Dim, Order> deriver(job);
   Located<Real> located;
   for_each_block(job.points, share.blocks, [&](const Block& block) {
@@ -115,9 +114,11 @@ void derive_nearest(const Job& job, const Share& share) {
 void derive(const Job& job, const Share& share) {
   with_real_and_ndim(job, [&]<class Real, int Dim>() {
     with_constant<1, 2>(job.order, [&]<int Order>(Constant<Order>) {
-      if (job.mode == Mode::nearest) derive_nearest<Real, Dim, Order>(job, share);
-      else if (job.mode == Mode::linear) derive_blocks<Real, Dim, 2, Order>(job, share);
-      else derive_blocks<Real, Dim, 4, Order>(job, share);
+      with_filter(job.mode, [&]<class F>(F) {
+        if constexpr (!F::differentiable) refuse_mode();
+        else if constexpr (F::taps == 1) derive_nearest<Real, Dim, Order>(job, share);
+        else derive_blocks<Real, Dim, F, Order>(job, share);
+      });
     });
   });
 }

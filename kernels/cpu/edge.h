@@ -13,10 +13,11 @@ struct EdgeTap {
   int filled[lanes];
 };
 
-template <class Real, int Dim, int K, int Order>
+template <class Real, int Dim, class F, int Order>
 struct Edge {
   using V = Vector<Real>;
-  Stencil<V, Dim, K, Order> stencil;
+  static constexpr int K = F::taps;
+  Stencil<V, Dim, F, Order> stencil;
   EdgeTap<Real> taps[tap_count<K, Dim>];
 
   WARP_OUT_OF_LINE Edge(const Job& __restrict job, const Located<Real>& located, int i) {

@@ -35,11 +35,11 @@ struct Runs {
   }
 };
 
-template <class Real, int Dim, int K, int Order>
+template <class Real, int Dim, class F, int Order>
 class Evaluator {
   using V = Vector<Real>;
-  static constexpr int kPartials = partial_count<Dim, Order>;
-  static constexpr bool kIsPicture = Dim == 2 && Order == 0;
+  static constexpr int K = F::taps, kPartials = partial_count<Dim, Order>;
+  static constexpr bool kIsPicture = Dim == 2 && Order == 0 && !F::spline;
 
  public:
   // `upcoming` is the array that the caller reads or writes after each evaluation.
@@ -53,7 +53,8 @@ class Evaluator {
 
   // Returns whether it takes all of the block.
   bool prepare(const Located<Real>& block) {
-    constexpr Vectors which = is_wide<K> ? Vectors::on_kinks : has_kinks(K, Order) ? Vectors::off_kinks : Vectors::all;
+    constexpr Vectors if_narrow = has_kinks<F, Order> ? Vectors::off_kinks : Vectors::all;
+    constexpr Vectors which = F::wide ? Vectors::on_kinks : if_narrow;
     located = &block;
     return sort_vectors<Dim, which>(interior, K, block, sorted);
   }
@@ -67,7 +68,7 @@ class Evaluator {
       inside(*this, plane(planes, c), next, lines + c * kPartials);
     }
     for (const int i : sorted.edge) {
-      const Edge<Real, Dim, K, Order> edge(job, *located, i);
+      const Edge<Real, Dim, F, Order> edge(job, *located, i);
       if constexpr (kIsPicture) {
         const auto by_alpha = [&]<int C>(Constant<C>) { edge_vector<C, true>(edge, planes, i, lines); };
         if (job.alpha_weighted && with_constant<2, 4>(count, by_alpha)) continue;
@@ -89,7 +90,7 @@ class Evaluator {
   const char* plane(const char* first, i64 channel) const { return first + channel * job.image.channel * element_size; }
 
   template <bool ByAlpha, class Source>
-  static WARP_INLINE auto sum(const Source& source, const Weights<V, K, Order> (&weights)[Dim]) {
+  static WARP_INLINE auto sum(const Source& source, const Weights<V, F, Order> (&weights)[Dim]) {
     if constexpr (ByAlpha) return interpolate_by_alpha(source, weights);
     else return interpolate(source, weights);
   }
@@ -106,11 +107,10 @@ class Evaluator {
     Runs<T, C, Adjacent, V> source{reinterpret_cast<const T*>(plane), nullptr, {stride[0], stride[1], stride[2]}};
     constexpr int lanes = Lane<V>::count, pixel_bytes = C * sizeof(T);
     const i64 next_step = self.upcoming.stride[0] * self.upcoming_size;
-    const Mode mode = self.job.mode;
     const Located<Real>& located = *self.located;
     for (const int i : self.sorted.inside) {
-      Weights<V, K, Order> weights[Dim];
-      interior_weights_at(mode, located, i, weights);
+      Weights<V, F, Order> weights[Dim];
+      interior_weights_at(located, i, weights);
       source.offsets = &self.sorted.offset[i];
       prefetch_taps<Dim, K, lanes, pixel_bytes>([&](int l) WARP_LAMBDA { return source.plane + source.offsets[l]; }, source.stride);
       prefetch<lanes * pixel_bytes>(next + i * next_step);
@@ -119,7 +119,7 @@ class Evaluator {
   }
 
   template <int C, bool ByAlpha>
-  void edge_vector(const Edge<Real, Dim, K, Order>& edge, const char* planes, int i, Line<Real>* lines) const {
+  void edge_vector(const Edge<Real, Dim, F, Order>& edge, const char* planes, int i, Line<Real>* lines) const {
     Partials<V, C, Dim, Order> result = {};
     if (!edge.all_blank()) {
       V patch[C][tap_count<K, Dim>];
@@ -159,7 +159,7 @@ class Evaluator {
   void choose_loop() {
     with_type(job.image.type, [&]<class T>(Tag<T>) {
       constexpr bool is_small_integer = same_type<T, unsigned char> || same_type<T, unsigned short> || same_type<T, short>;
-      constexpr bool for_values = same_type<T, Real> || (same_type<Real, float> && is_small_integer && Dim > 1);
+      constexpr bool for_values = same_type<T, Real> || (same_type<Real, float> && is_small_integer && Dim > 1 && !F::spline);
       constexpr bool for_derivatives = same_type<T, float> && same_type<Real, float> && Dim > 1 && K < 5;
       if constexpr (Order == 0 ? for_values : for_derivatives) choose_loop_for<T>();
     });

@@ -91,11 +91,11 @@ WARP_INLINE void prefetch_taps(FirstTap first_tap, const i64 (&stride)[kMaxDims]
   }
 }
 
-template <class Real, int Dim, int K, int Order>
-WARP_INLINE void interior_weights_at(Mode mode, const Located<Real>& located, int i,
-                                     Weights<Vector<Real>, K, Order> (&weights)[Dim]) {
+template <class Real, int Dim, class F, int Order>
+WARP_INLINE void interior_weights_at(const Located<Real>& located, int i,
+                                     Weights<Vector<Real>, F, Order> (&weights)[Dim]) {
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) weights[a] = interior_weights<K, Order>(load<Vector<Real>>(&located.fraction[a][i]), mode);
+  for (int a = 0; a < Dim; ++a) weights[a] = interior_weights<F, Order>(load<Vector<Real>>(&located.fraction[a][i]));
 }
 
 }  // namespace warp::WARP_TARGET

@@ -19,6 +19,7 @@ constexpr int kBlock = 256;
 
 struct NamedKernel {
   const char* name;  // null ends a table
+  unsigned long job_bytes;
   void (*run)(const void* job, const Share& share);
 };
 

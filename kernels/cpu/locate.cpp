@@ -56,7 +56,7 @@ void split_line(const Job& job, const Block& block, int a, const Line<Position>&
   using V = Vector<Position>;
   using Fractions = Vector<Real, Lane<V>::count>;
   const Axis axis = job.axis[a];
-  const bool relative = job.form == Form::displacement, ties_to_even = job.like_torch;
+  const bool relative = job.form == Form::displacement, ties_to_even = job.ties_to_even;
   const int count = block.count, advance = relative && a == 0 ? Lane<V>::count : 0;
   Int<V> index = relative ? index_along<Int<V>>(job, block, a) : Int<V>{};
   for (int i = 0; i < count; i += Lane<V>::count, index += advance) {
@@ -139,17 +139,18 @@ bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
 bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
   if (job.values.type != Type::f32 || job.form > Form::scaled || block.count < kLanes) return false;
   const bool scaled = job.form == Form::scaled;
-  if (job.mode == Mode::nearest) return !scaled && !job.like_torch && locate_dense<Split::nearest>(job, block, located);
+  if (job.mode == Mode::nearest) return !scaled && !job.ties_to_even && locate_dense<Split::nearest>(job, block, located);
   return scaled ? locate_dense<Split::scaled>(job, block, located) : locate_dense<Split::pixels>(job, block, located);
 }
 
-// The lowest and highest index in the window that K taps about each point read.
-template <int K>
+// The lowest and highest index in memory that each point reads, even on a kink.
+template <class F>
 Range reach_along(const Job& job, const Located<float>& located, int a) {
   using V = Vector<float>;
   using I = Int<V>;
+  constexpr int K = Wide<F>::taps;
   const Axis axis = job.axis[a];
-  const Padding padding = tap_padding(axis, job.mode);
+  const Padding padding = tap_padding(axis, F::spline);
   I lowest = I{} + kFar, highest = I{} - 1;
   for (int i = 0; i < located.count; i += located.lanes) {
     I pixel[K];
@@ -157,7 +158,7 @@ Range reach_along(const Job& job, const Located<float>& located, int a) {
     const V fraction = load<V>(&located.fraction[a][i]);
     WARP_UNROLL
     for (int k = 0; k < K; ++k) {
-      const I index = in_window(pixel[k], axis), unread = (pixel[k] == kFilled) | (fraction != fraction);
+      const I index = held_index(pixel[k], axis), unread = (pixel[k] == kFilled) | (fraction != fraction);
       lowest = at_most(lowest, index | (unread & kFar));
       highest = at_least(highest, index | unread);
     }
@@ -209,7 +210,7 @@ void reach(const Job& job, const Share& share) {
     locate(job, block, axes, located);
     Range* ranges = reinterpret_cast<Range*>(job.out.data) + block.number * (axes.end - axes.begin);
     for (int a = int(axes.begin); a < axes.end; ++a)
-      *ranges++ = narrow_taps(job.mode) == 4 ? reach_along<5>(job, located, a) : reach_along<3>(job, located, a);
+      with_filter(job.mode, [&]<class F>(F) { *ranges++ = reach_along<F>(job, located, a); });
   });
 }
 

@@ -51,7 +51,7 @@ void copy_pixels(const Job& job, const char* from, char* __restrict to, int coun
 
 template <class Real, int Dim>
 WARP_INLINE void find_edge_picks(const Job& job, const Located<Real>& located, int i, Picks& picks) {
-  const Edge<Real, Dim, 1, 0> edge(job, located, i);
+  const Edge<Real, Dim, Filter<Mode::nearest>, 0> edge(job, located, i);
   if (!edge.all_blank()) __builtin_memcpy(&picks.offset[i], edge.taps[0].offset, sizeof edge.taps[0].offset);
   store(&picks.blank[i], edge.stencil.blank);
   store(&picks.unknown[i], edge.stencil.unknown);
@@ -82,7 +82,7 @@ void nearest_blocks(const Job& job, const Share& share) {
 }
 
 template <class T, int Dim>
-void vote_vector(const Job& job, const Block& block, int first, const Edge<float, Dim, 2, 0>& edge, const Floats* weight) {
+void vote_vector(const Job& job, const Block& block, int first, const Edge<float, Dim, Filter<Mode::label>, 0>& edge, const Floats* weight) {
   const T fill = load<T>(&job.fill_bits);
   for (i64 c = 0; c < job.channels; ++c) {
     const T* plane = first_element<T>(job.image, block.batch * job.image.batch + c * job.image.channel);
@@ -105,7 +105,7 @@ void label_blocks(const Job& job, const Share& share) {
   for_each_block(job.points, share.blocks, [&](const Block& block) {
     locate(job, block, {0, Dim}, located);
     for (int i = 0; i < block.count; i += kLanes) {
-      const Edge<float, Dim, 2, 0> edge(job, located, i);
+      const Edge<float, Dim, Filter<Mode::label>, 0> edge(job, located, i);
       Floats weight[tap_count<2, Dim>];
       for_each_tap<2, Dim>([&](const Tap& tap) { weight[tap.number] = tap_weight<0>(edge.stencil.weights, tap); });
       with_type(job.image.type, [&]<class T>(Tag<T>) { vote_vector<T>(job, block, i, edge, weight); });
@@ -136,7 +136,8 @@ void whole_position_blocks(const Job& job, const Share& share) {
 void pick(const Job& job, const Share& share) {
   with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
     if (job.mode == Mode::nearest) nearest_blocks<Dim>(job, share);
-    else label_blocks<Dim>(job, share);
+    else if (job.mode == Mode::label) label_blocks<Dim>(job, share);
+    else refuse_mode();
   });
 }
 

@@ -33,8 +33,8 @@ class Prefilter {
 
   int pixel_at(const Block& block, int shift) const {
     int pixel[1];
-    pad(int(job.origin[along] + block.at[along]) + shift, tap_padding(axis, Mode::bspline), int(axis.size), pixel);
-    return pixel[0] == kFilled ? kFilled : in_window(pixel[0], axis);
+    pad(int(job.origin[along] + block.at[along]) + shift, tap_padding(axis, true), int(axis.size), pixel);
+    return pixel[0] == kFilled ? kFilled : held_index(pixel[0], axis);
   }
 
   void read_row(const Block& block, i64 channel) {

@@ -5,9 +5,9 @@ namespace warp::WARP_TARGET {
 
 void pick_whole_positions(const Job&, const Share&);
 
-template <class Real, int Dim, int K>
+template <class Real, int Dim, class F>
 void sample_blocks(const Job& job, const Share& share) {
-  Evaluator<Real, Dim, K, 0> evaluator(job, job.out);
+  Evaluator<Real, Dim, F, 0> evaluator(job, job.out);
   Located<Real> located;
   Line<Real> lines[kGroup];
   for_each_block(job.points, share.blocks, [&](const Block& block) {
@@ -19,13 +19,14 @@ void sample_blocks(const Job& job, const Share& share) {
       write(job.out, block, group, lines);
     }
   });
+  if (copies_whole_positions<F>(job)) pick_whole_positions(job, share);
 }
 
 void sample(const Job& job, const Share& share) {
-  with_real_and_ndim(job, [&]<class Real, int Dim>() {
-    with_constant<2, 4>(narrow_taps(job.mode), [&]<int K>(Constant<K>) { sample_blocks<Real, Dim, K>(job, share); });
+  with_filter(job.mode, [&]<class F>(F) {
+    if constexpr (F::copies) refuse_mode();
+    else with_real_and_ndim(job, [&]<class Real, int Dim>() { sample_blocks<Real, Dim, F>(job, share); });
   });
-  if (copies_whole_positions(job)) pick_whole_positions(job, share);
 }
 
 }  // namespace warp::WARP_TARGET

@@ -10,10 +10,10 @@
 namespace warp::WARP_TARGET {
 namespace {
 
-template <class Real, int Dim, int K, int Order>
+template <class Real, int Dim, class F, int Order>
 class Scatterer {
   using V = Vector<Real>;
-  static constexpr int kTaps = tap_count<K, Dim>, kCount = Lane<V>::count;
+  static constexpr int K = F::taps, kTaps = tap_count<K, Dim>, kCount = Lane<V>::count;
 
  public:
   Scatterer(const Job& job, const Share& share)
@@ -27,7 +27,7 @@ class Scatterer {
   }
 
   void run(const Block& block, const Located<Real>& located) {
-    sort_vectors<Dim, is_wide<K> ? Vectors::on_kinks : Vectors::all>(interior, K, located, sorted);
+    sort_vectors<Dim, F::wide ? Vectors::on_kinks : Vectors::all>(interior, K, located, sorted);
     if (sorted.inside.count + sorted.edge.count == 0) return;
     if constexpr (Order == 1) read_direction(job, block, 0, direction);
     const i64 group_size = along_channels ? share.channels.end : kGroup;
@@ -55,14 +55,14 @@ class Scatterer {
   Line<Real> direction[Dim], cotangent[kGroup];
   alignas(64) Real weight[kTaps][kCount];
 
-  WARP_INLINE void tap_weights(const Weights<V, K, Order> (&weights)[Dim], const Located<Real>& located, int i) {
+  WARP_INLINE void tap_weights(const Weights<V, F, Order> (&weights)[Dim], const Located<Real>& located, int i) {
     V along[Dim];
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) {
       along[a] = Order == 1 ? load<V>(&direction[a][i]) : V{};
       // A point with no direction adds nothing, which leaves it to the other stencil.
-      if constexpr (is_wide<K>) along[a] = select(located.template on_kink<Dim>(i), along[a], V{});
-      else if constexpr (has_kinks(K, Order)) along[a] = select(located.template on_kink<Dim>(i), V{}, along[a]);
+      if constexpr (F::wide) along[a] = select(located.template on_kink<Dim>(i), along[a], V{});
+      else if constexpr (has_kinks<F, Order>) along[a] = select(located.template on_kink<Dim>(i), V{}, along[a]);
     }
     for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA { store(weight[tap.number], tap_weight<Order>(weights, tap, along)); });
   }
@@ -86,8 +86,8 @@ class Scatterer {
     const Int<V> first = load<Int<V>>(&located.cell[Dim - 1][i]) - taps_below<K>;
     const Foreign foreign(share.slab, [&](int k) WARP_LAMBDA { return first + k; });
     if (!any(!foreign.all)) return;
-    Weights<V, K, Order> weights[Dim];
-    interior_weights_at(job.mode, located, i, weights);
+    Weights<V, F, Order> weights[Dim];
+    interior_weights_at(located, i, weights);
     tap_weights(weights, located, i);
     const auto pixel_of = [first = &sorted.offset[i], step = step](Real* plane, int tap, int l) WARP_LAMBDA {
       return plane + first[l] + step[tap];
@@ -96,7 +96,7 @@ class Scatterer {
   }
 
   void add_edge(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
-    const Edge<Real, Dim, K, Order> edge(job, located, i);
+    const Edge<Real, Dim, F, Order> edge(job, located, i);
     const Foreign foreign(share.slab, [&](int k) WARP_LAMBDA { return edge.stencil.index[Dim - 1][k]; });
     if (!any(!(foreign.all | edge.stencil.blank))) return;
     tap_weights(edge.stencil.weights, located, i);
@@ -109,7 +109,7 @@ class Scatterer {
 
   template <class PixelOf>
   WARP_INLINE void add(const Block& block, int i, Range group, Real* planes, const Foreign& foreign, PixelOf pixel_of) {
-    if (!is_wide<K> && !along_channels && !any(foreign.some)) return add_every_tap(block, i, group, planes, pixel_of);
+    if (!F::wide && !along_channels && !any(foreign.some)) return add_every_tap(block, i, group, planes, pixel_of);
     for (int tap = 0; tap < kTaps; ++tap) drop(tap, foreign.slice[tap / (kTaps / K)]);
     add_where_weighted(block, i, group, planes, pixel_of);
   }
@@ -161,11 +161,10 @@ class Scatterer {
   }
 };
 
-template <class Real, int Dim, int K, int Order>
+template <class Real, int Dim, class F, int Order>
 void scatter_blocks(const Job& job, const Share& share) {
-  constexpr int Wide = has_kinks(K, Order) ? K + 1 : K;
-  Scatterer<Real, Dim, K, Order> narrow(job, share);
-  Scatterer<Real, Dim, Wide, Order> wide(job, share);
+  Scatterer<Real, Dim, F, Order> narrow(job, share);
+  Scatterer<Real, Dim, Anywhere<F, Order>, Order> wide(job, share);
   // Where the image is shared out in slabs, `out` holds each block's reach along that axis.
   const Range* reach = present(job.out) ? reinterpret_cast<const Range*>(job.out.data) : nullptr;
   Located<Real> located;
@@ -173,7 +172,7 @@ void scatter_blocks(const Job& job, const Share& share) {
     if (reach && (reach[block.number].end <= share.slab.begin || reach[block.number].begin >= share.slab.end)) return;
     locate(job, block, {0, Dim}, located);
     narrow.run(block, located);
-    if constexpr (Wide != K) wide.run(block, located);
+    if constexpr (has_kinks<F, Order>) wide.run(block, located);
   });
 }
 
@@ -181,9 +180,10 @@ void scatter_blocks(const Job& job, const Share& share) {
 
 void scatter(const Job& job, const Share& share) {
   with_real_and_ndim(job, [&]<class Real, int Dim>() {
-    with_constant<1, 2, 4>(narrow_taps(job.mode), [&]<int K>(Constant<K>) {
-      if (job.order == 0) scatter_blocks<Real, Dim, K, 0>(job, share);
-      else if constexpr (K > 1) scatter_blocks<Real, Dim, K, 1>(job, share);
+    with_filter(job.mode, [&]<class F>(F) {
+      if constexpr (!F::differentiable) refuse_mode();
+      else if (job.order == 0) scatter_blocks<Real, Dim, F, 0>(job, share);
+      else if constexpr (F::taps > 1) scatter_blocks<Real, Dim, F, 1>(job, share);
     });
   });
 }

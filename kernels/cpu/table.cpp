@@ -16,20 +16,23 @@ void pool_gather(const PoolJob&, const Share&);
 void pool_scatter(const PoolJob&, const Share&);
 
 template <class Arguments, void (*Kernel)(const Arguments&, const Share&)>
-void run(const void* job, const Share& share) { Kernel(*static_cast<const Arguments*>(job), share); }
+constexpr NamedKernel named(const char* name) {
+  const auto run = [](const void* job, const Share& share) { Kernel(*static_cast<const Arguments*>(job), share); };
+  return {name, sizeof(Arguments), run};
+}
 
 const NamedKernel kKernels[] = {
-    {"place", run<Job, place>},
-    {"reach", run<Job, reach>},
-    {"sample", run<Job, sample>},
-    {"pick", run<Job, pick>},
-    {"derive", run<Job, derive>},
-    {"scatter", run<Job, scatter>},
-    {"prefilter", run<Job, prefilter>},
-    {"pool", run<PoolJob, pool>},
-    {"pool_gather", run<PoolJob, pool_gather>},
-    {"pool_scatter", run<PoolJob, pool_scatter>},
-    {nullptr, nullptr},
+    named<Job, place>("place"),
+    named<Job, reach>("reach"),
+    named<Job, sample>("sample"),
+    named<Job, pick>("pick"),
+    named<Job, derive>("derive"),
+    named<Job, scatter>("scatter"),
+    named<Job, prefilter>("prefilter"),
+    named<PoolJob, pool>("pool"),
+    named<PoolJob, pool_gather>("pool_gather"),
+    named<PoolJob, pool_scatter>("pool_scatter"),
+    {},
 };
 
 }  // namespace warp::WARP_TARGET

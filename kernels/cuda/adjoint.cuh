@@ -42,7 +42,7 @@ struct Relay {
 template <class Real, int Dim, int Order, class Footprint, class Offset>
 class Adjoint {
   // A wide stencil's extra tap has no share in the value.
-  static constexpr int kFirst = Order == 0 && is_wide<Footprint::taps>, kTaps = Footprint::taps - kFirst;
+  static constexpr int kFirst = Order == 0 && Footprint::wide, kTaps = Footprint::taps - kFirst;
 
  public:
   WARP_INLINE Adjoint(const Array& target, const Launch& launch, const Point<Offset>& point, const Footprint& footprint)

@@ -82,13 +82,15 @@ WARP_INLINE void derive_point(const Job& job, const Launch& launch, const Point<
   for (int a = 0; a < Dim; ++a) store(out, point.offset_in(out, a), gradient[a] * Real(position_scale(job, a)));
 }
 
-template <class Offset, class Real, int Dim, int K, int Order>
+template <class Offset, class Real, int Dim, int ModeNumber, int Order>
 __global__ void __launch_bounds__(kThreads) derive(const Job given, const Launch launch) {
+  using F = Filter<Mode(ModeNumber)>;
+  static_assert(F::differentiable);
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) WARP_LAMBDA {
     Place<Real> place[Dim];
     locate(job, point, values, place);
-    with_footprint<K, Order, Offset>(job, place, [&](const auto& footprint) WARP_LAMBDA {
+    with_footprint<F, Order, Offset>(job, place, [&](const auto& footprint) WARP_LAMBDA {
       derive_point<Order>(job, launch, point, place, footprint);
     });
   });

@@ -12,18 +12,18 @@ struct TapAddress {
   bool filled;
 };
 
-template <class Real, int Dim, int K, int Order, class Offset>
+template <class Real, int Dim, class F, int Order, class Offset>
 struct Inside {
-  static constexpr int taps = K, order = Order;
-  static constexpr bool padded = false;
-  Weights<Real, K, Order> weights[Dim];
+  static constexpr int taps = F::taps, order = Order;
+  static constexpr bool wide = F::wide, padded = false;
+  Weights<Real, F, Order> weights[Dim];
   Offset first = 0;
 
   WARP_INLINE Inside(const Job& job, const Place<Real> (&place)[Dim]) {
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) {
-      weights[a] = interior_weights<K, Order>(place[a].fraction, job.mode);
-      first += (place[a].cell - taps_below<K> - int(job.axis[a].start)) * Offset(job.image.stride[a]);
+      weights[a] = interior_weights<F, Order>(place[a].fraction);
+      first += (place[a].cell - taps_below<taps> - int(job.axis[a].start)) * Offset(job.image.stride[a]);
     }
   }
 
@@ -33,10 +33,10 @@ struct Inside {
   }
 };
 
-template <class Real, int Dim, int K, int Order, class Offset>
-struct Padded : Stencil<Real, Dim, K, Order> {
-  static constexpr int taps = K, order = Order;
-  static constexpr bool padded = true;
+template <class Real, int Dim, class F, int Order, class Offset>
+struct Padded : Stencil<Real, Dim, F, Order> {
+  static constexpr int taps = F::taps, order = Order;
+  static constexpr bool wide = F::wide, padded = true;
 
   Padded() = default;
   WARP_INLINE Padded(const Job& job, const Place<Real> (&place)[Dim]) { make_stencil(job, place, *this); }
@@ -48,8 +48,8 @@ struct Padded : Stencil<Real, Dim, K, Order> {
 };
 
 // On a pixel's centre, where a registration starts. With constant fractions, the compiler drops the taps off the axes.
-template <class Real, int Dim, int K, int Order, class Offset>
-struct Centred : Padded<Real, Dim, K, Order, Offset> {
+template <class Real, int Dim, class F, int Order, class Offset>
+struct Centred : Padded<Real, Dim, F, Order, Offset> {
   WARP_INLINE Centred(const Job& job, const Place<Real> (&place)[Dim]) {
     Place<Real> centre[Dim];
     WARP_UNROLL
@@ -78,18 +78,18 @@ WARP_INLINE bool is_inside(const Job& job, const Place<Real> (&place)[Dim]) {
 }
 
 // Calls `visit(footprint)` with the cheapest that is right for every point of the warp, so its threads stay together.
-template <int K, int Order, class Offset, class Real, int Dim, class Visit>
+template <class F, int Order, class Offset, class Real, int Dim, class Visit>
 WARP_INLINE void with_footprint(const Job& job, const Place<Real> (&place)[Dim], Visit visit) {
-  constexpr bool kinks = has_kinks(K, Order);
+  constexpr bool kinks = has_kinks<F, Order>;
   const auto all = [](bool vote) { return __all_sync(kAllLanes, vote); };
-  if (all(is_inside<K>(job, place) && !(kinks && whole_axes(place)))) {
-    return visit(Inside<Real, Dim, K, Order, Offset>(job, place));
+  if (all(is_inside<F::taps>(job, place) && !(kinks && whole_axes(place)))) {
+    return visit(Inside<Real, Dim, F, Order, Offset>(job, place));
   }
   if constexpr (kinks && Order == 1) {
-    if (all(whole_axes(place) == Dim)) return visit(Centred<Real, Dim, K + 1, Order, Offset>(job, place));
-    if (all(is_inside<K + 1>(job, place))) return visit(Inside<Real, Dim, K + 1, Order, Offset>(job, place));
+    if (all(whole_axes(place) == Dim)) return visit(Centred<Real, Dim, Wide<F>, Order, Offset>(job, place));
+    if (all(is_inside<Wide<F>::taps>(job, place))) return visit(Inside<Real, Dim, Wide<F>, Order, Offset>(job, place));
   }
-  visit(Padded<Real, Dim, K + kinks, Order, Offset>(job, place));
+  visit(Padded<Real, Dim, Anywhere<F, Order>, Order, Offset>(job, place));
 }
 
 // The Source of core/interpolate.h, for C channels from `plane` on.

@@ -1,4 +1,4 @@
-// The modes that copy a pixel instead of blending: nearest (K = 1) and label (K = 2). They keep every bit of any type.
+// The modes that copy a pixel instead of blending: nearest and label. They keep every bit of any type.
 #include "footprint.cuh"
 
 namespace warp::device {
@@ -41,14 +41,16 @@ WARP_INLINE void vote_on_label(const Job& job, const Point<Offset>& point, const
   }
 }
 
-template <class Offset, int Dim, int K>
+template <class Offset, int Dim, int ModeNumber>
 __global__ void __launch_bounds__(kThreads) pick(const Job given, const Launch launch) {
+  constexpr Mode mode = Mode(ModeNumber);
+  static_assert(mode == Mode::nearest || mode == Mode::label);
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
     Place<float> place[Dim];
     locate(job, point, values, place);
-    with_footprint<K, 0, Offset>(job, place, [&](const auto& footprint) {
-      if constexpr (K == 1) copy_nearest<Dim>(job, point, footprint);
+    with_footprint<Filter<mode>, 0, Offset>(job, place, [&](const auto& footprint) {
+      if constexpr (mode == Mode::nearest) copy_nearest<Dim>(job, point, footprint);
       else vote_on_label<Dim>(job, point, footprint);
     });
   });

@@ -5,8 +5,16 @@
 
 namespace warp::device {
 
-// The same padding, in a form from which the compiler sees that it is none of the others.
-WARP_INLINE Padding among(Padding given, Padding a, Padding b, Padding c) { return given == a ? a : given == b ? b : c; }
+// The same padding, in a form from which the compiler sees whether it repeats.
+template <bool Repeating>
+WARP_INLINE Padding known_padding(Padding given) {
+  Padding known = Repeating ? Padding::wrap : Padding::zeros;
+#define WARP_KEEP(name) \
+  if constexpr (repeats(Padding::name) == Repeating) known = given == Padding::name ? Padding::name : known;
+  WARP_PADDINGS(WARP_KEEP)
+#undef WARP_KEEP
+  return known;
+}
 
 // The same job, with the constants written over it. Branches on them then fold away, in core code too.
 WARP_INLINE Job specialised(Job job) {
@@ -29,10 +37,9 @@ WARP_INLINE Job specialised(Job job) {
   WARP_UNROLL
   for (int a = 0; a < kMaxDims; ++a) {
     Axis& axis = job.axis[a];
-    const Repeats repeats = Repeats(known.repeats[a]);
-    if (repeats == Repeats::yes) axis.padding = among(axis.padding, Padding::reflection, Padding::mirror, Padding::wrap);
-    if (repeats == Repeats::no) axis.padding = among(axis.padding, Padding::zeros, Padding::border, Padding::fov);
-    if (!known.windowed) axis = {axis.size, axis.padding, 0, axis.size};
+    if (Repeats(known.repeats[a]) == Repeats::yes) axis.padding = known_padding<true>(axis.padding);
+    if (Repeats(known.repeats[a]) == Repeats::no) axis.padding = known_padding<false>(axis.padding);
+    if (!known.holds_box) axis = {axis.size, axis.padding, 0, axis.size};
   }
   return job;
 }
@@ -90,7 +97,7 @@ template <class Real, class Position, class Offset>
 WARP_INLINE Place<Real> place_along(const Job& job, const Point<Offset>& point, int axis, Position position) {
   Place<Position> place = split(position, job.axis[axis]);
   if (job.form == Form::displacement) place.cell += index_along(job, point, axis);
-  if (job.mode == Mode::nearest) place = nearest(place, job.axis[axis], job.like_torch);
+  if (job.mode == Mode::nearest) place = nearest(place, job.axis[axis], job.ties_to_even);
   return {place.cell, narrow_fraction<Real>(place.fraction)};
 }
 
@@ -112,7 +119,7 @@ WARP_INLINE bool locate_on_grid(const Job& job, const Stored<Dim>& stored, Place
     place[a] = snaps ? place_in_floats(values[a], scale) : unsnapped_place_in_floats(values[a], scale);
     if (job.mode != Mode::nearest) continue;
     place[a].fraction = fraction_for_nearest(place[a], values[a], scale);
-    place[a] = nearest(place[a], job.axis[a], job.like_torch);
+    place[a] = nearest(place[a], job.axis[a], job.ties_to_even);
   }
   return true;
 }

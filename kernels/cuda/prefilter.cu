@@ -12,9 +12,9 @@ __global__ void __launch_bounds__(kThreads) prefilter(const Job given, const Lau
     const auto coefficient = [&](Offset c) {
       return prefiltered<Real>([&](int shift) {
         int pixel[1];
-        pad(index_along(job, point, Along) + shift, tap_padding(axis, Mode::bspline), int(axis.size), pixel);
+        pad(index_along(job, point, Along) + shift, tap_padding(axis, true), int(axis.size), pixel);
         Point<Offset> source = point;
-        source.at[Along] = in_window(pixel[0], axis);
+        source.at[Along] = held_index(pixel[0], axis);
         return pixel[0] == kFilled ? Real(job.fill) : load<Real>(job.image, source.offset_in(job.image, c));
       });
     };

@@ -25,7 +25,7 @@ WARP_INLINE void sample_by_alpha(const Job& job, const Point<Offset>& point, con
 template <class Real, int Dim, class Offset>
 WARP_INLINE void copy_whole_position(const Job& job, const Point<Offset>& point, const Place<Real> (&place)[Dim]) {
   if (whole_axes(place) < Dim) return;
-  const Padded<Real, Dim, 1, 0, Offset> pixel(job, place);
+  const Padded<Real, Dim, Filter<Mode::nearest>, 0, Offset> pixel(job, place);
   if (pixel.blank) return;
   for_each_channel<1>(
       job.channels, point,
@@ -35,17 +35,19 @@ WARP_INLINE void copy_whole_position(const Job& job, const Point<Offset>& point,
 
 // Weighted is the number of channels if the last is an alpha that weighs the others, and otherwise 0.
 // Those kernels ask for room for just one block, or the compiler spills registers to fit more.
-template <class Offset, class Real, int Dim, int K, int Weighted>
+template <class Offset, class Real, int Dim, int ModeNumber, int Weighted>
 __global__ void __launch_bounds__(kThreads, Weighted ? 1 : 0) sample(const Job given, const Launch launch) {
+  using F = Filter<Mode(ModeNumber)>;
+  static_assert(!F::copies);
   const Job job = specialised(given);
   for_each_point<Dim, Offset>(job, launch, [&](const Point<Offset>& point, const Stored<Dim>& values) {
     Place<Real> place[Dim];
     locate(job, point, values, place);
-    with_footprint<K, 0, Offset>(job, place, [&]<class Footprint>(const Footprint& footprint) {
+    with_footprint<F, 0, Offset>(job, place, [&]<class Footprint>(const Footprint& footprint) {
       if constexpr (Weighted > 0) sample_by_alpha<Weighted>(job, point, footprint);
       else sample_channels<Dim>(job, point, footprint);
     });
-    if (copies_whole_positions(job)) copy_whole_position(job, point, place);
+    if (copies_whole_positions<F>(job)) copy_whole_position(job, point, place);
   });
 }
 

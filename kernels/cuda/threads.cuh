@@ -45,7 +45,7 @@ struct Constants {
   struct { i64 image, out, values, base, cotangent, direction[2], image_gradient; } types;
   i64 form, mode;
   i64 repeats[kMaxDims];  // a `Repeats`. Knowing the padding itself would triple the kernels, for little.
-  i64 windowed, dense_rows;
+  i64 holds_box, dense_rows;
   // Of pooling. `overlap` is the most windows that reach across one pixel, or 0 where that is not known.
   struct { i64 indices, fault; } pool_types;
   struct { i64 kernel, stride, dilation, before, overlap; } windows[kMaxDims];

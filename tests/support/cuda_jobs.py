@@ -2,7 +2,7 @@
 
 from warpcli.backends.buffers import Buffer, Layout
 from warpcli.backends.cpu import CPU
-from warpcli.backends.cuda.variants import plan_job
+from warpcli.backends.cuda.variants import schedule_job
 from warpcli.backends.jobs import Arrays, Job
 from warpcli.backends.pool_jobs import PoolArrays, PoolJob
 from warpcli.geometry.pool_windows import Windows
@@ -40,4 +40,4 @@ def pooling_job(kernel, dtype="float32", adaptive=False, fault=False):
 
 
 def variants(job, repeatable=False):
-    return [variant for variant, _ in plan_job(job, repeatable).launches]
+    return [variant for variant, _ in schedule_job(job, repeatable).launches]

@@ -19,17 +19,26 @@ import pytest
 
 from warpcli.backends.cuda import compiler, driver
 from warpcli.backends.cuda.backend import CudaBackend
+from warpcli.options.sampling import MODES
 
 HEADER = Path(__file__).with_suffix(".h")
 BUILDS = Path(__file__).parents[2] / "build" / "cuda_shim"
 DIMS = (1, 2, 3)
+
+
+def modes(where):
+    return [number for number, mode in enumerate(MODES.values()) if where(mode)]
+
+
+BLENDING = modes(lambda mode: not mode.copies)
+DIFFERENTIABLE = modes(lambda mode: mode.differentiable)
 # Each source's templates, with every value of their numeric arguments. Types are built as tests ask for them.
 TEMPLATES = {
     "place.cu": {"place": [*product(DIMS)]},
-    "sample.cu": {"sample": [*product(DIMS, (2, 4), [0]), *product([2], (2, 4), (2, 4))]},
-    "pick.cu": {"pick": [*product(DIMS, (1, 2))]},
-    "derive.cu": {"derive": [*product(DIMS, (1, 2, 4), (1, 2))]},
-    "scatter.cu": {"scatter": [*product(DIMS, (1, 2, 4), [0]), *product(DIMS, (2, 4), [1])]},
+    "sample.cu": {"sample": [*product(DIMS, BLENDING, [0]), *product([2], BLENDING, (2, 4))]},
+    "pick.cu": {"pick": [*product(DIMS, modes(lambda mode: mode.copies))]},
+    "derive.cu": {"derive": [*product(DIMS, DIFFERENTIABLE, (1, 2))]},
+    "scatter.cu": {"scatter": [*product(DIMS, DIFFERENTIABLE, [0]), *product(DIMS, DIFFERENTIABLE[1:], [1])]},
     "prefilter.cu": {"prefilter": [*product((0, 1, 2))]},
     "finish.cu": {"finish": [()]},
     "pool.cu": {name: [*product(DIMS)] for name in ("pool", "pool_gather", "pool_scatter", "pool_check")},

@@ -1,7 +1,9 @@
 """The CPU backend: chooses an instruction set and shares each job out among threads."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise, product
@@ -21,14 +23,25 @@ _SHARES_PER_THREAD = 8
 _CHANNEL_GROUP = 16
 _ALL = (0, 1 << 30)
 _SUPPORTED = _native.instruction_sets()
+_chosen_set: ContextVar[str | None] = ContextVar("instruction_set", default=None)
 
 
 def instruction_set() -> str:
-    """The fastest that this processor has, unless WARP_ISA names another."""
-    name = os.environ.get("WARP_ISA", "").lower() or _SUPPORTED[-1]
+    """The fastest that this processor has, unless `using_instruction_set` or else WARP_ISA names another."""
+    name = _chosen_set.get() or os.environ.get("WARP_ISA", "").lower() or _SUPPORTED[-1]
     if name not in _SUPPORTED:
         raise WarpError(f"WARP_ISA is {name!r}, but this processor offers only: {', '.join(_SUPPORTED)}.")
     return name
+
+
+@contextmanager
+def using_instruction_set(name: str | None) -> Iterator[None]:
+    """For calls that cannot be handed a `CpuBackend`, such as torch's. None changes nothing."""
+    token = _chosen_set.set(name or _chosen_set.get())
+    try:
+        yield
+    finally:
+        _chosen_set.reset(token)
 
 
 def split_evenly(count: int, parts: int) -> list[tuple[int, int]]:
@@ -44,6 +57,14 @@ def block_count(job: Job) -> int:
 class CpuBackend:
     name = "cpu"
     fuses_gradients = False
+
+    def __init__(self, isa: str | None = None) -> None:
+        """Without `isa`, each job runs on the `instruction_set` of its moment."""
+        self._isa = isa
+
+    @property
+    def isa(self) -> str:
+        return self._isa or instruction_set()
 
     def room(self) -> None:
         return None
@@ -77,13 +98,14 @@ class CpuBackend:
         if job.cost == 0:
             return
         if isinstance(job, PoolJob):
-            return _run_shares(job, addresses, _pool_shares(job, thread_count()))
-        target, blocks, channels = instruction_set(), block_count(job), channels or (0, job.channels)
+            return _run_shares(self.isa, job, addresses, _pool_shares(job, thread_count()))
+        blocks = block_count(job)
+        channels = channels or (0, job.channels)
         if job.cost < 2 * _LEAST_SHARE:
-            return _native.run(target, job.kernel, job.packed, addresses, (0, blocks, *channels, *_ALL))
+            return _native.run(self.isa, job.kernel, job.packed, addresses, (0, blocks, *channels, *_ALL))
         if job.kernel == "scatter":
             return self._scatter(job, addresses)
-        _run_shares(job, addresses, [(*part, *channels, *_ALL) for part in _split_for_threads(blocks, job)])
+        _run_shares(self.isa, job, addresses, [(*part, *channels, *_ALL) for part in _split_for_threads(blocks, job)])
 
     def reach(self, job: Job, addresses: Sequence[int], axes: tuple[int, int]) -> np.ndarray:
         """For each block of the job's points and each of `axes`, the range of the image that it reads."""
@@ -95,15 +117,17 @@ class CpuBackend:
     def _scatter(self, job: Job, addresses: Sequence[int]) -> None:
         """No two threads may add to one pixel: each owns some images of the batch, or a slab of them all."""
         assert job.arrays.image
-        threads, blocks, shape = thread_count(), block_count(job), job.arrays.image.shape
+        threads = thread_count()
+        blocks = block_count(job)
+        shape = job.arrays.image.shape
         if threads == 1 or shape[0] >= 2 * threads or shape[0] == threads:
             each = blocks // shape[0]
             shares = [(a * each, b * each, 0, job.channels, *_ALL) for a, b in split_evenly(shape[0], 4 * threads)]
-            return _run_shares(job, addresses, shares)
+            return _run_shares(self.isa, job, addresses, shares)
         ranges = self.upload(self.reach(job, addresses, (job.mapping.ndim - 1, job.mapping.ndim))[None])
         culled = replace(job, arrays=job.arrays._replace(out=ranges.layout))
         shares = [(0, blocks, 0, job.channels, *slab) for slab in split_evenly(shape[2], threads)]
-        _run_shares(culled, [addresses[0], ranges.address, *addresses[2:]], shares)
+        _run_shares(self.isa, culled, [addresses[0], ranges.address, *addresses[2:]], shares)
 
 
 def _share_count(job: Job | PoolJob, threads: int) -> int:
@@ -124,7 +148,8 @@ def _split_for_threads(count: int, job: Job) -> list[tuple[int, int]]:
 @lru_cache(maxsize=256)
 def _pool_shares(job: PoolJob, threads: int) -> list[tuple[int, ...]]:
     """Boxes of what the job writes: images, channels, and slabs of its slowest axis that is longer than 1."""
-    parts, (images, channels, *spatial) = _share_count(job, threads), job.written.shape
+    parts = _share_count(job, threads)
+    images, channels, *spatial = job.written.shape
     length = next((size for size in spatial if size > 1), 1)
     if parts < 2:
         return [(0, images, 0, channels, 0, length)]
@@ -138,9 +163,9 @@ def _pool_shares(job: PoolJob, threads: int) -> list[tuple[int, ...]]:
     return [(*image, *channel, *slab) for image, channel, slab in product(by_image, by_channel, by_slab)]
 
 
-def _run_shares(job: Job | PoolJob, addresses: Sequence[int], shares: Sequence[tuple[int, ...]]) -> None:
-    target, packed = instruction_set(), job.packed
-    parallel_map(lambda share: _native.run(target, job.kernel, packed, addresses, share), shares)
+def _run_shares(isa: str, job: Job | PoolJob, addresses: Sequence[int], shares: Sequence[tuple[int, ...]]) -> None:
+    packed = job.packed
+    parallel_map(lambda share: _native.run(isa, job.kernel, packed, addresses, share), shares)
 
 
 CPU = CpuBackend()

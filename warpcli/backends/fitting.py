@@ -3,6 +3,7 @@
 from warpcli.backends.buffers import MAX_DIMS
 from warpcli.backends.jobs import Arrays
 from warpcli.errors import WarpError
+from warpcli.options.sampling import Sampling
 
 _VECTORS = ("values", "base", "first_direction", "second_direction")  # with a component for each axis
 
@@ -20,6 +21,11 @@ def check_arrays(kernel: str, arrays: Arrays, batches: int, points: tuple[int, .
         if tuple(shape) != expected or not (batch == batches or shared):
             raise WarpError(f"The arrays do not fit each other: {name} is {layout.shape}, not {(batches, *expected)}.")
     _check_types(kernel, arrays)
+
+
+def check_mode(kernel: str, sampling: Sampling) -> None:
+    if kernel in ("derive", "scatter") and not sampling.interpolator.differentiable:
+        raise WarpError(f"Mode {sampling.mode!r} has no derivatives.")
 
 
 def _expected_shapes(kernel: str, arrays: Arrays, points: tuple[int, ...], ndim: int) -> dict[str, tuple[int, ...]]:
@@ -40,7 +46,8 @@ def _expected_shapes(kernel: str, arrays: Arrays, points: tuple[int, ...], ndim:
 
 def _check_types(kernel: str, arrays: Arrays) -> None:
     """Other arrays are converted as they are read or written, but these two kernels copy or add in place."""
-    image, out = arrays.image, arrays.out
+    image = arrays.image
+    out = arrays.out
     if kernel == "pick" and image and out and image.dtype != out.dtype:
         raise WarpError(f"Pixels of {image.dtype} cannot be copied to an array of {out.dtype}.")
     if kernel == "scatter" and image and image.dtype not in ("float32", "float64"):

@@ -15,10 +15,11 @@ from warpcli.options.sampling import MODES, PADDINGS, Sampling
 
 FORMS = ("displacement", "absolute", "scaled", "affine", "projective")
 _MATRIX_SIZE = (MAX_DIMS + 1) * (2 * MAX_DIMS + 1)
-_SETTINGS = struct.Struct(f"={3 + 2 * MAX_DIMS}q {4 * MAX_DIMS}q q {_MATRIX_SIZE}d d {6 * MAX_DIMS}f 5q d 2Q q")
+_SETTINGS = struct.Struct(f"={3 + 2 * MAX_DIMS}q {4 * MAX_DIMS}q q {_MATRIX_SIZE}d d {6 * MAX_DIMS}f 6q d 2Q q")
 
 # A normalised coordinate within two machine epsilons of a pixel centre is that centre.
 _SNAP = {"float32": 2 * 2.0**-23, "float64": 2 * 2.0**-52}
+_FLOAT_LIMIT = 3  # the largest normalised coordinate that is located in float32
 
 
 class Arrays(NamedTuple):
@@ -34,7 +35,7 @@ class Arrays(NamedTuple):
     image_gradient: Layout | None = None
 
 
-class Window(NamedTuple):
+class HeldBox(NamedTuple):
     """Says that a buffer holds only a box of a larger image. The box continues at 0 where it passes `size`."""
 
     size: tuple[int, ...]
@@ -50,7 +51,7 @@ class Job:
     origin: tuple[int, ...]  # x first
     mapping: Mapping
     sampling: Sampling
-    window: Window | None = None
+    held: HeldBox | None = None
     order: int = 0
     filter_axis: int = 0
 
@@ -65,8 +66,12 @@ class Job:
     @cached_property
     def cost(self) -> int:
         """Roughly how many elements the job touches."""
-        taps = {"nearest": 1, "cubic": 4, "bspline": 4}.get(self.sampling.mode, 2) ** self.mapping.ndim
+        taps = self.sampling.interpolator.taps**self.mapping.ndim
         return self.batches * prod(self.shape) * self.channels * (taps + 4)
+
+    @property
+    def mode_number(self) -> int:
+        return list(MODES).index(self.sampling.mode)
 
     @property
     def form(self) -> str:
@@ -76,7 +81,8 @@ class Job:
     @property
     def real(self) -> str:
         """The type of weights and sums: float32, unless that would lose digits of the image or the result."""
-        image, out = self.arrays.image, self.arrays.out if self.kernel not in ("scatter", "reach") else None
+        image = self.arrays.image
+        out = self.arrays.out if self.kernel not in ("scatter", "reach") else None
         wide_out = out is not None and ITEMSIZES[out.dtype] >= 4 and out.dtype != "float32"
         wide = wide_out or (image is not None and image.dtype == "float64")
         return "float64" if wide and self.kernel != "pick" else "float32"
@@ -88,7 +94,8 @@ class Job:
 
     @cached_property
     def packed(self) -> bytes:
-        sampling, image = self.sampling, self.arrays.image
+        sampling = self.sampling
+        image = self.arrays.image
         image_type = image.dtype if image else "float64"
         return b"".join(map(pack_array, self.arrays)) + _SETTINGS.pack(
             self.mapping.ndim,
@@ -101,11 +108,12 @@ class Job:
             *self._matrix(),
             self.snap,
             *self._float_scales(),
-            list(MODES).index(sampling.mode),
+            self.mode_number,
             TYPE_CODES[self.real],
             self.order,
             sampling.alpha_weighted,
-            sampling.ties_to_even if sampling.mode == "nearest" else sampling.keeps_nan,  # `like_torch`
+            sampling.ties_to_even,
+            sampling.keeps_nan,
             sampling.fill,
             element_bits(sampling.fill, image_type),
             element_bits(nan if sampling.keeps_nan else sampling.fill, image_type),
@@ -114,9 +122,9 @@ class Job:
 
     def _axes(self) -> list[int]:
         ndim = self.mapping.ndim
-        held = self.arrays.image.shape[:1:-1] if self.arrays.image else None
-        size, start = self.window or (held or (1,) * ndim, (0,) * ndim)
-        axes = zip(size, map(PADDINGS.index, self.sampling.padding), start, held or size, strict=True)
+        extent = self.arrays.image.shape[:1:-1] if self.arrays.image else (1,) * ndim
+        size, start = self.held or HeldBox(extent, (0,) * ndim)
+        axes = zip(size, map(PADDINGS.index, self.sampling.padding), start, extent, strict=True)
         return [number for axis in axes for number in axis] + [0] * 4 * (MAX_DIMS - ndim)
 
     def _float_scales(self) -> list[float]:
@@ -128,10 +136,11 @@ class Job:
         numbers = [0.0] * 6 * MAX_DIMS
         if self.form == "scaled" and self.mapping.normalised:
             for axis in range(self.mapping.ndim):
-                scale, shift = self.mapping.gain_rows[axis][axis], self.mapping.carry_rows[axis][-1]
+                scale = self.mapping.gain_rows[axis][axis]
+                shift = self.mapping.carry_rows[axis][-1]
                 if scale % 0.5 == shift % 0.5 == 0 and abs(shift) <= scale and 0 < scale < 2**20:
-                    coarse, limit = 2.0 ** (int(scale).bit_length() - 22), 3
-                    numbers[6 * axis : 6 * axis + 5] = scale, shift, self.snap * scale, coarse, limit
+                    coarse = 2.0 ** (int(scale).bit_length() - 22)
+                    numbers[6 * axis : 6 * axis + 5] = scale, shift, self.snap * scale, coarse, _FLOAT_LIMIT
         return numbers
 
     def _matrix(self) -> list[float]:

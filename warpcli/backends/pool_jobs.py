@@ -42,12 +42,14 @@ class PoolJob:
 
     @cached_property
     def packed(self) -> bytes:
-        image, axes = self.arrays.image, chain.from_iterable(x_first(self.windows, _ABSENT_AXIS))
+        image = self.arrays.image
+        axes = chain.from_iterable(x_first(self.windows, _ABSENT_AXIS))
         return b"".join(map(pack_array, self.arrays)) + _SETTINGS.pack(*image.shape[:2], *axes, pixel_stride(image))
 
 
 def pixel_stride(image: Layout) -> int:
     """The stride from each pixel of a channel to the next, if it is the same across rows and slices. Otherwise 0."""
-    sizes, strides = image.shape[2:], image.strides[2:]
+    sizes = image.shape[2:]
+    strides = image.strides[2:]
     steps = {divmod(strides[axis], prod(sizes[axis + 1 :])) for axis, size in enumerate(sizes) if size > 1}
     return steps.pop()[0] if len(steps) == 1 else 0

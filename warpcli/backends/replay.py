@@ -46,7 +46,8 @@ class Scripts(dict[Hashable, Script]):
 
 class _Recorder:
     def __init__(self, backend: Backend, starts: Sequence[int]) -> None:
-        self._backend, self._starts = backend, starts
+        self._backend = backend
+        self._starts = starts
         self.steps: list[tuple[Job | PoolJob | Layout, list[Place | None]]] = []
         self.complete = True
 

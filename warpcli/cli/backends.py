@@ -21,7 +21,9 @@ def command(check: bool, as_json: bool) -> None:
     """Show which kernels will run on this machine, and what --backend auto chooses."""
     from warpcli.backends.choice import choose_backend
 
-    cpu, cuda, auto = _cpu(), _cuda(), choose_backend("auto").name
+    cpu = _cpu()
+    cuda = _cuda()
+    auto = choose_backend("auto").name
     report: dict[str, Any] = {"cpu": cpu, "cuda": cuda, "auto": auto}
     if not as_json:
         _describe(cpu, cuda, auto)
@@ -47,9 +49,9 @@ def _check(with_cuda: bool, silent: bool) -> list[dict[str, Any]]:
 
 
 def _describe(cpu: dict[str, Any], cuda: dict[str, Any], auto: str) -> None:
+    threads = "1 thread" if cpu["threads"] == 1 else f"{cpu['threads']} threads"
     click.echo(
-        f"cpu   {cpu['instruction_set']} kernels on {cpu['threads']} thread{'s' * (cpu['threads'] > 1)} "
-        f"(WARP_ISA can be: {', '.join(cpu['instruction_sets'])})"
+        f"cpu   {cpu['instruction_set']} kernels on {threads} (WARP_ISA can be: {', '.join(cpu['instruction_sets'])})"
     )
     if cuda["available"]:
         click.echo(

@@ -1,8 +1,6 @@
 """`warp backends --check`: each backend against the baseline CPU kernels, on and around the image's boundary."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +8,7 @@ import numpy as np
 from warpcli import _native
 from warpcli.backends.buffers import as_batch
 from warpcli.backends.choice import choose_backend
-from warpcli.backends.cpu import CPU
+from warpcli.backends.cpu import CpuBackend
 from warpcli.backends.interface import Backend
 from warpcli.geometry.pool_windows import Windows
 from warpcli.ops import pooling
@@ -31,12 +29,9 @@ class Comparison(NamedTuple):
 
 def compare_backends(with_cuda: bool) -> Iterator[Comparison]:
     baseline, *others = _native.instruction_sets()
-    with _instruction_set(baseline):
-        expected = dict(boundary_results(CPU))
+    expected = dict(boundary_results(CpuBackend(baseline)))
     for name in others:
-        with _instruction_set(name):
-            comparison = _compare(f"cpu {name}", CPU, expected)
-        yield comparison
+        yield _compare(f"cpu {name}", CpuBackend(name), expected)
     if with_cuda:
         yield _compare("cuda", choose_backend("cuda"), expected)
 
@@ -51,21 +46,13 @@ def _compare(name: str, backend: Backend, expected: dict[str, np.ndarray]) -> Co
     )
 
 
-@contextmanager
-def _instruction_set(name: str) -> Iterator[None]:
-    before, os.environ["WARP_ISA"] = os.environ.get("WARP_ISA", ""), name
-    try:
-        yield
-    finally:
-        os.environ["WARP_ISA"] = before
-
-
 def boundary_results(backend: Backend) -> Results:
     """Each axis has a padding of its own, so that few kernels have to be compiled to meet them all."""
     for shape, modes in (((6, 7), MODES), ((3, 4, 5), ("linear",))):
         for first in range(0, len(PADDINGS), len(shape)):
             for mode in modes:
-                options = Sampling(mode, PADDINGS[first : first + len(shape)], fill=2)
+                paddings = (PADDINGS * 2)[first : first + len(shape)]
+                options = Sampling(mode, paddings, fill=2)
                 for what, result in _sampled(backend, shape, options):
                     yield f"{len(shape)}D {mode} {what}, padding {','.join(options.padding)}", result
     yield from _pooled(backend)
@@ -81,7 +68,7 @@ def _sampled(backend: Backend, shape: tuple[int, ...], options: Sampling) -> Res
     values = np.empty((*positions.shape, 2), np.float32)
     Source(backend, pixels, options, values.dtype).sample_into(positions, values)
     yield "values", values
-    if options.mode not in ("linear", "cubic"):
+    if options.interpolator.copies or not options.interpolator.differentiable:
         return
 
     image, cotangent, direction = (
@@ -104,9 +91,11 @@ def _sampled(backend: Backend, shape: tuple[int, ...], options: Sampling) -> Res
 
 def _pooled(backend: Backend) -> Results:
     pixels = np.random.default_rng(0).choice(np.array([-np.inf, -1, 0, 1, 1, 2, np.nan], "f"), (2, 3, 9, 9))
-    image, shape = backend.upload(pixels), (2, 3, 5, 5)
+    image = backend.upload(pixels)
+    shape = (2, 3, 5, 5)
     for name, axis in (("padded", Windows(9, 5, 3, 2, 1, 1)), ("adaptive", Windows(9, 5, 0, 1, 1, 0))):
-        maxima, indices = backend.empty(shape, "float32"), backend.empty(shape, "int64")
+        maxima = backend.empty(shape, "float32")
+        indices = backend.empty(shape, "int64")
         gradient = backend.empty(pixels.shape, "float32")
         pooling.pool(backend, (axis, axis), image, maxima, indices)
         pooling.scatter(backend, (axis, axis), maxima, indices, gradient)

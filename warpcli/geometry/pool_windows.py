@@ -37,10 +37,13 @@ class Windows(NamedTuple):
         size, points, kernel, stride, dilation, before = self
         for point in range(0, points, most if kernel else 1):
             if kernel:
-                count, start = min(most, points - point), point * stride - before
+                count = min(most, points - point)
+                start = point * stride - before
                 end = min(start + (count - 1) * stride + (kernel - 1) * dilation + 1, size)
             else:
-                count, start, end = 1, point * size // points, -(-(point + 1) * size // points)
+                count = 1
+                start = point * size // points
+                end = -(-(point + 1) * size // points)
             first = max(start, 0)
             yield slice(first, end), self._replace(size=end - first, points=count, before=first - start)
 

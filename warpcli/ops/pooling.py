@@ -44,7 +44,8 @@ def pool_pixels(backend: Backend, windows: Axes, pixels: np.ndarray, dtype: str)
     """The maxima of an array shaped (*spatial, channels), rounded and saturated if `dtype` is not its own."""
     first, *others = windows
     count = prod(axis.points for axis in windows) * pixels.shape[-1]
-    room, needed = backend.room(), pixels.nbytes + count * (pixels.itemsize + np.dtype(dtype).itemsize)
+    room = backend.room()
+    needed = pixels.nbytes + count * (pixels.itemsize + np.dtype(dtype).itemsize)
     if room is None or needed <= room:
         return _pool_whole(backend, windows, pixels, dtype)
     slabs = first.slabs(first.points * room // needed or 1)

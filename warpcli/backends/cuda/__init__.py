@@ -1,6 +1,6 @@
 """The CUDA backend. It needs a driver, cuda-bindings and NVRTC, but no toolkit and no torch.
 
-geometry.py   how threads share out a job's points
+threads.py   how threads share out a job's points
 variants.py   the launches that a job takes, and what each kernel is specialised on
 nvrtc.py      finding the NVRTC that suits the driver
 compiler.py   compiling with it, and the cache on disk

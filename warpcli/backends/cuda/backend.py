@@ -11,9 +11,9 @@ import numpy as np
 from warpcli.backends.buffers import ARRAY_STRUCT, Buffer, Layout, layout_of
 from warpcli.backends.cuda.copies import Copier
 from warpcli.backends.cuda.driver import Device
-from warpcli.backends.cuda.launch import THREADS, Geometry
+from warpcli.backends.cuda.launch import THREADS, ThreadLayout
 from warpcli.backends.cuda.memory import Pool
-from warpcli.backends.cuda.variants import plan_job
+from warpcli.backends.cuda.variants import schedule_job
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
 
@@ -32,10 +32,13 @@ class CudaBackend:
     def __init__(
         self, device: Device, stream: int = 0, scratch: Callable[[int], Buffer] | None = None, repeatable: bool = False
     ) -> None:
-        self.device, self.stream = device, stream or _DEFAULT_STREAM
-        self._scratch, self._repeatable = scratch, repeatable
+        self.device = device
+        self.stream = stream or _DEFAULT_STREAM
+        self._scratch = scratch
+        self._repeatable = repeatable
         self.fuses_gradients = not repeatable  # a repeatable sum goes over the points twice
-        self._pool, self._copier = Pool(device, self.stream), Copier(device, self.stream)
+        self._pool = Pool(device, self.stream)
+        self._copier = Copier(device, self.stream)
 
     def room(self) -> int:
         free, _ = self.device.call("cuMemGetInfo")
@@ -64,7 +67,8 @@ class CudaBackend:
         return self._allocate(layout_of(like.dtype, like.shape, like.strides))
 
     def download(self, buffer: Buffer, into: np.ndarray | None = None) -> np.ndarray:
-        (dtype, shape, strides), memory = buffer.layout, buffer.owner
+        dtype, shape, strides = buffer.layout
+        memory = buffer.owner
         if 0 in shape:
             return np.empty(shape, dtype) if into is None else into
         if into is not None and _is_dense(into) and layout_of(into.dtype, into.shape, into.strides) == buffer.layout:
@@ -98,7 +102,9 @@ class CudaBackend:
         words = launch.words[:]
         words[: len(addresses) * _ARRAY_WORDS : _ARRAY_WORDS] = Words("Q", addresses)
         start, count = words.buffer_info()
-        words[launch.second], words[-2], words[-1] = sums, start, start + launch.second * _WORD
+        words[launch.second] = sums
+        words[-2] = start
+        words[-1] = start + launch.second * _WORD
         pointers = start + (count - 2) * _WORD  # the driver copies both arguments before it returns
         self.device.call(
             "cuLaunchKernel", launch.function, launch.blocks, 1, 1, THREADS, 1, 1, 0, self.stream, pointers, 0
@@ -133,16 +139,16 @@ class _Launch(NamedTuple):
 @lru_cache(maxsize=512)
 def _launches(device: Device, job: Job | PoolJob, repeatable: bool) -> tuple[list[_Launch], int]:
     """All that does not depend on addresses, and the scratch bytes needed."""
-    plan = plan_job(job, repeatable)
+    schedule = schedule_job(job, repeatable)
 
-    def words(geometry: Geometry) -> "Words[int]":
-        threads, width, strips, rows, slots, *_ = geometry
-        launch = _LAUNCH.pack(0, plan.sum_bits, threads, width, strips, rows, slots)
+    def words(threads: ThreadLayout) -> "Words[int]":
+        total, width, strips, rows, slots, *_ = threads
+        launch = _LAUNCH.pack(0, schedule.sum_bits, total, width, strips, rows, slots)
         return Words("Q", job.packed + launch + bytes(2 * _WORD))
 
     launches = [
-        _Launch(device.function(variant), geometry.blocks, words(geometry), len(job.packed) // _WORD)
-        for variant, geometry in plan.launches
-        if geometry.threads
+        _Launch(device.function(variant), threads.blocks, words(threads), len(job.packed) // _WORD)
+        for variant, threads in schedule.launches
+        if threads.total
     ]
-    return launches, plan.sum_bytes
+    return launches, schedule.sum_bytes

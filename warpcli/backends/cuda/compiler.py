@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from warpcli import _native
 from warpcli.backends.cuda import nvrtc
-from warpcli.backends.cuda.variants import Variant
+from warpcli.backends.cuda.variants import KernelVariant
 from warpcli.errors import WarpError
 
 SOURCES = Path(_native.__file__).with_name("_kernels")
@@ -28,10 +28,11 @@ def target_for(major: int, minor: int) -> str:
     return f"sm_{closest}" if closest // 10 == major else f"compute_{closest}"
 
 
-def compile_variant(variant: Variant, target: str) -> tuple[Compiled, str]:
+def compile_variant(variant: KernelVariant, target: str) -> tuple[Compiled, str]:
     """The kernel, and the compiler's report of its registers and spills."""
     source = SOURCES / "cuda" / variant.source
-    options, name = _options(variant, target), variant.name.encode()
+    options = _options(variant, target)
+    name = variant.name.encode()
     # NVRTC looks for headers beside the program's name, so a bare one would take them from the working directory.
     program = nvrtc.call("nvrtcCreateProgram", source.read_bytes(), os.fsencode(source), 0, [], [])
     try:
@@ -48,7 +49,7 @@ def compile_variant(variant: Variant, target: str) -> tuple[Compiled, str]:
         nvrtc.call("nvrtcDestroyProgram", program)
 
 
-def _options(variant: Variant, target: str) -> list[bytes]:
+def _options(variant: KernelVariant, target: str) -> list[bytes]:
     constants = ",".join(map(str, variant.constants.flat()))
     options = f"--gpu-architecture={target} --std=c++20 --fmad=false --ptxas-options=-v"
     options += " --device-as-default-execution-space"  # or NVRTC 13.0 takes generic lambdas for host code
@@ -64,7 +65,7 @@ def _fetch(getter: str, program: Any) -> bytes:
     return bytes(filled)
 
 
-def compiled(variant: Variant, target: str) -> Compiled:
+def compiled(variant: KernelVariant, target: str) -> Compiled:
     """From the cache, or else compiled and put there. A cache that is damaged or read-only only costs time."""
     key = repr((sources_digest(), nvrtc.version(), variant.name, _options(variant, target)))
     path = cache_folder() / hashlib.sha256(key.encode()).hexdigest()

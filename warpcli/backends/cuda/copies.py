@@ -27,7 +27,8 @@ class Copier:
     """Each copy begins after the work so far on the kernels' `stream`, and is complete when its method returns."""
 
     def __init__(self, device: Device, stream: int) -> None:
-        self._device, self._stream = device, stream
+        self._device = device
+        self._stream = stream
         self._idle: list[_Route] = []
 
     def to_device(self, address: int, host: int, size: int) -> None:
@@ -66,5 +67,6 @@ class Copier:
             return self._idle.pop()
         except IndexError:
             call = self._device.call
-            event, staging = call("cuEventCreate", _WITHOUT_TIMING), call("cuMemHostAlloc", PIECE, 0)
+            event = call("cuEventCreate", _WITHOUT_TIMING)
+            staging = call("cuMemHostAlloc", PIECE, 0)
             return _Route(self._device.new_stream(), event, int(staging))

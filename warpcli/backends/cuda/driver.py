@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from warpcli.backends.cuda import compiler, nvrtc
-from warpcli.backends.cuda.variants import Variant
+from warpcli.backends.cuda.variants import KernelVariant
 from warpcli.errors import WarpError
 
 _NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
@@ -51,8 +51,8 @@ class Device:
         self.memory = call("cuDeviceTotalMem", handle)
         self.process = os.getpid()
         self._context = int(call("cuDevicePrimaryCtxRetain", handle))
-        self._functions: dict[Variant, Any] = {}
-        self._loading: dict[Variant, threading.Lock] = {}
+        self._functions: dict[KernelVariant, Any] = {}
+        self._loading: dict[KernelVariant, threading.Lock] = {}
 
     def call(self, name: str, *arguments: Any) -> Any:
         """With this GPU's context current."""
@@ -74,7 +74,7 @@ class Device:
         """One that neither waits for the default stream nor holds it up."""
         return int(self.call("cuStreamCreate", _NON_BLOCKING))
 
-    def function(self, variant: Variant) -> Any:
+    def function(self, variant: KernelVariant) -> Any:
         """Compiled and loaded on first use, and never unloaded: a captured graph may hold it."""
         if variant not in self._functions:
             with self._loading.setdefault(variant, threading.Lock()):

@@ -17,8 +17,8 @@ _FEW_POINTS = 1 << 16  # too few to fill it once
 _FOLD_WIDTHS = range(_WARP, 1 << 16)
 
 
-class Geometry(NamedTuple):
-    threads: int
+class ThreadLayout(NamedTuple):
+    total: int
     width: int = 1
     strips: int = 1
     rows: int = 1
@@ -28,7 +28,7 @@ class Geometry(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        blocks = _parts(self.threads, THREADS)
+        blocks = _parts(self.total, THREADS)
         if blocks > _MAX_BLOCKS:
             raise WarpError("The job has more points than one CUDA launch can cover. Split the batch.")
         return blocks
@@ -41,7 +41,7 @@ def share_out(
     interleaved: bool = False,
     image_width: int = 0,
     summed: bool = False,
-) -> Geometry:
+) -> ThreadLayout:
     """For (x, y, z) `points`, each with `groups` of channels that may go to different threads.
 
     Neighbouring threads take neighbours in memory: channels if those are `interleaved`, and otherwise columns.
@@ -49,7 +49,7 @@ def share_out(
     """
     count = batches * prod(points)
     if count * groups == 0:
-        return Geometry(0)
+        return ThreadLayout(0)
     if summed:
         shared = groups > 1 and (interleaved or count < _FEW_POINTS)
         slots = _SUMMING_SLOTS if shared else 1
@@ -64,10 +64,10 @@ def share_out(
         height = _parts(points[0], width)
     rows = max(1, min(_MAX_ROWS, height, count * slots // _ENOUGH_THREADS))
     strips = _parts(height, rows)
-    spread = NEIGHBOURS if interleaved or summed else APART
-    if slots == 1:
-        spread = ALONE
-    return Geometry(batches * depth * strips * width * slots, width, strips, rows, slots, folded, spread)
+    spread = ALONE
+    if slots > 1:
+        spread = NEIGHBOURS if interleaved or summed else APART
+    return ThreadLayout(batches * depth * strips * width * slots, width, strips, rows, slots, folded, spread)
 
 
 def _parts(count: int, size: int) -> int:

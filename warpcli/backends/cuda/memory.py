@@ -30,7 +30,8 @@ class Pool:
     """
 
     def __init__(self, device: Device, stream: int) -> None:
-        self._device, self._stream = device, stream
+        self._device = device
+        self._stream = stream
         self._idle: list[Block] = []  # oldest first
 
     @property

@@ -9,19 +9,16 @@ from math import prod
 from typing import NamedTuple
 
 from warpcli.backends.buffers import MAX_DIMS, TYPE_CODES, Layout, x_first
-from warpcli.backends.cuda.launch import Geometry, share_out
+from warpcli.backends.cuda.launch import ThreadLayout, share_out
 from warpcli.backends.jobs import FORMS, Job
 from warpcli.backends.pool_jobs import PoolJob
 from warpcli.geometry.pool_windows import Windows
-from warpcli.options.sampling import MODES
 
 ATOMIC, MEASURE, ADD = range(3)  # `Pass` in kernels/cuda/sums.cuh
 _UNKNOWN = 2  # `Repeats` in kernels/cuda/threads.cuh, after no and yes
 
 SMALL_JOB = 1 << 16  # values: with fewer, launching the kernel takes longer than running it
 _GROUP = 4  # channels that a sampling thread has in flight
-_REPEATING = ("reflection", "mirror", "wrap")
-_TAPS = {"nearest": 1, "linear": 2, "label": 2, "cubic": 4, "bspline": 4}
 _C_TYPES = {
     "bool": "warp::device::Boolean",
     "uint8": "unsigned char",
@@ -52,7 +49,7 @@ class Constants(NamedTuple):
     form: int = 0
     mode: int = 0
     repeats: tuple[int, ...] = (_UNKNOWN,) * MAX_DIMS
-    windowed: bool = False
+    holds_box: bool = False
     dense_rows: bool = False
     pool_types: tuple[int, ...] = (0, 0)
     windows: tuple[int, ...] = (0,) * 5 * MAX_DIMS
@@ -61,7 +58,7 @@ class Constants(NamedTuple):
         return [int(number) for field in self for number in (field if isinstance(field, tuple) else [field])]
 
 
-class Variant(NamedTuple):
+class KernelVariant(NamedTuple):
     """One compiled kernel."""
 
     source: str  # a file in kernels/cuda
@@ -74,87 +71,95 @@ class Variant(NamedTuple):
         return f"warp::device::{self.template}<{', '.join(map(str, self.arguments))}>"
 
 
-class Plan(NamedTuple):
-    launches: list[tuple[Variant, Geometry]]
+class Schedule(NamedTuple):
+    launches: list[tuple[KernelVariant, ThreadLayout]]
     sum_bytes: int = 0  # of zeroed scratch memory, for a repeatable sum
     sum_bits: int = 0
 
 
-def plan_job(job: Job | PoolJob, repeatable: bool = False) -> Plan:
+def schedule_job(job: Job | PoolJob, repeatable: bool = False) -> Schedule:
     """`repeatable` asks for sums whose bits do not depend on the order of the threads."""
     if isinstance(job, PoolJob):
         checks = ["pool_check"] if job.kernel == "pool_scatter" and job.arrays.fault else []
-        return Plan([_pooling(job, template) for template in (job.kernel, *checks)])
-    variant, geometry = _sampling(job)
+        return Schedule([_pooling(job, template) for template in (job.kernel, *checks)])
+    variant, threads = _sampling(job)
     if job.kernel != "scatter" or not repeatable:
-        return Plan([(variant, geometry)])
+        return Schedule([(variant, threads)])
 
     image = job.arrays.image
     assert image
     passes = [variant._replace(constants=variant.constants._replace(sum_pass=each)) for each in (MEASURE, ADD)]
-    finish = Variant("finish.cu", "finish", (_C_TYPES[image.dtype],)), Geometry(prod(image.shape))
+    finish = KernelVariant("finish.cu", "finish", (_C_TYPES[image.dtype],))
+    launches = [(each, threads) for each in passes]
+    launches.append((finish, ThreadLayout(prod(image.shape))))
     # Even if every tap of every point lands on one pixel, the sum stays below 2^62.
-    terms = prod(job.points) * (job.batches // image.shape[0]) * (_TAPS[job.sampling.mode] + 1) ** job.mapping.ndim
-    return Plan([*((each, geometry) for each in passes), finish], 2 * image.nbytes, 62 - terms.bit_length())
+    points = prod(job.points) * (job.batches // image.shape[0])
+    terms = points * (job.sampling.interpolator.taps + 1) ** job.mapping.ndim
+    return Schedule(launches, 2 * image.nbytes, 62 - terms.bit_length())
 
 
-def _sampling(job: Job) -> tuple[Variant, Geometry]:
-    image, sampling, ndim = job.arrays.image, job.sampling, job.mapping.ndim
+def _sampling(job: Job) -> tuple[KernelVariant, ThreadLayout]:
+    image = job.arrays.image
+    sampling = job.sampling
+    ndim = job.mapping.ndim
     weighted = job.channels if sampling.alpha_weighted and ndim == 2 and job.channels in (2, 4) else 0
     sums_channels = job.kernel == "derive" and job.arrays.cotangent is not None
     if image is None:
-        geometry = share_out(job.points, job.batches)
+        threads = share_out(job.points, job.batches)
     else:
-        groups, image_width = -(-job.channels // _GROUP), image.shape[-1] if ndim > 1 else 0
-        geometry = share_out(job.points, job.batches, groups, image.strides[1] == 1, image_width, sums_channels)
+        groups = -(-job.channels // _GROUP)
+        image_width = image.shape[-1] if ndim > 1 else 0
+        threads = share_out(job.points, job.batches, groups, image.strides[1] == 1, image_width, sums_channels)
 
-    real, taps = _C_TYPES[job.real], _TAPS[sampling.mode]
+    real = _C_TYPES[job.real]
     arguments = {
         "place": (ndim,),
-        "sample": (real, ndim, taps, weighted),
-        "pick": (ndim, taps),
-        "derive": (real, ndim, taps, job.order),
-        "scatter": (real, ndim, taps, job.order),
+        "sample": (real, ndim, job.mode_number, weighted),
+        "pick": (ndim, job.mode_number),
+        "derive": (real, ndim, job.mode_number, job.order),
+        "scatter": (real, ndim, job.mode_number, job.order),
         "prefilter": (real, job.filter_axis),
     }[job.kernel]
     constants = Constants(
-        folded=geometry.folded,
-        spread=geometry.spread,
+        folded=threads.folded,
+        spread=threads.spread,
         types=_type_codes(job.arrays),
         form=FORMS.index(job.form),
-        mode=list(MODES).index(sampling.mode),
-        windowed=job.window is not None,
+        mode=job.mode_number,
+        holds_box=job.held is not None,
     )
     if job.batches * prod(job.points) * job.channels >= SMALL_JOB:
         constants = constants._replace(
             channels=job.channels if job.channels <= _GROUP else 0,
             group=min(job.channels, _GROUP),
-            repeats=(*(padding in _REPEATING for padding in sampling.padding), *[False] * (MAX_DIMS - ndim)),
+            repeats=x_first([rule.repeats for rule in reversed(sampling.padding_rules)], False),
             dense_rows=_has_dense_rows(image),
         )
-    offset = _offset_type(job.arrays, geometry.threads, job.channels, *job.points)
-    return Variant(f"{job.kernel}.cu", job.kernel, (offset, *arguments), constants), geometry
+    offset = _offset_type(job.arrays, threads.total, job.channels, *job.points)
+    return KernelVariant(f"{job.kernel}.cu", job.kernel, (offset, *arguments), constants), threads
 
 
-def _pooling(job: PoolJob, template: str) -> tuple[Variant, Geometry]:
+def _pooling(job: PoolJob, template: str) -> tuple[KernelVariant, ThreadLayout]:
     covered = job.arrays.image if template == "pool_scatter" else job.arrays.pooled
     batches, channels, *spatial = covered.shape
     is_large = prod(covered.shape) >= SMALL_JOB
-    geometry = share_out(x_first(spatial, 1), batches, channels, is_large and covered.strides[1] == 1)
+    threads = share_out(x_first(spatial, 1), batches, channels, is_large and covered.strides[1] == 1)
     shapes = [
         (axis.kernel, axis.stride, axis.dilation, axis.before, _overlap(axis) if template == "pool_scatter" else 0)
         for axis in (job.windows if template in ("pool", "pool_scatter") else ())  # the others only follow indices
     ]
     constants = Constants(
-        folded=geometry.folded,
-        spread=geometry.spread,
+        folded=threads.folded,
+        spread=threads.spread,
         dense_rows=is_large and _has_dense_rows(job.arrays.image),
         pool_types=_type_codes([job.arrays.indices, job.arrays.fault]),
         windows=sum(x_first(shapes, (1, 1, 1, 0, 1)), ()),
     )
     reach = max((axis.size + axis.kernel * axis.dilation + axis.before for axis in job.windows), default=0)
-    offset = _offset_type(job.arrays, geometry.threads, channels, *spatial, reach, prod(job.arrays.image.shape[2:]))
-    return Variant("pool.cu", template, (offset, _C_TYPES[job.arrays.pooled.dtype], len(spatial)), constants), geometry
+    offset = _offset_type(job.arrays, threads.total, channels, *spatial, reach, prod(job.arrays.image.shape[2:]))
+    return KernelVariant(
+        "pool.cu", template, (offset, _C_TYPES[job.arrays.pooled.dtype], len(spatial)), constants
+    ), threads
 
 
 def _overlap(axis: Windows) -> int:

@@ -17,22 +17,22 @@ from functools import lru_cache
 import numpy as np
 
 from warpcli.backends.buffers import Buffer, Layout, addresses_on
-from warpcli.backends.fitting import check_arrays
+from warpcli.backends.fitting import check_arrays, check_mode
 from warpcli.backends.interface import Backend
-from warpcli.backends.jobs import Arrays, Job, Window
+from warpcli.backends.jobs import Arrays, HeldBox, Job
 from warpcli.errors import WarpError
 from warpcli.geometry.mapping import Mapping
 from warpcli.ops.sampling.positions import Positions
 from warpcli.options.choices import MAX_SIDE
-from warpcli.options.sampling import COPYING_MODES, Sampling
+from warpcli.options.sampling import Sampling
 
 
 def sample(
-    backend: Backend, image: Buffer, positions: Positions, sampling: Sampling, out: Buffer, window: Window | None = None
+    backend: Backend, image: Buffer, positions: Positions, sampling: Sampling, out: Buffer, held: HeldBox | None = None
 ) -> None:
     """In bspline mode, `image` holds coefficients. Nearest and label copy, so `out` has the image's type."""
-    kernel = "pick" if sampling.mode in COPYING_MODES else "sample"
-    backend.run(*prepare(backend, kernel, positions, sampling, image, out, window=window))
+    kernel = "pick" if sampling.interpolator.copies else "sample"
+    backend.run(*prepare(backend, kernel, positions, sampling, image, out, held=held))
 
 
 def tangent(
@@ -66,7 +66,8 @@ def scatter(
 ) -> None:
     """`out` is shaped like the image, is float32 or float64, and has no gaps in memory."""
     backend.clear(out)
-    if not (directions and sampling.mode == "nearest"):
+    is_flat = sampling.interpolator.taps == 1
+    if not (directions and is_flat):
         backend.run(
             *prepare(backend, "scatter", positions, sampling, out, None, cotangent, directions, len(directions))
         )
@@ -128,7 +129,7 @@ def prepare(
     cotangent: Buffer | None = None,
     directions: Sequence[Buffer] = (),
     order: int = 0,
-    window: Window | None = None,
+    held: HeldBox | None = None,
     image_gradient: Buffer | None = None,
 ) -> tuple[Job, list[int]]:
     """A job and the addresses of its arrays, once those are seen to fit it."""
@@ -137,7 +138,7 @@ def prepare(
     buffers += [_in_kernel_order(direction, mapping) for direction in directions]
     buffers += [None] * (2 - len(directions)) + [image_gradient]
     layouts = tuple([buffer and buffer.layout for buffer in buffers])
-    job = _job(kernel, layouts, shape, origin, mapping, sampling, window, order)
+    job = _job(kernel, layouts, shape, origin, mapping, sampling, held, order)
     return job, addresses_on(backend.name, buffers)
 
 
@@ -153,23 +154,27 @@ def _job(
     origin: tuple[int, ...],
     mapping: Mapping,
     sampling: Sampling,
-    window: Window | None,
+    held: HeldBox | None,
     order: int,
 ) -> Job:
     image, *per_point, image_gradient = layouts
-    sides = window.size if window else image.shape[2:] if image else ()
+    sides = image.shape[2:] if image else ()
+    if held:
+        sides = held.size
     indexed = mapping.form not in ("absolute", "scaled") and not Arrays(*layouts).base
     if min(sides, default=1) < 1:
         raise WarpError("The image has an axis of length 0, so there is nothing to sample.")
-    if max(*sides, *(shape if indexed else ()), 0, 0) > MAX_SIDE:
+    counted = (*sides, *shape) if indexed else sides  # in 32 bits
+    if max(counted, default=0) > MAX_SIDE:
         raise WarpError(f"An axis is longer than the limit of {MAX_SIDE} pixels.")
     counts = [layout.shape[0] for layout in per_point if layout]
     batches = max(counts, default=1) if all(counts) else 0
     check_arrays(kernel, Arrays(*layouts), batches, shape, mapping.ndim)
+    check_mode(kernel, sampling)
     if not indexed:
         shape, per_point = _merge_axes(shape, per_point)
     arrays = Arrays._make([image, *per_point, image_gradient])
-    return Job(kernel, arrays, batches, shape, origin, mapping, sampling, window, order)
+    return Job(kernel, arrays, batches, shape, origin, mapping, sampling, held, order)
 
 
 def _merge_axes(shape: tuple[int, ...], layouts: list[Layout | None]) -> tuple[tuple[int, ...], list[Layout | None]]:

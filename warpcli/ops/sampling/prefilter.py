@@ -4,7 +4,7 @@ import numpy as np
 
 from warpcli.backends.buffers import Buffer, addresses_on
 from warpcli.backends.interface import Backend
-from warpcli.backends.jobs import Arrays, Job, Window
+from warpcli.backends.jobs import Arrays, HeldBox, Job
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.tiles import Box
 from warpcli.options.sampling import Sampling
@@ -29,7 +29,7 @@ def spline_margins(sampling: Sampling, real: str) -> tuple[int, ...]:
     The coefficients of a mirrored or repeating image mirror or repeat too. Those of an image that runs into a
     constant only settle on it some way out.
     """
-    return tuple(RADIUS[real] if padding in ("zeros", "border") else 0 for padding in sampling.padding)
+    return tuple(0 if rule.repeats or rule.cuts_off else RADIUS[real] for rule in sampling.padding_rules)
 
 
 def spline_coefficients(
@@ -38,9 +38,9 @@ def spline_coefficients(
     sampling: Sampling,
     real: str,
     wanted: Box | None = None,
-    window: Window | None = None,
+    held: HeldBox | None = None,
 ) -> Buffer:
-    """All of them with their margins, or the box `wanted` (in pixels) from a `window` that reaches around it."""
+    """All of them with their margins, or the box `wanted` (in pixels) from a `held` box around it."""
     ndim = len(sampling.padding)
     unused = Mapping.of(np.eye(ndim + 1))
     for axis, margin in enumerate(spline_margins(sampling, real)):
@@ -50,7 +50,7 @@ def spline_coefficients(
         out = backend.empty(tuple(shape), real)
         origin = tuple(side.start if other == axis else 0 for other in range(ndim))
         arrays = Arrays(image.layout, out.layout)
-        job = Job("prefilter", arrays, shape[0], tuple(shape[2:]), origin, unused, sampling, window, filter_axis=axis)
+        job = Job("prefilter", arrays, shape[0], tuple(shape[2:]), origin, unused, sampling, held, filter_axis=axis)
         backend.run(job, addresses_on(backend.name, [image, out]))
         image = out
     return image

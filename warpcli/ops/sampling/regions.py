@@ -4,7 +4,7 @@ A region is a `Box` of the image. Along an axis that wraps, it may run past the 
 Everything here takes positions whose buffers are on the CPU, and leaves the rules of padding to the kernels.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -13,14 +13,12 @@ import numpy as np
 
 from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
 from warpcli.backends.cpu import CPU
-from warpcli.backends.jobs import Window
+from warpcli.backends.jobs import HeldBox
 from warpcli.geometry.grid import Pixels, WrappedPixels
 from warpcli.geometry.tiles import Box, box_shape
 from warpcli.ops.sampling.kernels import prepare, sample
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options.sampling import Sampling
-
-TAP_RADIUS = 2  # no mode reads further than this from a point's nearest pixel
+from warpcli.options.sampling import Padding, Sampling
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,19 +28,22 @@ class ByRegion(WrappedPixels):
     limit: int
 
 
-def window_of(region: Box, shape: tuple[int, ...]) -> Window:
-    return Window(shape[::-1], tuple(side.start for side in reversed(region)))
+def held_box(region: Box, shape: tuple[int, ...]) -> HeldBox:
+    return HeldBox(shape[::-1], tuple(side.start for side in reversed(region)))
 
 
 def widened(region: Box, by: int, shape: tuple[int, ...], sampling: Sampling) -> Box:
     """The region with every pixel that padding can bring within `by` of it."""
     sides = []
-    for side, size, padding in zip(region, shape, reversed(sampling.padding), strict=True):
-        start, stop = side.start - by, side.stop + by
-        if padding == "wrap" and stop - start < size:
+    for side, size, rule in zip(region, shape, reversed(sampling.padding_rules), strict=True):
+        start = side.start - by
+        stop = side.stop + by
+        if not rule.wraps:
+            sides.append(slice(max(start, 0), min(stop, size)))
+        elif stop - start < size:
             sides.append(slice(start % size, start % size + stop - start))
         else:
-            sides.append(slice(0, size) if padding == "wrap" else slice(max(start, 0), min(stop, size)))
+            sides.append(slice(0, size))
     return tuple(sides)
 
 
@@ -51,9 +52,11 @@ def read_region(pixels: Pixels, region: Box) -> np.ndarray:
         return pixels[region]
     runs = []  # for each axis: (in the image, in the result)
     for side, size in zip(region, pixels.shape, strict=False):
-        before, after = min(side.stop, size) - side.start, side.stop - size
+        before = min(side.stop, size) - side.start
+        after = side.stop - size
         runs.append([(slice(side.start, side.start + before), slice(0, before))])
-        runs[-1] += [(slice(0, after), slice(before, None))] * (after > 0)
+        if after > 0:
+            runs[-1].append((slice(0, after), slice(before, None)))
     result = np.empty((*box_shape(region), pixels.shape[-1]), pixels.dtype)
     for part in product(*runs):
         there, here = zip(*part, strict=True)
@@ -63,15 +66,15 @@ def read_region(pixels: Pixels, region: Box) -> np.ndarray:
 
 def region_read_by(positions: Positions, shape: tuple[int, ...], sampling: Sampling) -> Box:
     """A region that holds every tap of every point, in an image of that spatial shape."""
-    if sampling.mode != "bspline":  # points beyond the field of view read nothing
-        sampling = _with_padding(sampling, fov="zeros")
-    region = _reach(positions, sampling, Window(shape[::-1], (0,) * len(shape)))
-    wraps = [padding == "wrap" for padding in reversed(sampling.padding)]
-    turns = [size // 2 * (wrap and 2 * n > size) for size, wrap, n in zip(shape, wraps, box_shape(region), strict=True)]
+    if not sampling.interpolator.spline:  # whose taps are mirrored
+        sampling = _with_padding(sampling, "zeros", where=lambda rule: rule.cuts_off)
+    region = _reach(positions, sampling, HeldBox(shape[::-1], (0,) * len(shape)))
+    axes = zip(shape, reversed(sampling.padding_rules), box_shape(region), strict=True)
+    turns = [size // 2 if rule.wraps and 2 * length > size else 0 for size, rule, length in axes]
     if not any(turns):
         return region
     # Points on both sides of a seam lie close together once the image is turned by half its length.
-    turned = _reach(positions, sampling, Window(shape[::-1], tuple(turns[::-1])))
+    turned = _reach(positions, sampling, HeldBox(shape[::-1], tuple(turns[::-1])))
     across = widened(shifted(turned, turns), 0, shape, sampling)
     return tuple(min(sides, key=lambda side: side.stop - side.start) for sides in zip(region, across, strict=True))
 
@@ -80,15 +83,16 @@ def shifted(box: Box, by: Any) -> Box:
     return tuple(slice(side.start + step, side.stop + step) for side, step in zip(box, by, strict=True))
 
 
-def _reach(positions: Positions, sampling: Sampling, window: Window) -> Box:
-    ndim = len(window.size)
-    unread = Buffer(0, Layout("uint8", (1, 1, *window.size[::-1]), (0,) * (ndim + 2)), None)
-    ranges = CPU.reach(*prepare(CPU, "reach", positions, sampling, unread, None, window=window), (0, ndim))
+def _reach(positions: Positions, sampling: Sampling, held: HeldBox) -> Box:
+    ndim = len(held.size)
+    unread = Buffer(0, Layout("uint8", (1, 1, *held.size[::-1]), (0,) * (ndim + 2)), None)
+    ranges = CPU.reach(*prepare(CPU, "reach", positions, sampling, unread, None, held=held), (0, ndim))
     begins, ends = np.ascontiguousarray(ranges.T)
     reading = (begins < ends).all(axis=0)
     if not reading.any():
         return (slice(0, 1),) * ndim
-    begins, ends = begins[:, reading].min(axis=1), ends[:, reading].max(axis=1)
+    begins = begins[:, reading].min(axis=1)
+    ends = ends[:, reading].max(axis=1)
     return tuple(map(slice, begins[::-1].tolist(), ends[::-1].tolist()))
 
 
@@ -104,22 +108,23 @@ def groups(
     order = np.argsort(cubes, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(cubes[order])) + 1):
         box = _bounds(np.unravel_index(members, positions.shape))
-        region = widened(_bounds([index[members] for index in nearest]), TAP_RADIUS, shape, sampling)
+        region = widened(_bounds([index[members] for index in nearest]), sampling.interpolator.radius, shape, sampling)
         yield box, cubes.reshape(positions.shape)[box] == cubes[members[0]], region
 
 
 def _nearest_along(axis: int, positions: Positions, shape: tuple[int, ...], sampling: Sampling) -> np.ndarray:
     """Each point's nearest pixel after padding, found by sampling an image whose pixels hold their own index."""
     ramp = np.arange(shape[axis], dtype=np.int32).reshape(-1, *[1] * (len(shape) - 1 - axis))
-    image, out = CPU.upload(np.broadcast_to(ramp, (1, 1, *shape))), CPU.empty((1, 1, *positions.shape), "int32")
-    sample(
-        CPU, image, positions, Sampling("nearest", _with_padding(sampling, zeros="border", fov="border").padding), out
-    )
+    image = CPU.upload(np.broadcast_to(ramp, (1, 1, *shape)))
+    out = CPU.empty((1, 1, *positions.shape), "int32")
+    unfilled = _with_padding(sampling, "border", where=lambda rule: not rule.repeats)
+    sample(CPU, image, positions, Sampling("nearest", unfilled.padding), out)
     return CPU.download(out).ravel()
 
 
-def _with_padding(sampling: Sampling, **instead: str) -> Sampling:
-    return sampling._replace(padding=tuple(instead.get(name, name) for name in sampling.padding))
+def _with_padding(sampling: Sampling, instead: str, where: Callable[[Padding], bool]) -> Sampling:
+    axes = zip(sampling.padding, sampling.padding_rules, strict=True)
+    return sampling._replace(padding=tuple(instead if where(rule) else name for name, rule in axes))
 
 
 def _bounds(indices: Any) -> Box:

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from warpcli.backends.buffers import Buffer, as_batch
-from warpcli.backends.cpu import CPU
+from warpcli.backends.cpu import CPU, CpuBackend
 from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import Pixels, homogeneous
 from warpcli.geometry.mapping import Mapping
@@ -15,17 +15,16 @@ from warpcli.ops.sampling.kernels import convert, sample
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.prefilter import spline_coefficients, spline_margins, spline_radius, spline_type
 from warpcli.ops.sampling.regions import (
-    TAP_RADIUS,
     ByRegion,
     cropped,
     groups,
+    held_box,
     read_region,
     region_read_by,
     shifted,
     widened,
-    window_of,
 )
-from warpcli.options.sampling import COPYING_MODES, Sampling
+from warpcli.options.sampling import Sampling
 from warpcli.threads import thread_count
 
 LEAST_SIDE = 16  # of a group's region: with smaller ones, the time goes on calls and on the margins around them
@@ -33,11 +32,12 @@ LEAST_SIDE = 16  # of a group's region: with smaller ones, the time goes on call
 
 def held_bytes(shape: tuple[int, ...], stored: np.dtype, sampling: Sampling, dtype: np.dtype) -> int:
     """The most memory that a `Source` takes to hold pixels of this shape, (*spatial, channels)."""
-    if sampling.mode == "bspline":
+    if sampling.interpolator.prefiltered:
         count = prod(size + 2 * spline_radius(stored, dtype) for size in shape[:-1]) * shape[-1]
         return count * (stored.itemsize + 2 * np.dtype(spline_type(dtype)).itemsize)
-    converted = sampling.mode in COPYING_MODES and stored != dtype
-    return prod(shape) * (stored.itemsize + converted * dtype.itemsize)
+    if sampling.interpolator.copies and stored != dtype:
+        return prod(shape) * (stored.itemsize + dtype.itemsize)
+    return prod(shape) * stored.itemsize
 
 
 def _within(room: int | None, pixels: Pixels, sampling: Sampling, dtype: np.dtype) -> Pixels:
@@ -60,9 +60,12 @@ class Source:
         self, backend: Backend, pixels: Pixels, sampling: Sampling, dtype: np.dtype, *, prefiltered: bool = False
     ) -> None:
         pixels = _within(backend.room(), pixels, sampling, dtype)
-        self.backend, self.sampling, self.dtype, self._pixels = backend, sampling, dtype, pixels
+        self.backend = backend
+        self.sampling = sampling
+        self.dtype = dtype
+        self._pixels = pixels
         self._shape = tuple(pixels.shape[:-1])  # of what kernels read: the pixels, or their coefficients
-        self._filters = sampling.mode == "bspline" and not prefiltered
+        self._filters = sampling.interpolator.prefiltered and not prefiltered
         if self._filters:
             self._margins = spline_margins(sampling, spline_type(dtype))[::-1]
             self._shift = homogeneous(np.eye(len(self._shape)), np.array(self._margins[::-1]))
@@ -97,26 +100,33 @@ class Source:
             )
         image = self.backend.upload(as_batch(read_region(self._pixels, held) if held else self._pixels[...]))
         if self._filters:
-            window = window_of(held, self._pixels.shape[:-1]) if held else None
-            return spline_coefficients(self.backend, image, self.sampling, spline_type(self.dtype), region, window)
-        return convert(self.backend, image, self.dtype.name) if self.sampling.mode in COPYING_MODES else image
+            box = held_box(held, self._pixels.shape[:-1]) if held else None
+            return spline_coefficients(self.backend, image, self.sampling, spline_type(self.dtype), region, box)
+        return convert(self.backend, image, self.dtype.name) if self.sampling.interpolator.copies else image
 
     def _on_cpu(self, buffer: Buffer | None) -> Buffer | None:
-        return buffer if buffer is None or self.backend is CPU else CPU.upload(self.backend.download(buffer))
+        return (
+            buffer
+            if buffer is None or isinstance(self.backend, CpuBackend)
+            else CPU.upload(self.backend.download(buffer))
+        )
 
     def _fits(self, shape: tuple[int, ...]) -> bool:
         assert isinstance(self._pixels, ByRegion)
-        sampling = self.sampling if self._filters or self.sampling.mode != "bspline" else Sampling("cubic", ())
-        held = held_bytes((*shape, self._pixels.shape[-1]), self._pixels.dtype, sampling, self.dtype)
-        return held <= self._pixels.limit
+        shape = (*shape, self._pixels.shape[-1])
+        if self.sampling.interpolator.spline and not self._filters:
+            return prod(shape) * self._pixels.dtype.itemsize <= self._pixels.limit
+        return held_bytes(shape, self._pixels.dtype, self.sampling, self.dtype) <= self._pixels.limit
 
     def _sample_region(self, region: Box, positions: Positions, out: Buffer) -> None:
-        sample(self.backend, self._load(region), positions, self.sampling, out, window_of(region, self._shape))
+        sample(self.backend, self._load(region), positions, self.sampling, out, held_box(region, self._shape))
 
     def _sample_in_groups(self, on_cpu: Positions, positions: Positions, out: Buffer) -> None:
         """For points that outliers or a strong reduction spread over more of the image than may be held."""
-        backend, side = self.backend, max(*self._shape, LEAST_SIDE)
-        while side > LEAST_SIDE and not self._fits(tuple(min(side + 2 * TAP_RADIUS, n) for n in self._shape)):
+        backend = self.backend
+        side = max(*self._shape, LEAST_SIDE)
+        margins = 2 * self.sampling.interpolator.radius
+        while side > LEAST_SIDE and not self._fits(tuple(min(side + margins, n) for n in self._shape)):
             side -= side // 8
         result = np.empty(out.layout.shape, out.layout.dtype)
         for box, members, region in groups(on_cpu, self._shape, self.sampling, side):

@@ -1,0 +1,116 @@
+// What each mode does between pixels: how many taps it reads along an axis, and their weights.
+//
+// A mode is a name in WARP_MODES (job.h), a Filter here, and a row in warpcli/options/sampling.py.
+// `weights(t, d, w)` sets derivative d of each tap's weight, at the fraction t past the cell.
+#pragma once
+
+#include "scalar.h"
+
+namespace warp::WARP_TARGET {
+
+template <Mode>
+struct Filter;
+
+// What holds unless a filter says otherwise.
+struct FilterDefaults {
+  static constexpr bool copies = false;  // a result is one tap's value, never a blend
+  static constexpr bool spline = false;  // taps are coefficients, so even a whole-number position blends several
+  static constexpr bool differentiable = false;
+  static constexpr int kink_order = 3;  // the first derivative that jumps at pixel centres; kernels go up to 2
+  static constexpr bool wide = false;   // see weights.h
+};
+
+template <>
+struct Filter<Mode::nearest> : FilterDefaults {
+  static constexpr int taps = 1;
+  static constexpr bool copies = true, differentiable = true;
+
+  template <class V>
+  static WARP_INLINE void weights(V, int d, V (&w)[taps]) { w[0] = splat<V>(d == 0 ? 1 : 0); }
+};
+
+template <>
+struct Filter<Mode::linear> : FilterDefaults {
+  static constexpr int taps = 2, kink_order = 1;
+  static constexpr bool differentiable = true;
+
+  template <class V>
+  static WARP_INLINE void weights(V t, int d, V (&w)[taps]) {
+    w[0] = d == 0 ? 1 - t : splat<V>(d == 1 ? -1 : 0);
+    w[1] = d == 0 ? t : -w[0];
+  }
+};
+
+// Keys' cubic. The taps above the position mirror those below it.
+template <>
+struct Filter<Mode::cubic> : FilterDefaults {
+  static constexpr int taps = 4, kink_order = 2;
+  static constexpr bool differentiable = true;
+  static constexpr float a = -0.75f;
+
+  template <class V>
+  static WARP_INLINE void weights(V t, int d, V (&w)[taps]) {
+    const V rest = 1 - t;
+    const Element<V> mirrored = d == 1 ? -1 : 1;
+    w[0] = far(t, rest, d);
+    w[1] = near(t, d);
+    w[2] = mirrored * near(rest, d);
+    w[3] = mirrored * far(rest, t, d);
+  }
+
+  // At the distance t.
+  template <class V>
+  static WARP_INLINE V near(V t, int d) {
+    if (d == 0) return ((a + 2) * t - (a + 3)) * (t * t) + 1;
+    if (d == 1) return (3 * (a + 2) * t - 2 * (a + 3)) * t;
+    return 6 * (a + 2) * t - 2 * (a + 3);
+  }
+
+  // At the distance 1 + t.
+  template <class V>
+  static WARP_INLINE V far(V t, V rest, int d) {
+    if (d == 0) return a * (t * rest) * rest;
+    if (d == 1) return a * rest * (1 - 3 * t);
+    return a * (6 * t - 4);
+  }
+};
+
+// The cubic B-spline, whose coefficients come from prefilter.h.
+template <>
+struct Filter<Mode::bspline> : FilterDefaults {
+  static constexpr int taps = 4;
+  static constexpr bool spline = true;
+
+  template <class V>
+  static WARP_INLINE void weights(V t, int, V (&w)[taps]) {
+    const V rest = 1 - t;
+    w[0] = far(rest);
+    w[1] = near(t);
+    w[2] = near(rest);
+    w[3] = far(t);
+  }
+
+  template <class V>
+  static WARP_INLINE V near(V t) { return (t * 0.5f - 1) * (t * t) + Element<V>(2.0 / 3); }
+  template <class V>
+  static WARP_INLINE V far(V rest) { return rest * rest * rest * Element<V>(1.0 / 6); }
+};
+
+// Linear's taps, which vote with their weights (taps.h).
+template <>
+struct Filter<Mode::label> : Filter<Mode::linear> {
+  static constexpr bool copies = true, differentiable = false;
+};
+
+// Calls `visit(Filter<mode>{})`.
+template <class Visit>
+WARP_INLINE void with_filter(Mode mode, Visit visit) {
+  switch (mode) {
+#define WARP_CASE(name) \
+  case Mode::name: return visit(Filter<Mode::name>{});
+    WARP_MODES(WARP_CASE)
+#undef WARP_CASE
+  }
+}
+
+}  // namespace warp::WARP_TARGET
