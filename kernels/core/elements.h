@@ -5,12 +5,20 @@
 
 namespace warp::WARP_TARGET {
 
-struct Half { unsigned short bits; };
-struct BFloat { unsigned short bits; };
-struct Boolean { unsigned char bits; };
+struct Half {
+  unsigned short bits;
+};
+struct BFloat {
+  unsigned short bits;
+};
+struct Boolean {
+  unsigned char bits;
+};
 
 template <class T>
-struct Tag { using type = T; };
+struct Tag {
+  using type = T;
+};
 
 // Calls `visit(Tag<T>{})` with the C++ type for `type`.
 template <class Visit>
@@ -49,7 +57,9 @@ WARP_INLINE bool copies_whole_positions(const Job& job) {
 
 // An element as a number that C++ can compare, with nothing lost.
 template <class T>
-WARP_INLINE T number(T element) { return element; }
+WARP_INLINE T number(T element) {
+  return element;
+}
 WARP_INLINE int number(Boolean element) { return element.bits != 0; }
 WARP_INLINE float number(BFloat element) { return bit_cast<float>(unsigned(element.bits) << 16); }
 WARP_INLINE float number(Half element) {

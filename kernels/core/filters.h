@@ -26,7 +26,9 @@ struct Filter<Mode::nearest> : FilterDefaults {
   static constexpr bool copies = true, differentiable = true;
 
   template <class V>
-  static WARP_INLINE void weights(V, int d, V (&w)[taps]) { w[0] = splat<V>(d == 0 ? 1 : 0); }
+  static WARP_INLINE void weights(V, int d, V (&w)[taps]) {
+    w[0] = splat<V>(d == 0 ? 1 : 0);
+  }
 };
 
 template <>
@@ -91,9 +93,13 @@ struct Filter<Mode::bspline> : FilterDefaults {
   }
 
   template <class V>
-  static WARP_INLINE V near(V t) { return (t * 0.5f - 1) * (t * t) + Element<V>(2.0 / 3); }
+  static WARP_INLINE V near(V t) {
+    return (t * 0.5f - 1) * (t * t) + Element<V>(2.0 / 3);
+  }
   template <class V>
-  static WARP_INLINE V far(V rest) { return rest * rest * rest * Element<V>(1.0 / 6); }
+  static WARP_INLINE V far(V rest) {
+    return rest * rest * rest * Element<V>(1.0 / 6);
+  }
 };
 
 // Linear's taps, which vote with their weights (taps.h).

@@ -18,7 +18,9 @@ template <int Order>
 constexpr int term_count<Order, 0> = 1;
 
 template <class V, int Channels, int Order, int Axes>
-struct Jet { V term[term_count<Order, Axes>][Channels]; };
+struct Jet {
+  V term[term_count<Order, Axes>][Channels];
+};
 
 template <int Order>
 WARP_INLINE constexpr int degree(int term) {
@@ -27,7 +29,9 @@ WARP_INLINE constexpr int degree(int term) {
 }
 
 template <int Order>
-WARP_INLINE constexpr int term_along(int axis) { return axis == 0 ? 1 : axis == 1 ? Order + 1 : term_count<Order, 2>; }
+WARP_INLINE constexpr int term_along(int axis) {
+  return axis == 0 ? 1 : axis == 1 ? Order + 1 : term_count<Order, 2>;
+}
 
 // Sums over axes 0 to Along.
 template <int Along, class Source, class V, class F, int Order, int Dim>
@@ -45,7 +49,7 @@ WARP_INLINE auto contract(const Source& source, const Weights<V, F, Order> (&wei
         if (degree<Order>(t) <= Order) visit(t, c);
     }
   };
-  const auto add_tap = [&](int k, const V (*part)[C]) WARP_LAMBDA {
+  const auto add_tap = [&](int k, const V(*part)[C]) WARP_LAMBDA {
     each_term([&](int t, int c) WARP_LAMBDA {
       const int d = t / parts;
       const V value = part[t % parts][c];
@@ -84,12 +88,16 @@ WARP_INLINE auto contract(const Source& source, const Weights<V, F, Order> (&wei
 
 // The derivatives of the highest order: the value; the gradient; or the Hessian's lower triangle, row by row.
 template <int Dim, int Order>
-constexpr int partial_count = Order == 0 ? 1 : Order == 1 ? Dim : Dim * (Dim + 1) / 2;
+constexpr int partial_count = Order == 0   ? 1
+                              : Order == 1 ? Dim
+                                           : Dim * (Dim + 1) / 2;
 
 WARP_INLINE constexpr int hessian_entry(int a, int b) { return a > b ? a * (a + 1) / 2 + b : b * (b + 1) / 2 + a; }
 
 template <class V, int Channels, int Dim, int Order>
-struct Partials { V of[Channels][partial_count<Dim, Order>]; };
+struct Partials {
+  V of[Channels][partial_count<Dim, Order>];
+};
 
 template <class Source, class V, class F, int Order, int Dim>
 WARP_INLINE auto interpolate(const Source& source, const Weights<V, F, Order> (&weights)[Dim]) {
@@ -103,7 +111,8 @@ WARP_INLINE auto interpolate(const Source& source, const Weights<V, F, Order> (&
       if constexpr (Order == 1) result.of[c][a] = jet.term[term_along<1>(a)][c];
       if constexpr (Order == 2) {
         WARP_UNROLL
-        for (int b = 0; b <= a; ++b) result.of[c][hessian_entry(a, b)] = jet.term[term_along<2>(a) + term_along<2>(b)][c];
+        for (int b = 0; b <= a; ++b)
+          result.of[c][hessian_entry(a, b)] = jet.term[term_along<2>(a) + term_along<2>(b)][c];
       }
     }
   }

@@ -54,7 +54,9 @@ struct Axis {
 };
 
 // Form::scaled along one axis, in float32 (see fits_floats).
-struct alignas(8) FloatScale { float scale, shift, tolerance, coarse, limit, unused; };
+struct alignas(8) FloatScale {
+  float scale, shift, tolerance, coarse, limit, unused;
+};
 
 constexpr int kBaseColumn = kMaxDims, kShiftColumn = 2 * kMaxDims;
 

@@ -77,7 +77,8 @@ struct Normalisation {
   }
 };
 
-// Whether place_in_floats is exact: the value is near the image, and has no finer bits than the power of two `coarse` has.
+// Whether place_in_floats is exact: the value is near the image, and has no finer bits than the power of two `coarse`
+// has.
 template <class V>
 WARP_INLINE auto fits_floats(V value, const FloatScale& axis) {
   const V small = at_most(abs(value), splat<V>(axis.coarse));
@@ -90,7 +91,8 @@ WARP_INLINE Place<V> place_in_floats(V value, const FloatScale& axis) {
   const V scale = splat<V>(axis.scale), shift = splat<V>(axis.shift), tolerance = splat<V>(axis.tolerance);
   const V whole = floor(fma(value, scale, shift)), fraction = fma(value, scale, shift - whole);
   const auto snaps_up = fma(value, scale, shift - 1 - whole) >= -tolerance;
-  return {convert<Int<V>>(whole) + (convert<Int<V>>(snaps_up) & 1), select(snaps_up | (fraction <= tolerance), V{}, fraction)};
+  return {convert<Int<V>>(whole) + (convert<Int<V>>(snaps_up) & 1),
+          select(snaps_up | (fraction <= tolerance), V{}, fraction)};
 }
 
 // The same where nothing snaps, as on a 16-bit grid. A position that rounds up to a centre still lies below it.

@@ -7,7 +7,9 @@
 namespace warp::WARP_TARGET {
 
 // Both ends are included.
-struct Span { i64 first, last; };
+struct Span {
+  i64 first, last;
+};
 
 // Which of `to` equal parts of a length overlap part `i` of `from`.
 WARP_INLINE Span overlapping(i64 i, i64 from, i64 to) { return {i * to / from, ((i + 1) * to + from - 1) / from - 1}; }
@@ -29,7 +31,9 @@ WARP_INLINE Span windows_over(const PoolAxis& axis, i64 pixel) {
   return {padded <= reach ? 0 : (padded - reach - 1) / axis.stride + 1, at_most(padded / axis.stride, axis.points - 1)};
 }
 
-WARP_INLINE i64 index_of(const PoolJob& job, i64 x, i64 y, i64 z) { return (z * job.axis[1].size + y) * job.axis[0].size + x; }
+WARP_INLINE i64 index_of(const PoolJob& job, i64 x, i64 y, i64 z) {
+  return (z * job.axis[1].size + y) * job.axis[0].size + x;
+}
 WARP_INLINE i64 pixel_count(const PoolJob& job) { return index_of(job, 0, 0, job.axis[2].size); }
 
 // In elements, from the first pixel of a channel.
@@ -41,17 +45,31 @@ WARP_INLINE i64 offset_of_index(const PoolJob& job, i64 index) {
 }
 
 // Elements are compared and copied as they are stored, never through another type, so no bit is lost.
-template <class T> struct Storage { using type = T; };
-template <> struct Storage<Boolean> { using type = unsigned char; };
-template <> struct Storage<Half> { using type = unsigned short; };
-template <> struct Storage<BFloat> { using type = unsigned short; };
+template <class T>
+struct Storage {
+  using type = T;
+};
+template <>
+struct Storage<Boolean> {
+  using type = unsigned char;
+};
+template <>
+struct Storage<Half> {
+  using type = unsigned short;
+};
+template <>
+struct Storage<BFloat> {
+  using type = unsigned short;
+};
 template <class T>
 using Stored = typename Storage<T>::type;
 
 // A 16-bit float is a sign and a magnitude. Magnitudes are ordered like integers, with NaNs above infinity.
 constexpr int kShortSign = 0x8000;
 template <class T>
-constexpr int kShortInfinity = same_type<T, Half> ? 0x7c00 : same_type<T, BFloat> ? 0x7f80 : 0;
+constexpr int kShortInfinity = same_type<T, Half>     ? 0x7c00
+                               : same_type<T, BFloat> ? 0x7f80
+                                                      : 0;
 
 // Whether a later element of type T takes the place of the best so far: the first maximum wins, or the last NaN.
 template <class T, class V>
@@ -84,9 +102,11 @@ struct Tap {
 // from `first_x` on. `read(j, row, k)` gives tap k of window j in the row at that offset, with its x for an index.
 // Reading a tap twice running changes nothing, so lanes with narrower windows repeat their last.
 template <class T, class V, class I, int Count, class Read>
-WARP_INLINE void window_maxima(const PoolJob& job, I first_x, i64 width, Span ys, Span zs, Tap<V, I> (&best)[Count], Read read) {
+WARP_INLINE void window_maxima(const PoolJob& job, I first_x, i64 width, Span ys, Span zs, Tap<V, I> (&best)[Count],
+                               Read read) {
   WARP_UNROLL
-  for (int j = 0; j < Count; ++j) best[j] = {splat<V>(lowest<T>()), first_x + Element<I>(index_of(job, 0, ys.first, zs.first))};
+  for (int j = 0; j < Count; ++j)
+    best[j] = {splat<V>(lowest<T>()), first_x + Element<I>(index_of(job, 0, ys.first, zs.first))};
   for (i64 z = zs.first; z <= zs.last; z += job.axis[2].dilation)
     for (i64 y = ys.first; y <= ys.last; y += job.axis[1].dilation)
       for (i64 k = 0; k < width; ++k) {
@@ -105,7 +125,8 @@ template <class T, class Read>
 WARP_INLINE auto window_maximum(const PoolJob& job, i64 width, Span ys, Span zs, Read read) {
   const auto first = read(ys.first * job.image.stride[1] + zs.first * job.image.stride[2], 0);
   decltype(read(0, 0)) best[1];
-  window_maxima<T>(job, first.index, width, ys, zs, best, [&](int, i64 row, i64 k) WARP_LAMBDA { return read(row, k); });
+  window_maxima<T>(job, first.index, width, ys, zs, best,
+                   [&](int, i64 row, i64 k) WARP_LAMBDA { return read(row, k); });
   return best[0];
 }
 

@@ -6,7 +6,9 @@
 namespace warp::WARP_TARGET {
 
 // A pixel or a point.
-struct Site { i64 batch, channel, x, y, z; };
+struct Site {
+  i64 batch, channel, x, y, z;
+};
 
 template <class T>
 WARP_INLINE T* element_at(const Array& array, const Site& site) {
@@ -15,7 +17,9 @@ WARP_INLINE T* element_at(const Array& array, const Site& site) {
 }
 
 template <class T>
-WARP_INLINE T* channel_at(const Array& array, const Site& site) { return element_at<T>(array, {site.batch, site.channel, 0, 0, 0}); }
+WARP_INLINE T* channel_at(const Array& array, const Site& site) {
+  return element_at<T>(array, {site.batch, site.channel, 0, 0, 0});
+}
 
 // `pool`, for a point.
 template <class T>
@@ -41,7 +45,8 @@ WARP_INLINE bool check_index(const PoolJob& job, i64 index) {
 template <class T>
 WARP_INLINE void gather_point(const PoolJob& job, const Site& point) {
   const i64 index = *element_at<i64>(job.indices, point);
-  *element_at<T>(job.pooled, point) = check_index(job, index) ? channel_at<T>(job.image, point)[offset_of_index(job, index)] : T{};
+  *element_at<T>(job.pooled, point) =
+      check_index(job, index) ? channel_at<T>(job.image, point)[offset_of_index(job, index)] : T{};
 }
 
 // What gradients of type T are summed in: float, or double.
@@ -51,12 +56,14 @@ using Sum = decltype(number(T{}) + 0.0f);
 // `pool_scatter`, for a pixel. It follows no index, so a job with a `fault` also needs `check_index` for each point.
 template <class T>
 WARP_INLINE void scatter_pixel(const PoolJob& job, const Site& pixel) {
-  const Span xs = windows_over(job.axis[0], pixel.x), ys = windows_over(job.axis[1], pixel.y), zs = windows_over(job.axis[2], pixel.z);
+  const Span xs = windows_over(job.axis[0], pixel.x), ys = windows_over(job.axis[1], pixel.y),
+             zs = windows_over(job.axis[2], pixel.z);
   const auto read = [&](i64 x, i64 y, i64 z) WARP_LAMBDA {
     const Site point{pixel.batch, pixel.channel, x, y, z};
     return Tap<Sum<T>, i64>{Sum<T>(number(*element_at<T>(job.pooled, point))), *element_at<i64>(job.indices, point)};
   };
-  *element_at<Sum<T>>(job.image, pixel) = pixel_gradient<Sum<T>>(index_of(job, pixel.x, pixel.y, pixel.z), xs, ys, zs, read);
+  *element_at<Sum<T>>(job.image, pixel) =
+      pixel_gradient<Sum<T>>(index_of(job, pixel.x, pixel.y, pixel.z), xs, ys, zs, read);
 }
 
 }  // namespace warp::WARP_TARGET

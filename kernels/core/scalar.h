@@ -49,7 +49,9 @@ using Mask = typename Lane<V>::Mask;
 
 // Subtracting zero keeps the sign of -0, which adding it would not.
 template <class V, class Scalar>
-WARP_INLINE V splat(Scalar value) { return Element<V>(value) - V{}; }
+WARP_INLINE V splat(Scalar value) {
+  return Element<V>(value) - V{};
+}
 
 template <class To, class From>
 WARP_INLINE To bit_cast(From from) {
@@ -59,13 +61,27 @@ WARP_INLINE To bit_cast(From from) {
   return to;
 }
 
-template <class To> WARP_INLINE To convert(float x) { return To(x); }
-template <class To> WARP_INLINE To convert(double x) { return To(x); }
-template <class To> WARP_INLINE To convert(int x) { return To(x); }
-template <class To> WARP_INLINE To convert(bool x) { return To(x); }
+template <class To>
+WARP_INLINE To convert(float x) {
+  return To(x);
+}
+template <class To>
+WARP_INLINE To convert(double x) {
+  return To(x);
+}
+template <class To>
+WARP_INLINE To convert(int x) {
+  return To(x);
+}
+template <class To>
+WARP_INLINE To convert(bool x) {
+  return To(x);
+}
 
 template <class V>
-WARP_INLINE V select(bool mask, V yes, V no) { return mask ? yes : no; }
+WARP_INLINE V select(bool mask, V yes, V no) {
+  return mask ? yes : no;
+}
 WARP_INLINE bool any(bool mask) { return mask; }
 WARP_INLINE float floor(float x) { return WARP_MATH(floorf)(x); }
 WARP_INLINE double floor(double x) { return WARP_MATH(floor)(x); }
@@ -83,11 +99,17 @@ WARP_INLINE int modulo(int x, int period) {
 
 // Both keep a NaN in x.
 template <class V>
-WARP_INLINE V at_most(V x, V limit) { return limit < x ? limit : x; }
+WARP_INLINE V at_most(V x, V limit) {
+  return limit < x ? limit : x;
+}
 template <class V>
-WARP_INLINE V at_least(V x, V limit) { return limit > x ? limit : x; }
+WARP_INLINE V at_least(V x, V limit) {
+  return limit > x ? limit : x;
+}
 
 template <class V>
-WARP_INLINE V not_a_number() { return splat<V>(bit_cast<float>(0x7fc00000u)); }
+WARP_INLINE V not_a_number() {
+  return splat<V>(bit_cast<float>(0x7fc00000u));
+}
 
 }  // namespace warp::WARP_TARGET

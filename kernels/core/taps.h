@@ -7,7 +7,9 @@
 namespace warp::WARP_TARGET {
 
 template <int K, int Dim>
-constexpr int tap_count = Dim == 1 ? K : Dim == 2 ? K * K : K * K * K;
+constexpr int tap_count = Dim == 1   ? K
+                          : Dim == 2 ? K * K
+                                     : K * K * K;
 
 struct Tap {
   int number;           // x runs fastest
@@ -33,7 +35,8 @@ WARP_INLINE V tap_weight(const Weights<V, F, Known> (&weights)[Dim], const Tap& 
   WARP_UNROLL
   for (int a = Dim - 1; a >= 0; --a) {
     const V weight = weights[a].of[0][tap.along[a]];
-    if constexpr (Order == 1) slope = weigh(weight, slope) + weigh(value * weights[a].of[1][tap.along[a]], direction[a]);
+    if constexpr (Order == 1)
+      slope = weigh(weight, slope) + weigh(value * weights[a].of[1][tap.along[a]], direction[a]);
     value *= weight;
   }
   return Order == 0 ? value : slope;
@@ -44,7 +47,8 @@ template <class Offset, class V, int Dim, class F, int Order>
 WARP_INLINE Offset tap_offset(const Stencil<V, Dim, F, Order>& stencil, const Array& image, const Tap& tap) {
   Offset offset{};
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) offset += convert<Offset>(stencil.index[a][tap.along[a]]) * Element<Offset>(image.stride[a]);
+  for (int a = 0; a < Dim; ++a)
+    offset += convert<Offset>(stencil.index[a][tap.along[a]]) * Element<Offset>(image.stride[a]);
   return offset;
 }
 

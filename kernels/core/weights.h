@@ -25,9 +25,13 @@ template <class F, int Order>
 constexpr bool has_kinks = Order >= F::kink_order;
 
 template <class F, bool Widen>
-struct Widened { using type = F; };
+struct Widened {
+  using type = F;
+};
 template <class F>
-struct Widened<F, true> { using type = Wide<F>; };
+struct Widened<F, true> {
+  using type = Wide<F>;
+};
 
 // The filter that is right at every position, for derivatives of this order.
 template <class F, int Order>
@@ -35,7 +39,9 @@ using Anywhere = typename Widened<F, has_kinks<F, Order>>::type;
 
 // A tap of weight zero contributes nothing, even if it holds inf or NaN.
 template <class V>
-WARP_INLINE V weigh(V weight, V value) { return select(weight != V{}, weight * value, V{}); }
+WARP_INLINE V weigh(V weight, V value) {
+  return select(weight != V{}, weight * value, V{});
+}
 
 template <class F, int Order, class V>
 WARP_INLINE Weights<V, F, Order> narrow_weights(V fraction) {
@@ -48,7 +54,9 @@ WARP_INLINE Weights<V, F, Order> narrow_weights(V fraction) {
 
 // On a kink inside the image both sides count equally.
 template <class V>
-WARP_INLINE V share_of_lower_side(V fraction) { return select(fraction == V{}, splat<V>(0.5), V{}); }
+WARP_INLINE V share_of_lower_side(V fraction) {
+  return select(fraction == V{}, splat<V>(0.5), V{});
+}
 
 // `lower` is how much of a wide filter's jumping derivative comes from the cell below.
 template <class F, int Order, class V>

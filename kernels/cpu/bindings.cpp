@@ -34,7 +34,8 @@ const InstructionSet kInstructionSets[] = {
     {"avx2", avx2::kKernels, []() -> bool { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }},
 #endif
 #if defined(WARP_WITH_avx512)
-    {"avx512", avx512::kKernels, []() -> bool {
+    {"avx512", avx512::kKernels,
+     []() -> bool {
        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
      }},
@@ -81,7 +82,8 @@ uintptr_t address_of(nb::handle array) {
 
 void clear(uintptr_t address, size_t bytes) { std::memset(reinterpret_cast<void*>(address), 0, bytes); }
 
-// Faulting in a fresh result 4 KiB at a time takes longer than computing it. NumPy asks for this itself; torch does not.
+// Faulting in a fresh result 4 KiB at a time takes longer than computing it. NumPy asks for this itself; torch does
+// not.
 void prefer_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size_t bytes) {
 #if defined(MADV_HUGEPAGE)
   constexpr uintptr_t huge = 2 << 20;

@@ -29,7 +29,10 @@ struct Block {
 template <class Visit>
 WARP_INLINE void for_each_block(const i64 (&size)[kMaxDims], Range blocks, Visit visit) {
   const i64 per_row = (size[0] + kBlock - 1) / kBlock, row = blocks.begin / per_row;
-  Block block{blocks.begin, row / size[1] / size[2], {blocks.begin % per_row * kBlock, row % size[1], row / size[1] % size[2]}, 0};
+  Block block{blocks.begin,
+              row / size[1] / size[2],
+              {blocks.begin % per_row * kBlock, row % size[1], row / size[1] % size[2]},
+              0};
   for (; block.number < blocks.end; ++block.number) {
     block.count = int(at_most<i64>(size[0] - block.at[0], kBlock));
     visit(block);
@@ -106,12 +109,15 @@ void read_direction(const Job& job, const Block& block, int which, Line<Real>* l
   using V = Vector<Real>;
   for (int a = 0; a < job.ndim; ++a) {
     const V scale = splat<V>(position_scale(job, a));
-    for (int i = 0, count = block.count; i < count; i += Lane<V>::count) store(&lines[a][i], load<V>(&lines[a][i]) * scale);
+    for (int i = 0, count = block.count; i < count; i += Lane<V>::count)
+      store(&lines[a][i], load<V>(&lines[a][i]) * scale);
   }
 }
 
 template <int N>
-struct Constant { static constexpr int value = N; };
+struct Constant {
+  static constexpr int value = N;
+};
 
 // Calls `visit(Constant<N>{})` with the one of `Choices` that equals `n`, and says whether there was one.
 template <int... Choices, class Visit>

@@ -98,7 +98,8 @@ class Evaluator {
   template <int C>
   static WARP_INLINE void keep(const Partials<V, C, Dim, Order>& result, int i, Line<Real>* lines) {
     WARP_UNROLL
-    for (int line = 0; line < C * kPartials; ++line) store(&lines[line][i], result.of[line / kPartials][line % kPartials]);
+    for (int line = 0; line < C * kPartials; ++line)
+      store(&lines[line][i], result.of[line / kPartials][line % kPartials]);
   }
 
   template <class T, int C, bool Adjacent, bool ByAlpha>
@@ -112,7 +113,8 @@ class Evaluator {
       Weights<V, F, Order> weights[Dim];
       interior_weights_at(located, i, weights);
       source.offsets = &self.sorted.offset[i];
-      prefetch_taps<Dim, K, lanes, pixel_bytes>([&](int l) WARP_LAMBDA { return source.plane + source.offsets[l]; }, source.stride);
+      prefetch_taps<Dim, K, lanes, pixel_bytes>([&](int l) WARP_LAMBDA { return source.plane + source.offsets[l]; },
+                                                source.stride);
       prefetch<lanes * pixel_bytes>(next + i * next_step);
       keep(sum<ByAlpha>(source, weights), i, lines);
     }
@@ -158,8 +160,10 @@ class Evaluator {
   // Without one, every vector goes the way of the edge, which takes any type and gives the same bits.
   void choose_loop() {
     with_type(job.image.type, [&]<class T>(Tag<T>) {
-      constexpr bool is_small_integer = same_type<T, unsigned char> || same_type<T, unsigned short> || same_type<T, short>;
-      constexpr bool for_values = same_type<T, Real> || (same_type<Real, float> && is_small_integer && Dim > 1 && !F::spline);
+      constexpr bool is_small_integer =
+          same_type<T, unsigned char> || same_type<T, unsigned short> || same_type<T, short>;
+      constexpr bool for_values =
+          same_type<T, Real> || (same_type<Real, float> && is_small_integer && Dim > 1 && !F::spline);
       constexpr bool for_derivatives = same_type<T, float> && same_type<Real, float> && Dim > 1 && K < 5;
       if constexpr (Order == 0 ? for_values : for_derivatives) choose_loop_for<T>();
     });

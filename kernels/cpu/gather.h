@@ -54,7 +54,8 @@ WARP_INLINE Floats from_parts(At at) {
     if constexpr (words == 1) return _mm256_set1_ps(load<float>(at(part)));
     else return Floats(_mm256_set1_pd(load<double>(at(part))));
   };
-  const auto pair = [&](int p) WARP_LAMBDA { return words == 2 ? all(p) : _mm256_blend_ps(all(2 * p), all(2 * p + 1), 0xaa); };
+  const auto pair = [&](int p)
+                        WARP_LAMBDA { return words == 2 ? all(p) : _mm256_blend_ps(all(2 * p), all(2 * p + 1), 0xaa); };
   return _mm256_blend_ps(_mm256_blend_ps(pair(0), pair(1), 0xcc), _mm256_blend_ps(pair(2), pair(3), 0xcc), 0xf0);
 #else
   return from_quads([&](int lane) WARP_LAMBDA {
@@ -115,7 +116,8 @@ template <class T>
 WARP_INLINE Floats unpack(Floats word, int which) {
   constexpr int bits = 8 * sizeof(T);
   if constexpr (same_type<T, float>) return word;
-  else if constexpr (T(-1) < T(0)) return convert<Floats>(Int<Floats>(Words(word) << (32 - bits * (which + 1))) >> (32 - bits));
+  else if constexpr (T(-1) < T(0))
+    return convert<Floats>(Int<Floats>(Words(word) << (32 - bits * (which + 1))) >> (32 - bits));
   else return convert<Floats>(Int<Floats>((Words(word) >> (bits * which)) & ((1u << bits) - 1)));
 }
 
@@ -125,7 +127,8 @@ WARP_INLINE void gather(const T* base, const Offset* offsets, V* element) {
   if constexpr (same_type<V, Floats> && (Count > 1 || same_type<T, float>)) {
     constexpr int per_word = 4 / sizeof(T), words = (Count + per_word - 1) / per_word;
     Floats word[words];
-    gather_words<words>([&](int lane) WARP_LAMBDA { return reinterpret_cast<const char*>(base + offsets[lane]); }, word);
+    gather_words<words>([&](int lane) WARP_LAMBDA { return reinterpret_cast<const char*>(base + offsets[lane]); },
+                        word);
     WARP_UNROLL
     for (int i = 0; i < Count; ++i) element[i] = unpack<T>(word[i / per_word], i % per_word);
   } else {

@@ -5,7 +5,9 @@
 
 namespace warp {
 
-struct Range { i64 begin, end; };
+struct Range {
+  i64 begin, end;
+};
 
 // The part of a job that one call does. Calls with different shares may run at the same time.
 struct Share {
@@ -23,8 +25,14 @@ struct NamedKernel {
   void (*run)(const void* job, const Share& share);
 };
 
-namespace baseline { extern const NamedKernel kKernels[]; }
-namespace avx2 { extern const NamedKernel kKernels[]; }
-namespace avx512 { extern const NamedKernel kKernels[]; }
+namespace baseline {
+extern const NamedKernel kKernels[];
+}
+namespace avx2 {
+extern const NamedKernel kKernels[];
+}
+namespace avx512 {
+extern const NamedKernel kKernels[];
+}
 
 }  // namespace warp

@@ -12,12 +12,17 @@
 namespace warp::WARP_TARGET {
 
 template <class T, int Count>
-struct VectorOf { typedef T type __attribute__((vector_size(Count * sizeof(T)))); };
+struct VectorOf {
+  typedef T type __attribute__((vector_size(Count * sizeof(T))));
+};
 template <class T, int Count = WARP_VECTOR_BYTES / sizeof(T)>
 using Vector = typename VectorOf<T, Count>::type;
 
 template <class V>
-concept IsVector = requires(V v) { v[0]; v + v; };
+concept IsVector = requires(V v) {
+  v[0];
+  v + v;
+};
 
 // Masks are 32-bit lanes of all ones or all zeros, like indices, also beside doubles.
 template <IsVector V>
@@ -37,7 +42,9 @@ WARP_INLINE V load(const void* from) {
 }
 
 template <class V>
-WARP_INLINE void store(void* to, V v) { __builtin_memcpy(to, &v, sizeof v); }
+WARP_INLINE void store(void* to, V v) {
+  __builtin_memcpy(to, &v, sizeof v);
+}
 
 // A hint, which is harmless at any address.
 template <int Bytes>
@@ -49,14 +56,17 @@ WARP_INLINE void prefetch(const void* from) {
 template <class To, IsVector From>
 WARP_INLINE To convert(From v) {
 #if defined(__AVX2__)  // GCC 12 would do these in two halves
-  if constexpr (same_type<From, Vector<int, 4>> && same_type<To, Vector<double, 4>>) return _mm256_cvtepi32_pd(__m128i(v));
+  if constexpr (same_type<From, Vector<int, 4>> && same_type<To, Vector<double, 4>>)
+    return _mm256_cvtepi32_pd(__m128i(v));
   if constexpr (same_type<From, Vector<float, 4>> && same_type<To, Vector<double, 4>>) return _mm256_cvtps_pd(v);
 #endif
   return __builtin_convertvector(v, To);
 }
 
 template <IsVector M, class V>
-WARP_INLINE V select(M mask, V yes, V no) { return convert<decltype(yes < no)>(mask) < 0 ? yes : no; }
+WARP_INLINE V select(M mask, V yes, V no) {
+  return convert<decltype(yes < no)>(mask) < 0 ? yes : no;
+}
 
 template <IsVector M>
 WARP_INLINE bool any(M mask) {

@@ -47,7 +47,8 @@ void read_positions(const Job& job, const Block& block, Range axes, Line<double>
   if (job.form != Form::scaled) return;
   for (int a = int(axes.begin); a < axes.end; ++a) {
     const Normalisation normalisation(job, a);
-    for (int i = 0; i < block.count; i += kDoubles) store(&lines[a][i], normalisation.pixels(load<Doubles>(&lines[a][i])));
+    for (int i = 0; i < block.count; i += kDoubles)
+      store(&lines[a][i], normalisation.pixels(load<Doubles>(&lines[a][i])));
   }
 }
 
@@ -77,7 +78,8 @@ void split_lines(const Job& job, const Block& block, Range axes, const Line<Posi
   }
 }
 
-// Most fields are dense float32, and go from memory to places in one loop. It gives up on the rare values that need more.
+// Most fields are dense float32, and go from memory to places in one loop. It gives up on the rare values that need
+// more.
 enum class Split { pixels, nearest, scaled };
 
 template <Split How, int Dim, bool Zipped>
@@ -85,7 +87,8 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
   using I = Int<Floats>;
   const i64 channel = job.values.channel;
   const bool backwards = Zipped && channel < 0, relative = job.form == Form::displacement;
-  const float* from = reinterpret_cast<const float*>(job.values.data) + block.offset_in(job.values, backwards ? Dim - 1 : 0);
+  const float* from =
+      reinterpret_cast<const float*>(job.values.data) + block.offset_in(job.values, backwards ? Dim - 1 : 0);
   struct {
     int* cell;
     float* fraction;
@@ -139,7 +142,8 @@ bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
 bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
   if (job.values.type != Type::f32 || job.form > Form::scaled || block.count < kLanes) return false;
   const bool scaled = job.form == Form::scaled;
-  if (job.mode == Mode::nearest) return !scaled && !job.ties_to_even && locate_dense<Split::nearest>(job, block, located);
+  if (job.mode == Mode::nearest)
+    return !scaled && !job.ties_to_even && locate_dense<Split::nearest>(job, block, located);
   return scaled ? locate_dense<Split::scaled>(job, block, located) : locate_dense<Split::pixels>(job, block, located);
 }
 
@@ -202,7 +206,8 @@ void place(const Job& job, const Share& share) {
   });
 }
 
-// Writes to `out`, a Range for each block and each axis of `share.channels`, the part of the image that its points read.
+// Writes to `out`, a Range for each block and each axis of `share.channels`, the part of the image that its points
+// read.
 void reach(const Job& job, const Share& share) {
   const Range axes = share.channels;
   for_each_block(job.points, share.blocks, [&](const Block& block) {

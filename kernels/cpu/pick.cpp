@@ -6,10 +6,14 @@ namespace warp::WARP_TARGET {
 namespace {
 
 template <class T>
-WARP_INLINE T* first_element(const Array& array, i64 offset) { return reinterpret_cast<T*>(array.data) + offset; }
+WARP_INLINE T* first_element(const Array& array, i64 offset) {
+  return reinterpret_cast<T*>(array.data) + offset;
+}
 
 template <int Size>
-struct Bytes { char byte[Size]; };
+struct Bytes {
+  char byte[Size];
+};
 
 // Where a point's result is copied from, for vectors at the edge.
 struct Picks {
@@ -19,7 +23,8 @@ struct Picks {
 
 // Copies pixels of `Size` bytes, each made of whole elements of `element_size`.
 template <int Size, int Lanes>
-void copy_pixels(const Job& job, const char* from, char* __restrict to, int count, const Sorted& sorted, const Picks& picks) {
+void copy_pixels(const Job& job, const char* from, char* __restrict to, int count, const Sorted& sorted,
+                 const Picks& picks) {
   const i64 element_size = Size % 2 ? 1 : size_of(job.image.type), step = job.out.stride[0] * element_size;
   const i64 row = job.image.stride[1] * element_size, slice = job.image.stride[2] * element_size;
   for (const int first : sorted.inside) {
@@ -73,7 +78,9 @@ void nearest_blocks(const Job& job, const Share& share) {
     for (i64 c = 0; c < job.channels;) {
       const char* from = job.image.data + (block.batch * job.image.batch + c * job.image.channel) * element_size;
       char* to = job.out.data + block.offset_in(job.out, c) * element_size;
-      const auto copy = [&]<int Size>(Constant<Size>) { copy_pixels<Size, kLanes>(job, from, to, block.count, sorted, picks); };
+      const auto copy = [&]<int Size>(Constant<Size>) {
+        copy_pixels<Size, kLanes>(job, from, to, block.count, sorted, picks);
+      };
       i64 moved = at_most(job.channels - c, together);
       while (!with_constant<1, 2, 3, 4, 6, 8, 12, 16>(moved * element_size, copy)) --moved;
       c += moved;
@@ -82,7 +89,8 @@ void nearest_blocks(const Job& job, const Share& share) {
 }
 
 template <class T, int Dim>
-void vote_vector(const Job& job, const Block& block, int first, const Edge<float, Dim, Filter<Mode::label>, 0>& edge, const Floats* weight) {
+void vote_vector(const Job& job, const Block& block, int first, const Edge<float, Dim, Filter<Mode::label>, 0>& edge,
+                 const Floats* weight) {
   const T fill = load<T>(&job.fill_bits);
   for (i64 c = 0; c < job.channels; ++c) {
     const T* plane = first_element<T>(job.image, block.batch * job.image.batch + c * job.image.channel);

@@ -64,7 +64,8 @@ class Scatterer {
       if constexpr (F::wide) along[a] = select(located.template on_kink<Dim>(i), along[a], V{});
       else if constexpr (has_kinks<F, Order>) along[a] = select(located.template on_kink<Dim>(i), V{}, along[a]);
     }
-    for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA { store(weight[tap.number], tap_weight<Order>(weights, tap, along)); });
+    for_each_tap<K, Dim>([&](const Tap& tap)
+                             WARP_LAMBDA { store(weight[tap.number], tap_weight<Order>(weights, tap, along)); });
   }
 
   // Which lanes have their k-th slice of taps outside the slab.
@@ -89,9 +90,8 @@ class Scatterer {
     Weights<V, F, Order> weights[Dim];
     interior_weights_at(located, i, weights);
     tap_weights(weights, located, i);
-    const auto pixel_of = [first = &sorted.offset[i], step = step](Real* plane, int tap, int l) WARP_LAMBDA {
-      return plane + first[l] + step[tap];
-    };
+    const auto pixel_of = [first = &sorted.offset[i], step = step](Real* plane, int tap, int l)
+                              WARP_LAMBDA { return plane + first[l] + step[tap]; };
     add(block, i, group, planes, foreign, pixel_of);
   }
 
@@ -101,7 +101,8 @@ class Scatterer {
     if (!any(!(foreign.all | edge.stencil.blank))) return;
     tap_weights(edge.stencil.weights, located, i);
     for (int tap = 0; tap < kTaps; ++tap) drop(tap, load<Mask<V>>(edge.taps[tap].filled));
-    const auto pixel_of = [taps = edge.taps](Real* plane, int tap, int l) WARP_LAMBDA { return plane + taps[tap].offset[l]; };
+    const auto pixel_of = [taps = edge.taps](Real* plane, int tap, int l)
+                              WARP_LAMBDA { return plane + taps[tap].offset[l]; };
     add(block, i, group, planes, foreign, pixel_of);
   }
 
@@ -120,7 +121,8 @@ class Scatterer {
     const int lanes = at_most(kCount, block.count - i);
     for (int c = 0; c < group.end - group.begin; ++c) {
       Real* plane = planes + c * job.image.channel;
-      prefetch_taps<Dim, K, kCount, sizeof(Real)>([&](int l) WARP_LAMBDA { return pixel_of(plane, 0, l); }, job.image.stride);
+      prefetch_taps<Dim, K, kCount, sizeof(Real)>([&](int l) WARP_LAMBDA { return pixel_of(plane, 0, l); },
+                                                  job.image.stride);
       alignas(64) Real term[kTaps][kCount];
 #pragma GCC unroll 8
       for (int tap = 0; tap < kTaps; ++tap) store(term[tap], weigh(load<V>(weight[tap]), load<V>(&cotangent[c][i])));

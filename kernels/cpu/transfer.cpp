@@ -6,8 +6,8 @@ namespace {
 
 // Types whose interleaved pixels get loops of their own.
 template <class T, class Real>
-constexpr bool is_common_image = same_type<Real, float> && (same_type<T, float> || same_type<T, unsigned char> ||
-                                                            same_type<T, unsigned short>);
+constexpr bool is_common_image =
+    same_type<Real, float> && (same_type<T, float> || same_type<T, unsigned char> || same_type<T, unsigned short>);
 template <class T>
 constexpr bool is_common_field = same_type<T, float> || same_type<T, double>;
 
@@ -66,7 +66,8 @@ void read(const Array& array, const Block& block, Range channels, Line<Real>* li
   if (block.count % lanes)
     for (int c = 0; c < count; ++c) __builtin_memset(&lines[c][block.count / lanes * lanes], 0, lanes * sizeof(Real));
   with_type(array.type, [&]<class T>(Tag<T>) {
-    read_as(reinterpret_cast<const T*>(array.data) + block.offset_in(array, channels.begin), array, block.count, count, lines);
+    read_as(reinterpret_cast<const T*>(array.data) + block.offset_in(array, channels.begin), array, block.count, count,
+            lines);
   });
 }
 

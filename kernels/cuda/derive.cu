@@ -10,7 +10,9 @@ namespace warp::device {
 constexpr int kSummingSlots = 8;  // the neighbours that share a point in reverse mode, if any do
 
 template <class Real, int Dim>
-struct Slope { Real along[Dim], cotangent; };
+struct Slope {
+  Real along[Dim], cotangent;
+};
 
 // Adds the term of each thread that shares the point. They come in the order of their channels, as on the CPU.
 template <class Real, class Offset>

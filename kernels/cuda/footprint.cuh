@@ -59,7 +59,8 @@ struct Centred : Padded<Real, Dim, F, Order, Offset> {
 };
 
 template <int Dim, class Footprint, class Offset>
-WARP_INLINE TapAddress<Offset> address_of(const Footprint& footprint, const Array& image, Offset plane, const Tap& tap) {
+WARP_INLINE TapAddress<Offset> address_of(const Footprint& footprint, const Array& image, Offset plane,
+                                          const Tap& tap) {
   TapAddress<Offset> address = footprint.start(plane);
   WARP_UNROLL
   for (int a = Dim - 1; a >= 0; --a) address = footprint.step(image, address, a, tap.along[a]);
@@ -132,6 +133,8 @@ WARP_INLINE auto evaluate(const Job& job, const Footprint& footprint, Offset pla
 
 // How many channels to have in flight. The edge is rare, and must not decide how many registers the kernel takes.
 template <class Footprint, int Dim>
-constexpr int group_for = Footprint::padded || tap_count<Footprint::taps, Dim> > 8 ? 1 : Dim == 3 ? 2 : kGroup;
+constexpr int group_for = Footprint::padded || tap_count<Footprint::taps, Dim> > 8 ? 1
+                          : Dim == 3                                               ? 2
+                                                                                   : kGroup;
 
 }  // namespace warp::device

@@ -63,7 +63,9 @@ WARP_INLINE Real decode(Type type, u64 bits) {
 }
 
 template <class Real, class Offset>
-WARP_INLINE Real load(const Array& array, Offset offset) { return decode<Real>(array.type, load_bits(array, offset)); }
+WARP_INLINE Real load(const Array& array, Offset offset) {
+  return decode<Real>(array.type, load_bits(array, offset));
+}
 
 template <class Real, class Offset>
 WARP_INLINE void store(const Array& array, Offset offset, Real value) {

@@ -20,7 +20,8 @@ WARP_INLINE PoolJob specialised(PoolJob job) {
   for (int a = 0; a < kMaxDims; ++a) {
     const auto& shape = known.windows[a];
     PoolAxis& axis = job.axis[a];
-    axis = {a < Dim ? axis.size : 1, a < Dim ? axis.points : 1, shape.kernel, shape.stride, shape.dilation, shape.before};
+    axis = {
+        a < Dim ? axis.size : 1, a < Dim ? axis.points : 1, shape.kernel, shape.stride, shape.dilation, shape.before};
   }
   return job;
 }
@@ -123,7 +124,8 @@ template <class Offset, class T, int Dim>
 __global__ void __launch_bounds__(kThreads) pool(const PoolJob given, const Launch launch) {
   const PoolJob job = specialised<Dim>(given);
   if (is_small(job.axis[0].kernel, job.axis[1].kernel, job.axis[2].kernel))
-    for_each_element<Offset, Dim>(job, launch, false, [&](const Point<Offset>& point) { return small_window<T>(job, point); });
+    for_each_element<Offset, Dim>(job, launch, false,
+                                  [&](const Point<Offset>& point) { return small_window<T>(job, point); });
   else for_each_site<Offset, Dim>(job, launch, false, [&](const Site& point) { pool_point<T>(job, point); });
 }
 
@@ -131,7 +133,8 @@ template <class Offset, class T, int Dim>
 __global__ void __launch_bounds__(kThreads) pool_scatter(const PoolJob given, const Launch launch) {
   const PoolJob job = specialised<Dim>(given);
   if (is_small(overlap(0), overlap(1), overlap(2)))
-    for_each_element<Offset, Dim>(job, launch, true, [&](const Point<Offset>& pixel) { return small_overlap<T>(job, pixel); });
+    for_each_element<Offset, Dim>(job, launch, true,
+                                  [&](const Point<Offset>& pixel) { return small_overlap<T>(job, pixel); });
   else for_each_site<Offset, Dim>(job, launch, true, [&](const Site& pixel) { scatter_pixel<T>(job, pixel); });
 }
 
@@ -145,7 +148,8 @@ __global__ void __launch_bounds__(kThreads) pool_gather(const PoolJob given, con
 template <class Offset, class T, int Dim>
 __global__ void __launch_bounds__(kThreads) pool_check(const PoolJob given, const Launch launch) {
   const PoolJob job = specialised<Dim>(given);
-  for_each_site<Offset, Dim>(job, launch, false, [&](const Site& point) { check_index(job, *element_at<i64>(job.indices, point)); });
+  for_each_site<Offset, Dim>(job, launch, false,
+                             [&](const Site& point) { check_index(job, *element_at<i64>(job.indices, point)); });
 }
 
 }  // namespace warp::device

@@ -46,7 +46,9 @@ WARP_INLINE Job specialised(Job job) {
 
 // A point's vector as it lies in memory. Nothing waits for the load until this is decoded.
 template <int Dim>
-struct Stored { u64 bits[Dim]; };
+struct Stored {
+  u64 bits[Dim];
+};
 
 template <int Dim, class Offset>
 WARP_INLINE Stored<Dim> load_vector(const Array& array, const Point<Offset>& point) {
@@ -125,7 +127,8 @@ WARP_INLINE bool locate_on_grid(const Job& job, const Stored<Dim>& stored, Place
 }
 
 template <class Real, int Dim, class Offset>
-WARP_INLINE void locate(const Job& job, const Point<Offset>& point, const Stored<Dim>& stored, Place<Real> (&place)[Dim]) {
+WARP_INLINE void locate(const Job& job, const Point<Offset>& point, const Stored<Dim>& stored,
+                        Place<Real> (&place)[Dim]) {
   const Type type = job.values.type;
   const bool in_floats = same_type<Real, float> && type >= Type::f16 && type <= Type::f32;
   if constexpr (same_type<Real, float>) {
@@ -155,7 +158,8 @@ template <class Real, int Dim, class Offset>
 WARP_INLINE void read_direction(const Job& job, const Point<Offset>& point, int which, Real (&direction)[Dim]) {
   const Array& array = job.direction[which];
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) direction[a] = load<Real>(array, point.offset_in(array, a)) * Real(position_scale(job, a));
+  for (int a = 0; a < Dim; ++a)
+    direction[a] = load<Real>(array, point.offset_in(array, a)) * Real(position_scale(job, a));
 }
 
 }  // namespace warp::device

@@ -29,7 +29,9 @@ WARP_INLINE void copy_whole_position(const Job& job, const Point<Offset>& point,
   if (pixel.blank) return;
   for_each_channel<1>(
       job.channels, point,
-      [&](Offset c) { return load_bits(job.image, address_of<Dim>(pixel, job.image, point.plane_in(job.image, c), {}).offset); },
+      [&](Offset c) {
+        return load_bits(job.image, address_of<Dim>(pixel, job.image, point.plane_in(job.image, c), {}).offset);
+      },
       [&](Offset c, u64 bits) { store_bits(job.out, point.offset_in(job.out, c), bits); });
 }
 

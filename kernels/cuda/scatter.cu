@@ -19,9 +19,8 @@ __global__ void __launch_bounds__(kThreads) scatter(const Job given, const Launc
       const auto cotangent_of = [&](Offset c) WARP_LAMBDA {
         return load<Real>(job.cotangent, point.offset_in(job.cotangent, c));
       };
-      const auto add_channel = [&](Offset c, Real cotangent, bool is_own) WARP_LAMBDA {
-        adjoint.add(c, cotangent, is_own, direction);
-      };
+      const auto add_channel = [&](Offset c, Real cotangent, bool is_own)
+                                   WARP_LAMBDA { adjoint.add(c, cotangent, is_own, direction); };
       for_each_turn<group_for<Footprint, Dim>>(job.channels, point, cotangent_of, add_channel);
     });
   });

@@ -21,7 +21,9 @@ constexpr int kLimbs = sizeof(Real) / 4;
 constexpr u64 kPlusInfinity = 1, kMinusInfinity = 2;
 
 template <class Real>
-WARP_INLINE bool is_finite(Real x) { return x - x == 0; }
+WARP_INLINE bool is_finite(Real x) {
+  return x - x == 0;
+}
 
 // The power of two that brings every term below 2^sum_bits.
 WARP_INLINE int scale_for(double largest, const Launch& launch) {
@@ -36,7 +38,8 @@ WARP_INLINE void add_term(const Array& array, Offset offset, Real term, const La
     atomicAdd(element, term);
   } else if (pass == Pass::measure) {
     // Without the sign, bits order as sizes do, with NaN above inf.
-    if constexpr (same_type<Real, float>) atomicMax(reinterpret_cast<unsigned*>(element), bit_cast<unsigned>(term) << 1 >> 1);
+    if constexpr (same_type<Real, float>)
+      atomicMax(reinterpret_cast<unsigned*>(element), bit_cast<unsigned>(term) << 1 >> 1);
     else atomicMax(reinterpret_cast<u64*>(element), bit_cast<u64>(term) << 1 >> 1);
   } else if (u64* sum = reinterpret_cast<u64*>(launch.sums) + i64(offset) * kLimbs<Real>; is_finite(*element)) {
     double rest = ::ldexp(double(term), scale_for(*element, launch));
@@ -53,10 +56,12 @@ WARP_INLINE void add_term(const Array& array, Offset offset, Real term, const La
 
 template <class Real>
 WARP_INLINE Real finished_sum(Real largest, const i64* sum, const Launch& launch) {
-  if (!is_finite(largest)) return sum[0] == kPlusInfinity ? largest : sum[0] == kMinusInfinity ? -largest : not_a_number<Real>();
+  if (!is_finite(largest))
+    return sum[0] == kPlusInfinity ? largest : sum[0] == kMinusInfinity ? -largest : not_a_number<Real>();
   double total = 0;
   WARP_UNROLL
-  for (int limb = kLimbs<Real> - 1; limb >= 0; --limb) total = ::ldexp(total, -int(launch.sum_bits)) + double(sum[limb]);
+  for (int limb = kLimbs<Real> - 1; limb >= 0; --limb)
+    total = ::ldexp(total, -int(launch.sum_bits)) + double(sum[limb]);
   return Real(::ldexp(total, -scale_for(largest, launch)));
 }
 

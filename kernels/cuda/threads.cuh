@@ -42,13 +42,19 @@ struct Constants {
   i64 channels;  // 0 where that is not known
   i64 group;     // channels in flight, up to kGroup
   i64 pass;      // of a sum (sums.cuh)
-  struct { i64 image, out, values, base, cotangent, direction[2], image_gradient; } types;
+  struct {
+    i64 image, out, values, base, cotangent, direction[2], image_gradient;
+  } types;
   i64 form, mode;
   i64 repeats[kMaxDims];  // a `Repeats`. Knowing the padding itself would triple the kernels, for little.
   i64 holds_box, dense_rows;
   // Of pooling. `overlap` is the most windows that reach across one pixel, or 0 where that is not known.
-  struct { i64 indices, fault; } pool_types;
-  struct { i64 kernel, stride, dilation, before, overlap; } windows[kMaxDims];
+  struct {
+    i64 indices, fault;
+  } pool_types;
+  struct {
+    i64 kernel, stride, dilation, before, overlap;
+  } windows[kMaxDims];
 };
 
 #ifdef WARP_CONSTANTS
@@ -86,7 +92,9 @@ struct Point {
 };
 
 template <class Offset>
-WARP_INLINE Offset thread_number() { return Offset(blockIdx.x) * kThreads + Offset(threadIdx.x); }
+WARP_INLINE Offset thread_number() {
+  return Offset(blockIdx.x) * kThreads + Offset(threadIdx.x);
+}
 
 WARP_INLINE int lane_number() { return int(threadIdx.x % kLanes); }
 
@@ -117,7 +125,8 @@ WARP_INLINE Point<Offset> first_point(const i64 (&points)[kMaxDims], const Launc
   const Offset width = Offset(launch.width);
   point.at[0] = constants().folded ? row * width + column : column;
   point.at[1] = constants().folded ? 0 : row;
-  const Offset height = constants().folded ? quotient(Offset(points[0]) - column + width - 1, width) : Offset(points[1]);
+  const Offset height =
+      constants().folded ? quotient(Offset(points[0]) - column + width - 1, width) : Offset(points[1]);
   point.rows = spare ? 0 : int(at_most(height - row, Offset(launch.rows)));
   if (!point.is_own()) point.batch = point.at[0] = point.at[1] = 0;
   return point;

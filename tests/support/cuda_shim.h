@@ -11,13 +11,27 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
-struct ThreadIndex { unsigned x; };
+struct ThreadIndex {
+  unsigned x;
+};
 static ThreadIndex blockIdx, threadIdx;
 
-template <class T> T __ldg(const T* address) { return *address; }
-template <class T> void atomicAdd(T* address, T value) { *address += value; }
-template <class T> void atomicOr(T* address, T value) { *address |= value; }
-template <class T> void atomicMax(T* address, T value) { *address = *address < value ? value : *address; }
+template <class T>
+T __ldg(const T* address) {
+  return *address;
+}
+template <class T>
+void atomicAdd(T* address, T value) {
+  *address += value;
+}
+template <class T>
+void atomicOr(T* address, T value) {
+  *address |= value;
+}
+template <class T>
+void atomicMax(T* address, T value) {
+  *address = *address < value ? value : *address;
+}
 
 namespace shim {
 
@@ -122,7 +136,8 @@ extern "C" long constants_size() { return sizeof current; }
 
 // `arguments` is cuLaunchKernel's `kernelParams`. False if the threads of some warp did not keep together.
 template <class First, class Second>
-bool run_grid(void (*kernel)(First, Second), const void* constants, long blocks, long threads, void** arguments, int backwards) {
+bool run_grid(void (*kernel)(First, Second), const void* constants, long blocks, long threads, void** arguments,
+              int backwards) {
   static void (*entry)(First, Second);
   static First first;
   static Second second;

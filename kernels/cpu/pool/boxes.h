@@ -17,7 +17,8 @@ struct Box {
   int slab_axis = 0;
 
   // `extent` says whether it is a box of pixels or of points.
-  Box(const PoolJob& job, const Share& share, i64 PoolAxis::*extent) : batches(share.blocks), channels(share.channels) {
+  Box(const PoolJob& job, const Share& share, i64 PoolAxis::* extent)
+      : batches(share.blocks), channels(share.channels) {
     for (int a = 0; a < kMaxDims; ++a) {
       along[a] = {0, job.axis[a].*extent};
       if (along[a].end > 1) slab_axis = a;
@@ -40,7 +41,8 @@ template <class Visit>
 WARP_INLINE void for_each_row(const Box& box, Visit visit) {
   for (i64 batch = box.batches.begin; batch < box.batches.end; ++batch)
     for (i64 z = box.along[2].begin; z < box.along[2].end; ++z)
-      for (i64 y = box.along[1].begin; y < box.along[1].end; ++y) visit(Site{batch, box.channels.begin, box.along[0].begin, y, z});
+      for (i64 y = box.along[1].begin; y < box.along[1].end; ++y)
+        visit(Site{batch, box.channels.begin, box.along[0].begin, y, z});
 }
 
 // Visits each channel of each image as a box of its own.
@@ -68,7 +70,9 @@ template <class V>
 using Indices = decltype(V{} < V{});
 
 template <class V>
-WARP_INLINE bool lanes_hold_indices(const PoolJob& job) { return sizeof(Element<V>) == 8 || pixel_count(job) < (1LL << 31); }
+WARP_INLINE bool lanes_hold_indices(const PoolJob& job) {
+  return sizeof(Element<V>) == 8 || pixel_count(job) < (1LL << 31);
+}
 
 template <class V, class T>
 WARP_INLINE V load_lanes(const T* from, i64 stride) {
@@ -91,7 +95,8 @@ WARP_INLINE V shuffle(V low, V high, Source) {
 template <class V, class T>
 WARP_INLINE V load_every_other(const T* from) {
   constexpr int count = Lane<V>::count;
-  return shuffle(load_lanes<V>(from, 1), load_lanes<V>(from + count - 1, 1), [](int i) { return 2 * i + (2 * i >= count); });
+  return shuffle(load_lanes<V>(from, 1), load_lanes<V>(from + count - 1, 1),
+                 [](int i) { return 2 * i + (2 * i >= count); });
 }
 
 template <class T, class V>

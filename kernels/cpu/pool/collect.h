@@ -13,7 +13,8 @@ WARP_INLINE Indices<V> load_indices(const i64* from) {
     return load<Indices<V>>(from);
   } else {
     constexpr int half = Lane<V>::count / 2;
-    const auto pairs = Vector<double>(shuffle(load<V>(from), load<V>(from + half), [](int i) { return i / 4 * 4 + i % 2 * 2 + (i & 2) * half; }));
+    const auto pairs = Vector<double>(
+        shuffle(load<V>(from), load<V>(from + half), [](int i) { return i / 4 * 4 + i % 2 * 2 + (i & 2) * half; }));
     return Indices<V>(shuffle(pairs, pairs, [](int i) { return 2 * i % half + 2 * i / half; }));
   }
 }
@@ -26,7 +27,8 @@ inline void check_indices(const PoolJob& job, const Box& points) {
   for_each_row(points, [&](Site point) WARP_LAMBDA {
     for (point.channel = 0; point.x < points.along[0].end; ++point.x) {
       const i64* indices = element_at<i64>(job.indices, point);
-      for_each_group(points.channels, Lane<V>::count, [&](i64 c) WARP_LAMBDA { outside |= load<V>(indices + c) | (last - load<V>(indices + c)); });
+      for_each_group(points.channels, Lane<V>::count,
+                     [&](i64 c) WARP_LAMBDA { outside |= load<V>(indices + c) | (last - load<V>(indices + c)); });
     }
   });
   for (int i = 0; i < Lane<V>::count; ++i)
@@ -44,7 +46,8 @@ struct Rows {
 
 // `count` pixels from `first` on, `Count` vectors at once. Out of line, so that it has the registers to itself.
 template <class Real, int Count>
-WARP_OUT_OF_LINE void collect_row(const PoolJob& job, const Site& first, i64 count, i64 channels, const Span* columns, const Rows<Real>& rows) {
+WARP_OUT_OF_LINE void collect_row(const PoolJob& job, const Site& first, i64 count, i64 channels, const Span* columns,
+                                  const Rows<Real>& rows) {
   using V = Vector<Real>;
   constexpr int lanes = Lane<V>::count;
   const i64 step = job.image.stride[0], cotangent_step = job.pooled.stride[0], index_step = job.indices.stride[0];
@@ -53,10 +56,11 @@ WARP_OUT_OF_LINE void collect_row(const PoolJob& job, const Site& first, i64 cou
   for (i64 i = 0; i < count; ++i, pixel += step)
     for_each_group({0, channels}, Count * lanes, [&](i64 c) WARP_LAMBDA {
       V sums[Count] = {};
-      add_pixel_gradients(index + i, columns[i], {0, last_row}, {0, 0}, sums, [&](int j, i64 x, i64 row, i64) WARP_LAMBDA {
-        return Tap<V, Indices<V>>{load<V>(rows.cotangents[row] + x * cotangent_step + c + j * lanes),
-                                  load_indices<V>(rows.indices[row] + x * index_step + c + j * lanes)};
-      });
+      add_pixel_gradients(
+          index + i, columns[i], {0, last_row}, {0, 0}, sums, [&](int j, i64 x, i64 row, i64) WARP_LAMBDA {
+            return Tap<V, Indices<V>>{load<V>(rows.cotangents[row] + x * cotangent_step + c + j * lanes),
+                                      load_indices<V>(rows.indices[row] + x * index_step + c + j * lanes)};
+          });
       WARP_UNROLL
       for (int j = 0; j < Count; ++j) store(pixel + c + j * lanes, sums[j]);
     });
@@ -88,15 +92,18 @@ void collect_across_channels(const PoolJob& job, const Box& pixels) {
 template <class Real>
 bool suits_collecting(const PoolJob& job, i64 channels) {
   constexpr int lanes = Lane<Vector<Real>>::count;
-  double askers = 1, rows = 1;  // about how many pixels lie under a window, and at most how many rows of points over one
+  double askers = 1,
+         rows = 1;  // about how many pixels lie under a window, and at most how many rows of points over one
   for (int a = 0; a < kMaxDims; ++a) {
     const PoolAxis& axis = job.axis[a];
     const i64 extent = axis.kernel ? (axis.kernel - 1) * axis.dilation + 1 : axis.size / at_least(axis.points, 1LL);
     askers *= double(at_least(extent, 1LL));
-    if (a > 0) rows *= double(at_most(axis.points, axis.kernel ? (extent - 1) / axis.stride + 1 : axis.points / axis.size + 2));
+    if (a > 0)
+      rows *= double(at_most(axis.points, axis.kernel ? (extent - 1) / axis.stride + 1 : axis.points / axis.size + 2));
   }
   const bool neighbours = job.image.channel == 1 && job.pooled.channel == 1 && job.indices.channel == 1;
-  return neighbours && channels >= 4 * lanes && askers <= 2 * lanes && rows <= Rows<Real>::kMost && lanes_hold_indices<Vector<Real>>(job);
+  return neighbours && channels >= 4 * lanes && askers <= 2 * lanes && rows <= Rows<Real>::kMost &&
+         lanes_hold_indices<Vector<Real>>(job);
 }
 
 }  // namespace warp::WARP_TARGET

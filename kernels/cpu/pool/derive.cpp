@@ -20,7 +20,8 @@ struct Cursor {
 // Out of line, so that the loop has the registers to itself.
 template <class T, class Pixel, class Visit>
 WARP_OUT_OF_LINE void walk(i64 count, Cursor<T> pooled, Cursor<Pixel> channel, Cursor<i64> index, Visit visit) {
-  for (; count > 0; --count, pooled.at += pooled.step, channel.at += channel.step, index.at += index.step) visit(*pooled.at, channel.at, *index.at);
+  for (; count > 0; --count, pooled.at += pooled.step, channel.at += channel.step, index.at += index.step)
+    visit(*pooled.at, channel.at, *index.at);
 }
 
 // Calls `visit(element of pooled, its channel of the image, its index)` for each point of a part.
@@ -31,7 +32,8 @@ WARP_INLINE void for_each_index(const PoolJob& job, const Box& part, Visit visit
   const auto step = [&](const Array& array) { return across ? array.channel : array.stride[0]; };
   for_each_row(part, [&](Site point) WARP_LAMBDA {
     for (; point.x < part.along[0].end; point.x += across ? 1 : count)
-      walk<T, Pixel>(count, {element_at<T>(job.pooled, point), step(job.pooled)}, {channel_at<Pixel>(job.image, point), across},
+      walk<T, Pixel>(count, {element_at<T>(job.pooled, point), step(job.pooled)},
+                     {channel_at<Pixel>(job.image, point), across},
                      {element_at<i64>(job.indices, point), step(job.indices)}, visit);
   });
 }
@@ -39,7 +41,8 @@ WARP_INLINE void for_each_index(const PoolJob& job, const Box& part, Visit visit
 // The element at an index, if it is among these: the slow way, for any strides and any index.
 template <class T>
 __attribute__((noinline, cold)) T* find(const PoolJob& job, T* channel, i64 index, Range among) {
-  return check_index(job, index) && among.begin <= index && index < among.end ? channel + offset_of_index(job, index) : nullptr;
+  return check_index(job, index) && among.begin <= index && index < among.end ? channel + offset_of_index(job, index)
+                                                                              : nullptr;
 }
 
 template <class Bits>

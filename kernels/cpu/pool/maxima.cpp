@@ -76,7 +76,8 @@ class Pooler {
           Tap<V, I> best[Count];
           window_maxima<T>(job, splat<I>(xs.first), width, ys, zs, best, [&](int j, i64 row, i64 k) WARP_LAMBDA {
             const i64 x = xs.first + k * dilation;
-            return Tap<V, I>{load_lanes<V>(pixels + row + x * x_stride + j * kLanes * lane_stride, lane_stride), splat<I>(x)};
+            return Tap<V, I>{load_lanes<V>(pixels + row + x * x_stride + j * kLanes * lane_stride, lane_stride),
+                             splat<I>(x)};
           });
           write(point, job.pooled.channel, job.indices.channel, best);
         });
@@ -89,7 +90,8 @@ class Pooler {
     Columns<I> strip[kStrip / kLanes];
     for (i64 start = xs.begin; start < xs.end; start += kStrip) {
       int count = 0;
-      for_each_group({start, at_most(start + kStrip, xs.end)}, kLanes, [&](i64 x) { strip[count++] = columns_at<I>(job.axis[0], x); });
+      for_each_group({start, at_most(start + kStrip, xs.end)}, kLanes,
+                     [&](i64 x) { strip[count++] = columns_at<I>(job.axis[0], x); });
       for_each_channel(box, [&](const Box& channel) {
         for_each_row(channel, [&](const Site& row) { pool_row(row, strip, count); });
       });
@@ -119,7 +121,8 @@ class Pooler {
   }
 
   template <int Count>
-  WARP_INLINE void write(const Site& point, i64 pooled_stride, i64 indices_stride, const Tap<V, I> (&best)[Count]) const {
+  WARP_INLINE void write(const Site& point, i64 pooled_stride, i64 indices_stride,
+                         const Tap<V, I> (&best)[Count]) const {
     Stored<T>* pooled = element_at<Stored<T>>(job.pooled, point);
     WARP_UNROLL
     for (int j = 0; j < Count; ++j) store_lanes(pooled + j * kLanes * pooled_stride, pooled_stride, best[j].element);
