@@ -30,6 +30,7 @@ class Mode:
 class Padding:
     """Its map from taps to pixels is in kernels/core/padding.h."""
 
+    fills: bool = False  # far from the image, the result is the fill
     repeats: bool = False  # copies of the image go on for ever
     wraps: bool = False  # the last pixel is next to the first
     cuts_off: bool = False  # a point beyond the outer faces is the fill, and reads nothing
@@ -45,12 +46,12 @@ MODES = {
     "label": Mode(2, copies=True),
 }
 PADDING_RULES = {
-    "zeros": Padding(),
+    "zeros": Padding(fills=True),
     "border": Padding(),
     "reflection": Padding(repeats=True, with_aligned_corners="mirror"),
     "mirror": Padding(repeats=True),
     "wrap": Padding(repeats=True, wraps=True),
-    "fov": Padding(cuts_off=True),
+    "fov": Padding(fills=True, cuts_off=True),
 }
 PADDINGS = tuple(PADDING_RULES)
 MODE_ALIASES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic", "tricubic": "cubic"}

@@ -117,7 +117,7 @@ def _nearest_along(axis: int, positions: Positions, shape: tuple[int, ...], samp
     ramp = np.arange(shape[axis], dtype=np.int32).reshape(-1, *[1] * (len(shape) - 1 - axis))
     image = CPU.upload(np.broadcast_to(ramp, (1, 1, *shape)))
     out = CPU.empty((1, 1, *positions.shape), "int32")
-    unfilled = _with_padding(sampling, "border", where=lambda rule: not rule.repeats)
+    unfilled = _with_padding(sampling, "border", where=lambda rule: rule.fills)
     sample(CPU, image, positions, Sampling("nearest", unfilled.padding), out)
     return CPU.download(out).ravel()
 
