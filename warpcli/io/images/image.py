@@ -124,10 +124,6 @@ class Image:
         return replace(self, grid=Grid(self.grid.size, affine), calibration=calibration.applied(self.grid.ndim))
 
     @property
-    def anatomical(self) -> bool:
-        return self.world is World.RAS
-
-    @property
     def loading_bytes(self) -> int:
         """The most memory that its reader takes at once to give the frames."""
         if self.decoding_bytes is not None:
