@@ -18,12 +18,13 @@ from warpcli.io.temporaries import temporary_for
 from warpcli.options.choices import MAX_SIDE
 
 MAX_BYTES_IN_MEMORY = 2**36
+_DOUBLE_SUFFIXES = (".nii.gz", ".ome.zarr", ".seg.nrrd", ".seq.nrrd")
 
 
 def suffix(path: Path) -> str:
     """The extension in lower case, with both parts of a double one such as `.nii.gz`."""
     name = path.name.lower()
-    return next((double for double in (".nii.gz", ".ome.zarr") if name.endswith(double)), path.suffix.lower())
+    return next((double for double in _DOUBLE_SUFFIXES if name.endswith(double)), path.suffix.lower())
 
 
 def partner(path: Path) -> Path:

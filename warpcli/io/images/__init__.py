@@ -3,6 +3,7 @@
 A format's module has `read(path, request) -> Image` and `write(image, path)`.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from warpcli.io.images.formats import FORMATS, Format
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.raw import is_gzipped, leading_bytes
 from warpcli.io.stores import STORE_SUFFIXES, is_store
+from warpcli.notes import quietly
 from warpcli.options.choices import one_of
 
 _BY_SUFFIX = {name: format for format in FORMATS for name in format.suffixes}
@@ -57,9 +59,20 @@ def check_writable(image: Image, path: Path) -> None:
     if format is None or format.obstacle(image):
         fitting = [other.suffixes[0] for other in FORMATS if not other.obstacle(image)]
         raise WarpError(f"{path}: {problem}. This result fits in: {', '.join(fitting)}.")
-    if others := output_files(path)[1:]:
-        sources = [source for source in (image, image.lender) if source.path != path]
-        check_outputs(others, [name for source in sources for name in (source.path, *source.companions)])
+    sources = [source for source in (image, image.lender) if source.path != path]
+    if len(names := output_files(path)) > 1 or any(source.companions for source in sources):
+        check_outputs(names, [name for source in sources for name in (source.path, *source.companions)])
+
+
+def input_files(path: Path) -> tuple[Path, ...]:
+    """The file of this name, and the others that are read with it. Only a detached header is opened for that."""
+    if suffix(path) in _PAIR:
+        return path, partner(path)
+    format = _BY_SUFFIX.get(suffix(path))
+    if format and format.data_suffix:
+        with suppress(WarpError), quietly():  # whoever opens it says what is wrong
+            return path, *open_image(path).companions
+    return (path,)
 
 
 def output_files(path: Path) -> tuple[Path, ...]:

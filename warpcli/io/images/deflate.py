@@ -19,9 +19,10 @@ def deflate_piece(piece: np.ndarray, level: int = 1) -> bytes:
     return compressor.compress(piece.data) + compressor.flush(isal_zlib.Z_SYNC_FLUSH)
 
 
-def write_blocks(path: Path, blocks: Iterable[bytes | np.ndarray], *, gzipped: bool) -> None:
-    """Write bytes and C-ordered arrays one after another, holding one at a time."""
+def write_blocks(path: Path, blocks: Iterable[bytes | np.ndarray], *, gzipped: bool, header: bytes = b"") -> None:
+    """Write bytes and C-ordered arrays one after another, holding one at a time. `header` is never compressed."""
     with path.open("wb") as file:
+        file.write(header)
         if not gzipped:
             file.writelines(np.frombuffer(block, np.uint8).data for block in blocks)
             return

@@ -13,6 +13,8 @@ from warpcli.io.images.raw import SLAB_BYTES
 from warpcli.options.choices import MAX_SIDE
 
 MAX_PNG_SIDE = 1_000_000  # libpng reads no more
+NRRD_START = rb"(\xef\xbb\xbf)?NRRD000\d"
+METAIMAGE_START = rb"(\xef\xbb\xbf)?\s*(ObjectType|NDims)\s*="
 _NUMBERS = ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 _ANY_COLOUR = (CMYK, PREMULTIPLIED, STRAIGHT)
 _NO_SIGNATURE = rb"(?!)"  # the format is known by its extension
@@ -114,6 +116,12 @@ FORMATS = (
     Format("MGH", "mgh", (".mgz", ".mgh"), rb"\0\0\0\x01\0",
            dtypes=("bool", "uint8", "int8", "uint16", "int16", "int32", "float16", "float32"), channels=(1,),
            dimensions=(2, 3), series_axes=1, gzip=True, sliced=True, mask_value=1),
+    Format("NRRD", "nrrd", (".nrrd", ".seg.nrrd", ".seq.nrrd", ".nhdr"), NRRD_START,
+           dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=8,
+           sliced=True, mask_value=1, data_suffix={".nhdr": ".raw"}),
+    Format("MetaImage", "metaimage", (".mha", ".mhd"), METAIMAGE_START,
+           dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=4,
+           in_place=(".mha",), sliced=True, mask_value=1, data_suffix={".mhd": ".raw"}),
     Format("JPEG", "pillow", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
            colours=(CMYK,), max_side=65500, indices=False),
     Format("WebP", "pillow", (".webp",), rb"RIFF....WEBP",

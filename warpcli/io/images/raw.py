@@ -1,7 +1,7 @@
 """Arrays stored as plain bytes after a header, in a file that may be gzipped: NIfTI, MGH, .npy and PFM."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -51,10 +51,10 @@ def leading_bytes(path: Path, count: int) -> bytes:
         return file.read(count)
 
 
-def check_claim(path: Path, claimed: int, *, deflated: bool = False) -> None:
+def check_claim(path: Path, claimed: int, *, deflated: bool = False, ratio: int = 1) -> None:
     """Refuse a header that describes more bytes than the file can hold."""
     size = path.stat().st_size
-    if claimed > size * (MAX_DEFLATE_RATIO if deflated else 1):
+    if claimed > size * (MAX_DEFLATE_RATIO if deflated else ratio):
         raise WarpError(
             f"{path}: its header describes {claimed} bytes, more than its {size} can hold. It is damaged or cut short."
         )
@@ -68,6 +68,18 @@ def slabs(pixels: Pixels) -> Iterator[np.ndarray]:
 
 
 @dataclass(frozen=True)
+class Encoding:
+    """How a file holds the bytes of its values."""
+
+    open: Callable[[Path], AbstractContextManager[Any]] | None = None  # gives them decoded; None if they lie plain
+    ratio: int = 1  # the most bytes that one byte of the file can stand for
+
+
+PLAIN = Encoding()
+GZIPPED = Encoding(open_inflated, MAX_DEFLATE_RATIO)
+
+
+@dataclass(frozen=True)
 class RawArray:
     """`count` C-ordered frames of `shape`, one after another from byte `offset`."""
 
@@ -78,17 +90,22 @@ class RawArray:
     shape: tuple[int, ...]
     count: int = 1
     scaling: tuple[float, float] | None = None  # slope and intercept
+    encoding: Encoding | None = None  # where a header states it; otherwise the file's first bytes tell
 
     def __post_init__(self) -> None:
         with reading(self.path, self.kind):
-            gzipped = is_gzipped(self.path)
+            encoding = self._encoding
             # A mapped file takes no memory, so only its sides are limited.
-            check_size(self.path, self.shape[::-1], self.dtype.itemsize if gzipped else 0)
-            check_claim(self.path, self.offset + self.count * self.frame_bytes, deflated=gzipped)
+            check_size(self.path, self.shape[::-1], self.dtype.itemsize if encoding.open else 0)
+            check_claim(self.path, self.offset + self.count * self.frame_bytes, ratio=encoding.ratio)
+
+    @property
+    def _encoding(self) -> Encoding:
+        return self.encoding or (GZIPPED if is_gzipped(self.path) else PLAIN)
 
     @property
     def mapped(self) -> bool:
-        return not is_gzipped(self.path)
+        return self._encoding.open is None
 
     @property
     def frame_bytes(self) -> int:
@@ -119,7 +136,8 @@ class RawArray:
                 yield self.convert(frame)
 
     def _inflated_frames(self) -> Iterator[np.ndarray]:
-        with open_inflated(self.path) as file:
+        assert self._encoding.open
+        with self._encoding.open(self.path) as file:
             file.seek(self.offset)
             for index in range(self.count):
                 yield self.convert(self._inflate_frame(file, last=index == self.count - 1))

@@ -1,0 +1,165 @@
+"""ITK's MetaImage: `Key = value` lines, then the values (.mha) or the name of the file that holds them (.mhd)."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import lps_flip
+from warpcli.io.companions import companion
+from warpcli.io.images import encodings, headers
+from warpcli.io.images.deflate import write_blocks
+from warpcli.io.images.headers import HeaderMetadata, Values
+from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.images.raw_output import RawOutput
+
+KIND = "MetaImage"
+# fmt: off
+_TYPES = {
+    "MET_CHAR": "int8", "MET_UCHAR": "uint8", "MET_SHORT": "int16", "MET_USHORT": "uint16", "MET_INT": "int32",
+    "MET_UINT": "uint32", "MET_LONG": "int32", "MET_ULONG": "uint32", "MET_LONG_LONG": "int64",
+    "MET_ULONG_LONG": "uint64", "MET_FLOAT": "float32", "MET_DOUBLE": "float64",
+}
+_SYNONYMS = {
+    "position": "offset", "origin": "offset", "rotation": "transformmatrix", "orientation": "transformmatrix",
+    "elementbyteordermsb": "binarydatabyteordermsb",
+}
+# These describe the grid or the storage, so a result does not inherit them.
+_OWN_FIELDS = {
+    "objecttype", "ndims", "dimsize", "binarydata", "binarydatabyteordermsb", "compresseddata", "compresseddatasize",
+    "transformmatrix", "offset", "centerofrotation", "anatomicalorientation", "elementspacing", "elementsize",
+    "elementtype", "elementnumberofchannels", "elementmin", "elementmax", "elementdatafile", "headersize",
+    "itk_original_direction", "itk_original_spacing",
+}
+# fmt: on
+_ALIGNMENT = 8  # of the values in a file that we write, so that they can be mapped
+
+
+class _Header:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.fields: dict[str, str] = {}
+        self.keys: dict[str, str] = {}
+        for line, end in headers.header_lines(path):
+            if match := re.fullmatch(r"([^=]+?)\s*=\s*(.*)", line):
+                name = _SYNONYMS.get(match[1].lower(), match[1].lower())
+                if name in _OWN_FIELDS:
+                    self.fields[name] = match[2]
+                else:
+                    self.keys[match[1]] = match[2]
+            if "elementdatafile" in self.fields:
+                self.end = end
+                return
+        raise WarpError(f"{path}: its header has no ElementDataFile, so it is cut short or not an image.")
+
+    def text(self, name: str, default: str | None = None) -> str:
+        value = self.fields.get(name.lower(), default)
+        if value is None:
+            raise WarpError(f"{self.path}: its header has no {name}.")
+        return value
+
+    def is_true(self, name: str, default: str = "False") -> bool:
+        return self.text(name, default)[:1] in ("T", "t", "1")
+
+    def numbers(self, name: str, default: np.ndarray) -> np.ndarray:
+        if name.lower() not in self.fields:
+            return default
+        words = self.text(name).split()
+        if len(words) != default.size:
+            raise WarpError(f"{self.path}: its {name} has {len(words)} numbers, where {default.size} are needed.")
+        return np.array(words, float).reshape(default.shape)
+
+
+def read(path: Path, request: ReadRequest) -> Image:
+    header = _Header(path)
+    if (kind := header.text("ObjectType", "Image")).lower() != "image":
+        raise WarpError(f"{path}: it is a MetaIO {kind:.40}, not an image.")
+    values = _values(header)
+    count = len(header.text("DimSize").split())
+    spacing = header.numbers("ElementSpacing", header.numbers("ElementSize", np.ones(count)))
+    axes = header.numbers("TransformMatrix", np.eye(count)).T * spacing
+    origin = header.numbers("Offset", np.zeros(count))
+    affine = lps_flip(3) @ headers.affine_of_axes(path, axes[:3, :3], origin[:3])
+    if request.components:
+        values = headers.with_series_as_channels(values)
+    image = headers.volume(path, KIND, values, HeaderMetadata(affine, keys=header.keys), request.ndim)
+    return replace(image, time_step=float(spacing[3])) if image.series_shape else image
+
+
+def _values(header: _Header) -> Values:
+    path = header.path
+    sizes = tuple(map(int, header.text("DimSize").split()))
+    if len(sizes) != int(header.text("NDims")) or len(sizes) > 10:
+        raise ValueError(f"NDims is {header.text('NDims')}, and DimSize has {len(sizes)} numbers")
+    type_name = header.text("ElementType").upper().removesuffix("_ARRAY")
+    if type_name not in _TYPES:
+        raise WarpError(f"{path}: its ElementType, {type_name:.40}, is not a type of number.")
+    stored = np.dtype(_TYPES[type_name]).newbyteorder(">" if header.is_true("BinaryDataByteOrderMSB") else "<")
+    name = header.text("ElementDataFile")
+    if re.match(r"LIST(\s|$)|.*%\d*d.*(\s+-?\d+){3}$", name):
+        raise WarpError(f"{path}: its slices lie in a list of files, which is not read. Save it as one .mha with ITK.")
+    data_path = path if name.upper() == "LOCAL" else companion(path, name)
+    start = int(header.text("HeaderSize", "0")) or (header.end if data_path == path else 0)
+    channels = int(header.text("ElementNumberOfChannels", "1"))
+    spatial = tuple(range(1, 1 + min(len(sizes), 3)))
+    values = Values(data_path, stored, (channels, *sizes), spatial, 0, start)
+    if channels == 1:
+        values = Values(data_path, stored, sizes, tuple(axis - 1 for axis in spatial), None, start)
+    if not header.is_true("BinaryData", "True"):
+        return replace(values, offset=0, encoding=encodings.text_from(start, stored))
+    if header.is_true("CompressedData"):
+        return replace(values, offset=0, encoding=encodings.zlib_from(start))
+    return values
+
+
+def _words(numbers: Iterable[float]) -> str:
+    return " ".join(f"{number:.17g}" for number in numbers)
+
+
+def _header(image: Image, data_name: str) -> bytes:
+    affine = headers.lps_affine(image)
+    series = image.series_shape[::-1]
+    ndim = len(affine) - 1
+    size = (*image.grid.size, 1)[: 3 if series else ndim] + series  # a series after two axes would be read as depth
+    axes = np.eye(len(size))
+    axes[:ndim, :ndim] = affine[:-1, :-1]
+    if series:
+        axes[3, 3] = image.time_step or 1
+    spacing = np.linalg.norm(axes, axis=0)
+    stored = headers.stored_type(image)
+    metadata = image.metadata_as(HeaderMetadata) if image.format == KIND else None
+    fields = {
+        "ObjectType": "Image",
+        "NDims": len(size),
+        "BinaryData": True,
+        "BinaryDataByteOrderMSB": False,
+        "CompressedData": False,
+        "TransformMatrix": _words((axes / spacing).T.flat),
+        "Offset": _words(np.pad(affine[:-1, -1], (0, len(size) - ndim))),
+        "ElementSpacing": _words(spacing),
+        **(metadata.keys if metadata else {}),
+        "DimSize": _words(size),
+        "ElementNumberOfChannels": image.channels,
+        "ElementType": next(name for name, dtype in _TYPES.items() if dtype == stored.name),
+        "ElementDataFile": data_name,
+    }
+    lines = [f"{name} = {value}" for name, value in fields.items()]
+    lines[1] += " " * (-len(headers.header_bytes(lines)) % _ALIGNMENT)
+    return headers.header_bytes(lines)
+
+
+def write(image: Image, path: Path) -> None:
+    write_blocks(path, headers.value_blocks(image), gzipped=False, header=_header(image, "LOCAL"))
+
+
+def write_pair(image: Image, header: Path, data: Path, data_name: str) -> None:
+    header.write_bytes(_header(image, data_name))
+    write_blocks(data, headers.value_blocks(image), gzipped=False)
+
+
+def allocate(image: Image, path: Path) -> RawOutput:
+    """The .mha that `write` would make, with its values still to come."""
+    return RawOutput.create(path, _header(image, "LOCAL"), image, headers.stored_type(image), planar=False)
