@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from warpcli.errors import WarpError
-from warpcli.io.files import check_outputs, partner, suffix
+from warpcli.io.files import check_outputs, suffix
+from warpcli.io.images import input_files, output_files
 from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.io.transforms import TransformSpec
 
@@ -30,15 +31,19 @@ def standalone_name(path: Path) -> Path:
     return (root.parent if path.is_absolute() else Path(os.path.relpath(root.parent))) / (name + (extension or ".zarr"))
 
 
-def files_behind(paths: Iterable[Path | None]) -> list[Path]:
-    """The files that these names stand for, with the other half of each .hdr/.img pair."""
-    named = [path for path in paths if path]
-    return named + [partner(path) for path in named if suffix(path) in (".hdr", ".img")]
+def files_behind(outputs: Iterable[Path | None]) -> list[Path]:
+    """The files that writing to these names may replace."""
+    return [file for path in outputs if path for file in output_files(path)]
+
+
+def files_read(inputs: Iterable[Path | None]) -> list[Path]:
+    """The files that are read under these names."""
+    return [file for path in inputs if path for file in input_files(path)]
 
 
 def check_names(outputs: Iterable[Path | None], images: Iterable[Path | None], specs: Iterable[TransformSpec]) -> None:
-    """Refuse outputs that cannot be written or would replace a file that the job reads. This opens nothing."""
+    """Refuse outputs that cannot be written or would replace a file that the job reads."""
     try:
-        check_outputs(files_behind(outputs), files_behind(images) + [path for spec in specs for path in spec.paths])
+        check_outputs(files_behind(outputs), files_read(images) + [path for spec in specs for path in spec.paths])
     except OSError as error:
         raise WarpError(f"{error.filename}: {error.strerror}.") from error

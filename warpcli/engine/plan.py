@@ -67,6 +67,8 @@ def plan_request(request: Request) -> Plan:
 
 def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
     """The plan for a request whose files are open. The caller has checked its names."""
+    if len(source.copied_channels) == source.channels and not request.settings.copies:  # a segmentation
+        request = replace(request, settings=replace(request.settings, mode="nearest"))
     settings = request.settings
     bound = transforms.bind(source)
     if bound.grid.ndim != source.grid.ndim:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from warpcli.engine.inputs import Transforms
-from warpcli.engine.names import check_names, files_behind
+from warpcli.engine.names import check_names, files_read
 from warpcli.io.transforms import TransformSpec
 from warpcli.options.settings import Settings
 
@@ -23,12 +23,12 @@ class Request:
     @property
     def chain_paths(self) -> list[Path]:
         """The files of the reference and the transforms."""
-        return files_behind([self.reference]) + [path for spec in self.specs for path in spec.paths]
+        return files_read([self.reference]) + [path for spec in self.specs for path in spec.paths]
 
     @property
     def paths(self) -> list[Path]:
         """All that the job reads."""
-        return files_behind([self.input]) + self.chain_paths
+        return files_read([self.input]) + self.chain_paths
 
     def under(self, folder: Path) -> "Request":
         """With its relative names starting from `folder`."""
@@ -42,7 +42,7 @@ class Request:
         )
 
     def check_names(self, *also_read: Path) -> None:
-        """Refuse outputs that cannot be written or would replace a file that the job reads. This opens nothing."""
+        """Refuse outputs that cannot be written or would replace a file that the job reads."""
         check_names([self.output, self.mask], [self.input, self.reference, *also_read], self.specs)
 
     def open_transforms(self) -> Transforms:

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from warpcli.commands.batch.job import Job
-from warpcli.engine.names import files_behind
+from warpcli.engine.names import files_behind, files_read
 from warpcli.errors import WarpError
 from warpcli.io.files import identity
 from warpcli.io.stores import is_store
@@ -42,7 +42,7 @@ def _reads(jobs: Sequence[Job], manifest: Path | None) -> Iterator[tuple[Path, s
     """Each file that the batch reads, and what it is to the user."""
     for job in jobs:
         role = f"the input of {_title(job)}" if manifest else f"the input {job.input}"
-        yield from ((path, role) for path in files_behind([job.input]))
+        yield from ((path, role) for path in files_read([job.input]))
     for job in {(job.request.specs, job.request.reference): job for job in reversed(jobs)}.values():
         yield from ((path, f"a transform or the reference of {_title(job)}") for path in job.request.chain_paths)
     if manifest:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from warpcli.errors import WarpError
-from warpcli.io.files import partner, suffix
+from warpcli.io.images import input_files
 from warpcli.io.stores import is_store
 from warpcli.options.conventions import CONVENTIONS
 
@@ -143,7 +143,7 @@ class TransformSpec:
         named = [path for path in (self.path, self.src, self.ref) if path]
         if _FORMULA.fullmatch(self.path.name) and not os.path.lexists(self.path):
             named.remove(self.path)
-        return (*named, *own, *(partner(path) for path in named if suffix(path) in (".hdr", ".img")))
+        return (*(file for path in named for file in input_files(path)), *own)
 
 
 def _split(text: str, folder: Path) -> tuple[str, str]:
