@@ -1,7 +1,5 @@
 """The inverse of dense fields, against closed forms and an evaluator that shares no code with ours."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
@@ -11,6 +9,7 @@ from support.transforms import oblique, pixel_indices
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Affine, Field, InverseField
+from warpcli.geometry.steps.spline import Spline
 from warpcli.geometry.tiles import tiles, whole
 from warpcli.ops.chains.route import Route, coordinates, map_points
 from warpcli.threads import thread_limit
@@ -98,13 +97,13 @@ def test_slopes_that_jump_a_hundredfold_from_cell_to_cell(rng):
     np.testing.assert_allclose(map_points(CPU, (InverseField(field),), targets), expected, atol=0.01)
 
 
-@pytest.mark.parametrize("spline", [False, True])
+@pytest.mark.parametrize("kind", [Field, Spline])
 @pytest.mark.parametrize("seed", range(3))
-def test_any_field_in_a_chain_is_undone(seed, spline):
+def test_any_field_in_a_chain_is_undone(seed, kind):
     rng, size = np.random.default_rng(seed), (14, 17, 12)
     grid, matrix = Grid(size, oblique(rng, size)), oblique(rng, (1, 1, 1))
     values = gaussian_filter(rng.normal(size=(*grid.shape, 3)), (2, 2, 2, 0)) * 8
-    field = Field(values, grid, matrix, matrix[:3, :3], spline=spline)
+    field = kind(values, grid, matrix, matrix[:3, :3])
     points = reference_chain.apply_matrix(grid.affine, rng.uniform(1, np.subtract(size, 2), (500, 3)))
     moved = reference_chain.map_points((field, Affine(matrix)), points)
     found = map_points(CPU, (Affine(np.linalg.inv(matrix)), InverseField(field)), moved)
@@ -112,7 +111,7 @@ def test_any_field_in_a_chain_is_undone(seed, spline):
 
 
 def test_a_spline_is_inverted_as_it_fades_out_beyond_its_knots(rng):
-    field = replace(flow(np.full((6, 7, 2), 0.4)), spline=True)
+    field = Spline(np.full((6, 7, 2), 0.4), Grid.of_pixels((7, 6)), np.eye(3), np.eye(2))
     points = rng.uniform(-4, 10, (2000, 2))
     found = map_points(CPU, (InverseField(field),), map_points(CPU, (field,), points))
     np.testing.assert_allclose(found, points, atol=2e-3)

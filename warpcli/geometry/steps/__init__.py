@@ -6,8 +6,8 @@ A step answers for itself, so nothing tests its type but the table in `ops/chain
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from math import prod
-from typing import ClassVar, Self
+from math import inf, prod
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -98,12 +98,20 @@ class AffineSeries(Step):
         return Affine(self.matrices[frame])
 
 
+# How a field ends.
+#   cut     half a pixel outside its grid, up to where the outer values repeat
+#   fade    as zeros beyond its grid take over
+#   repeat  never, as the outer values repeat
+#   domain  where a spline would need control points that it does not have, as in ITK
+Edge = Literal["cut", "fade", "repeat", "domain"]
+
+
 @dataclass(frozen=True, eq=False)
 class Field(Step):
     """`p -> carry @ p + gain @ u(p)`, where `u` is `values` read linearly at world point `p` of `grid`.
 
     Every tool's signs, units and component order go into the two matrices, so a file's values are never rewritten.
-    NaN marks an unknown vector. More than half a pixel outside `grid`, a displacement is zero and an absolute
+    NaN marks an unknown vector. Where the field has ended (see `Edge`), a displacement is zero and an absolute
     position is unknown.
     """
 
@@ -112,13 +120,24 @@ class Field(Step):
     carry: np.ndarray  # (ndim + 1, ndim + 1); its linear part is zero for absolute positions
     gain: np.ndarray  # (ndim, ndim)
     normalised: bool = False  # values are a torch grid, so those within rounding of a pixel centre snap to it
-    spline: bool = False  # values are cubic B-spline coefficients, zero beyond the array
+    edge: Edge = "cut"
+    spline: ClassVar[bool] = False  # values are coefficients, not the vectors at the pixels
     kind = "field"
     point_bytes = 48  # a position and a vector
 
     @property
     def absolute(self) -> bool:
         return not self.carry[:-1, :-1].any()
+
+    @property
+    def mode(self) -> str:
+        """How the kernels read `values`."""
+        return "linear"
+
+    @property
+    def reach(self) -> float:
+        """How far past its outer pixels the field ends, in those pixels."""
+        return {"cut": 0.5, "fade": 1.0, "repeat": inf, "domain": 0.0}[self.edge]
 
     def inverse(self) -> "InverseField":
         return InverseField(self)
@@ -132,7 +151,7 @@ class Field(Step):
         memory: Hashable = id(self.values)
         if isinstance(self.values, np.ndarray):  # each view of the same memory is another object
             memory = self.values.ctypes.data, self.values.strides, self.values.dtype
-        return memory, self.grid.key, self.carry.tobytes(), self.gain.tobytes(), self.normalised, self.spline
+        return memory, self.grid.key, self.carry.tobytes(), self.gain.tobytes(), self.normalised, self.edge
 
     @property
     def arrays(self) -> tuple[Pixels, ...]:
@@ -169,6 +188,14 @@ class InverseField(Step):
 def inverted(chain: Chain) -> Chain:
     """The chain that leads back. Raises NumPy's LinAlgError if one of its matrices is singular."""
     return tuple(step.inverse() for step in reversed(chain))
+
+
+def flipped(chain: Chain) -> Chain:
+    return tuple(step.flipped() for step in chain)
+
+
+def with_arrays(chain: Chain, change: Callable[[Pixels], Pixels]) -> Chain:
+    return tuple(step.with_arrays(change) for step in chain)
 
 
 def for_frame(chain: Chain, frame: int) -> Chain:

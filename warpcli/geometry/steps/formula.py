@@ -49,6 +49,15 @@ class Formula(Solvable):
         return type(self), *(_by_value(getattr(self, field.name)) for field in fields(self))  # type: ignore[arg-type]
 
 
+def apply_matrix(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """`matrix @ (points, 1)`. NumPy's own product may round a point by its place among the others."""
+    result = matrix[:, :1] * points[0]
+    for axis in range(1, len(points)):
+        result += matrix[:, axis, None] * points[axis]
+    result += matrix[:, -1:]
+    return result
+
+
 def _by_value(value: object) -> Hashable:
     if isinstance(value, np.ndarray):
         return value.tobytes()
@@ -84,6 +93,21 @@ class _Flipped(Formula):
 
     def flipped(self) -> Formula:
         return self.formula
+
+
+@dataclass(frozen=True, eq=False)
+class FrontOfHomography(Formula):
+    """A homography that leaves a point unknown where its divisor is not positive: behind the camera."""
+
+    matrix: np.ndarray
+    kind = "matrix"
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        moved = apply_matrix(self.matrix, points)
+        return moved[:-1] / np.where(moved[-1] > 0, moved[-1], np.nan)
+
+    def inverse(self) -> "FrontOfHomography":
+        return FrontOfHomography(np.linalg.inv(self.matrix))
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ vectors that the mapping reads. Without `into`, a route ends at world points, wh
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +20,12 @@ from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import SAME_GRID_TOLERANCE, Grid
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps import Affine, Chain, Field, InverseField, Step
+from warpcli.geometry.steps.combined import Sum, Velocity
 from warpcli.geometry.steps.formula import Formula, Solved
 from warpcli.geometry.tiles import Box, box_shape
+from warpcli.ops.chains.rows import RowVectors
 from warpcli.ops.chains.stages import Computed, OwnVectors, SampledVectors, Stage, WrittenOut
+from warpcli.ops.chains.velocity import integrated
 from warpcli.ops.inversion.field_inverse import FieldInverse
 from warpcli.ops.inversion.newton import Differenced, Newton, PointFunction
 from warpcli.ops.sampling.kernels import place
@@ -40,8 +44,8 @@ class Route:
     stages: tuple[Stage, ...] = ()
     has_base: bool = False
     has_values: bool = False
-    # Shared by the routes that go on from this one: a series lays one out for each frame, and solvers are costly.
-    solvers: dict[Hashable, Stage] = field(default_factory=dict)
+    # What is costly to prepare for a step. The routes that go on from this one share it, as a series has many.
+    solvers: dict[Hashable, Any] = field(default_factory=dict)
 
     @classmethod
     def from_grid(cls, backend: Backend, grid: Grid) -> "Route":
@@ -122,12 +126,34 @@ def _by_field(step: Field, route: Route) -> Route:
     if route.has_values or route.mapping.form == "projective":
         route = route.written_out(step.grid)
     carry = route.mapping.carry
-    on_own_pixels = route.lattice and not route.has_base and Grid(route.lattice.size, carry).matches(step.grid)
-    if on_own_pixels and not step.spline:
-        route = route.then(OwnVectors(route.backend, step))
-    else:
-        route = route.then(SampledVectors(route.backend, step, route.into(step.grid).mapping))
+    route = route.then(_vectors_stage(step, route))
     return replace(route, mapping=Mapping.of(step.carry @ carry, step.gain, step.normalised), has_values=True)
+
+
+def _vectors_stage(step: Field, route: Route) -> Stage:
+    """The quickest way to read a field at the route's points."""
+    to_field = route.into(step.grid).mapping
+    if route.lattice and not route.has_base:
+        if not step.spline and Grid(route.lattice.size, route.mapping.carry).matches(step.grid):
+            return OwnVectors(route.backend, step)
+        if by_rows := RowVectors.if_parallel(route.backend, step, to_field, route.lattice.size):
+            return by_rows
+    return SampledVectors(route.backend, step, to_field)
+
+
+@_extend.register
+def _by_velocity(step: Velocity, route: Route) -> Route:
+    if step not in route.solvers:
+        moved = Route.from_grid(route.backend, step.grid).through(step.chain).into(step.grid)
+        route.solvers[step] = integrated(step, lambda box: coordinates(route.backend, moved.tile(box)))
+    return _by_field(route.solvers[step], route)
+
+
+@_extend.register
+def _by_sum(step: Sum, route: Route) -> Route:
+    first = route.function_of(step.first)
+    second = route.function_of(step.second)
+    return route.computed(lambda points: first(points) + second(points) - points)
 
 
 @_extend.register

@@ -9,13 +9,15 @@ import numpy as np
 from warpcli.backends.buffers import as_batch
 from warpcli.backends.interface import Backend
 from warpcli.caching import cached_property
+from warpcli.geometry.grid import homogeneous
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps import Field
-from warpcli.ops.inversion.field_function import field_sampling
+from warpcli.ops.inversion.field_function import field_sampling, vector_type
 from warpcli.ops.inversion.newton import PointFunction
-from warpcli.ops.sampling.kernels import place
+from warpcli.ops.sampling.kernels import place, sample
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
+from warpcli.options.sampling import Sampling
 from warpcli.threads import parallel_map
 
 # A stage carries its own mappings, and ignores the one that it is given.
@@ -46,14 +48,28 @@ class SampledVectors:
 
     @cached_property
     def source(self) -> Source:
-        return field_source(self.backend, self.step)
+        step = self.step
+        return Source(self.backend, step.values, field_sampling(step), vector_type(step), prefiltered=True)
 
     def __call__(self, positions: Positions) -> Positions:
         with self.loading:
             source = self.source
         values = self.backend.empty((1, self.step.grid.ndim, *positions.shape), source.dtype.name)
-        source.sample(positions._replace(mapping=self.mapping), values)
+        in_field = positions._replace(mapping=self.mapping)
+        source.sample(self._within_domain(in_field) if self.step.edge == "domain" else in_field, values)
         return positions._replace(values=values)
+
+    def _within_domain(self, positions: Positions) -> Positions:
+        """Adds NaN to the positions outside it, by sampling a single pixel of zeros that is as large as the domain."""
+        ndim = self.step.grid.ndim
+        last = np.array(self.step.grid.size) - 1.0
+        width = last + 2 * self.step.reach
+        to_pixel = self.mapping.then(homogeneous(np.diag(1 / width), -last / 2 / width)).interned()
+        zeros = self.backend.upload(np.zeros((1, ndim, *[1] * ndim), np.float32))
+        outside = self.backend.empty((1, ndim, *positions.shape), "float32")
+        sampling = Sampling("nearest", ("fov",) * ndim, np.nan)
+        sample(self.backend, zeros, positions._replace(mapping=to_pixel), sampling, outside)
+        return positions._replace(mapping=Mapping.of(self.mapping.carry, np.eye(ndim)).interned(), values=outside)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +104,3 @@ class Computed:
 
         parallel_map(compute, range(0, points.shape[1], _CHUNK))
         return positions._replace(base=self.backend.upload(found.reshape(shape)))
-
-
-def field_source(backend: Backend, step: Field) -> Source:
-    """The field's vectors, ready to be read at any position in its pixels."""
-    dtype = np.dtype("float64" if step.values.dtype.itemsize == 8 else "float32")
-    return Source(backend, step.values, field_sampling(step), dtype, prefiltered=True)

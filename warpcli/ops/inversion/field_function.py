@@ -1,5 +1,7 @@
 """One dense field as a function of position, with its derivatives. `field_inverse` solves equations in it."""
 
+from functools import cache
+
 import numpy as np
 
 from warpcli.backends.buffers import Buffer, as_batch
@@ -11,13 +13,30 @@ from warpcli.ops.sampling.kernels import gradient, place, sample
 from warpcli.ops.sampling.positions import Positions
 from warpcli.options.sampling import Sampling
 
+_PADDINGS = {"cut": "fov", "fade": "zeros", "repeat": "border", "domain": "border"}
+
 
 def field_sampling(field: Field) -> Sampling:
-    """How a field's vectors are read between and beyond its pixels."""
+    """How a field's vectors are read between and beyond its pixels. An unknown position gives the fill too."""
     fill = np.nan if field.absolute else 0
-    if field.spline:
-        return Sampling("bspline", ("zeros",) * field.grid.ndim, fill)
-    return Sampling("linear", ("fov",) * field.grid.ndim, fill)
+    return Sampling(field.mode, (_PADDINGS[field.edge],) * field.grid.ndim, fill)
+
+
+def vector_type(field: Field) -> np.dtype:
+    return np.dtype("float64" if field.values.dtype.itemsize == 8 else "float32")
+
+
+def within_domain(field: Field, places: np.ndarray, size: np.ndarray | int) -> np.ndarray:
+    """Places along axes of `size` pixels, with NaN where the field ends in a way that no padding does."""
+    if field.edge != "domain":
+        return places
+    return np.where((places >= -field.reach) & (places < size - 1 + field.reach), places, np.nan)
+
+
+@cache
+def as_given(ndim: int) -> Mapping:
+    """For values that are positions."""
+    return Mapping.of(np.diag([0.0] * ndim + [1.0]), np.eye(ndim))
 
 
 class FieldFunction:
@@ -30,14 +49,13 @@ class FieldFunction:
         to_world = field.grid.affine
         self.mapping = Mapping.of(field.carry @ to_world, field.gain).then(np.linalg.inv(to_world)).tidy
         self._sampling = field_sampling(field)
-        self._as_given = Mapping.of(np.diag([0.0] * self.ndim + [1.0]), np.eye(self.ndim))
         self._vectors = backend.upload(as_batch(field.values[...]))
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         backend = self.backend
         base = backend.upload(points[None])
         values = backend.empty(base.layout.shape, "float64")
-        sample(backend, self._vectors, self._positions(base), self._sampling, values)
+        sample(backend, self._vectors, self._positions(points), self._sampling, values)
         return backend.download(place(backend, Positions(self.mapping, points.shape[1:], (), values, base)))[0]
 
     def slopes(self, points: np.ndarray, reached: np.ndarray) -> list[np.ndarray]:
@@ -46,15 +64,16 @@ class FieldFunction:
         ndim, count = points.shape
         ones = backend.upload(np.ones((1, 1, count), np.float32))
         out = backend.empty((ndim, ndim, count), "float32")
-        positions = self._positions(backend.upload(points[None]))
+        positions = self._positions(points)
         gradient(backend, _components_as_batch(self._vectors), positions, self._sampling, ones, (), out)
         slopes = backend.download(out)
         carry = self.mapping.carry[:ndim, :ndim].astype(np.float32)
         gain = self.mapping.gain[:ndim].astype(np.float32)
         return [dot(gain[row], slopes) + carry[row, :, None] for row in range(ndim)]
 
-    def _positions(self, points: Buffer) -> Positions:
-        return Positions(self._as_given, points.layout.shape[2:], values=points)
+    def _positions(self, points: np.ndarray) -> Positions:
+        places = within_domain(self.field, points, np.array(self.field.grid.size)[:, None])
+        return Positions(as_given(self.ndim), points.shape[1:], values=self.backend.upload(places[None]))
 
 
 def _components_as_batch(vectors: Buffer) -> Buffer:

@@ -8,10 +8,10 @@ import numpy as np
 
 from warpcli.backends.interface import Backend
 from warpcli.geometry.steps import Field
+from warpcli.geometry.steps.formula import apply_matrix
 from warpcli.ops.inversion.field_function import FieldFunction
 from warpcli.ops.inversion.newton import Newton
 from warpcli.ops.inversion.seeds import EMPTY, Seeds
-from warpcli.ops.matrices import dot
 
 # Distances, in the field's pixels.
 _TOLERANCE = 1e-4
@@ -30,9 +30,11 @@ class FieldInverse:
         self._newton = Newton(self._function, _TOLERANCE, self._confined)
         self._seeds = Seeds(self._function)
         self._last = np.array(field.grid.size)[:, None] - 1.0
-        self._reach = 2.0 if field.spline else 0.5  # of its vectors, past its outer pixels
-        # Over that rim a displacement still keeps points apart. Absolute positions are flat there.
-        self._rim = 0.0 if field.absolute else self._reach - _MARGIN
+        self._reach = field.reach
+        # How far past the outer pixels a solution may lie, at first and at most. Over the rim between the two, a
+        # displacement still keeps points apart. Absolute positions are flat there.
+        self._hull = min(0.0, self._reach - _MARGIN)
+        self._rim = self._hull if field.absolute else self._reach - _MARGIN
 
     def __call__(self, targets: np.ndarray) -> np.ndarray:
         found = np.full(targets.shape, np.nan)
@@ -64,11 +66,12 @@ class FieldInverse:
         """Out there a displacement is zero, so a point is its own inverse, apart from the field's matrix."""
         if self._function.field.absolute:
             return np.full(targets.shape, np.nan)
-        back = np.linalg.inv(self._function.mapping.carry)[:-1]
-        points = np.stack([dot(row[:-1], targets) + row[-1] for row in back])
+        points = apply_matrix(np.linalg.inv(self._function.mapping.carry)[:-1], targets)
         outside = (points < -self._reach) | (points >= self._last + self._reach)
         return np.where(outside.any(axis=0), points, np.nan)
 
     def _confined(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The rim is entered only from the edge: where a field turns far, its rim folds back over better solutions."""
-        return np.clip(end, -self._rim * (start <= 0), self._last + self._rim * (start >= self._last))
+        below = np.where(start <= -self._hull, self._rim, self._hull)
+        above = np.where(start >= self._last + self._hull, self._rim, self._hull)
+        return np.clip(end, -below, self._last + above)

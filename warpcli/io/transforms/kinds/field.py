@@ -10,6 +10,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.conventions import components_last
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Field
+from warpcli.geometry.steps.spline import Spline
 from warpcli.io.images import open_image
 from warpcli.io.images.image import AxisOrder, Image
 from warpcli.io.images.zarr.ome import in_unit, ome_metadata
@@ -209,7 +210,7 @@ class FnirtCoefficients(DenseField):
         to_world = np.linalg.inv(fsl_coordinates(source))
         knots = np.linalg.solve(to_fsl, homogeneous(np.diag(self.spacing), -self.spacing))
         carry = to_world @ np.linalg.solve(self.initial, to_fsl)
-        field = Field(self.values, Grid(self.values.shape[2::-1], knots), carry, to_world[:-1, :-1], spline=True)
+        field = Spline(self.values, Grid(self.values.shape[2::-1], knots), carry, to_world[:-1, :-1])
         return field, BoundFile((), source if place.spec.inverse else reference)
 
 

@@ -1,0 +1,16 @@
+"""Where the product's own route takes a grid."""
+
+import numpy as np
+
+from warpcli.backends.cpu import CPU
+from warpcli.geometry.tiles import cut, whole
+from warpcli.ops.chains.route import Route, coordinates
+
+
+def at_pixels(chain, grid):
+    """World points as rows, in the order of the grid's pixels. Tiles must give the same bits as the whole."""
+    route = Route.from_grid(CPU, grid).through(chain)
+    found = coordinates(CPU, route.tile(whole(grid.shape)))
+    for box in cut(whole(grid.shape), tuple(max(1, size * 3 // 7) for size in grid.shape)):
+        np.testing.assert_array_equal(coordinates(CPU, route.tile(box)), found[:, *box])
+    return found.reshape(grid.ndim, -1).T
