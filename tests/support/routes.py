@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from support.transforms import bound
 from warpcli.backends.cpu import CPU
+from warpcli.geometry.steps import Affine
 from warpcli.geometry.tiles import cut, whole
 from warpcli.ops.chains.route import Route, coordinates
 
@@ -14,3 +16,10 @@ def at_pixels(chain, grid):
     for box in cut(whole(grid.shape), tuple(max(1, size * 3 // 7) for size in grid.shape)):
         np.testing.assert_array_equal(coordinates(CPU, route.tile(box)), found[:, *box])
     return found.reshape(grid.ndim, -1).T
+
+
+def pulled(texts, source, reference=None, **options):
+    """For each output pixel of these `-t` arguments, its position in the input's pixels: (*shape, ndim)."""
+    result = bound(texts, source, reference, **options)
+    chain = (*result.chain, Affine(np.linalg.inv(source.grid.affine)))
+    return at_pixels(chain, result.grid).reshape(*result.grid.shape, -1)

@@ -20,7 +20,7 @@ from warpcli.io.transforms.spec import TransformSpec, folder_files
 _START_BYTES = 4096
 
 # A name that is no file, and the module and function that read it. The first match wins.
-_BY_NAME: tuple[tuple[str, str, str], ...] = ()
+_BY_NAME = ((r"[a-z]{2,}:.*|shift|rotate|scale|quad|view|polar", "named", "read_named"),)
 # The same, by how a file starts.
 _BY_CONTENT = (
     (rb"PIEH", "flow", "read_flo"),
@@ -32,6 +32,16 @@ _BY_CONTENT = (
     (rb"\x89HDF", "hdf5", "read_hdf5"),
     (rb".{20}\w*Transform\w*_\d_\d\x00", "itk", "read_itk_mat"),
     (rb"(?i)[^\x00]*(#\s*Insight Transform File|Transform\s*:\s*\w+_\d_\d)", "itk", "read_itk_text"),
+    (rb".{3}\x00{5}.{5}\x00{3}(.{3}\x00{5}){2}", "calibration.colmap", "read_colmap_binary"),
+    (
+        rb"(?m)[^\x00]*(# Camera list|^\W{0,9}\d+[ \t,]+[A-Z_]{3,}[ \t,]+\d+[ \t,]+\d)",
+        "calibration.colmap",
+        "read_colmap_text",
+    ),
+    (rb'(\xef\xbb\xbf)?\s*(%YAML|<\?xml|<opencv_storage|\{\s*["/])', "calibration.opencv", "read_opencv"),
+    (rb"(?im)[^\x00]*^\W{0,9}(\w{0,9}dist\w*|d\d?|image_width|intrinsics):", "calibration.opencv", "read_opencv"),
+    (rb"(?i)[^\x00]*\bto_x\b", "landmarks", "read_pairs"),
+    (rb'(?i)[^\x00]*[,;\t][ "]*(true|false)[ "]*[,;\t]', "landmarks", "read_bigwarp"),
     (rb"[^\x00]*\Z|\xff\xfe|\xfe\xff", "matrix_text", "read_matrix_text"),
 )
 _REFUSALS = (
@@ -76,6 +86,8 @@ def _open_file(spec: TransformSpec, request: OpenRequest) -> TransformFile:
             raise WarpError(f"{spec.path}: {reason}")
     for pattern, module, reader in _BY_CONTENT:
         if re.match(pattern, start, re.DOTALL):
+            if spec.tps and module == "matrix_text":  # landmarks that lack their header
+                return _read("landmarks", "read_pairs", spec, request)
             return _read(module, reader, spec, request)
     raise WarpError(
         f"{spec.path}: it is damaged, or not a transform. These are read: NIfTI fields; ITK .mat, .txt, .tfm and .h5; "

@@ -39,6 +39,12 @@ def _finite(text: str) -> float:
     return number
 
 
+def _share(text: str) -> float:
+    if not 0 <= (number := float(text)) <= 1:
+        raise ValueError(text)
+    return number
+
+
 _ROWS = (
     Modifier("inverse"),
     Modifier("negate", "is for a field of displacements, which this is not. Did you mean ,inverse?"),
@@ -46,6 +52,9 @@ _ROWS = (
     Modifier("align-corners", "is for normalised positions (grid or stmap), which these are not."),
     Modifier("offset", value="NUMBER", parse=_finite, expected="a number of pixels, such as offset=-0.5"),
     Modifier("key", "chooses one of the arrays or layers in a file, and this file has no named ones.", "NAME"),
+    Modifier("camera", "chooses a camera in a calibration, which this is not.", "ID", str.strip),
+    Modifier("alpha", "frames an undistorted photo, and this is no calibration.", "0..1", _share, "between 0 and 1"),
+    Modifier("tps", "is for a CSV file with pairs of landmarks, which this is not."),
     Modifier("src", value="IMAGE", parse=Path),
     Modifier("ref", value="IMAGE", parse=Path),
 )
@@ -69,6 +78,9 @@ class TransformSpec:
     align_corners: bool = False
     offset: float = 0.0  # pixels added to the sampled position on every axis
     key: str | None = None  # which array, in a file that holds several
+    camera: str | None = None  # which one, in a calibration of several
+    alpha: float | None = None  # frames an undistorted photo: 0 leaves no pixel empty, and 1 loses none
+    tps: bool = False  # fit a thin-plate spline to pairs of landmarks
     src: Path | None = None  # the image that the transform was made to sample
     ref: Path | None = None  # the image on whose grid it was made
 

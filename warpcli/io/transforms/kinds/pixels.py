@@ -1,0 +1,67 @@
+"""Transforms that are formulas in the pixels of their two images."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import reduce
+from itertools import groupby
+
+import numpy as np
+
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.steps import Affine, Chain, Step
+from warpcli.io.transforms.binding.placement import Placement
+from warpcli.io.transforms.kinds.base import BoundFile, TransformFile, is_computable
+
+Part = np.ndarray | Step  # a matrix stands for its `Affine`
+
+
+@dataclass(frozen=True, eq=False)
+class PixelFormula(TransformFile):
+    @abstractmethod
+    def parts(self, place: Placement, ref: Grid, src: Grid) -> list[Part]:
+        """What leads from the pixels of the forward transform's output to those of its input."""
+
+    def needs_sizes(self) -> bool:
+        """Whether it fills its output. If not, the output is only a canvas, and matters at the chain's start alone."""
+        return True
+
+    def padding(self, inverse: bool) -> str | None:
+        return None
+
+    def size_without_images(self) -> tuple[int, ...] | None:
+        return None
+
+    @np.errstate(all="ignore")
+    def bind(self, place: Placement) -> BoundFile:
+        ref, src = self._sides(place)
+        steps = joined(place, [np.linalg.inv(ref.affine), *self.parts(place, ref, src), src.affine])
+        outer = src if place.spec.inverse else ref
+        if place.image:
+            return BoundFile(steps, pixels=outer, padding=self.padding(place.spec.inverse))
+        return BoundFile(steps, outer, pixels=outer) if outer.size != (1,) * outer.ndim else BoundFile(steps)
+
+    def _sides(self, place: Placement) -> tuple[Grid, Grid]:
+        if not (place.image or place.images or place.target):
+            size = self.size_without_images()
+            if size or not self.needs_sizes():
+                grid = Grid.of_pixels(size or (1,) * (self.ndim or 2))
+                return grid, grid
+        ref, src = place.sides()
+        if self.needs_sizes() or place.first or place.named(place.output_role):
+            return ref, src
+        inner = ref if place.spec.inverse else src
+        return inner, inner
+
+
+def joined(place: Placement, parts: list[Part]) -> Chain:
+    """The parts as steps, with each run of matrices as one."""
+    steps: list[Step] = []
+    for are_steps, run in groupby(parts, lambda part: isinstance(part, Step)):
+        if are_steps:
+            steps += [part for part in run if isinstance(part, Step)]
+            continue
+        matrix = reduce(lambda earlier, later: later @ earlier, map(np.asarray, run))
+        if not is_computable(matrix):
+            raise place.error("its numbers are too large or too small to compute with.")
+        steps.append(Affine(matrix))
+    return tuple(steps)
