@@ -58,5 +58,5 @@ def cases(threads: int, folder: Path) -> Iterator[Case]:
                 f"SimpleITK, {name}",
                 partial(sitk.InvertDisplacementField, image, *settings),
                 partial(no_worse, values),
-                target=1,
+                target=3 if len(shape) == 3 and not settings else None,
             )

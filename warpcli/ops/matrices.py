@@ -25,6 +25,16 @@ def dot(first: Any, second: Any) -> Any:
     return total
 
 
+def times(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """One matrix for all the vectors, in their type. Most are diagonal, and some only reorder or change nothing."""
+    if np.array_equal(matrix, np.eye(len(vectors))):
+        return vectors
+    result = np.zeros((len(matrix), *vectors.shape[1:]), vectors.dtype)
+    for row, column in zip(*np.nonzero(matrix), strict=True):
+        result[row] += float(matrix[row, column]) * vectors[column]
+    return result
+
+
 def determinant(matrix: Any) -> Any:
     return dot(matrix[0], [_cofactor(matrix, 0, column) for column in range(len(matrix))])
 

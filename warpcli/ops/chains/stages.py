@@ -13,7 +13,7 @@ from warpcli.geometry.grid import homogeneous
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps import Field
 from warpcli.ops.inversion.field_function import field_sampling, vector_type
-from warpcli.ops.inversion.newton import PointFunction
+from warpcli.ops.inversion.newton import CHUNK, PointFunction
 from warpcli.ops.sampling.kernels import place, sample
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
@@ -22,8 +22,6 @@ from warpcli.threads import parallel_map
 
 # A stage carries its own mappings, and ignores the one that it is given.
 Stage = Callable[[Positions], Positions]
-
-_CHUNK = 1 << 14  # points whose working arrays fit a processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,9 +96,9 @@ class Computed:
         found = np.empty(points.shape)
 
         def compute(start: int) -> None:
-            chunk = slice(start, start + _CHUNK)
+            chunk = slice(start, start + CHUNK)
             with np.errstate(all="ignore"):
                 found[:, chunk] = self.function(points[:, chunk])
 
-        parallel_map(compute, range(0, points.shape[1], _CHUNK))
+        parallel_map(compute, range(0, points.shape[1], CHUNK))
         return positions._replace(base=self.backend.upload(found.reshape(shape)))

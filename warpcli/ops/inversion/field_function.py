@@ -48,6 +48,7 @@ class FieldFunction:
         self.ndim = field.grid.ndim
         to_world = field.grid.affine
         self.mapping = Mapping.of(field.carry @ to_world, field.gain).then(np.linalg.inv(to_world)).tidy
+        self._sum = Mapping.of(np.eye(self.ndim + 1), np.eye(self.ndim))
         self._sampling = field_sampling(field)
         self._vectors = backend.upload(as_batch(field.values[...]))
 
@@ -57,6 +58,14 @@ class FieldFunction:
         values = backend.empty(base.layout.shape, "float64")
         sample(backend, self._vectors, self._positions(points), self._sampling, values)
         return backend.download(place(backend, Positions(self.mapping, points.shape[1:], (), values, base)))[0]
+
+    def vectors_near(self, base: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """The field's own vectors at `base + offset`, as float32."""
+        backend = self.backend
+        positions = Positions(self._sum, base.shape[1:], (), backend.upload(offset[None]), backend.upload(base[None]))
+        values = backend.empty((1, *base.shape), "float32")
+        sample(backend, self._vectors, positions, self._sampling, values)
+        return backend.download(values)[0]
 
     def slopes(self, points: np.ndarray, reached: np.ndarray) -> list[np.ndarray]:
         """The Jacobian matrix at each point, as a list of rows. They only steer, so float32 is enough."""

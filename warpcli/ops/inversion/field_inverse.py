@@ -1,14 +1,18 @@
 """The inverse of a field, solved point by point.
 
 Fixed-point iteration diverges once a field stretches by more than 2, and any iteration can get lost in a large swirl.
-So each point starts from a cell that is known to land near it (`seeds`), and follows the field's own slopes.
+So a point that the quick way (`coarse_inverse`) does not settle starts from a cell that is known to land near it
+(`seeds`), and follows the field's own slopes.
 """
+
+from threading import Lock
 
 import numpy as np
 
 from warpcli.backends.interface import Backend
 from warpcli.geometry.steps import Field
 from warpcli.geometry.steps.formula import apply_matrix
+from warpcli.ops.inversion.coarse_inverse import CoarseInverse
 from warpcli.ops.inversion.field_function import FieldFunction
 from warpcli.ops.inversion.newton import Newton
 from warpcli.ops.inversion.seeds import EMPTY, Seeds
@@ -28,21 +32,38 @@ class FieldInverse:
     def __init__(self, backend: Backend, field: Field) -> None:
         self._function = FieldFunction(backend, field)
         self._newton = Newton(self._function, _TOLERANCE, self._confined)
-        self._seeds = Seeds(self._function)
         self._last = np.array(field.grid.size)[:, None] - 1.0
         self._reach = field.reach
         # How far past the outer pixels a solution may lie, at first and at most. Over the rim between the two, a
         # displacement still keeps points apart. Absolute positions are flat there.
         self._hull = min(0.0, self._reach - _MARGIN)
         self._rim = self._hull if field.absolute else self._reach - _MARGIN
+        self._seeding = Lock()
+        self._known_seeds: Seeds | None = None
+        self._coarse = CoarseInverse(self._function, self._newton) if CoarseInverse.suits(self._function) else None
+        if not (self._coarse and self._coarse.is_whole):  # they will be needed, and now all threads can help
+            self._known_seeds = Seeds(self._function)
+
+    @property
+    def _seeds(self) -> Seeds:
+        with self._seeding:
+            self._known_seeds = self._known_seeds or Seeds(self._function)
+            return self._known_seeds
 
     def __call__(self, targets: np.ndarray) -> np.ndarray:
-        found = np.full(targets.shape, np.nan)
-        unsolved = np.flatnonzero(np.isfinite(targets).all(axis=0))
+        found = self._within_hull(self._coarse(targets)) if self._coarse else np.full(targets.shape, np.nan)
+        unsolved = np.flatnonzero(np.isnan(found[0]))
+        unsolved = unsolved[np.isfinite(targets[:, unsolved]).all(axis=0)]
         for method in (self._from_nearest_seed, self._from_other_seeds, self._beyond_the_field):
             if unsolved.size:
                 found[:, unsolved] = method(targets.take(unsolved, axis=1))
             unsolved = unsolved[np.isnan(found[0, unsolved])]
+        return found
+
+    def _within_hull(self, found: np.ndarray) -> np.ndarray:
+        """A solution on the rim or beyond it counts only once the seeds have led to none inside."""
+        outside = (found < -_MARGIN) | (found > self._last + _MARGIN)
+        found[:, np.flatnonzero(outside.any(axis=0))] = np.nan
         return found
 
     def _from_nearest_seed(self, targets: np.ndarray) -> np.ndarray:

@@ -13,6 +13,8 @@ from warpcli.ops.matrices import dot, solve
 
 PointFunction = Callable[[np.ndarray], np.ndarray]
 
+CHUNK = 1 << 14  # points whose working arrays fit a processor's cache
+
 _MAX_STEPS = 50
 _PATIENCE = 4  # steps that gain next to nothing, after which a point is given up
 _ACCEPTED = 5  # tolerances; a point that cannot get this close has no solution
