@@ -5,6 +5,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from support import reference_chain
+from support.routes import at_pixels
 from support.transforms import oblique, pixel_indices
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid, homogeneous
@@ -102,7 +103,7 @@ def test_slopes_that_jump_a_hundredfold_from_cell_to_cell(rng):
 def test_any_field_in_a_chain_is_undone(seed, kind):
     rng, size = np.random.default_rng(seed), (14, 17, 12)
     grid, matrix = Grid(size, oblique(rng, size)), oblique(rng, (1, 1, 1))
-    values = gaussian_filter(rng.normal(size=(*grid.shape, 3)), (2, 2, 2, 0)) * 8
+    values = gaussian_filter(rng.normal(size=(*grid.shape, 3)), (2, 2, 2, 0)).astype(np.float32) * 8
     field = kind(values, grid, matrix, matrix[:3, :3])
     points = reference_chain.apply_matrix(grid.affine, rng.uniform(1, np.subtract(size, 2), (500, 3)))
     moved = reference_chain.map_points((field, Affine(matrix)), points)
@@ -145,3 +146,24 @@ def test_routes_that_go_on_from_one_share_a_steps_first_guesses():
     start = Route.from_grid(CPU, step.field.grid)
     first, second = (start.through((Affine(np.eye(3) * scale), step)).stages[-1] for scale in (1, 2))
     assert first is second
+
+
+@pytest.mark.parametrize("roughness", [0.3, 3])  # the second folds
+def test_a_large_field_is_undone_to_the_same_tolerance_in_any_tiles(rng, roughness):
+    size = (30, 27, 26)
+    grid, matrix = Grid(size, oblique(rng, size)), oblique(rng, (1, 1, 1))
+    values = gaussian_filter(rng.normal(size=(*grid.shape, 3)), (3, 3, 3, 0)).astype(np.float32) * 30 * roughness
+    values[10:12, 10:12, 10:12] = np.nan
+    field = Field(values, grid, matrix, matrix[:3, :3])
+    found = at_pixels((Affine(matrix), InverseField(field)), grid)
+    known = ~np.isnan(found[:, 0])
+    assert known.mean() > 0.8
+    back = reference_chain.map_points((field, Affine(np.linalg.inv(matrix))), found[known])
+    np.testing.assert_allclose(back, reference_chain.grid_points(grid)[known], atol=2e-3)
+
+
+def test_a_large_whole_shift_inverts_exactly():
+    found = inverse_at_pixels(flow(np.tile(np.float32([3, -2]), (150, 131, 1))))
+    expected = pixel_indices(131, 150) - [3, -2]
+    expected[:, :3] = expected[-2:] = np.nan
+    np.testing.assert_array_equal(found, expected)

@@ -19,7 +19,7 @@ from warpcli.ops.sampling.regions import ByRegion
 
 def finer(grid, rng, order):
     """A grid with parallel axes in that order and either sense, which reaches past `grid` on every side."""
-    steps = rng.uniform(0.25, 0.45, grid.ndim) * rng.choice([-1, 1], grid.ndim)
+    steps = rng.uniform(0.7, 1, grid.ndim) * {2: 0.06, 3: 0.35}[grid.ndim] * rng.choice([-1, 1], grid.ndim)
     size = np.ceil((np.array(grid.size)[list(order)] + 5) / abs(steps)).astype(int)
     linear = np.eye(grid.ndim)[:, list(order)] * steps
     shift = np.subtract(grid.size, 1) / 2 - linear @ (size - 1) / 2
@@ -81,7 +81,7 @@ def test_the_other_edges_match_scipy(rng, edge, mode):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_coarse_field_by_rows_is_the_field_point_by_point(seed, absolute):
     rng = np.random.default_rng(seed)
-    size = [(5, 4, 6), (1, 3, 2)][seed % 2]
+    size = [(5, 4, 6), (1, 5, 4)][seed % 2]
     values = rng.normal(size=(*size[::-1], 3)).astype(np.float32)
     values[1, 1, 0] = np.nan
     field = Field(values, Grid(size, oblique(rng, size)), homogeneous(np.eye(3) * (not absolute)), np.eye(3))
@@ -94,5 +94,5 @@ def test_a_coarse_field_by_rows_is_the_field_point_by_point(seed, absolute):
 
 
 def test_a_turned_field_is_not_read_by_rows(rng):
-    field = Field(np.zeros((4, 4, 2)), Grid((4, 4), homogeneous([[8, 0.01], [0, 8]])), np.eye(3), np.eye(2))
-    assert not is_by_rows(field, Grid.of_pixels((30, 30)))
+    field = Field(np.zeros((4, 4, 2)), Grid((4, 4), homogeneous([[80, 0.1], [0, 80]])), np.eye(3), np.eye(2))
+    assert not is_by_rows(field, Grid.of_pixels((300, 300)))

@@ -57,8 +57,8 @@ class Lens(Formula):
         """As a fraction in r². A fitted rational model often has a pole beside a zero, which is no turning point."""
         above = Polynomial([1, *self.numerator]).trim()
         below = Polynomial([1, *self.denominator]).trim()
-        zeros = above.roots()
-        poles = below.roots()
+        zeros = above.roots().astype(complex)
+        poles = below.roots().astype(complex)
         close = np.abs(zeros[:, None] - poles) < _CANCELLING * np.abs(poles)
         if not close.any() or close.any(axis=0).sum() != close.any(axis=1).sum():
             return above, below

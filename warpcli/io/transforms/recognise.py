@@ -32,7 +32,7 @@ _BY_CONTENT = (
     (rb"\x89HDF", "hdf5", "read_hdf5"),
     (rb".{20}\w*Transform\w*_\d_\d\x00", "itk", "read_itk_mat"),
     (rb"(?i)[^\x00]*(#\s*Insight Transform File|Transform\s*:\s*\w+_\d_\d)", "itk", "read_itk_text"),
-    (rb".{3}\x00{5}.{5}\x00{3}(.{3}\x00{5}){2}", "calibration.colmap", "read_colmap_binary"),
+    (rb"((?!\x00{3}).{3}\x00{5}).{5}\x00{3}((?!\x00{3}).{3}\x00{5}){2}", "calibration.colmap", "read_colmap_binary"),
     (
         rb"(?m)[^\x00]*(# Camera list|^\W{0,9}\d+[ \t,]+[A-Z_]{3,}[ \t,]+\d+[ \t,]+\d)",
         "calibration.colmap",

@@ -18,6 +18,7 @@ from warpcli.ops.sampling.kernels import sample
 from warpcli.ops.sampling.positions import Positions
 
 _SKEW = 1e-5  # in the field's pixels, over the whole output: what float32 headers leave between parallel grids
+_FEWEST_TAPS = 1 << 16  # of the whole output. With fewer, setting up two passes takes longer than it saves.
 _FINEST = 0.501  # of the field's pixels to one of the output. A finer field is as quick point by point.
 
 
@@ -41,6 +42,8 @@ class RowVectors:
     @classmethod
     def if_parallel(cls, backend: Backend, step: Field, mapping: Mapping, size: tuple[int, ...]) -> "RowVectors | None":
         """`mapping` takes the indices of an output of that size to the field's pixels."""
+        if prod(size) * field_sampling(step).interpolator.taps ** len(size) < _FEWEST_TAPS:
+            return None
         matrix = np.array(mapping.carry_rows)[:-1]
         moves = np.abs(matrix[:, :-1])
         partners = moves.argmax(axis=0).tolist()

@@ -23,7 +23,7 @@ def integrated(step: Velocity, reached: Callable[[Box], np.ndarray]) -> Field:
 
     def scale(box: Box) -> None:
         with np.errstate(all="ignore"):
-            vectors[0, :, *box] = share * (reached(box) - np.mgrid[box][::-1])
+            vectors[0][:, *box] = share * (reached(box) - np.mgrid[box][::-1])
 
     parallel_map(scale, tiles(grid.shape, 1 << 16))
     flow = CPU.upload(vectors)

@@ -4,6 +4,8 @@ Newton's method solves only a coarse lattice. Any other point starts from what t
 is corrected along the lattice's slopes. A correction then costs one float32 reading of the field, and no derivative.
 """
 
+from math import prod
+
 import numpy as np
 
 from warpcli.backends.buffers import Buffer
@@ -19,6 +21,7 @@ from warpcli.options.sampling import Sampling
 from warpcli.threads import parallel_map
 
 _SPACING = 4  # of the lattice, in the field's pixels
+_FEWEST_PIXELS = 1 << 14  # a smaller field is solved outright in a few milliseconds
 _SURE_CORRECTIONS = 2  # nearly every point needs these, so none is checked before
 _MORE_CORRECTIONS = 8
 
@@ -45,7 +48,7 @@ class CoarseInverse:
         field = function.field
         if field.spline or field.absolute or field.edge == "domain" or min(field.grid.size) < 2:
             return False
-        return bool(np.linalg.cond(function.mapping.carry[:-1, :-1]) < 1e6)
+        return prod(field.grid.size) >= _FEWEST_PIXELS and bool(np.linalg.cond(function.mapping.carry[:-1, :-1]) < 1e6)
 
     def __call__(self, targets: np.ndarray) -> np.ndarray:
         """NaN where the corrections do not settle."""

@@ -1,5 +1,6 @@
 """One dense field as a function of position, with its derivatives. `field_inverse` solves equations in it."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -8,11 +9,13 @@ from warpcli.backends.buffers import Buffer, as_batch
 from warpcli.backends.interface import Backend
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps import Field
+from warpcli.ops.inversion.newton import Differenced
 from warpcli.ops.matrices import dot
 from warpcli.ops.sampling.kernels import gradient, place, sample
 from warpcli.ops.sampling.positions import Positions
 from warpcli.options.sampling import Sampling
 
+_NUDGE = 5e-5  # in pixels: less than the margin that solutions keep from the edge
 _PADDINGS = {"cut": "fov", "fade": "zeros", "repeat": "border", "domain": "border"}
 
 
@@ -67,8 +70,10 @@ class FieldFunction:
         sample(backend, self._vectors, positions, self._sampling, values)
         return backend.download(values)[0]
 
-    def slopes(self, points: np.ndarray, reached: np.ndarray) -> list[np.ndarray]:
+    def slopes(self, points: np.ndarray, reached: np.ndarray) -> Sequence[np.ndarray]:
         """The Jacobian matrix at each point, as a list of rows. They only steer, so float32 is enough."""
+        if not self._sampling.interpolator.differentiable:
+            return Differenced(self, _NUDGE).slopes(points, reached)
         backend = self.backend
         ndim, count = points.shape
         ones = backend.upload(np.ones((1, 1, count), np.float32))

@@ -96,7 +96,7 @@ def read_bigwarp(spec: TransformSpec, request: OpenRequest) -> Landmarks:
     path = spec.path
     lines = read_text(path, _MAX_BYTES, "landmarks").splitlines()
     separator = max(SEPARATORS, key="".join(lines).count)
-    rows = []
+    rows: list[Row] = []
     for line, cells in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1):
         if not "".join(cells).strip():
             continue

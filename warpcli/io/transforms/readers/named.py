@@ -65,7 +65,7 @@ def _view(output: Size, input: Size, yaw: float = 0, pitch: float = 0, roll: flo
 
 
 def _polar(output: Size, input: Size, **given: float) -> list[Part]:
-    x, y = _centre(input)
+    x, y = _centre(input).tolist()
     radius = given.get("radius", input.min() / 2)
     if radius <= 0:
         raise WarpError("the radius must be more than 0.")
