@@ -16,7 +16,6 @@ from released import stored
 from released.inputs import make_inputs
 from released.jobs import JOBS, KEYS_ONLY, outcome
 from released.surface import command_surface, json_keys, python_surface
-
 from support.cli import refused, succeeds
 from warpcli.pipeline import runners  # only the release has it, so nothing newer is recorded by mistake
 

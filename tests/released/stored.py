@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from released.inputs import save_nifti
 
+from released.inputs import save_nifti
 from support.stores import save_ome, save_zarr
 
 FILES = Path(__file__).with_name("files")

@@ -5,8 +5,8 @@ import json
 from importlib import import_module
 
 import click
-from released.jobs import run
 
+from released.jobs import run
 from warpcli.cli import main
 
 _OF_THE_MACHINE = {"cuda.reason"}

@@ -7,11 +7,11 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pytest
+
 from released import stored
 from released.inputs import make_inputs
 from released.jobs import JOBS, KEYS_ONLY, outcome
 from released.surface import command_surface, json_keys, python_surface
-
 from support.cli import succeeds
 from support.stores import load_ome, load_zarr
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from support.reference_chain import positions
@@ -60,3 +61,7 @@ def sampled_at(texts, source, reference=None, frame=0, **options):
 
 def pixel_indices(*size):
     return np.moveaxis(np.indices(size[::-1], dtype=float)[::-1], 0, -1)
+
+
+def smooth(rng, shape, strength):
+    return (gaussian_filter(rng.normal(size=shape), (*[2] * (len(shape) - 1), 0)) * strength).astype(np.float32)

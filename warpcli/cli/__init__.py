@@ -13,10 +13,11 @@ COMMANDS = {
     "batch": ("batch", "Warp many files, from a list or a manifest, here or on a cluster."),
     "info": ("info", "Say what an image or a transform file is, and measure a field."),
     "diagnose": ("diagnose", "Find which way, in what order and in what units the transforms are meant."),
+    "splat": ("splat", "Push each pixel forward along a field, as from one frame to the next."),
     "pool": ("pool", "Shrink an image by the maximum of each window, which keeps thin lines."),
     "gradcheck": ("gradcheck", "Check derivatives on real data, above all at its edges."),
-    "field": ("field", "Compose, convert, invert, measure and draw dense fields."),
-    "points": ("points", "Carry the landmarks in a CSV file through a chain of transforms."),
+    "field": ("field", "Compose, convert, invert, compare, measure and draw transforms."),
+    "points": ("points", "Carry landmarks, surfaces or streamlines through a chain of transforms."),
     "backends": ("backends", "Show which kernels will run on this machine."),
 }
 

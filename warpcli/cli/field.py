@@ -9,35 +9,51 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json, print_path
+from warpcli.errors import WarpError
 from warpcli.notes import is_quiet
-from warpcli.options.conventions import WRITTEN_CONVENTIONS
+from warpcli.options.conventions import TARGET_CONVENTIONS
 
 if TYPE_CHECKING:
     from warpcli.engine.request import Request
 
 _file = click.argument("file", type=click.Path(readable=False))
+_file_or_chain = flags.together(
+    click.argument("file", type=click.Path(readable=False), required=False), flags.transforms
+)
 _to = click.option(
     "--to",
-    **flags.completing(WRITTEN_CONVENTIONS),
-    help=f"The convention to write: {', '.join(WRITTEN_CONVENTIONS)}.",
+    **flags.completing(TARGET_CONVENTIONS),
+    help=f"The convention to write: {', '.join(TARGET_CONVENTIONS)}.",
 )
+_placing = flags.together(flags.input, flags.reference, flags.reading)
 request_flags = flags.together(
-    click.option("-o", "--output", type=flags.FILE, required=True, metavar="FILE", help="The file to write."),
-    flags.input,
-    flags.reference,
-    flags.reading,
+    click.option("-o", "--output", type=flags.FILE, required=True, metavar="FILE", help="The file to write."), _placing
 )
 
 
 def request_from(
-    transforms: Sequence[str], output: Path, input: Path | None, reference: Path | None, **settings: Any
+    transforms: Sequence[str],
+    output: Path,
+    input: Path | None,
+    reference: Path | None,
+    mask: Path | None = None,
+    **settings: Any,
 ) -> "Request":
     from warpcli.engine.inputs import parse_specs
     from warpcli.engine.request import Request
     from warpcli.options.settings import Settings
 
     specs = parse_specs(transforms)
-    return Request(specs=specs, output=output, input=input, reference=reference, settings=Settings(**settings))
+    chosen = Settings(**settings)
+    return Request(specs=specs, output=output, input=input, reference=reference, mask=mask, settings=chosen)
+
+
+def _chain(file: str | None, transforms: Sequence[str]) -> Sequence[str]:
+    if file is None and not transforms:
+        raise WarpError("There is no transform to work on. Name a FILE, or give a chain with -t.")
+    if file is not None and transforms:
+        raise WarpError(f"{file}: its place in the chain is unclear. Give every transform with -t, in order.")
+    return transforms if file is None else [file]
 
 
 def report(result: Any, as_json: bool, *lines: str) -> None:
@@ -51,7 +67,7 @@ def report(result: Any, as_json: bool, *lines: str) -> None:
 
 @click.group("field")
 def command() -> None:
-    """Compose, convert, invert, measure and draw dense fields."""
+    """Compose, convert, invert, compare, measure and draw transforms."""
 
 
 @command.command("compose")
@@ -60,14 +76,15 @@ def command() -> None:
 @request_flags
 @flags.running
 def _compose(transforms: tuple[str, ...], to: str | None, as_json: bool, **arguments: Any) -> None:
-    """Collapse a chain of transforms into one field.
+    """Collapse a chain of transforms into one field, or a chain of matrices into one matrix.
 
     Without --to, the output's extension chooses the convention: itk for NIfTI, flow for .flo, kitti for .png, stmap
-    for .exr, and for .npy flow on pictures and voxel on volumes.
+    for .exr, and for .npy flow on pictures and voxel on volumes. A matrix is written to .tfm, .mat, .txt, .lta or .1D.
 
     \b
-    Example:
+    Examples:
       warp field compose -t 1Warp.nii.gz -t 0GenericAffine.mat -o both.nii.gz
+      warp field compose -t t1_to_mni.mat -t bold_to_t1.lta -o both.tfm
     """
     from warpcli.commands.field.compose import compose
 
@@ -80,7 +97,7 @@ def _compose(transforms: tuple[str, ...], to: str | None, as_json: bool, **argum
 @request_flags
 @flags.running
 def _convert(file: str, to: str | None, as_json: bool, **arguments: Any) -> None:
-    """Write a transform as a field in another convention.
+    """Write a transform in another convention, as a field or as a matrix.
 
     FILE takes the modifiers of -t, as in map.npy,map. Without --to, the output's extension chooses the convention.
 
@@ -88,6 +105,7 @@ def _convert(file: str, to: str | None, as_json: bool, **arguments: Any) -> None
     Examples:
       warp field convert flow.flo --to grid --input photo.png -o grid.npy
       warp field convert 1Warp.nii.gz --to fsl --input moving.nii.gz -o fsl.nii.gz
+      warp field convert ants.mat --to fsl -i bold.nii -r t1.nii -o flirt.mat
     """
     from warpcli.commands.field.compose import compose
 
@@ -95,12 +113,12 @@ def _convert(file: str, to: str | None, as_json: bool, **arguments: Any) -> None
 
 
 @command.command("invert")
-@_file
+@_file_or_chain
 @_to
 @request_flags
 @flags.running
-def _invert(file: str, to: str | None, as_json: bool, **arguments: Any) -> None:
-    """Write the field that undoes another.
+def _invert(file: str | None, transforms: tuple[str, ...], to: str | None, as_json: bool, **arguments: Any) -> None:
+    """Write the field or the matrix that undoes FILE, or a chain given with -t.
 
     Pixels that have no inverse are marked unknown. The result keeps FILE's convention if the output's format can hold
     it. --input and --reference are those of the new field: it lies on the reference, the image that FILE warps.
@@ -109,9 +127,11 @@ def _invert(file: str, to: str | None, as_json: bool, **arguments: Any) -> None:
     Example:
       warp field invert 1Warp.nii.gz -o 1InverseWarp.nii.gz
     """
-    from warpcli.commands.field.invert import invert
+    from warpcli.commands.field.invert import Inverted, invert
 
-    result = invert(request_from([file], **arguments), to)
+    result = invert(request_from(_chain(file, transforms), **arguments), to)
+    if not isinstance(result, Inverted):
+        return report(result, as_json)
     lines = [f"No inverse at {result.unknown} of {prod(result.size)} pixels."]
     if result.max_residual is not None:
         lines.append(f"Round-trip error in pixels: {result.max_residual:.2g} at most, {result.mean_residual:.2g} mean.")
@@ -119,23 +139,24 @@ def _invert(file: str, to: str | None, as_json: bool, **arguments: Any) -> None:
 
 
 @command.command("jacobian")
-@_file
+@_file_or_chain
 @click.option("--log", is_flag=True, help="Write the natural logarithm, which is NaN at folds.")
 @request_flags
 @flags.running
-def _jacobian(file: str, log: bool, as_json: bool, **arguments: Any) -> None:
-    """Write the Jacobian determinant, and count the folds.
+def _jacobian(file: str | None, transforms: tuple[str, ...], log: bool, as_json: bool, **arguments: Any) -> None:
+    """Write the Jacobian determinant of FILE, or of a chain given with -t, and count the folds.
 
     It is measured in physical space. Above 1, a region of the input is larger than the region of the output that it
     fills. At zero or below, the field folds.
 
     \b
-    Example:
+    Examples:
       warp field jacobian 1Warp.nii.gz --log -o log_jacobian.nii.gz
+      warp field jacobian -t 1Warp.nii.gz -t 0GenericAffine.mat -o whole.nii.gz
     """
     from warpcli.commands.field.jacobian import jacobian
 
-    result = jacobian(request_from([file], **arguments), log)
+    result = jacobian(request_from(_chain(file, transforms), **arguments), log)
     lines = [f"Folded at {result.folded} of {prod(result.size)} pixels; unknown at {result.unknown}."]
     if result.min is not None:
         lines.append(f"Determinant: {result.min:.4g} to {result.max:.4g}.")
@@ -143,20 +164,80 @@ def _jacobian(file: str, log: bool, as_json: bool, **arguments: Any) -> None:
 
 
 @command.command("show")
-@_file
+@_file_or_chain
+@click.option("--bare", is_flag=True, help="Write only the colouring of a 2D field, with a pixel for each vector.")
+@click.option(
+    "--scale",
+    type=float,
+    metavar="LENGTH",
+    help="The displacement that gets the full colour. Default: near the longest.",
+)
 @request_flags
 @flags.threads
 @flags.json
 @flags.quiet
-def _show(file: str, as_json: bool, **arguments: Any) -> None:
-    """Draw a field as a PNG: on a colour wheel, and as a warped grid.
+def _show(
+    file: str | None, transforms: tuple[str, ...], bare: bool, scale: float | None, as_json: bool, **arguments: Any
+) -> None:
+    """Draw FILE, or a chain given with -t, as a PNG: on a colour wheel, and as a warped grid.
 
     A volume is shown in three planes through its middle. A matrix needs --reference, for its grid.
 
     \b
-    Example:
+    Examples:
       warp field show flow.flo -o flow.png
+      warp field show flow.flo --bare --scale 20 -o colours.png
     """
     from warpcli.commands.field.show import show_field
 
-    report(show_field(request_from([file], **arguments)), as_json)
+    report(show_field(request_from(_chain(file, transforms), **arguments), scale, bare), as_json)
+
+
+@command.command("compare")
+@click.argument("a", type=click.Path(readable=False))
+@click.argument("b", type=click.Path(readable=False))
+@click.option("-o", "--output", type=flags.FILE, metavar="FILE", help="Also write the distance at each pixel.")
+@_placing
+@flags.running
+def _compare(a: str, b: str, output: Path | None, as_json: bool, **arguments: Any) -> None:
+    """Measure how far the transform A is from B, the truth.
+
+    Prints the mean distance between them (the endpoint error), and the share of outliers, which are wrong by more than
+    3 and by more than 5% of B's length. Distances are pixels, or millimetres on volumes. Only known vectors count.
+
+    \b
+    Examples:
+      warp field compare estimate.flo truth.png
+      warp field compare ants.nii.gz fsl.nii.gz,fsl --input moving.nii.gz
+    """
+    from warpcli.commands.field.compare import compare
+
+    result = compare(request_from([a, b], output or Path(), **arguments), output)
+    if as_json:
+        return print_json(result)
+    if result.epe is not None and result.outliers is not None:
+        click.echo(f"Endpoint error in {result.units}: {result.epe:.4g} mean, {result.max:.4g} at most.")
+        click.echo(f"Outliers: {result.outliers:.2%}.")
+    click.echo(f"Both are known at {result.known} of {prod(result.size)} pixels.")
+
+
+@command.command("occlusion")
+@click.argument("forward", type=click.Path(readable=False))
+@click.argument("backward", type=click.Path(readable=False))
+@request_flags
+@flags.running
+def _occlusion(forward: str, backward: str, as_json: bool, **arguments: Any) -> None:
+    """Mark the pixels that FORWARD takes out of the frame, or from which BACKWARD does not lead back.
+
+    The mask lies on FORWARD's grid, the reference, and BACKWARD lies on the input.
+
+    \b
+    Example:
+      warp field occlusion forward.flo backward.flo -o occluded.png
+    """
+    from warpcli.commands.field.compare import occlusion
+
+    result = occlusion(request_from([forward, backward], **arguments))
+    report(
+        result, as_json, f"Occluded at {result.occluded} of {prod(result.size)} pixels; unknown at {result.unknown}."
+    )

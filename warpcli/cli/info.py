@@ -9,22 +9,7 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json
-
-_MEANINGS = {
-    "flow": "displacements in pixels, x first",
-    "voxel": "displacements in pixels, in array-axis order",
-    "map": "positions in pixels, x first",
-    "coords": "positions in pixels, in array-axis order",
-    "grid": "positions from -1 to 1, x first",
-    "kitti": "displacements in pixels, x first",
-    "disparity": "leftward displacements in pixels",
-    "stmap": "positions from 0 to 1, with y upwards",
-    "itk": "LPS millimetres, or pixels on a picture",
-    "ras": "RAS millimetres",
-    "ras-absolute": "positions in RAS millimetres",
-    "fsl": "FSL's millimetres",
-    "fsl-absolute": "positions in FSL's millimetres",
-}
+from warpcli.options.conventions import MEANINGS
 
 
 @click.command("info")
@@ -57,7 +42,7 @@ def _identity(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     name = facts.get("convention")
     fits = ", ".join(facts["fits"])
     if name:
-        yield "convention", f"{name}: {_MEANINGS[name]}"
+        yield "convention", f"{name}: {MEANINGS[name].description}"
     if facts["kind"] == "image" and fits:
         yield "as a field", f"it could also be read as: {fits}"
     elif facts["kind"] != "image" and not facts["declared"]:

@@ -17,22 +17,25 @@ from warpcli.options.choices import POINT_SPACES
 @click.option(
     "--space",
     **flags.completing(POINT_SPACES),
-    help="What x, y and z are: lps or ras millimetres, or pixel indices from 0. Default: lps; on pictures, pixel.",
+    help="What x, y and z are, if the file does not say: lps or ras millimetres, or pixel indices from 0. "
+    "Default: lps; on pictures, pixel.",
 )
 @request_flags
 @flags.running
 def command(
     file: Path, transforms: tuple[str, ...], follow_image: bool, space: str | None, as_json: bool, **arguments: Any
 ) -> None:
-    """Carry the landmarks in FILE, a CSV with columns x, y and in 3D z, through a chain of transforms.
+    """Carry the points in FILE through a chain of transforms, and keep all else in it.
 
-    As in antsApplyTransformsToPoints, a point on a warp's output goes to where it comes from in the input: against the
-    picture. Other columns pass through.
+    FILE is a CSV with columns x, y and in 3D z; Slicer markups (.fcsv, .mrk.json); a GIFTI surface; or streamlines
+    (.tck, .trk). As in antsApplyTransformsToPoints, a point on a warp's output goes to where it comes from in the
+    input: against the picture.
 
     \b
-    Example:
+    Examples:
       warp points on_moving.csv -t 1Warp.nii.gz -t 0GenericAffine.mat \\
         --follow-image -o on_fixed.csv
+      warp points tracts.tck -t dwi_to_t1.mat --follow-image -o on_t1.tck
     """
     from warpcli.commands.points import carry_points
 

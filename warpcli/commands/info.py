@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from warpcli.backends.cpu import CPU
-from warpcli.commands.field.stand_in import place_with_stand_in, stated_convention
+from warpcli.commands.field.stand_in import place_with_stand_in, stated_conventions
 from warpcli.engine.inputs import Transforms
 from warpcli.engine.labels import looks_like_labels
 from warpcli.errors import WarpError
@@ -78,7 +78,11 @@ def _image_facts(image: Image) -> Facts:
 def _transform_facts(transforms: Transforms, input: Path | None) -> Facts:
     (file,) = transforms.files
     facts: Facts = {"path": file.path, "kind": file.kind, "format": file.format, "evidence": file.evidence}
-    facts |= {"convention": stated_convention(transforms), "declared": file.convention, "fits": list(file.candidates)}
+    facts |= {
+        "convention": stated_conventions(transforms)[0],
+        "declared": file.convention,
+        "fits": list(file.candidates),
+    }
     if facts["convention"] not in (None, *file.candidates):
         transforms.bind(None)  # raises, and says which conventions fit
     check_modifiers(transforms.specs[0], file, facts["convention"])
@@ -93,7 +97,7 @@ def _transform_facts(transforms: Transforms, input: Path | None) -> Facts:
 def _measured_facts(transforms: Transforms, input: Path | None) -> Facts:
     facts: Facts = dict.fromkeys(("displacement", "unknown_share", "folded_share", "jacobian", "unmeasured"))
     (file,) = transforms.files
-    if not (stated_convention(transforms) or file.needs_grid):
+    if not (stated_conventions(transforms)[0] or file.needs_grid):
         series = " Or it is no field, but a series." if file.image and len(file.image.series_shape) == 1 else ""
         return facts | {"unmeasured": f"give its convention as FILE,NAME; warp diagnose can find it.{series}"}
     try:

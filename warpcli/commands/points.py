@@ -6,16 +6,19 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.backends.choice import choose_backend
+from warpcli.backends.interface import Backend
 from warpcli.commands.field.chain import PlacedChain
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import lps_flip
-from warpcli.geometry.steps import Affine
-from warpcli.io.files import Outputs, suffix
+from warpcli.geometry.grid import Grid, lps_flip
+from warpcli.geometry.steps import Affine, Chain
+from warpcli.geometry.tiles import tiles
+from warpcli.io.files import Outputs
 from warpcli.io.images.image import Image, World
-from warpcli.io.points.table import read_points, write_points
+from warpcli.io.points import recognise_points
+from warpcli.io.points.file import PointFile
 from warpcli.notes import note
-from warpcli.ops.chains.route import map_points
+from warpcli.ops.chains.route import Route, coordinates
 from warpcli.options.choices import POINT_SPACES, one_of
 
 
@@ -26,7 +29,7 @@ class Carried:
     input: Path
     output: Path
     points: int
-    unknown: int  # of them, written as nan
+    unknown: int  # of them, with no position at the end
     space: str
     follow_image: bool
     conventions: tuple[str, ...]  # how each transform was read
@@ -34,29 +37,42 @@ class Carried:
 
 def carry_points(path: Path, request: Request, space: str | None, follow_image: bool) -> Carried:
     space = space and one_of("space", space, POINT_SPACES)
-    if suffix(request.output) not in (".csv", ".txt", ""):
-        raise WarpError(f"{request.output}: points are written as CSV. Give a name that ends in .csv.")
     request.check_names(path)
-    placed = PlacedChain.open(request.open_transforms(), request.input)
-    if not space:
-        space = "lps" if World.RAS in (placed.reference.world, placed.source.world) else "pixel"
+    with Outputs() as outputs:
+        format = recognise_points(path)
+        format.check_output(request.output)
+        placed = PlacedChain.open(request.open_transforms(), request.input)
+        file = format.read(path, placed.grid.ndim)
+        space = _choose_space(path, file, space, placed)
+        chain = _chain_in_space(placed, space, follow_image)
+        points = _carry(choose_backend(request.settings.backend), chain, file.points, placed.grid.ndim)
+        file.write(points, _grid_at_end(placed, follow_image), request.output, outputs)
+    unknown = int(np.isnan(points[:, 0]).sum())
+    if unknown:
+        note(f"{request.output}: {unknown} of {len(points)} points have no known position, and {file.unknown_points}.")
+    return Carried(path, request.output, len(points), unknown, space, follow_image, placed.bound.conventions)
+
+
+def _choose_space(path: Path, file: PointFile, wanted: str | None, placed: PlacedChain) -> str:
+    in_body = World.RAS in (placed.reference.world, placed.source.world)
+    if file.space and wanted not in (None, file.space):
+        raise WarpError(f"{path}: it says that its points are {file.space.upper()} millimetres. Leave --space out.")
+    if file.space and not in_body and placed.grid.ndim == 3 and placed.source_is_assumed:
+        raise WarpError(f"{placed.name}: it counts in voxels, and {path} in millimetres. Give --reference.")
+    if file.must_have_space and not (file.space or wanted):
+        raise WarpError(f"{path}: it has no CoordinateSystem line. Say which it is, with --space ras or --space lps.")
+    space = file.space or wanted or ("lps" if in_body else "pixel")
     if space == "pixel" and placed.reference.world is World.RAS:
         placed.require_grid()
         placed.require_source("map")
-    start, end = (placed.source, placed.reference) if follow_image else (placed.reference, placed.source)
+    return space
+
+
+def _chain_in_space(placed: PlacedChain, space: str, follow_image: bool) -> Chain:
+    start = placed.source if follow_image else placed.reference
+    end = placed.reference if follow_image else placed.source
     steps = placed.backwards() if follow_image else placed.steps
-    chain = (Affine(_to_world(start, space)), *steps, Affine(np.linalg.inv(_to_world(end, space))))
-    landmarks = read_points(path, placed.grid.ndim)
-    points = landmarks.points
-    if len(points):
-        points = map_points(choose_backend(request.settings.backend), chain, points)
-    unknown = ~np.isfinite(points).all(axis=1)
-    points[unknown] = np.nan
-    with Outputs() as outputs:
-        write_points(landmarks, points, request.output, outputs)
-    if unknown.any():
-        note(f"{request.output}: {unknown.sum()} of {len(points)} points have no known position, and hold nan.")
-    return Carried(path, request.output, len(points), int(unknown.sum()), space, follow_image, placed.bound.conventions)
+    return Affine(_to_world(start, space)), *steps, Affine(np.linalg.inv(_to_world(end, space)))
 
 
 def _to_world(image: Image, space: str) -> np.ndarray:
@@ -65,3 +81,21 @@ def _to_world(image: Image, space: str) -> np.ndarray:
         return image.grid.affine
     own_space = "ras" if image.world is World.RAS else "lps"
     return np.eye(image.grid.ndim + 1) if space == own_space else lps_flip(image.grid.ndim)
+
+
+def _carry(backend: Backend, chain: Chain, points: np.ndarray, ndim: int) -> np.ndarray:
+    """A part at a time, as a tractogram has many millions. A 2D chain leaves any third coordinate alone."""
+    route = Route.from_points(backend, ndim).through(chain)
+    moved = points.copy()
+    for (part,) in tiles((len(points),)) if len(points) else ():
+        with np.errstate(all="ignore"):
+            moved[part, :ndim] = coordinates(backend, route.at(points[part, :ndim].T.astype(float))).T
+    moved[~np.isfinite(moved).all(axis=1)] = np.nan
+    return moved
+
+
+def _grid_at_end(placed: PlacedChain, follow_image: bool) -> Grid | None:
+    """That of the volume on which the points come to lie, if it is known."""
+    image = placed.reference if follow_image else placed.source
+    known = placed.reference_is_known if follow_image else not placed.source_is_assumed
+    return image.grid if known and image.world is World.RAS and image.grid.ndim == 3 else None

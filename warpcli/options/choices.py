@@ -6,6 +6,7 @@ from warpcli.errors import WarpError
 
 CHECKED_OPS = ("sample", "max-pool", "adaptive-max-pool")  # by `warp gradcheck`
 POOL_PADDINGS = ("same", "valid")
+BLENDS = ("mean", "sum", "softmax", "closest")  # of the pixels that a splat lands together
 BACKENDS = ("auto", "cpu", "cuda")
 HEADER_FORMS = ("sform", "qform")
 POINT_SPACES = ("lps", "ras", "pixel")

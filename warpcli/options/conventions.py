@@ -72,6 +72,7 @@ PIXEL_CONVENTIONS = tuple(row.name for row in _ROWS if row.in_pixels)
 ABSOLUTE_CONVENTIONS = tuple(row.name for row in _ROWS if row.absolute)
 NORMALISED_CONVENTIONS = tuple(row.name for row in _ROWS if row.normalised)
 WRITTEN_CONVENTIONS = tuple(row.name for row in _ROWS if row.writable)
+TARGET_CONVENTIONS = tuple(dict.fromkeys((*WRITTEN_CONVENTIONS, "afni", "lta")))  # of --to; these two are matrices
 WORLD_CONVENTIONS = tuple(name for name in WRITTEN_CONVENTIONS if not MEANINGS[name].in_pixels)
 # Those that need no file and no header, and so serve arrays and tensors of any dimension.
 ARRAY_CONVENTIONS = tuple(row.name for row in _ROWS if 1 in row.dimensions)

@@ -1,18 +1,20 @@
 """A chain opened for its own sake, with what can be known of the two images that it joins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from warpcli.engine.inputs import Transforms, open_source
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Grid, size_text
-from warpcli.geometry.steps import Chain, Field, Step, inverted
+from warpcli.geometry.grid import Grid, homogeneous, size_text
+from warpcli.geometry.steps import Affine, Chain, Field, Step, inverted
+from warpcli.io.files import Outputs, check_size
+from warpcli.io.images import check_writable, write_image
 from warpcli.io.images.image import AxisOrder, Image, World, no_frames
 from warpcli.io.transforms import BoundChain
 from warpcli.notes import note
-from warpcli.options.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS, PIXEL_CONVENTIONS
+from warpcli.options.conventions import MEANINGS, Tool
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +29,7 @@ class PlacedChain:
 
     @classmethod
     def open(cls, transforms: Transforms, input: Path | None) -> "PlacedChain":
-        source = open_source(input, transforms.ndim, transforms.settings) if input else None
-        return cls.of(transforms, source)
+        return cls.of(transforms, open_input(transforms, input))
 
     @classmethod
     def of(cls, transforms: Transforms, source: Image | None) -> "PlacedChain":
@@ -36,7 +37,7 @@ class PlacedChain:
             raise WarpError("There is no transform to work on. Give one with -t.")
         bound = transforms.bind(source)
         if any(step.varies for step in bound.chain):
-            raise WarpError(f"{source and source.path}: each of its frames has its own matrix. Give one frame's alone.")
+            raise WarpError(f"{source and source.path}: each frame has its own transform. Pick one with FILE,frame=N.")
         given = source or transforms.reference()
         world = given.world if given else _world_of_files(transforms, bound)
         lent = bound.space or source
@@ -44,7 +45,7 @@ class PlacedChain:
         if known := source or _known_source(transforms, bound, world):
             return cls(transforms, bound, reference, known, source_is_assumed=False)
         last_grid = vector_grid(bound.chain[-1])
-        if last_grid and bound.conventions[-1] in PIXEL_CONVENTIONS:
+        if last_grid and MEANINGS[bound.conventions[-1]].in_pixels:
             return cls(transforms, bound, reference, outline(last_grid, world), source_is_assumed=True)
         return cls(transforms, bound, reference, reference, source_is_assumed=True)
 
@@ -65,7 +66,7 @@ class PlacedChain:
     @property
     def apparent_world(self) -> World:
         """That of the user's images. ITK writes a picture's field as a NIfTI, on a grid that gives it away."""
-        images_given = self.transforms.reference_path or not self.source_is_assumed
+        images_given = self.transforms.reference_path or self.transforms.given_reference or not self.source_is_assumed
         of_picture = self.grid.ndim == 2 and self.grid.matches(Grid.of_pixels(self.grid.size).flipped())
         return World.PICTURE if of_picture and not images_given else self.source.world
 
@@ -73,6 +74,35 @@ class PlacedChain:
     def axis_order(self) -> AxisOrder:
         """Of the user's arrays."""
         return usual_axis_order(self.apparent_world)
+
+    @property
+    def units(self) -> str:
+        """Of a distance in its world."""
+        if self.apparent_world is World.RAS:
+            return World.RAS.value
+        counts_pixels = np.array_equal(self.grid.spacing, np.ones(self.grid.ndim))
+        return World.PICTURE.value if counts_pixels else self.reference.unit or World.PICTURE.value
+
+    @property
+    def reference_is_known(self) -> bool:
+        """Whether the user or a file gives the output's grid. Otherwise the input's stands in for it, if anything."""
+        return self.transforms.reference(self.source) is not None or any(part.grid for part in self.bound.files)
+
+    def map_image(self, dtype: np.dtype, path: Path, channels: int = 1) -> Image:
+        """Describes a measure at each pixel of the grid, and refuses a path that cannot hold it."""
+        self.require_grid()
+        check_size(path, self.grid.size, dtype.itemsize * channels)
+        image = replace(outline(self.grid, self.apparent_world), dtype=dtype, channels=channels, space=self.reference)
+        check_writable(image, path)
+        return image
+
+    def after_offset(self, pixels: float) -> "PlacedChain":
+        """With each point first moved by so many of the output's pixels, on every axis."""
+        if not pixels:
+            return self
+        grid = self.grid
+        offset = Affine(homogeneous(np.eye(grid.ndim), pixels * grid.affine[:-1, :-1].sum(axis=1)))
+        return replace(self, bound=replace(self.bound, chain=(offset, *self.steps)))
 
     def backwards(self) -> Chain:
         try:
@@ -83,24 +113,34 @@ class PlacedChain:
 
     def require_grid(self) -> None:
         if not self.bound.has_grid:
-            raise WarpError(f"{self.name}: a matrix has no grid of its own. Give one with --reference.")
+            raise WarpError(f"{self.name}: it has no grid of its own. Give one with --reference.")
 
     def require_source(self, convention: str) -> None:
         """Where a convention depends on the input image and there is none: refuse, or say what stands in for it."""
         if not self.source_is_assumed:
             return
-        last = self.bound.conventions[-1]
-        normalised = convention in NORMALISED_CONVENTIONS
-        if convention.startswith("fsl") or (normalised and last in ABSOLUTE_CONVENTIONS):
+        last = MEANINGS[self.bound.conventions[-1]]
+        wanted = MEANINGS[convention]
+        if wanted.world is Tool.FSL or (wanted.normalised and last.absolute):
             raise WarpError(f"{self.name}: {convention} depends on the image that is warped. Give it with --input.")
-        from_millimetres = last not in PIXEL_CONVENTIONS and self.source.world is World.RAS
-        if not (normalised or (convention in PIXEL_CONVENTIONS and from_millimetres)):
+        from_millimetres = not last.in_pixels and self.source.world is World.RAS
+        if not (wanted.normalised or (wanted.in_pixels and from_millimetres)):
             return
         if self.apparent_world is World.RAS:
             assumption = "to lie on the output's grid"
         else:
             assumption = f"to be {size_text(self.source.grid.size)} pixels"
         note(f"{self.name}: the image that it warps is taken {assumption}. If it is not, give it with --input.")
+
+
+def open_input(transforms: Transforms, input: Path | None) -> Image | None:
+    return open_source(input, transforms.ndim, transforms.settings) if input else None
+
+
+def write_map(image: Image, values: np.ndarray, path: Path, outputs: Outputs) -> None:
+    """`image` is from `PlacedChain.map_image`."""
+    pixels = values.reshape(*image.grid.shape, image.channels)
+    write_image(replace(image, frames=lambda: iter([pixels])), path, outputs)
 
 
 def usual_axis_order(world: World) -> AxisOrder:
@@ -122,7 +162,7 @@ def _world_of_files(transforms: Transforms, bound: BoundChain) -> World:
     file_in = {}
     for file, convention in zip(transforms.files, bound.conventions, strict=True):
         names_a_volume = any(image.world is World.RAS for image in file.images.values())
-        in_millimetres = bool(file.image) or names_a_volume or convention not in PIXEL_CONVENTIONS
+        in_millimetres = bool(file.image) or names_a_volume or not MEANINGS[convention].in_pixels
         file_in[World.RAS if in_millimetres else World.PICTURE] = file.path
         unplaced = in_millimetres and file.needs_grid and not names_a_volume
         if len(file_in) > 1 or unplaced:

@@ -1,4 +1,4 @@
-"""`warp field compose` and `convert`: write a chain as one field."""
+"""`warp field compose` and `convert`: write a chain as one field, or as one matrix."""
 
 from dataclasses import dataclass
 from math import prod
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from warpcli.backends.choice import choose_backend
 from warpcli.commands.field.chain import PlacedChain
+from warpcli.commands.field.matrix import WrittenMatrix, write_matrix
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
@@ -14,16 +15,12 @@ from warpcli.geometry.tiles import tiles
 from warpcli.io.files import Outputs
 from warpcli.io.images.image import World
 from warpcli.io.transforms import TransformSpec
-from warpcli.io.transforms.writing import FieldFile, check_holds, usual_convention, writable_conventions
+from warpcli.io.transforms.writing import check_holds, holds_matrix, writable_conventions
+from warpcli.io.transforms.writing.fields import FieldFile, usual_convention
 from warpcli.notes import note
 from warpcli.ops.fields.compose import compose_into
 from warpcli.options.choices import one_of
-from warpcli.options.conventions import (
-    ABSOLUTE_CONVENTIONS,
-    NORMALISED_CONVENTIONS,
-    PIXEL_CONVENTIONS,
-    WRITTEN_CONVENTIONS,
-)
+from warpcli.options.conventions import MEANINGS, TARGET_CONVENTIONS
 from warpcli.progress import Progress
 
 
@@ -38,19 +35,24 @@ class Composed:
     unknown: int  # vectors
 
 
-def compose(request: Request, to: str | None) -> Composed:
+def compose(request: Request, to: str | None) -> Composed | WrittenMatrix:
     to = checked_convention(to, request.output)
     request.check_names()
     with Outputs() as outputs:
-        placed = PlacedChain.open(request.open_transforms(), request.input)
-        result, _ = write_field(placed, to, request, outputs)
+        transforms = request.open_transforms()
+        if holds_matrix(request.output):
+            return write_matrix(transforms, to, request, outputs)
+        result, _ = write_field(PlacedChain.open(transforms, request.input), to, request, outputs)
     if result.unknown:
         note(f"{result.output}: {result.unknown} of its {prod(result.size)} vectors are unknown.")
     return result
 
 
 def checked_convention(to: str | None, output: Path) -> str | None:
-    to = one_of("convention to write", to, WRITTEN_CONVENTIONS) if to else None
+    if to:
+        to = one_of("convention to write", to, TARGET_CONVENTIONS)
+    if to == "lta":
+        to = "freesurfer"
     check_holds(output, to or writable_conventions(output)[0])
     return to
 
@@ -73,10 +75,10 @@ def _field_file(placed: PlacedChain, to: str | None, request: Request) -> FieldF
     output = request.output
     placed.require_grid()
     to = to or usual_convention(output, placed.grid.ndim, placed.axis_order)
-    corners = request.settings.align_corners and to in NORMALISED_CONVENTIONS
+    corners = request.settings.align_corners and MEANINGS[to].normalised
     file = FieldFile(output, to, placed.reference, placed.source, placed.axis_order, corners)
     has_place = placed.reference.world is World.RAS or request.reference or request.input
-    if to not in PIXEL_CONVENTIONS and placed.grid.ndim == 3 and not has_place:
+    if not MEANINGS[to].in_pixels and placed.grid.ndim == 3 and not has_place:
         raise WarpError(f"{placed.name}: {to} counts in millimetres, and this field has no grid. Give --reference.")
     if corners and 1 in placed.source.grid.size:
         raise WarpError(f"{output}: with --align-corners, an input one pixel wide has no extent. Leave the flag out.")
@@ -88,7 +90,8 @@ def _note_how_to_apply(result: Composed, placed: PlacedChain) -> None:
     output = result.output
     if result.transform != str(output):
         note(f"{output}: the file cannot say how it is to be read. Give it as {result.transform}")
-    pixel_displacements = result.convention in PIXEL_CONVENTIONS and result.convention not in ABSOLUTE_CONVENTIONS
+    meaning = MEANINGS[result.convention]
+    pixel_displacements = meaning.in_pixels and not meaning.absolute
     if pixel_displacements and result.size != placed.source.grid.size and not placed.source_is_assumed:
         size = size_text(result.size)
         note(f"{output}: it has another size than the input, so a warp needs a --reference of {size}.")

@@ -2,21 +2,20 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.interface import Backend
 from warpcli.commands.field.chain import PlacedChain, vector_grid
 from warpcli.commands.field.compose import Composed, checked_convention, write_field
+from warpcli.commands.field.matrix import WrittenMatrix, write_matrix
 from warpcli.engine.request import Request
-from warpcli.geometry.grid import homogeneous
-from warpcli.geometry.steps import Affine
+from warpcli.errors import WarpError
 from warpcli.io.files import Outputs
-from warpcli.io.transforms.writing import writable_conventions
+from warpcli.io.transforms import TransformSpec
+from warpcli.io.transforms.writing import holds_matrix, writable_conventions
 from warpcli.notes import note
 from warpcli.ops.fields.compose import drift
 from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
-from warpcli.options.conventions import ABSOLUTE_CONVENTIONS
+from warpcli.options.conventions import MEANINGS
 
 
 @dataclass(frozen=True)
@@ -28,20 +27,23 @@ class Inverted(Composed):
     folded: int  # pixels of the old field
 
 
-def invert(request: Request, to: str | None) -> Inverted:
+def invert(request: Request, to: str | None) -> Inverted | WrittenMatrix:
     to = checked_convention(to, request.output)
     request.check_names()
-    (spec,) = request.specs
-    placed = _place_inverse(request)
-    backend = choose_backend(request.settings.backend)
-    (own,) = placed.bound.conventions
-    if to is None and own in writable_conventions(request.output):
-        to = own
+    spec = request.specs[-1]
     with Outputs() as outputs:
+        transforms = replace(request, specs=_undone(request.specs)).open_transforms()
+        if holds_matrix(request.output):
+            return write_matrix(transforms, to, request, outputs, offset_first=-spec.offset)
+        placed = PlacedChain.open(transforms, request.input).after_offset(-spec.offset)
+        own = placed.bound.conventions[0]
+        if to is None and len(request.specs) == 1 and own in writable_conventions(request.output):
+            to = own
         result, field = write_field(placed, to, request, outputs)
+        backend = choose_backend(request.settings.backend)
         residuals = drift(backend, (field, *placed.backwards()), field.grid, in_pixels=True)
         folded = _count_folded(backend, placed)
-    if own in ABSOLUTE_CONVENTIONS and not (request.reference or spec.src or spec.inverse):
+    if MEANINGS[own].absolute and not (request.reference or spec.src or spec.inverse):
         note(f"{spec.path}: the inverse covers its own grid. If the image that it warps has another, give --reference.")
     if folded:
         note(
@@ -51,16 +53,12 @@ def invert(request: Request, to: str | None) -> Inverted:
     return Inverted(**vars(result), max_residual=residuals.largest, mean_residual=residuals.mean, folded=folded)
 
 
-def _place_inverse(request: Request) -> PlacedChain:
-    """An offset is the last thing that a file does, so it is the first to be undone."""
-    (spec,) = request.specs
-    inverse = replace(request, specs=(replace(spec, inverse=not spec.inverse, offset=0.0),))
-    placed = PlacedChain.open(inverse.open_transforms(), request.input)
-    if not spec.offset:
-        return placed
-    grid = placed.grid
-    back = Affine(homogeneous(np.eye(grid.ndim), -spec.offset * grid.affine[:-1, :-1].sum(axis=1)))
-    return replace(placed, bound=replace(placed.bound, chain=(back, *placed.steps)))
+def _undone(specs: tuple[TransformSpec, ...]) -> tuple[TransformSpec, ...]:
+    """Without the last one's offset, which is the last thing that the chain does and so the first to be undone."""
+    for spec in specs[:-1]:
+        if spec.offset:
+            raise WarpError(f"{spec.path}: only the last offset= of a chain can be undone. Compose the chain first.")
+    return tuple(replace(spec, inverse=not spec.inverse, offset=0.0) for spec in reversed(specs))
 
 
 def _count_folded(backend: Backend, placed: PlacedChain) -> int:

@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.backends.cpu import CPU
+from warpcli.commands.field.chain import PlacedChain, write_map
 from warpcli.commands.field.stand_in import place_with_stand_in
 from warpcli.drawing import colours, sheet
 from warpcli.drawing.views import View, check_drawable, middle, views_of, zoom_for
 from warpcli.engine.request import Request
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
+from warpcli.geometry.tiles import whole
 from warpcli.io.files import Outputs
 from warpcli.io.images.image import Image, World
 from warpcli.ops.chains.route import Route, coordinates
@@ -27,7 +30,7 @@ class Shown:
     """`--json` prints these fields."""
 
     output: Path
-    convention: str  # how the file was read
+    convention: str  # how the first file was read
     scale: float  # the length of displacement that gets the full colour
     units: str
 
@@ -73,21 +76,48 @@ class _Plane:
         return 1 - ink[..., None] * (1 - _LINE_COLOUR)
 
 
-def show_field(request: Request) -> Shown:
+def show_field(request: Request, scale: float | None = None, bare: bool = False) -> Shown:
+    if scale is not None and not 0 < scale < np.inf:
+        raise WarpError(f"--scale is the length that gets the full colour, so it must be more than 0, not {scale:g}.")
     sheet.check_picture_name(request.output)
     request.check_names()
-    placed = place_with_stand_in(request.open_transforms(), request.input)
-    placed.require_grid()
+    with Outputs() as outputs:
+        placed = place_with_stand_in(request.open_transforms(), request.input)
+        placed.require_grid()
+        draw = _draw_colouring if bare else _draw_sheet
+        return draw(placed, scale, request.output, outputs)
+
+
+def _draw_colouring(placed: PlacedChain, scale: float | None, path: Path, outputs: Outputs) -> Shown:
+    """One pixel for each vector, and nothing else."""
+    grid = placed.grid
+    if grid.ndim != 2:
+        raise WarpError(f"{placed.name}: --bare colours a 2D field, and this one is {grid.ndim}D. Leave the flag out.")
+    image = placed.map_image(np.dtype(np.uint8), path, channels=3)
+    start = Route.from_grid(CPU, grid)
+    here, there = (route.into(grid).tile(whole(grid.shape)) for route in (start, start.through(placed.steps)))
+    with np.errstate(all="ignore"):
+        shifts = coordinates(CPU, there) - coordinates(CPU, here)
+    known = np.isfinite(shifts).all(axis=0)
+    scale = scale or _full_colour_length(np.hypot(*shifts[:, known]))
+    rgb = np.zeros((*grid.shape, 3), np.uint8)
+    rgb[known] = np.rint(255 * colours.wheel_colours(*shifts[:, known] / scale))
+    write_map(image, rgb, path, outputs)
+    return Shown(path, placed.bound.conventions[0], scale, World.PICTURE.value)
+
+
+def _draw_sheet(placed: PlacedChain, scale: float | None, path: Path, outputs: Outputs) -> Shown:
     check_drawable(placed.reference, placed.name)
     image = replace(placed.reference, world=placed.apparent_world)
     route = Route.from_pixels(CPU, image.grid).through(placed.steps)
     zoom = zoom_for(image)
     planes = [_Plane.of(view, route, image.grid) for view in views_of(image, middle(image.grid), zoom)]
-    scale = _full_colour_length(np.concatenate([np.hypot.reduce(plane.shifts[:, plane.known]) for plane in planes]))
-    units = image.world.value
-    (convention,) = placed.bound.conventions
+    lengths = np.concatenate([np.hypot.reduce(plane.shifts[:, plane.known]) for plane in planes])
+    scale = scale or _full_colour_length(lengths)
+    units = placed.units
+    readings = zip(placed.transforms.specs, placed.bound.conventions, strict=True)
+    title = "; ".join(f"{sheet.file_name(spec.path)}, read as {convention}" for spec, convention in readings)
 
-    title = f"{sheet.file_name(placed.name)}, read as {convention}"
     groups = {title: [plane.panel(colours.wheel_colours(*plane.shifts[:2] / scale)) for plane in planes]}
     if image.grid.ndim == 3:
         groups["Through the plane"] = [plane.panel(colours.signed_colours(plane.shifts[2] / scale)) for plane in planes]
@@ -97,9 +127,8 @@ def show_field(request: Request) -> Shown:
     legends = _colour_legends(image, f"{sheet.number(scale)} {units}")
     if any((plane.inside & ~plane.known).any() for plane in planes):
         legends += [sheet.swatch(colours.BLACK, "unknown"), sheet.swatch(_PALE, "unknown, in the grid")]
-    with Outputs() as outputs:
-        sheet.save_sheet(groups, legends, request.output, outputs)
-    return Shown(request.output, convention, scale, units)
+    sheet.save_sheet(groups, legends, path, outputs)
+    return Shown(path, placed.bound.conventions[0], scale, units)
 
 
 def _full_colour_length(lengths: np.ndarray) -> float:

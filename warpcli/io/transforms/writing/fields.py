@@ -1,4 +1,4 @@
-"""Dense fields as files, in any convention. Readers and writers share what each convention means."""
+"""Dense fields as files, in any convention."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,7 +24,7 @@ from warpcli.options.conventions import ARRAY_CONVENTIONS, PIXEL_CONVENTIONS, WO
 
 _NIFTI_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img")
 # What each extension can hold. The first is what it holds unless the user says otherwise.
-_HOLDS = {
+FIELD_HOLDS = {
     **dict.fromkeys(_NIFTI_SUFFIXES, WORLD_CONVENTIONS + ARRAY_CONVENTIONS),
     ".npy": (*ARRAY_CONVENTIONS, "stmap"),
     ".flo": ("flow",),
@@ -35,23 +35,11 @@ _HOLDS = {
 _FIVE_AXES = {"itk": VECTOR, "ras": DISPLACEMENT, "ras-absolute": VECTOR}  # with their intents
 
 
-def writable_conventions(path: Path) -> tuple[str, ...]:
-    if suffix(path) not in _HOLDS:
-        raise WarpError(f"{path}: its extension names no format for fields. Use one of: {', '.join(_HOLDS)}.")
-    return _HOLDS[suffix(path)]
-
-
-def check_holds(path: Path, convention: str) -> None:
-    if convention not in writable_conventions(path):
-        fitting = ", ".join(name for name, held in _HOLDS.items() if convention in held)
-        raise WarpError(f"{path}: a {suffix(path)} file cannot hold the convention {convention}. These can: {fitting}.")
-
-
 def usual_convention(path: Path, ndim: int, axis_order: AxisOrder) -> str:
     """What a file of this name is most often taken for."""
     if suffix(path) == ".npy" and (axis_order is AxisOrder.X_FIRST or ndim == 3):
         return "voxel"
-    return writable_conventions(path)[0]
+    return FIELD_HOLDS[suffix(path)][0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +54,6 @@ class FieldFile:
     align_corners: bool = False
 
     def __post_init__(self) -> None:
-        check_holds(self.path, self.convention)
         ndim = self.on.grid.ndim
         if ndim not in self._dimensions:
             raise WarpError(
@@ -86,8 +73,7 @@ class FieldFile:
         ndim = self.on.grid.ndim
         images = (self.on, self.into)
         grid, source = (fsl_grid(image) if self.convention.startswith("fsl") else image.grid for image in images)
-        x_first = self._stored_order is AxisOrder.X_FIRST
-        order = AxisOrder.X_FIRST if x_first else AxisOrder.X_LAST
+        order = self._stored_order
         carry, gain = field_map(self.convention, grid, source, align_corners=self.align_corners, axis_order=order)
         if self.convention == "itk":  # to ITK, a picture's pixels are LPS millimetres
             start, end = (np.eye(ndim + 1) if image.world is World.RAS else lps_flip(ndim) for image in images)

@@ -1,0 +1,64 @@
+"""`warp splat`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from warpcli.cli import flags
+from warpcli.cli.field import report, request_from
+from warpcli.options.choices import BLENDS
+
+
+@click.command("splat")
+@click.argument("input", type=flags.FILE)
+@flags.transforms
+@click.option(
+    "-o",
+    "--output",
+    type=flags.FILE,
+    metavar="FILE",
+    help="Its extension chooses the format. Default: NAME_splatted.EXT, beside the input.",
+)
+@click.option(
+    "--blend",
+    default="mean",
+    **flags.completing(BLENDS),
+    help="What pixels that land together give: their mean (default), their sum, their softmax by exp(weight), or "
+    "closest, which keeps the largest weight.",
+)
+@click.option(
+    "--weight",
+    type=flags.FILE,
+    metavar="FILE",
+    help="One number for each input pixel; larger is nearer. For softmax and closest, a disparity is its own weight.",
+)
+@click.option("--mask", type=flags.FILE, metavar="FILE", help="Also write which pixels were reached.")
+@click.option(
+    "-r",
+    "--reference",
+    type=flags.FILE,
+    metavar="FILE",
+    help="An image that gives the output's grid. Default: the input's.",
+)
+@flags.fill
+@flags.dtype
+@flags.straight_alpha
+@flags.reading
+@flags.running
+def command(input: Path, output: Path | None, blend: str, weight: Path | None, as_json: bool, **arguments: Any) -> None:
+    """Push each pixel p of INPUT to p + u(p), in bilinear shares.
+
+    Unlike a warp, the field lies on the input and points to where each pixel goes. A pixel that nothing reaches holds
+    the fill.
+
+    \b
+    Examples:
+      warp splat frame1.png -t flow.flo,scale=0.5 -o between.png
+      warp splat left.png -t disparity.pfm --blend softmax --mask seen.png
+    """
+    from warpcli.commands.splat import splat_file
+    from warpcli.engine.names import default_output
+
+    request = request_from(input=input, output=output or default_output(input, "splatted"), **arguments)
+    report(splat_file(request, blend, weight), as_json)

@@ -1,0 +1,92 @@
+"""What `compose`, `convert` and `invert` do when the output is a matrix."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.commands.field.chain import PlacedChain
+from warpcli.commands.field.stand_in import between_any_volumes, stated_conventions
+from warpcli.engine.inputs import Transforms
+from warpcli.engine.request import Request
+from warpcli.errors import WarpError
+from warpcli.geometry.steps import Affine
+from warpcli.io.files import Outputs
+from warpcli.io.images.image import World
+from warpcli.io.transforms import TransformSpec
+from warpcli.io.transforms.writing import writable_conventions
+from warpcli.io.transforms.writing.matrices import MatrixFile
+from warpcli.notes import note
+from warpcli.options.conventions import MEANINGS
+
+
+@dataclass(frozen=True)
+class WrittenMatrix:
+    """`--json` prints these fields."""
+
+    output: Path
+    convention: str
+    transform: str  # what to give -t, with any modifier that the file needs
+    matrix: list[list[float]]  # as the file holds it
+
+
+def write_matrix(
+    transforms: Transforms, to: str | None, request: Request, outputs: Outputs, offset_first: float = 0
+) -> WrittenMatrix:
+    output = request.output
+    if _stays_in_flirt(transforms, to, request) and not offset_first:
+        transforms = between_any_volumes(transforms)
+    placed = PlacedChain.open(transforms, request.input).after_offset(offset_first)
+    pull = _product(placed, output)
+    to = to or _own_convention(placed, output)
+    _check_images(placed, to, output)
+    corners = request.settings.align_corners and MEANINGS[to].normalised
+    file = MatrixFile(output, to, placed.reference, placed.source, placed.axis_order, corners)
+    matrix = file.write(pull, outputs)
+    spec = TransformSpec(output, None if file.is_self_explaining else to, align_corners=corners)
+    if spec.convention:
+        note(f"{output}: the file cannot say how it is to be read. Give it as {spec}")
+    return WrittenMatrix(output, to, str(spec), matrix.tolist())
+
+
+def _stays_in_flirt(transforms: Transforms, to: str | None, request: Request) -> bool:
+    has_images = request.input or request.reference or any(file.images for file in transforms.files)
+    only_matrices = all(file.linear for file in transforms.files) and not any(spec.offset for spec in transforms.specs)
+    writes_flirt = to in (None, "fsl") and "fsl" in writable_conventions(request.output)
+    return set(stated_conventions(transforms)) == {"fsl"} and only_matrices and writes_flirt and not has_images
+
+
+def _product(placed: PlacedChain, output: Path) -> np.ndarray:
+    matrix = np.eye(placed.grid.ndim + 1)
+    for step in placed.steps:
+        if not isinstance(step, Affine):
+            raise WarpError(
+                f"{output}: it can hold only a matrix, but the chain has another step ({step.kind}). "
+                "Write a field, such as .nii.gz or .npy."
+            )
+        matrix = step.matrix @ matrix
+    return matrix
+
+
+def _own_convention(placed: PlacedChain, output: Path) -> str:
+    """The only one that the output can hold, or else the one that all the files are in."""
+    possible = writable_conventions(output)
+    if len(possible) == 1:
+        return possible[0]
+    own = {"map" if name == "named" else name for name in placed.bound.conventions}
+    if len(own) > 1 or not own.issubset(possible):
+        raise WarpError(f"{output}: several tools keep matrices in such a file. Give --to: {', '.join(possible)}.")
+    return own.pop()
+
+
+def _check_images(placed: PlacedChain, to: str, output: Path) -> None:
+    """Refuse a convention that depends on an image that is missing."""
+    meaning = MEANINGS[to]
+    both_known = placed.reference_is_known and not placed.source_is_assumed
+    in_body = placed.apparent_world is World.RAS
+    counts_voxels = meaning.in_pixels and in_body
+    lacks_place = not meaning.in_pixels and not in_body and placed.grid.ndim == 3
+    if not both_known and (to in ("fsl", "freesurfer") or meaning.normalised or counts_voxels or lacks_place):
+        raise WarpError(f"{output}: {to} depends on both images. Give them with --input and --reference.")
+    if not both_known and to == "afni":
+        note(f"{output}: it holds if neither image is oblique. If one is, give them with --input and --reference.")

@@ -1,0 +1,96 @@
+"""Slicer's .fcsv: comments that name the frame and the columns, and then a row for each point."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid
+from warpcli.io.files import Outputs, suffix
+from warpcli.io.points.cells import quote_formulas, read_coordinates, with_coordinates, write_rows
+from warpcli.io.points.file import PointFile
+from warpcli.io.text.decoding import read_text
+from warpcli.io.text.tables import MAX_TABLE_BYTES, SEPARATORS, Row
+
+_SPACES = {"ras": "ras", "0": "ras", "lps": "lps", "1": "lps"}
+_USUAL_NAMES = ["id", "x", "y", "z"]
+_COLUMNS_KEY = re.compile(r"^#\s*columns\s*=", re.IGNORECASE)
+_SPACE_KEY = re.compile(r"#\s*CoordinateSystem\s*=(.*)", re.IGNORECASE)
+_AFTER_X = re.compile(rf'\bx[" ]*([{SEPARATORS}])[" ]*y\b', re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Fiducials(PointFile):
+    remarks: list[Row]  # the rows that hold no point
+    rows: list[Row]
+    columns: dict[str, int]
+    must_have_space = True
+
+    def write(self, points: np.ndarray, grid: Grid | None, path: Path, outputs: Outputs) -> None:
+        moved = with_coordinates(self.rows, self.columns, points)
+        by_line = {row.line: cells for row, cells in zip(self.rows, moved, strict=True)}
+        by_line |= {row.line: list(row.cells) for row in self.remarks}
+        table = [by_line[line] for line in sorted(by_line)]
+        if suffix(path) != ".fcsv":
+            quote_formulas(table, path)
+        write_rows(table, path, outputs)
+
+
+def read(path: Path, ndim: int) -> Fiducials:
+    text = read_text(path, MAX_TABLE_BYTES, "a table. Split it")
+    found = _AFTER_X.search(text)
+    separator = found[1] if found else ","
+    every = _rows(text, separator)
+    header = next((row for row in every if {"x", "y", "z"} <= set(_names(row))), None)
+    names = _names(header) if header else _USUAL_NAMES
+    columns = {name: names.index(name) for name in "xyz"[:ndim]}
+    remarks = []
+    rows = []
+    for row in every:
+        above_header = header is not None and row.line <= header.line and not _is_comment(header)
+        if _is_comment(row) or above_header or _names(row) == names:
+            remarks.append(Row(row.line, _without_trailing_blanks(row.cells)))
+        elif len(row.cells) <= max(columns.values()):
+            raise WarpError(f"{path}: line {row.line} has too few cells to hold a point. Start a comment with #.")
+        else:
+            rows.append(row)
+    return Fiducials(read_coordinates(path, rows, columns, separator), _space(path, remarks), remarks, rows, columns)
+
+
+def _rows(text: str, separator: str) -> list[Row]:
+    """Slicer reads one line at a time, so a stray quote never runs on into the next point."""
+    rows = []
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        cells = next(csv.reader([line.rstrip("\n")], delimiter=separator), [])
+        if "".join(cells).strip():
+            rows.append(Row(number, cells))
+    return rows
+
+
+def _is_comment(row: Row) -> bool:
+    return row.cells[0].lstrip().startswith("#")
+
+
+def _names(row: Row) -> list[str]:
+    return [_COLUMNS_KEY.sub("", cell.strip()).strip(' "').lower() for cell in _without_trailing_blanks(row.cells)]
+
+
+def _without_trailing_blanks(cells: list[str]) -> list[str]:
+    """A spreadsheet pads short rows, and Slicer would take the padding for part of a value."""
+    last = max(index for index, cell in enumerate(cells) if cell.strip())
+    return cells[: last + 1]
+
+
+def _space(path: Path, remarks: list[Row]) -> str | None:
+    matches = (_SPACE_KEY.search(" ".join(row.cells)) for row in remarks)
+    stated = {match[1].strip().lower() for match in matches if match}
+    if unknown := stated.difference(_SPACES):
+        raise WarpError(f"{path}: its CoordinateSystem is {min(unknown)!r:.40}. Save it from Slicer as RAS or LPS.")
+    spaces = {_SPACES[name] for name in stated}
+    if len(spaces) > 1:
+        raise WarpError(f"{path}: its CoordinateSystem is both RAS and LPS. Keep the points of each in a file apart.")
+    return next(iter(spaces), None)
