@@ -15,7 +15,6 @@ def default_output(path: Path, ending: str = "warped") -> Path:
     """NAME_warped.EXT, beside the input."""
     path = standalone_name(path)
     cut = len(path.name) - len(suffix(path))
-    cut -= len(".ome") * path.name[:cut].lower().endswith(".ome")  # as in .ome.tif, which other programs look for
     return path.parent / f"{path.name[:cut]}_{ending}{path.name[cut:]}"
 
 

@@ -13,7 +13,6 @@ from warpcli.errors import WarpError
 from warpcli.geometry.steps import Chain
 from warpcli.io.images import check_writable
 from warpcli.io.images.image import Image, World, no_frames
-from warpcli.io.images.zarr.ome import ome_metadata, tiff_micrometres
 from warpcli.notes import note
 from warpcli.options.choices import DTYPES, one_of
 from warpcli.options.sampling import Sampling
@@ -77,7 +76,6 @@ def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
     sampling = _sampling(source, settings, corners)
     dtype = result_type(source, settings)
     check_fill(sampling, dtype)
-    _check_same_world(source, transforms.reference(source))
     palette = source.palette if dtype == np.uint8 else None
     result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=no_frames)
     backend = choose_backend(settings.backend)
@@ -86,12 +84,6 @@ def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
     if plan.mask:
         check_writable(plan.mask_image, plan.mask)
     return plan
-
-
-def _check_same_world(source: Image, reference: Image | None) -> None:
-    for tiff, other in ((source, reference), (reference, source)):
-        if tiff and ome_metadata(other) and tiff_micrometres(tiff, tiff.grid.ndim):
-            note(f"{tiff.path}: transforms count a TIFF's pixels. To place it by its voxel size, save it as .ome.zarr.")
 
 
 def _sampling(source: Image, settings: Settings, align_corners: bool) -> Sampling:

@@ -18,7 +18,9 @@ from warpcli.io.temporaries import temporary_for
 from warpcli.options.choices import MAX_SIDE
 
 MAX_BYTES_IN_MEMORY = 2**36
-_DOUBLE_SUFFIXES = (".nii.gz", ".ome.zarr", ".seg.nrrd", ".seq.nrrd")
+PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")
+_OME_SUFFIXES = (".ome.zarr", ".ome.tif", ".ome.tiff", ".ome.btf")
+_DOUBLE_SUFFIXES = (".nii.gz", ".hdr.gz", ".img.gz", ".seg.nrrd", ".seq.nrrd", *_OME_SUFFIXES)
 
 
 def suffix(path: Path) -> str:
@@ -27,10 +29,29 @@ def suffix(path: Path) -> str:
     return next((double for double in _DOUBLE_SUFFIXES if name.endswith(double)), path.suffix.lower())
 
 
+def pair_half(path: Path) -> str | None:
+    """Which half, .hdr or .img, if the name is that of a NIfTI pair, gzipped or not."""
+    return suffix(path).removesuffix(".gz") if suffix(path) in PAIR_SUFFIXES else None
+
+
 def partner(path: Path) -> Path:
     """The other half of a NIfTI .hdr/.img pair."""
-    other = ".hdr" if suffix(path) == ".img" else ".img"
-    return path.with_suffix(other.upper() if path.suffix.isupper() else other)
+    start = len(path.name) - len(suffix(path))
+    other = ".hdr" if pair_half(path) == ".img" else ".img"
+    if path.name[start : start + len(other)].isupper():
+        other = other.upper()
+    return path.with_name(path.name[:start] + other + (path.suffix if suffix(path).endswith(".gz") else ""))
+
+
+def stored_partner(path: Path) -> Path:
+    """The other half of a pair that is to be read. People often gzip only its values."""
+    other = partner(path)
+    mixed = other.with_suffix("") if suffix(other).endswith(".gz") else other.with_name(f"{other.name}.gz")
+    return mixed if mixed.exists() and not other.exists() else other
+
+
+def header_path(path: Path) -> Path:
+    return stored_partner(path) if pair_half(path) == ".img" else path
 
 
 def memory_limit() -> int:

@@ -176,26 +176,6 @@ def test_pfm_agrees_with_opencv_in_both_byte_orders(tmp_path, rng):
     np.testing.assert_array_equal(copy[..., ::-1], values)
 
 
-def test_exr_keeps_channel_names_and_types_and_is_not_weighted_again(tmp_path, rng):
-    exr = pytest.importorskip("OpenEXR")
-    colour, depth = rng.random((3, 4, 4)).astype(np.float16), rng.random((3, 4), np.float32)
-    exr.File({"type": exr.scanlineimage}, {"RGBA": colour, "Z": depth}).write(str(tmp_path / "a.exr"))
-    image = open_image(tmp_path / "a.exr")
-    assert not image.alpha
-    np.testing.assert_array_equal(pixels(image), np.dstack([colour, depth]))
-    channels = exr.File(str(saved(image, tmp_path / "b.exr"))).channels()
-    np.testing.assert_array_equal(channels["RGBA"].pixels, colour, strict=True)
-    np.testing.assert_array_equal(channels["Z"].pixels, depth, strict=True)
-
-
-def test_exr_data_window_lies_in_its_display_window(tmp_path):
-    exr = pytest.importorskip("OpenEXR")
-    header = {"dataWindow": tuple(np.int32([[2, 1], [4, 2]])), "displayWindow": tuple(np.int32([[0, 0], [5, 3]]))}
-    exr.File(header, {"Y": np.ones((2, 3), np.float32)}).write(str(tmp_path / "a.exr"))
-    expected = np.pad(np.ones((2, 3)), [(1, 1), (2, 1)])
-    np.testing.assert_array_equal(pixels(open_image(tmp_path / "a.exr"))[..., 0], expected)
-
-
 @pytest.mark.parametrize("name", ["A.PNG", "a.jpg", "a"])
 def test_content_decides_the_format(tmp_path, photo, name):
     PIL.Image.fromarray(photo).save(tmp_path / name, "PNG")

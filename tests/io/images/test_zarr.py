@@ -196,7 +196,6 @@ def test_the_voxel_size_passes_between_tiff_and_ome(rng, options):
             np.testing.assert_array_equal(back.asarray(), stack)
             assert (back.series[0].axes, back.pages[0].resolution) == ("ZCYX", (4, 2))
             assert (back.imagej_metadata["spacing"], back.imagej_metadata["unit"]) == (3, "um")
-    assert "count a TIFF's pixels" in succeeds("in.tif", "-r", "out.ome.zarr", "-o", "mixed.npy").stderr
 
 
 @pytest.mark.parametrize("output", ["out.npy", "out.zarr"])

@@ -11,7 +11,7 @@ from warpcli.commands.batch.job import Job
 from warpcli.engine.names import standalone_name
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
-from warpcli.io.files import identity, partner, suffix
+from warpcli.io.files import identity, pair_half, stored_partner, suffix
 from warpcli.io.images import IMAGE_SUFFIXES
 from warpcli.io.stores import is_store
 from warpcli.io.transforms.spec import natural_order
@@ -33,7 +33,7 @@ def list_jobs(
     jobs = [
         Job(replace(defaults, input=path, output=folder / _result_name(standalone_name(path), extension)))
         for path in paths
-        if not (suffix(path) == ".img" and partner(path) in paths)  # a pair is one image
+        if not (pair_half(path) == ".img" and stored_partner(path) in paths)  # a pair is one image
     ]
     return _without_results(jobs, set(map(Path, inputs))) if resuming else jobs
 

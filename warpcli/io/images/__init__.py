@@ -8,17 +8,28 @@ from dataclasses import replace
 from pathlib import Path
 
 from warpcli.errors import WarpError
-from warpcli.io.files import Outputs, check_outputs, partner, reading, suffix
+from warpcli.io.files import (
+    PAIR_SUFFIXES,
+    Outputs,
+    check_outputs,
+    header_path,
+    partner,
+    reading,
+    stored_partner,
+    suffix,
+)
+from warpcli.io.images.foreign import START_BYTES, refuse_dicom_folder, refuse_foreign
 from warpcli.io.images.formats import FORMATS, Format
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.raw import is_gzipped, leading_bytes
+from warpcli.io.images.stacked import frames_as_channels
 from warpcli.io.stores import STORE_SUFFIXES, is_store
-from warpcli.notes import quietly
+from warpcli.notes import note, quietly
 from warpcli.options.choices import one_of
 
 _BY_SUFFIX = {name: format for format in FORMATS for name in format.suffixes}
-_PAIR = (".hdr", ".img")
-IMAGE_SUFFIXES = tuple(name for name in _BY_SUFFIX if name != ".img")  # a pair is listed once, by its header
+# A pair is listed once, by its header.
+IMAGE_SUFFIXES = tuple(name for name in _BY_SUFFIX if not name.startswith(".img"))
 
 
 def open_image(
@@ -34,8 +45,11 @@ def open_image(
     """Open a picture, a volume or a series by its content. `ReadRequest` explains the options."""
     header_form = one_of("header form", header_form, ("sform", "qform"))
     format = _recognise(path)
+    if layer is not None and not format.layers:
+        raise WarpError(f"{path}: it is {format.name}, which has no layer {layer!r}. Only an EXR has layers.")
     with reading(path, format.name):
-        return format.module.read(path, ReadRequest(header_form, keep_palette, ndim, components, layer, frames))
+        image = format.module.read(path, ReadRequest(header_form, keep_palette, ndim, components, layer, frames))
+    return frames_as_channels(image) if components else image
 
 
 def _recognise(path: Path) -> Format:
@@ -43,9 +57,14 @@ def _recognise(path: Path) -> Format:
         return _BY_SUFFIX[".zarr"]
     named = _BY_SUFFIX.get(suffix(path))
     with reading(path, named.name if named else "an image"):
-        start = leading_bytes(partner(path) if suffix(path) == ".img" else path, 16)
+        if path.is_dir():
+            refuse_dicom_folder(path)
+        start = leading_bytes(header_path(path), START_BYTES)
         gzipped = is_gzipped(path)
-    shown = next((format for format in FORMATS if format.starts(start) and (format.gzip or not gzipped)), named)
+    shown = next((format for format in FORMATS if format.starts(start) and (format.gzip or not gzipped)), None)
+    if shown is None:
+        refuse_foreign(path, start)
+    shown = shown or named
     if shown is None:
         names = ", ".join(format.name for format in FORMATS)
         raise WarpError(f"{path}: this is not an image in a format that warp reads ({names}).")
@@ -53,7 +72,16 @@ def _recognise(path: Path) -> Format:
 
 
 def check_writable(image: Image, path: Path) -> None:
-    """Refuse, from the image's description alone, a file name whose format cannot hold it."""
+    """Refuse, from the image's description alone, a file name whose format cannot hold it. Note what it drops."""
+    _refuse_unfit(image, path)
+    format = format_named(path)
+    for loss in image.metadata.lost_in(format.name, image):
+        note(f"{image.path}: {loss}")
+    if image.lender.calibration and image.lender.unit and not format.places:
+        note(f"{image.lender.path}: {format.name} does not keep its pixel size in {image.lender.unit}s. TIFF does.")
+
+
+def _refuse_unfit(image: Image, path: Path) -> None:
     format = _BY_SUFFIX.get(suffix(path))
     problem = f"{format.name} cannot hold {format.obstacle(image)}" if format else "its extension names no image format"
     if format is None or format.obstacle(image):
@@ -66,8 +94,8 @@ def check_writable(image: Image, path: Path) -> None:
 
 def input_files(path: Path) -> tuple[Path, ...]:
     """The file of this name, and the others that are read with it. Only a detached header is opened for that."""
-    if suffix(path) in _PAIR:
-        return path, partner(path)
+    if suffix(path) in PAIR_SUFFIXES:
+        return path, stored_partner(path)
     format = _BY_SUFFIX.get(suffix(path))
     if format and format.data_suffix:
         with suppress(WarpError), quietly():  # whoever opens it says what is wrong
@@ -77,7 +105,7 @@ def input_files(path: Path) -> tuple[Path, ...]:
 
 def output_files(path: Path) -> tuple[Path, ...]:
     """The file of this name and, if that is half of a pair, the other half."""
-    if suffix(path) in _PAIR:
+    if suffix(path) in PAIR_SUFFIXES:
         return path, partner(path)
     format = _BY_SUFFIX.get(suffix(path))
     if format and (data := format.data_suffix.get(suffix(path))):
@@ -92,7 +120,7 @@ def format_named(path: Path) -> Format:
 
 def write_image(image: Image, path: Path, outputs: Outputs) -> None:
     """Write in the format that the extension names, pulling one frame at a time."""
-    check_writable(image, path)
+    _refuse_unfit(image, path)
     if image.palette is not None and (image.dtype != "uint8" or image.channels != 1):
         image = replace(image, palette=None)
     format = format_named(path)

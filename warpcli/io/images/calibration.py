@@ -1,6 +1,7 @@
 """Units of length and time, and how large an image's pixels are in space."""
 
 from dataclasses import dataclass
+from math import isfinite
 
 import numpy as np
 
@@ -8,16 +9,58 @@ from warpcli.geometry.grid import homogeneous
 
 MILLIMETRE = "millimeter"
 MICROMETRE = "micrometer"
-_MICRO = ("u", "\N{MICRO SIGN}", "\N{GREEK SMALL LETTER MU}")
-_POWERS = {"kilo": 6, "": 3, "deci": 2, "centi": 1, "milli": 0, "micro": -3, "nano": -6, "pico": -9}
-_MILLIMETRES = {f"{prefix}meter": 10.0**power for prefix, power in _POWERS.items()}
-_MILLIMETRES |= {"angstrom": 1e-7, "inch": 25.4, "cm": 10.0, "mm": 1.0, "nm": 1e-6, "micron": 1e-3}
-_MILLIMETRES |= {f"{micro}m": 1e-3 for micro in _MICRO}
+SECOND = "second"
+# By OME-Zarr's name: the symbol that ImageJ and OME-TIFF use, and the size in millimetres or seconds.
+_LENGTHS = {
+    "kilometer": ("km", 1e6),
+    "meter": ("m", 1e3),
+    "decimeter": ("dm", 1e2),
+    "inch": ("in", 25.4),
+    "centimeter": ("cm", 10.0),
+    MILLIMETRE: ("mm", 1.0),
+    MICROMETRE: ("\N{MICRO SIGN}m", 1e-3),
+    "nanometer": ("nm", 1e-6),
+    "angstrom": ("\N{LATIN CAPITAL LETTER A WITH RING ABOVE}", 1e-7),
+    "picometer": ("pm", 1e-9),
+}
+_TIMES = {
+    "day": ("d", 86400.0),
+    "hour": ("h", 3600.0),
+    "minute": ("min", 60.0),
+    SECOND: ("s", 1.0),
+    "millisecond": ("ms", 1e-3),
+    "microsecond": ("\N{MICRO SIGN}s", 1e-6),
+    "nanosecond": ("ns", 1e-9),
+}
+_NAMES = {symbol.casefold(): name for name, (symbol, _) in (_LENGTHS | _TIMES).items()}
+_NAMES |= {name: name for name in _LENGTHS | _TIMES}
+_NAMES |= {"um": MICROMETRE, "micron": MICROMETRE, "inches": "inch"}
+_NAMES |= {"hr": "hour", "sec": SECOND, "msec": "millisecond", "us": "microsecond", "usec": "microsecond"}
+
+
+def unit_name(unit: object) -> str | None:
+    """OME-Zarr's name for a unit of length or time, however it is spelled, if it is known."""
+    spelling = str(unit).strip().casefold().replace("metre", "meter")
+    return _NAMES.get(spelling) or _NAMES.get(spelling.removesuffix("s"))
+
+
+def length_symbol(unit: str | None) -> str | None:
+    name = unit_name(unit)
+    return _LENGTHS[name][0] if name in _LENGTHS else None
 
 
 def millimetres(unit: str | None) -> float | None:
     """The length of a unit, if it is known."""
-    return _MILLIMETRES.get(str(unit).lower().replace("metre", "meter").removesuffix("s"))
+    name = unit_name(unit)
+    return _LENGTHS[name][1] if name in _LENGTHS else None
+
+
+def seconds(step: object, unit: object) -> float | None:
+    """The time between frames, if a header gives a usable number in a known unit."""
+    name = unit_name(unit)
+    if name in _TIMES and isinstance(step, int | float) and isfinite(step) and step > 0:
+        return step * _TIMES[name][1]
+    return None
 
 
 def ratio(unit: str | None, other: str | None) -> float:

@@ -7,6 +7,7 @@ from importlib import import_module
 from types import ModuleType
 
 from warpcli.geometry.grid import size_text
+from warpcli.io.files import PAIR_SUFFIXES
 from warpcli.io.images.image import ChannelMeaning, Image
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, picture_metadata
 from warpcli.io.images.raw import SLAB_BYTES
@@ -15,6 +16,7 @@ from warpcli.options.choices import MAX_SIDE
 MAX_PNG_SIDE = 1_000_000  # libpng reads no more
 NRRD_START = rb"(\xef\xbb\xbf)?NRRD000\d"
 METAIMAGE_START = rb"(\xef\xbb\xbf)?\s*(ObjectType|NDims)\s*="
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".ome.tif", ".ome.tiff", ".ome.btf")
 _NUMBERS = ("bool", "float16", "float32", "float64", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 _ANY_COLOUR = (CMYK, PREMULTIPLIED, STRAIGHT)
 _NO_SIGNATURE = rb"(?!)"  # the format is known by its extension
@@ -41,6 +43,8 @@ class Format:
     in_place: Collection[str] = ()  # the suffixes that take tiles in any order
     sliced: bool = False  # its writer takes a volume a few slices at a time, and one frame at a time
     mask_value: int = 255  # 1 where a mask is multiplied with data, and not looked at
+    layers: bool = False  # its reader heeds `ReadRequest.layer`, and its channels may differ in type
+    places: bool = False  # it holds the size of a pixel in space
     lossy: bool = False  # its writer heeds `Image.quality`
     encoding_copies: float = 4  # of what its writer is given at a time, that it holds at once
     data_suffix: Mapping[str, str] = field(default_factory=dict)  # of the data file, by that of a detached header
@@ -73,7 +77,7 @@ class Format:
         animation = self.animated and picture_metadata(image).durations and image.dtype == "uint8"
         if image.frame_count > 1 and len(image.series_shape) > self.series_axes and not animation:
             return f"a series of {size_text(image.series_shape)} frames"
-        if image.dtype.name not in self.dtypes:
+        if image.dtype.name not in self.dtypes and not (self.layers and image.metadata.has_channel_types(image.dtype)):
             return f"{image.dtype.name} values (--dtype converts them)"
         if colour and colour not in self.colours:
             return colour
@@ -90,7 +94,7 @@ class Format:
 
 def is_one_nifti_value(image: Image) -> bool:
     """Whether a pixel's channels make up one of NIfTI's RGB, RGBA or complex values."""
-    if image.dtype == "uint8":
+    if image.dtype == "uint8" and not image.channel_meaning.directed:
         return image.channels in (3, 4)
     return image.channel_meaning is ChannelMeaning.COMPLEX and image.dtype.name in ("float32", "float64")
 
@@ -100,44 +104,45 @@ FORMATS = (
     Format("PNG", "png", (".png",), rb"\x89PNG\r\n\x1a\n",
            dtypes=("bool", "uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), animated=True,
            max_side=MAX_PNG_SIDE),
-    Format("TIFF", "tiff.pages", (".tif", ".tiff", ".btf"), rb"II[*+]\0|MM\0[*+]",
+    Format("TIFF", "tiff.pages", TIFF_SUFFIXES, rb"II[*+]\0|MM\0[*+]",
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=_ANY_COLOUR, dimensions=(2, 3), series_axes=8,
-           sliced=True),
-    Format("NIfTI", "nifti.image", (".nii.gz", ".nii", ".hdr", ".img"),
+           sliced=True, places=True),
+    Format("NIfTI", "nifti.image", (".nii.gz", ".nii", *PAIR_SUFFIXES),
            rb"(\x5c\x01|\x1c\x02)\0\0|\0\0(\x01\x5c|\x02\x1c)",
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=4,
-           series_channels=False, gzip=True, in_place=(".nii",), sliced=True, mask_value=1),
+           series_channels=False, gzip=True, in_place=(".nii",), sliced=True, places=True, mask_value=1),
     Format("NumPy", "npy", (".npy",), rb"\x93NUMPY",
            dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64,
            in_place=(".npy",), sliced=True, mask_value=1),
     Format("Zarr", "zarr.image", (".zarr", ".ome.zarr"), _NO_SIGNATURE,
            dtypes=_NUMBERS, channels=range(1, MAX_SIDE + 1), colours=_ANY_COLOUR, dimensions=(1, 2, 3), series_axes=64,
-           in_place=(".zarr", ".ome.zarr"), sliced=True, mask_value=1),
-    Format("MGH", "mgh", (".mgz", ".mgh"), rb"\0\0\0\x01\0",
+           in_place=(".zarr", ".ome.zarr"), sliced=True, places=True, mask_value=1),
+    Format("MGH", "mgh", (".mgz", ".mgh"), rb"\0\0[\0-\x0f]\x01\0",
            dtypes=("bool", "uint8", "int8", "uint16", "int16", "int32", "float16", "float32"), channels=(1,),
-           dimensions=(2, 3), series_axes=1, gzip=True, sliced=True, mask_value=1),
+           dimensions=(2, 3), series_axes=1, gzip=True, sliced=True, places=True, mask_value=1),
     Format("NRRD", "nrrd", (".nrrd", ".seg.nrrd", ".seq.nrrd", ".nhdr"), NRRD_START,
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=8,
-           sliced=True, mask_value=1, data_suffix={".nhdr": ".raw"}),
+           sliced=True, places=True, mask_value=1, data_suffix={".nhdr": ".raw"}),
     Format("MetaImage", "metaimage", (".mha", ".mhd"), METAIMAGE_START,
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=4,
-           in_place=(".mha",), sliced=True, mask_value=1, data_suffix={".mhd": ".raw"}),
+           in_place=(".mha",), sliced=True, places=True, mask_value=1, data_suffix={".mhd": ".raw"}),
     Format("JPEG", "pillow", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
-           colours=(CMYK,), max_side=65500, indices=False),
+           colours=(CMYK,), max_side=65500, indices=False, lossy=True),
     Format("WebP", "pillow", (".webp",), rb"RIFF....WEBP",
-           channels=(1, 2, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=16383, indices=False),
+           channels=(1, 2, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=16383, indices=False, lossy=True),
     Format("GIF", "pillow", (".gif",), rb"GIF8[79]a",
            channels=(1, 2, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=65535),
     Format("BMP", "pillow", (".bmp",), rb"BM", max_side=32767),
     Format("Netpbm", "netpbm", (".ppm", ".pgm", ".pnm"), rb"P[2356]\s", dtypes=("uint8", "uint16"), indices=False),
+    Format("PBM", "netpbm", (".pbm",), rb"P[14]\s", dtypes=("bool", "uint8"), channels=(1,), indices=False),
     Format("PFM", "pfm", (".pfm",), rb"P[Ff]\s", dtypes=("float16", "float32")),
-    Format("EXR", "exr", (".exr",), rb"v/1\x01",
-           dtypes=("float16", "float32", "uint32"), channels=_ANY_COUNT, colours=(PREMULTIPLIED,)),
+    Format("EXR", "exr.image", (".exr",), rb"v/1\x01",
+           dtypes=("float16", "float32", "uint32"), channels=_ANY_COUNT, colours=(PREMULTIPLIED,), layers=True),
     Format("JPEG 2000", "other_pictures", (".jp2", ".j2k", ".j2c"), rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
            dtypes=("uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), wide_colour=False, indices=False),
     Format("AVIF", "other_pictures", (".avif",), rb"....ftypavi[fs]",
            channels=(1, 3, 4), colours=(STRAIGHT,), max_side=16384, indices=False, lossy=True),
-    Format("QOI", "other_pictures", (".qoi",), rb"qoif", channels=(3, 4), colours=(STRAIGHT,), indices=False),
+    Format("QOI", "other_pictures", (".qoi",), rb"qoif", channels=(1, 3, 4), colours=(STRAIGHT,), indices=False),
     Format("TGA", "other_pictures", (".tga",), _NO_SIGNATURE,
            channels=(1, 2, 3, 4), colours=(STRAIGHT,), max_side=65535, indices=False),
     Format("SGI", "other_pictures", (".sgi",), rb"\x01\xda[\0\x01][\x01\x02]",

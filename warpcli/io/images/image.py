@@ -1,6 +1,6 @@
 """What every image reader returns and every image writer takes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 from math import prod
@@ -46,10 +46,15 @@ class Metadata:
     """What a writer carries over from the input. Each format adds its own details in a subclass."""
 
     series_axes: str = ""  # a letter for each axis of the series, where the file names them: T is time and Z depth
+    channel_names: tuple[str, ...] = ()
 
-    def micrometres(self, ndim: int) -> list[float] | None:
-        """The size of a pixel, x first, where the file gives one but its grid counts pixels."""
-        return None
+    def has_channel_types(self, dtype: np.dtype) -> bool:
+        """Whether frames of this type stand for channels that each have a type of their own in the file."""
+        return False
+
+    def lost_in(self, format: str, result: "Image") -> Iterable[str]:
+        """A sentence for each thing that gives the values their meaning, and that a result in `format` goes without."""
+        return ()
 
 
 _Kind = TypeVar("_Kind", bound=Metadata)

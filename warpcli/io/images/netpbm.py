@@ -1,4 +1,4 @@
-"""PGM and PPM, with values as stored: Pillow would cut 16-bit colour to 8 bits and rescale other maxima."""
+"""PBM, PGM and PPM, with values as stored: Pillow would cut 16-bit colour to 8 bits and rescale other maxima."""
 
 import re
 from dataclasses import dataclass
@@ -7,13 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
+from warpcli.io.files import suffix
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.image import Image, Metadata, ReadRequest
 from warpcli.io.images.picture import colours, only_frame, picture
-from warpcli.io.images.raw import RawArray, check_claim
+from warpcli.io.images.raw import RawArray, check_claim, leading_bytes
+from warpcli.notes import note
 
 KIND = "Netpbm"
 MAX_HEADER_BYTES = 1 << 16
+_BITMAPS = "[14]"  # their header has no last number
+_WORD_BYTES = 64  # that Python takes for each word of a file in text
 _COMMENT = r"#[^\r\n]*"
 _NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 
@@ -26,7 +30,8 @@ class NetpbmMetadata(Metadata):
 def match_header(path: Path, kinds: str) -> re.Match[bytes]:
     """The kind, width, height and last number of a header that PFM shares."""
     gap = rf"(?:\s|{_COMMENT})++"
-    pattern = rf"P({kinds}){gap}(\d{{1,18}}){gap}(\d{{1,18}}){gap}({_NUMBER})(?=\s)"
+    last = rf"{gap}({_NUMBER})" if kinds != _BITMAPS else ""
+    pattern = rf"P({kinds}){gap}(\d{{1,18}}){gap}(\d{{1,18}}){last}(?=\s)"
     with path.open("rb") as file:
         header = re.match(pattern.encode(), file.read(MAX_HEADER_BYTES))
     if not header:
@@ -42,6 +47,8 @@ def values_offset(path: Path, header: re.Match[bytes], shape: tuple[int, ...], s
 
 
 def read(path: Path, request: ReadRequest) -> Image:
+    if leading_bytes(path, 2) in (b"P1", b"P4"):
+        return _read_bitmap(path)
     header = match_header(path, "[2356]")
     shape = (int(header[3]), int(header[2]), 3 if header[1] in b"36" else 1)
     white = int(header[4])
@@ -59,10 +66,45 @@ def read(path: Path, request: ReadRequest) -> Image:
         return [np.fromiter(map(int, words), dtype)]
 
     check_claim(path, prod(shape))
-    return picture(path, KIND, shape, dtype, parse, metadata=metadata)
+    cost = _WORD_BYTES * prod(shape) + 2 * path.stat().st_size
+    return picture(path, KIND, shape, dtype, parse, metadata=metadata, decoding_bytes=cost)
+
+
+def _read_bitmap(path: Path) -> Image:
+    """A set bit is black. As with a 1-bit PNG, black is read as 0 and white as 255."""
+    header = match_header(path, _BITMAPS)
+    width = int(header[2])
+    height = int(header[3])
+    packed = height, -(-width // 8)
+    byte = np.dtype(np.uint8)
+    check_claim(path, prod(packed) if header[1] == b"4" else width * height)
+
+    def decode() -> list[np.ndarray]:
+        if header[1] == b"4":
+            rows = RawArray(path, KIND, values_offset(path, header, packed, byte), byte, packed).whole()
+            bits = np.unpackbits(rows, axis=1, count=width)
+        else:
+            digits = re.sub(rf"{_COMMENT}|\s".encode(), b"", path.read_bytes()[header.end() :])
+            bits = np.frombuffer(digits, byte) - ord("0")
+        if bits.max() > 1:
+            raise ValueError("it holds something other than 0 and 1")
+        return [np.where(bits, np.uint8(0), np.uint8(255))]
+
+    cost = 3 * width * height + path.stat().st_size * (1 if header[1] == b"4" else _WORD_BYTES)
+    return picture(path, KIND, (height, width, 1), byte, decode, decoding_bytes=cost)
+
+
+def _write_bitmap(image: Image, path: Path) -> None:
+    grey = colours(only_frame(image), image.palette)[..., 0]
+    if grey.dtype != bool and ((grey > 0) & (grey < 255)).any():
+        note("A PBM holds only black and white, so values below 128 become black. PGM and PNG keep them all.")
+    black = ~grey if grey.dtype == bool else grey < 128
+    write_blocks(path, [f"P4\n{grey.shape[1]} {grey.shape[0]}\n".encode(), np.packbits(black, axis=1)], gzipped=False)
 
 
 def write(image: Image, path: Path) -> None:
+    if suffix(path) == ".pbm":
+        return _write_bitmap(image, path)
     frame = colours(only_frame(image), image.palette)
     white = np.iinfo(frame.dtype).max
     kept = image.metadata.white if isinstance(image.metadata, NetpbmMetadata) else white

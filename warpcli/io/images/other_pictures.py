@@ -15,9 +15,10 @@ import PIL.Image
 
 from warpcli.errors import WarpError
 from warpcli.io.files import CheckedFile, suffix
+from warpcli.io.images.exif import result_exif
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import colours, only_frame, picture, picture_metadata
-from warpcli.io.images.pillow import DEFAULT_QUALITY, colour_mode, exif_orientation, metadata_of
+from warpcli.io.images.pillow import DEFAULT_QUALITY, colour_mode, metadata_of
 from warpcli.io.images.raw import check_claim
 from warpcli.notes import note
 
@@ -37,8 +38,7 @@ def read(path: Path, request: ReadRequest) -> Image:
         mode = _WIDE_GREY if source.mode == _WIDE_GREY else colour_mode(source)
         dtype = np.dtype(np.uint16 if mode == _WIDE_GREY else np.uint8)
         count = getattr(source, "n_frames", 1)
-        orientation = exif_orientation(source.info.get("exif", b""))
-        metadata = metadata_of(source, mode, orientation)
+        metadata = metadata_of(source, mode)
         file.seek(0)
         depth = _stored_depth(source.format, file.read(_HEADER_BYTES))
     if depth not in (None, 8 * dtype.itemsize):
@@ -58,7 +58,7 @@ def read(path: Path, request: ReadRequest) -> Image:
         (height, width, PIL.Image.getmodebands(mode)),
         dtype,
         decode,
-        orientation,
+        metadata.orientation,
         series_shape=(count,) if count > 1 else (),
         alpha=mode in ("LA", "RGBA"),
         metadata=metadata,
@@ -95,8 +95,10 @@ def write(image: Image, path: Path) -> None:
     options: dict[str, Any] = {"is_batch": False}
     if suffix(path) == ".avif":
         options |= {"quality": image.quality or DEFAULT_QUALITY, "subsampling": "4:4:4"}
-        options["icc_profile"] = picture_metadata(image).icc_profile
+        options |= {"icc_profile": picture_metadata(image).icc_profile, "exif": result_exif(image)}
     elif suffix(path) in (".j2k", ".j2c"):
         options |= {"no_jp2": True}
+    elif suffix(path) == ".qoi" and frame.shape[2] == 1:  # it has no grey
+        frame = frame.repeat(3, axis=2)
     with CheckedFile(path) as file, iio.imopen(file, "w", plugin="pillow", extension=suffix(path)) as writer:
         writer.write(frame[..., 0] if frame.shape[2] == 1 else frame, **options)

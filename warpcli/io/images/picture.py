@@ -16,6 +16,7 @@ STRAIGHT = "straight alpha"
 PREMULTIPLIED = "premultiplied alpha"
 CMYK = "CMYK colour"
 ORIENTATION_TAG = 274
+MILLIMETRES_PER_INCH = 25.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +28,18 @@ class PictureMetadata(Metadata):
     colour: str | None = None  # PREMULTIPLIED or CMYK; straight alpha changes sampling, so it is `Image.alpha`
     durations: tuple[float, ...] = ()  # of an animation's frames, in milliseconds
     loop: int | None = 0
+    exif: bytes = b""  # as stored
+    orientation: int = 1  # EXIF's, which has been applied. ITK sees the pixels as they are stored
 
 
 def picture_metadata(image: Image) -> PictureMetadata:
     return image.metadata_as(PictureMetadata) or PictureMetadata()
+
+
+def pixel_growth(image: Image) -> np.ndarray:
+    """How many of the lender's pixels one of a result's is wide and high."""
+    spacing = image.grid.spacing[:2]
+    return spacing / image.space.grid.spacing[:2] if image.space else spacing
 
 
 def output_dpi(image: Image) -> tuple[float, ...] | None:
@@ -38,8 +47,15 @@ def output_dpi(image: Image) -> tuple[float, ...] | None:
     dpi = picture_metadata(image.lender).dpi
     if dpi is None:
         return None
-    scaled = tuple(np.divide(dpi, image.grid.spacing[:2]).tolist())
+    scaled = tuple(np.divide(dpi, pixel_growth(image)).tolist())
     return scaled if all(isfinite(value) and 0 < value < 1e8 for value in scaled) else None
+
+
+def itk_spacing(dpi: tuple[float, ...] | None, ndim: int = 2) -> tuple[float, ...] | None:
+    """The millimetres that ITK makes of a resolution. Slices lie 1 mm apart."""
+    if dpi is None or not all(dpi):
+        return None
+    return (*(MILLIMETRES_PER_INCH / count for count in dpi), 1.0)[:ndim]
 
 
 def turns(orientation: int) -> bool:

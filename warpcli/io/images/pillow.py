@@ -14,12 +14,13 @@ import PIL.Image
 
 from warpcli.errors import WarpError
 from warpcli.io.files import CheckedFile, suffix
+from warpcli.io.images.exif import exif_orientation, result_exif
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import (
     CMYK,
-    ORIENTATION_TAG,
     PictureMetadata,
     colours,
+    itk_spacing,
     output_dpi,
     padded,
     picture,
@@ -52,17 +53,6 @@ def _opened(plugin: str, path: Path) -> Iterator[Any]:
         yield getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
 
 
-def exif_orientation(block: bytes) -> int:
-    """Cameras and editors often leave EXIF damaged. Like viewers, take the picture as upright then."""
-    exif = PIL.Image.Exif()
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            exif.load(block)
-            return int(exif.get(ORIENTATION_TAG, 1))
-        except Exception:
-            return 1
-
-
 def read(path: Path, request: ReadRequest) -> Image:
     plugin = _PLUGINS.get(leading_bytes(path, 2))
     if plugin is None:
@@ -84,8 +74,8 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
         indices = range(first, getattr(source, "n_frames", 1))
         palette = _palette(source) if request.keep_palette and source.mode == "P" and len(indices) == 1 else None
         mode = "P" if palette is not None else colour_mode(source)
-        orientation = exif_orientation(source.info.get("exif", b""))
-        metadata = metadata_of(source, mode, orientation)
+        metadata = metadata_of(source, mode)
+        has_density = source.info.get("jfif_unit") in (1, 2)  # ITK heeds no other resolution in these formats
         if len(indices) > 1:
             metadata = replace(metadata, durations=tuple(_duration(source, index) for index in indices))
 
@@ -104,15 +94,18 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
         (height, width, PIL.Image.getmodebands(mode)),
         np.uint8,
         decode,
-        orientation,
+        metadata.orientation,
         series_shape=(len(indices),) if len(indices) > 1 else (),
         alpha=mode in ("LA", "RGBA"),
         palette=palette,
         metadata=metadata,
+        itk_spacing=itk_spacing(metadata.dpi) if has_density else None,
     )
 
 
-def metadata_of(source: Any, mode: str, orientation: int) -> PictureMetadata:
+def metadata_of(source: Any, mode: str) -> PictureMetadata:
+    exif = source.info.get("exif", b"")
+    orientation = exif_orientation(exif)
     dpi = tuple(map(float, source.info.get("dpi") or ()))
     if turns(orientation):
         dpi = dpi[::-1]
@@ -121,6 +114,8 @@ def metadata_of(source: Any, mode: str, orientation: int) -> PictureMetadata:
         dpi=dpi or None,
         colour=CMYK if mode == "CMYK" else None,
         loop=source.info.get("loop"),
+        exif=exif,
+        orientation=orientation,
     )
 
 
@@ -165,6 +160,12 @@ def write(image: Image, path: Path) -> None:
     metadata = picture_metadata(image)
     dpi = output_dpi(image)
     options = {"icc_profile": metadata.icc_profile, **_SAVE_OPTIONS[format]}
+    if format in ("JPEG", "WEBP", "PNG"):
+        options["exif"] = result_exif(image)
+    if image.quality and format == "JPEG":
+        options["quality"] = image.quality
+    if image.quality and format == "WEBP":
+        options |= {"lossless": False, "quality": image.quality, "method": 4}
     if dpi and max(dpi) < 2**16:
         options["dpi"] = dpi
     if format == "GIF" and image.palette is None and image.channels > 1:

@@ -2,7 +2,9 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +23,11 @@ from warpcli.io.images.picture import (
     padded,
     picture,
     picture_metadata,
+    pixel_growth,
     turns,
 )
 from warpcli.io.images.raw import check_claim
+from warpcli.notes import note
 from warpcli.threads import parallel_map
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -113,7 +117,8 @@ def read(path: Path, request: ReadRequest) -> Image:
         orientation,
         alpha=channels in (2, 4),
         palette=kept,
-        metadata=_metadata(chunks, depth, orientation),
+        metadata=_metadata(path, chunks, depth, orientation),
+        itk_spacing=_pixel_size(chunks, orientation),
     )
 
 
@@ -152,17 +157,41 @@ def _palette(chunks: dict[bytes, bytes]) -> np.ndarray:
 def _orientation(chunks: dict[bytes, bytes]) -> int:
     if b"eXIf" not in chunks:
         return 1
-    from warpcli.io.images.pillow import exif_orientation
+    from warpcli.io.images.exif import exif_orientation
 
     return exif_orientation(chunks[b"eXIf"])
 
 
-def _metadata(chunks: dict[bytes, bytes], depth: int, orientation: int) -> PngMetadata:
+def _pixel_size(chunks: dict[bytes, bytes], orientation: int) -> tuple[float, ...] | None:
+    """ITK writes a picture's spacing in the sCAL chunk, and reads it as millimetres whatever unit that names."""
+    try:
+        sizes = tuple(map(float, chunks[b"sCAL"][1:].split(b"\0")))
+    except (KeyError, ValueError):
+        return None
+    if len(sizes) != 2 or not all(0 < size < inf for size in sizes):
+        return None
+    return sizes[::-1] if turns(orientation) else sizes
+
+
+def _profile(path: Path, chunks: dict[bytes, bytes]) -> bytes | None:
+    if b"iCCP" not in chunks:
+        return None
+    inflater = isal_zlib.decompressobj()
+    with suppress(isal_zlib.error):  # type: ignore[arg-type]
+        profile = inflater.decompress(chunks[b"iCCP"].partition(b"\0")[2][1:], MAX_PROFILE_BYTES)
+        if inflater.eof:
+            return profile
+    note(f"{path}: its colour profile cannot be read, and is left out.")
+    return None
+
+
+def _metadata(path: Path, chunks: dict[bytes, bytes], depth: int, orientation: int) -> PngMetadata:
     *density, metric = struct.unpack(">IIB", chunks.get(b"pHYs", bytes(9)))
     density = density[::-1] if turns(orientation) else density
-    profile = chunks.get(b"iCCP", b"").partition(b"\0")[2][1:]
     return PngMetadata(
-        icc_profile=isal_zlib.decompressobj().decompress(profile, MAX_PROFILE_BYTES) if profile else None,
+        icc_profile=_profile(path, chunks),
+        exif=chunks.get(b"eXIf", b""),
+        orientation=orientation,
         dpi=tuple(count / INCHES_PER_METRE for count in density) if metric else None,
         aspect=tuple(density) if all(density) and not metric else None,
         depth=depth,
@@ -177,7 +206,7 @@ def write(image: Image, path: Path) -> None:
         return write_animation(image, path)
     frame = only_frame(image)
     height, width, channels = frame.shape
-    own = image.metadata if isinstance(image.metadata, PngMetadata) else PngMetadata()
+    own = image.metadata_as(PngMetadata) or PngMetadata()
     colour_type = INDEXED if image.palette is not None else (GREY, GREY_ALPHA, RGB, RGB_ALPHA)[channels - 1]
     samples, depth = _samples(frame, colour_type, own.depth)
     with path.open("wb") as file:
@@ -209,6 +238,15 @@ def _metadata_chunks(image: Image, own: PngMetadata) -> Iterator[bytes]:
     yield own.colour_chunks
     if profile := picture_metadata(image).icc_profile:
         yield _chunk(b"iCCP", b"ICC profile\0\0" + isal_zlib.compress(profile))
+    if picture_metadata(image).exif:
+        from warpcli.io.images.exif import PREFIX, result_exif
+
+        if exif := result_exif(image):
+            yield _chunk(b"eXIf", exif.removeprefix(PREFIX))
+    lender = image.lender
+    if lender.itk_spacing and lender.metadata_as(PngMetadata):
+        width, height = lender.itk_spacing * pixel_growth(image)
+        yield _chunk(b"sCAL", f"\1{width}\0{height}".encode())
     dpi = output_dpi(image)
     if dpi and max(dpi) * INCHES_PER_METRE < 2**31:
         yield _chunk(b"pHYs", struct.pack(">IIB", *(round(value * INCHES_PER_METRE) for value in dpi), 1))

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from warpcli.geometry.grid import Grid, homogeneous
-from warpcli.io.images.calibration import MILLIMETRE
-from warpcli.io.images.image import Image, Metadata
+from warpcli.geometry.grid import Grid, homogeneous, lps_flip
+from warpcli.io.images.calibration import MILLIMETRE, Calibration
+from warpcli.io.images.image import Image, Metadata, World
+from warpcli.notes import note
 
 _PLANE = np.ix_([0, 1, 3], [0, 1, 3])
 
@@ -46,13 +47,31 @@ def world_affine(image: Image) -> np.ndarray:
     """The 4x4 matrix of a result, into RAS millimetres. A 2D one stays in the plane of the slice that lent its grid."""
     grid = image.grid
     if calibration := image.lender.calibration:
-        grid = Grid(grid.size, calibration.in_unit(MILLIMETRE).affine(grid.ndim) @ grid.affine).flipped()
-    if grid.ndim == 3:
-        return grid.affine
+        return lps_flip(3) @ calibration.in_unit(MILLIMETRE).affine(3) @ _in_3d(grid.affine)
     lent = volume_affine(image.lender)
+    if grid.ndim == 3 or lent is None:
+        return _in_3d(grid.affine)
+    return lent @ _in_3d(np.linalg.solve(plane_affine(lent), grid.affine))
+
+
+def _in_3d(affine: np.ndarray) -> np.ndarray:
+    if len(affine) == 4:
+        return affine
     in_plane = np.eye(4)
-    if lent is None:
-        in_plane[_PLANE] = grid.affine
-        return in_plane
-    in_plane[_PLANE] = np.linalg.solve(plane_affine(lent), grid.affine)
-    return lent @ in_plane
+    in_plane[_PLANE] = affine
+    return in_plane
+
+
+def placement(image: Image, format: str) -> Calibration | None:
+    """Where a result's pixels lie, if anywhere, for a `format` that holds a size and an origin but no orientation."""
+    lender = image.lender
+    if lender.world is World.RAS:
+        affine = lps_flip(3) @ world_affine(image)
+    elif lender.calibration:
+        affine = lender.calibration.affine(3) @ _in_3d(image.grid.affine)
+    else:
+        return None
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    if not np.allclose(affine.diagonal()[: image.grid.ndim], spacing[: image.grid.ndim], atol=0):
+        note(f"{lender.path}: {format} holds no orientation. The result keeps only its voxel size and origin.")
+    return Calibration(lender.unit, tuple(spacing.tolist()), tuple(affine[:3, 3].tolist()))

@@ -10,6 +10,7 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.io.files import reading, suffix
 from warpcli.io.images import open_image
+from warpcli.io.images.foreign import refuse_foreign
 from warpcli.io.images.nifti.header import is_nifti
 from warpcli.io.images.raw import refuse_pipe
 from warpcli.io.stores import STORE_SUFFIXES, is_store
@@ -89,6 +90,7 @@ def _open_file(spec: TransformSpec, request: OpenRequest) -> TransformFile:
             if spec.tps and module == "matrix_text":  # landmarks that lack their header
                 return _read("landmarks", "read_pairs", spec, request)
             return _read(module, reader, spec, request)
+    refuse_foreign(spec.path, start)
     raise WarpError(
         f"{spec.path}: it is damaged, or not a transform. These are read: NIfTI fields; ITK .mat, .txt, .tfm and .h5; "
         "text matrices; .npy, .npz, .pt, Zarr; .flo, .flo5, .dsp5, PFM; KITTI PNG; EXR and TIFF maps."

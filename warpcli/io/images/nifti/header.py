@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterable
 from itertools import chain
-from math import isfinite, prod
+from math import hypot, isfinite, prod
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels, homogeneous, lps_flip, size_text
-from warpcli.io.files import partner, reading, suffix
+from warpcli.io.files import header_path, pair_half, reading, stored_partner, suffix
+from warpcli.io.images.calibration import seconds
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.raw import RawArray, leading_bytes, slabs
 from warpcli.io.images.volume import is_invertible, plane_affine
@@ -22,12 +23,10 @@ Header = Any  # nibabel's Nifti1Header or Nifti2Header; nibabel is slow to impor
 KIND = "NIfTI"
 MAX_NIFTI1_SIDE = 2**15 - 1
 SPACE_UNIT_BITS = 0b111
+TIME_UNIT_BITS = 0b111000
+_TIME_UNITS = {8: "s", 16: "ms", 24: "us"}
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # by unit code: metres and microns
 _HEADER_SIZES = {struct.pack(f"{order}i", size): size for size in (348, 540) for order in "<>"}
-
-
-def header_path(path: Path) -> Path:
-    return partner(path) if suffix(path) == ".img" else path
 
 
 def is_nifti(path: Path) -> bool:
@@ -60,7 +59,22 @@ def read_header(path: Path) -> Header:
         pixdim = header["pixdim"]
         pixdim[0] = -1 if pixdim[0] < 0 else 1
         pixdim[1:4] = [abs(step) if step and isfinite(step) else 1 for step in pixdim[1:4].tolist()]
+        _shorten_quaternion(header)
         return header
+
+
+def _shorten_quaternion(header: Header) -> None:
+    """Near a half turn, rounding makes it a little longer than 1, and in NIfTI-2 nibabel allows for almost none."""
+    names = ("quatern_b", "quatern_c", "quatern_d")
+    length = hypot(*(float(header[name]) for name in names))
+    if header.sizeof_hdr != 348 and 1 < length < 1 + 1e-6:
+        for name in names:
+            header[name] /= length
+
+
+def time_step(header: Header) -> float | None:
+    """In seconds, if the header gives it with a unit."""
+    return seconds(float(header["pixdim"][4]), _TIME_UNITS.get(int(header["xyzt_units"]) & TIME_UNIT_BITS))
 
 
 def millimetres_per_unit(header: Header) -> float:
@@ -129,7 +143,7 @@ def stored_array(
         offset = int(header["vox_offset"])
         data_path = header_path(path)
         if header["magic"].item() == header.pair_magic:
-            data_path = partner(data_path)
+            data_path = path if pair_half(path) == ".img" else stored_partner(path)
         elif offset == 0:
             offset = header.single_vox_offset
         if offset < (header.sizeof_hdr if data_path == header_path(path) else 0):
@@ -177,6 +191,7 @@ def new_header(
     header.set_xyzt_units("mm")
     header.set_sform(affine, code)
     header.set_qform(affine, code)
+    _shorten_quaternion(header)
     if _disagree(_spatial_size(header), affine, header.get_qform()):  # a qform cannot hold shear
         header["qform_code"] = 0
     return header
@@ -198,8 +213,8 @@ def write_array(path: Path, header: Header, frames: Iterable[Pixels]) -> None:
     A path ending in .gz is compressed. One ending in .hdr or .img gets only that half of a pair.
     """
     header = header.as_byteswapped("<")
-    start = [] if suffix(path) == ".img" else [header_bytes(header, paired=suffix(path) == ".hdr")]
-    values = [] if suffix(path) == ".hdr" else _checked_slabs(path, header, frames)
+    start = [] if pair_half(path) == ".img" else [header_bytes(header, paired=pair_half(path) == ".hdr")]
+    values = [] if pair_half(path) == ".hdr" else _checked_slabs(path, header, frames)
     write_blocks(path, chain(start, values), gzipped=suffix(path).endswith(".gz"))
 
 

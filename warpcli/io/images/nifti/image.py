@@ -9,6 +9,8 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels
+from warpcli.io.files import header_path
+from warpcli.io.images.components import LOWER_ROWS, VECTOR_ORDER, Components
 from warpcli.io.images.formats import is_one_nifti_value
 from warpcli.io.images.image import AxisOrder, ChannelMeaning, Image, ReadRequest, World
 from warpcli.io.images.nifti import header as nifti
@@ -17,9 +19,11 @@ from warpcli.io.images.volume import VolumeMetadata, volume_grid, world_affine
 from warpcli.notes import note
 
 CIFTI_INTENTS = range(3000, 3100)
-_MEANINGS = {1005: ChannelMeaning.TENSOR, 1006: ChannelMeaning.VECTOR, 1007: ChannelMeaning.VECTOR}
+SYMMETRIC_MATRIX = 1005
+DISPLACEMENT = 1006
+VECTOR = 1007
+_MEANINGS = {SYMMETRIC_MATRIX: ChannelMeaning.TENSOR} | dict.fromkeys((DISPLACEMENT, VECTOR), ChannelMeaning.VECTOR)
 FIRST_FSL_INTENT = 2006  # from here on, the intent describes the grid that the file had
-TIME_UNIT_BITS = 0b111000
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +56,20 @@ def read(path: Path, request: ReadRequest) -> Image:
         metadata=NiftiMetadata(affine, header),
         by_region=array.mapped,
         channel_meaning=ChannelMeaning.COMPLEX if channels == 2 else meaning,
-        companions=tuple({nifti.header_path(path), array.path} - {path}),
+        components=_components(header, shape),
+        time_step=nifti.time_step(header) if len(shape) > 3 and shape[3] > 1 else None,
+        companions=tuple({header_path(path), array.path} - {path}),
     )
+
+
+def _components(header: nifti.Header, shape: tuple[int, ...]) -> Components | None:
+    """Only the standard layout, along the fifth axis, says the order. Only a displacement's intent says the frame."""
+    intent = int(header["intent_code"])
+    if intent == SYMMETRIC_MATRIX and shape[3:] in ((1, 3), (1, 6)):
+        return Components(LOWER_ROWS[: shape[4]])
+    if intent in (DISPLACEMENT, VECTOR) and shape[3:] in ((1, 2), (1, 3)):
+        return Components(VECTOR_ORDER[: shape[4]], np.eye(3) if intent == DISPLACEMENT else None)
+    return None
 
 
 def _trimmed(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
@@ -84,7 +100,11 @@ def _has_components(image: Image) -> bool:
 def _new_header(image: Image) -> nifti.Header:
     source = nifti_header(image)
     space = nifti_header(image.lender)
-    later = (1, image.channels) if _has_components(image) else image.series_shape[::-1]
+    later = image.series_shape[::-1]
+    if _has_components(image):  # along the axis that the input had them on, or else the fifth
+        later = (1, image.channels) if source is None else tuple(map(int, source.get_data_shape()[3:]))
+    if _has_components(image) and prod(later) != image.channels:
+        later = (1, image.channels)
     shape = (*(*image.grid.size, 1)[:3], *later, 1, 1, 1, 1)[:7]
     shape = _trimmed(shape, image.grid.ndim if source is None else max(2, source["dim"][0]))
     unit = 1.0 if space is None else nifti.millimetres_per_unit(space)
@@ -95,6 +115,9 @@ def _new_header(image: Image) -> nifti.Header:
         _copy_space(space, header, affine)
     if source is not None:
         _copy_time_and_intent(source, header)
+    elif image.time_step and image.frame_count > 1:
+        header["pixdim"][4] = image.time_step
+        header.set_xyzt_units(int(header["xyzt_units"]), "sec")
     if header["intent_code"].item() in _MEANINGS:
         note(f"{image.path}: its vectors are moved but not turned. To join transforms, use warp field compose.")
     return header
@@ -126,7 +149,7 @@ def _copy_space(space: nifti.Header, header: nifti.Header, affine: np.ndarray) -
 def _copy_time_and_intent(source: nifti.Header, header: nifti.Header) -> None:
     header["pixdim"][4:] = source["pixdim"][4:]
     header["toffset"] = source["toffset"]
-    header["xyzt_units"] |= int(source["xyzt_units"]) & TIME_UNIT_BITS
+    header["xyzt_units"] |= int(source["xyzt_units"]) & nifti.TIME_UNIT_BITS
     if 0 < source["intent_code"] < FIRST_FSL_INTENT:
         for name in ("intent_code", "intent_p1", "intent_p2", "intent_p3", "intent_name"):
             header[name] = source[name]

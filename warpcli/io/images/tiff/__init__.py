@@ -1,1 +1,1 @@
-"""TIFF files: `pages` has their pixels, and `tags` what is said of those."""
+"""TIFF files: `pages` has their pixels, `description` reads what is said of those, and `writing` says it again."""

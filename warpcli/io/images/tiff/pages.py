@@ -4,7 +4,7 @@ A file is a stack of pages over named axes. Z is depth, C and a page's samples a
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,17 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
-from warpcli.io.files import CheckedFile, check_size, library_log, reading
+from warpcli.io.files import check_size, library_log, reading
 from warpcli.io.images.image import Image, ReadRequest, series_indices
-from warpcli.io.images.picture import CMYK, ORIENTATION_TAG, PREMULTIPLIED, turns, upright
+from warpcli.io.images.picture import CMYK, ORIENTATION_TAG, PREMULTIPLIED, itk_spacing, turns, upright
 from warpcli.io.images.raw import RawArray, check_claim
-from warpcli.io.images.tiff.tags import TiffMetadata, read_calibration, write_options
+from warpcli.io.images.tiff.colours import is_plain_ycbcr, page_colours
+from warpcli.io.images.tiff.description import KIND, describe, dots_per_inch
+from warpcli.io.images.tiff.writing import write as write
 from warpcli.notes import note
 
-KIND = "TIFF"
 _UNNAMED_AXES = "QI"
-_PHOTOMETRICS = ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "SEPARATED")
+_PHOTOMETRICS = ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "SEPARATED", "YCBCR")
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,10 @@ def _depth_axis(axes: str, ndim: int | None) -> int | None:
 
 def _check_page(path: Path, page: Any) -> None:
     name = getattr(page.photometric, "name", page.photometric)
-    if name not in _PHOTOMETRICS and not (name == "YCBCR" and page.compression == COMPRESSION.JPEG):
+    if name not in _PHOTOMETRICS:
         raise WarpError(f"{path}: its colour model, {name}, is not supported. Save it as grey or RGB.")
+    if is_plain_ycbcr(page) and (page.is_subsampled or page.bitspersample != 8 or page.samplesperpixel != 3):
+        raise WarpError(f"{path}: subsampled or 16-bit YCbCr is not supported. Convert it to RGB, as with tiff2rgba.")
     if page.dtype is None or page.dtype.kind not in "biuf":
         raise WarpError(f"{path}: its {page.bitspersample}-bit samples are not integers or real floats.")
     if page.imagedepth > 1:
@@ -80,7 +83,7 @@ def read(path: Path, request: ReadRequest) -> Image:
             raise ValueError("it has no pages")
         _check_page(path, tiff.series[0].keyframe)
         stack = _find_stack(path, tiff)
-        image = _describe(path, tiff, stack, request)
+        image = _image(path, tiff, stack, request)
     # tifffile only logs missing pages, and carries on with those that it found. A bad tag alone is common and harmless.
     for record in problems:
         if "TiffTag" not in (message := record.getMessage()):
@@ -90,25 +93,20 @@ def read(path: Path, request: ReadRequest) -> Image:
     return image
 
 
-def _describe(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadRequest) -> Image:
+def _image(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadRequest) -> Image:
     page: Any = tiff.series[0].keyframe
     depth = _depth_axis(stack.axes, request.ndim)
     depth_axes = [] if depth is None else [depth]
     channel_axes = [axis for axis, name in enumerate(stack.axes) if name == "C" and axis != depth]
     series_axes = [axis for axis in range(len(stack.axes)) if axis not in depth_axes + channel_axes]
-    series_shape, depths, layers = (
-        tuple(stack.shape[axis] for axis in axes) for axes in (series_axes, depth_axes, channel_axes)
-    )
+    series_shape = tuple(stack.shape[axis] for axis in series_axes)
+    depths = tuple(stack.shape[axis] for axis in depth_axes)
+    layers = prod(stack.shape[axis] for axis in channel_axes)
     orientation = page.tags.valueof(ORIENTATION_TAG, 1)
-    grid = Grid.of_pixels((*page.shaped[2:4][:: 1 if turns(orientation) else -1], *depths))
-    # In ImageJ a colour map only tints intensities.
-    palette = _palette(page) if page.photometric == PHOTOMETRIC.PALETTE and not tiff.is_imagej else None
-    kept = palette if request.keep_palette and page.dtype == np.uint8 and page.samplesperpixel == 1 else None
-    expanded = palette if kept is None else None
-    samples, dtype = (
-        (page.samplesperpixel, page.dtype) if expanded is None else (page.samplesperpixel + 2, expanded.dtype)
-    )
-    check_size(path, grid.size, prod(layers) * samples * dtype.itemsize)
+    plane_shape = page.shaped[2:4]
+    grid = Grid.of_pixels((*(plane_shape if turns(orientation) else plane_shape[::-1]), *depths))
+    colours = page_colours(page, tinted=tiff.is_imagej, keep_palette=request.keep_palette)
+    check_size(path, grid.size, layers * colours.samples * colours.dtype.itemsize)
 
     def frames() -> Iterator[np.ndarray]:
         numbers = np.arange(prod(stack.shape)).reshape(stack.shape).transpose(series_axes + depth_axes + channel_axes)
@@ -118,52 +116,50 @@ def _describe(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadR
                     pages = _read_pages(path, file, stack, numbers[index].ravel())
                 # (slices, layers, planes, H, W, samples), of which the second, third and last are all channels
                 pages = pages.reshape(prod(depths), -1, *page.shaped[2:])
-                frame = np.moveaxis(pages, 1, 3).reshape(*depths, *page.shaped[2:4], -1)
-                if expanded is not None:
-                    frame = _coloured(frame, expanded, page)
-                yield upright(frame, orientation)
+                frame = np.moveaxis(pages, 1, 3).reshape(*depths, *plane_shape, -1)
+                yield upright(colours.apply(frame), orientation)
 
-    last = page.extrasamples[-1] if page.extrasamples and not layers else None
-    cmyk = page.photometric == PHOTOMETRIC.SEPARATED and samples == 4 and not layers
-    metadata = TiffMetadata(
+    last = page.extrasamples[-1] if page.extrasamples and not channel_axes else None
+    colour = PREMULTIPLIED if last == EXTRASAMPLE.ASSOCALPHA else None
+    if page.photometric == PHOTOMETRIC.SEPARATED and colours.samples == 4 and not channel_axes:
+        colour = CMYK
+    described = describe(tiff, page, turns(orientation))
+    metadata = replace(
+        described.metadata,
         icc_profile=page.iccprofile,
-        colour=CMYK if cmyk else PREMULTIPLIED if last == EXTRASAMPLE.ASSOCALPHA else None,
+        colour=colour,
         series_axes="".join(stack.axes[axis] for axis in series_axes),
         depth_axis="Z" if depth is None else stack.axes[depth],
-        samples=samples,
-        photometric="RGB" if expanded is not None or page.photometric == PHOTOMETRIC.YCBCR else page.photometric.name,
+        samples=colours.samples,
+        photometric=colours.photometric,
         compressed=page.compression != COMPRESSION.NONE,
-        **read_calibration(tiff, page, turns(orientation)),
     )
-    details: dict[str, Any] = {"alpha": last == EXTRASAMPLE.UNASSALPHA, "palette": kept, "metadata": metadata}
-    plain = (
-        stack.offset is not None
-        and page.dtype.newbyteorder(tiff.byteorder).isnative
-        and not layers
-        and expanded is None
+    as_stored = page.dtype.newbyteorder(tiff.byteorder).isnative and colours.convert is None and not channel_axes
+    image = Image(
+        path,
+        KIND,
+        grid,
+        colours.dtype,
+        layers * colours.samples,
+        frames,
+        series_shape,
+        alpha=last == EXTRASAMPLE.UNASSALPHA,
+        palette=colours.palette,
+        metadata=metadata,
+        by_region=as_stored and stack.offset is not None and depth in (None, len(stack.axes) - 1),
+        calibration=described.calibration,
+        itk_spacing=itk_spacing(dots_per_inch(page, turns(orientation)), grid.ndim),
+        time_step=described.time_step,
     )
-    details["by_region"] = plain and depth in (None, len(stack.axes) - 1)
-    return Image(path, KIND, grid, dtype, prod(layers) * samples, frames, series_shape, **details)
+    if image.by_region:
+        return image
+    # Beside the frame, a page is held as it is stored, as the codec gives it and as tifffile puts it together.
+    return replace(image, decoding_bytes=image.loading_bytes + sum(page.databytecounts) + 2 * page.nbytes)
 
 
 def _reopened(path: Path) -> tifffile.TiffFile:
     with library_log("tifffile"):  # `read` has dealt with what it logs
         return tifffile.TiffFile(path)
-
-
-def _palette(page: Any) -> np.ndarray:
-    colormap = page.colormap  # 16-bit, though some writers put 8-bit values in it
-    return np.ascontiguousarray((colormap >> 8 if colormap.max() > 255 else colormap).T, np.uint8)
-
-
-def _coloured(frame: np.ndarray, palette: np.ndarray, page: Any) -> np.ndarray:
-    """Of each pixel's samples only the first is an index. The others, such as alpha, are scaled to 8 bits like it."""
-    pixels = frame.reshape(*frame.shape[:-1], -1, page.samplesperpixel)
-    colours = palette[pixels[..., 0].astype(np.uint16)]
-    if page.samplesperpixel > 1:
-        extras = np.rint(pixels[..., 1:] * (255 / (2**page.bitspersample - 1)))
-        colours = np.concatenate([colours, extras.astype(np.uint8)], -1)
-    return colours.reshape(*frame.shape[:-1], -1)
 
 
 def _read_pages(path: Path, tiff: tifffile.TiffFile, stack: _Stack, numbers: np.ndarray) -> np.ndarray:
@@ -184,18 +180,3 @@ def _read_pages(path: Path, tiff: tifffile.TiffFile, stack: _Stack, numbers: np.
         check_claim(path, max(map(sum, zip(source.dataoffsets, source.databytecounts, strict=True))))
         page[...] = source.asarray().reshape(page.shape)
     return pages
-
-
-def write(image: Image, path: Path) -> None:
-    options, samples = write_options(image)
-    dtype = np.uint8 if image.dtype == bool and samples > 1 else image.dtype  # tifffile packs only one bit a pixel
-
-    def pages() -> Iterator[np.ndarray]:
-        for frame in image.frames():
-            for plane in (frame[z] for z in range(frame.shape[0])) if image.grid.ndim == 3 else [frame[...]]:
-                for first in range(0, image.channels, samples):
-                    page = plane[..., first : first + samples]
-                    yield np.ascontiguousarray(page if samples > 1 else page[..., 0], dtype)
-
-    with CheckedFile(path) as file, tifffile.TiffWriter(file, **options.pop("file")) as writer:
-        writer.write(pages(), dtype=dtype, **options)

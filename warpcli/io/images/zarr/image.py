@@ -7,7 +7,7 @@ from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.geometry.tiles import cut, whole
-from warpcli.io.images.calibration import Calibration
+from warpcli.io.images.calibration import Calibration, ratio, seconds
 from warpcli.io.images.image import Image, ReadRequest, series_indices
 from warpcli.io.images.npy import bare_axes
 from warpcli.io.images.zarr.array import KIND, ZarrView, open_numbers
@@ -16,6 +16,8 @@ from warpcli.io.images.zarr.output import ZarrOutput
 from warpcli.io.stores import is_array, is_store, ome_attributes
 from warpcli.notes import note
 from warpcli.threads import parallel_map
+
+_LETTERS = {TIME: "T", SPACE: "Z"}
 
 
 def find_array(path: Path) -> tuple[Any, list[Axis], dict[str, Any]]:
@@ -93,6 +95,7 @@ def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], 
         grid_axes = list(range(end - count, end))
         channel_axis = end if has_channels else None
     unit = axes[grid_axes[-1]].unit
+    others = [axis for index, axis in enumerate(axes) if index not in (*grid_axes, channel_axis)]
     metadata = ZarrMetadata(
         tuple(axes),
         tuple(grid_axes),
@@ -100,6 +103,8 @@ def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], 
         array.metadata.zarr_format,
         bool(array.shards),
         unit=unit,
+        series_axes="".join(_LETTERS.get(str(axis.type), "Q") for axis in others if axis.size > 1) if details else "",
+        channel_names=_channel_names(details.get("omero")),
         **details,
     )
     first = ZarrView(path, array, metadata.view_axes)
@@ -110,7 +115,7 @@ def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], 
     series_shape = tuple(size for size in metadata.other_shape if size > 1)
     format = "OME-Zarr" if details else KIND
     grid = metadata.grid()
-    calibration = Calibration(unit) if details else None
+    time = next((axis for axis in others if axis.type == TIME), None)
     return Image(
         path,
         format,
@@ -121,8 +126,23 @@ def image_of(path: Path, array: Any, axes: list[Axis], details: dict[str, Any], 
         series_shape,
         metadata=metadata,
         by_region=True,
-        calibration=calibration,
+        calibration=_calibration(unit, others) if details else None,
+        time_step=seconds(time.scale, time.unit) if time else None,
     )
+
+
+def _calibration(unit: str | None, others: list[Axis]) -> Calibration:
+    """The grid is in space already. Slices that are warped one by one lie along one of the `others`."""
+    depth = next((axis for axis in others if axis.type == SPACE), None)
+    if depth is None:
+        return Calibration(unit)
+    factor = ratio(depth.unit, unit)
+    return Calibration(unit, (1.0, 1.0, depth.scale * factor), (0.0, 0.0, depth.translation * factor))
+
+
+def _channel_names(omero: Any) -> tuple[str, ...]:
+    channels = omero.get("channels") if isinstance(omero, dict) else None
+    return tuple(str(channel["label"]) for channel in channels or () if "label" in channel)
 
 
 def write(image: Image, path: Path) -> None:

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.tiles import compact
-from warpcli.io.images.calibration import MICROMETRE, MILLIMETRE, ratio
+from warpcli.io.images.calibration import MILLIMETRE, SECOND, Calibration, ratio
 from warpcli.io.images.image import Image, World
 from warpcli.io.images.npy import has_channel_axis
 from warpcli.io.images.zarr.ome import (
@@ -17,7 +18,6 @@ from warpcli.io.images.zarr.ome import (
     Axis,
     ZarrMetadata,
     ome_metadata,
-    tiff_micrometres,
     world_rows,
 )
 from warpcli.notes import note
@@ -70,13 +70,25 @@ def _new_axes(image: Image, ome: bool) -> ZarrMetadata:
         return ZarrMetadata(axes, tuple(range(len(series), len(series) + ndim)), len(axes) - 1 if channel else None)
     depth = []
     if ndim == 2 and series and image.metadata.series_axes.endswith("Z"):  # warped slice by slice
-        sizes = tiff_micrometres(image, 3)
-        depth = [Axis("z", SPACE, series.pop(), *((MICROMETRE, sizes[2]) if sizes else (None, 1.0)))]
+        slices = image.calibration or Calibration(None)
+        depth = [Axis("z", SPACE, series.pop(), slices.unit, slices.scale[2], slices.origin[2])]
     if len(series) > 1 or ndim < 2:
         raise WarpError(f"{image.path}: OME-Zarr holds only 2D or 3D frames along one axis of time. Write a .npy.")
     channel = [Axis("c", CHANNEL, image.channels, chunk=1)] if image.channels > 1 else []
-    axes = (*(Axis("t", TIME, size) for size in series), *channel, *depth, *space)
-    return ZarrMetadata(axes, tuple(range(len(axes) - ndim, len(axes))), len(series) if channel else None)
+    time = [Axis("t", TIME, size, SECOND if image.time_step else None, image.time_step or 1.0) for size in series]
+    axes = (*time, *channel, *depth, *space)
+    grid_axes = tuple(range(len(axes) - ndim, len(axes)))
+    return ZarrMetadata(axes, grid_axes, len(series) if channel else None, omero=_named_channels(image))
+
+
+def _named_channels(image: Image) -> dict[str, Any] | None:
+    """Viewers want a colour and a range of values beside each name."""
+    names = image.metadata.channel_names
+    if len(names) != image.channels:
+        return None
+    low, high = (np.iinfo(image.dtype).min, np.iinfo(image.dtype).max) if image.dtype.kind in "iu" else (0, 1)
+    window = {"min": low, "max": high, "start": low, "end": high}
+    return {"channels": [{"label": name, "color": "FFFFFF", "window": window} for name in names]}
 
 
 def _world(image: Image) -> tuple[np.ndarray, str | None]:
@@ -85,10 +97,9 @@ def _world(image: Image) -> tuple[np.ndarray, str | None]:
     affine = image.grid.affine
     if lender.world is World.RAS:
         return image.grid.flipped().affine, MILLIMETRE
-    if sizes := tiff_micrometres(lender, image.grid.ndim):
-        return np.diag([*sizes, 1]) @ affine, MICROMETRE
-    metadata = ome_metadata(lender) or ome_metadata(image)
-    return affine, metadata.unit if metadata else None
+    if calibration := lender.calibration:
+        return calibration.affine(image.grid.ndim) @ affine, calibration.unit
+    return affine, image.unit if ome_metadata(image) else None
 
 
 def _placed(image: Image, space: list[Axis]) -> list[Axis]:

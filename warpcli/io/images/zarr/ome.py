@@ -78,11 +78,6 @@ def ome_metadata(image: Image | None) -> ZarrMetadata | None:
     return metadata if metadata and metadata.levels else None
 
 
-def tiff_micrometres(image: Image, ndim: int) -> list[float] | None:
-    """The voxel size of a calibrated TIFF, x first. Its grid counts pixels all the same."""
-    return image.metadata.micrometres(ndim)
-
-
 def in_unit(image: Image, unit: str | None) -> Image:
     """The image with its world counted in `unit`, if it is OME-Zarr in another."""
     metadata = ome_metadata(image)

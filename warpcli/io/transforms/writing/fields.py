@@ -8,9 +8,10 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, lps_flip
 from warpcli.geometry.steps import Field
-from warpcli.io.files import Outputs, check_size, partner, suffix
+from warpcli.io.files import PAIR_SUFFIXES, Outputs, check_size, partner, suffix
 from warpcli.io.images import write_image
 from warpcli.io.images.deflate import write_blocks
+from warpcli.io.images.formats import TIFF_SUFFIXES
 from warpcli.io.images.image import AxisOrder, Image, World
 from warpcli.io.images.nifti import header as nifti
 from warpcli.io.images.nifti.image import nifti_header
@@ -22,7 +23,7 @@ from warpcli.io.transforms.readers.nifti import DISPLACEMENT, FNIRT_FIELD, OWN_D
 from warpcli.io.transforms.readers.pictures import KITTI_FLOW_STEPS, KITTI_ZERO
 from warpcli.options.conventions import ARRAY_CONVENTIONS, PIXEL_CONVENTIONS, WORLD_CONVENTIONS
 
-_NIFTI_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img")
+_NIFTI_SUFFIXES = (".nii.gz", ".nii", *PAIR_SUFFIXES)
 # What each extension can hold. The first is what it holds unless the user says otherwise.
 FIELD_HOLDS = {
     **dict.fromkeys(_NIFTI_SUFFIXES, WORLD_CONVENTIONS + ARRAY_CONVENTIONS),
@@ -30,7 +31,7 @@ FIELD_HOLDS = {
     ".flo": ("flow",),
     ".png": ("kitti",),
     ".exr": ("stmap",),
-    **dict.fromkeys((".tif", ".tiff"), ("stmap", "flow", "map")),
+    **dict.fromkeys(TIFF_SUFFIXES, ("stmap", "flow", "map")),
 }
 _FIVE_AXES = {"itk": VECTOR, "ras": DISPLACEMENT, "ras-absolute": VECTOR}  # with their intents
 
@@ -66,7 +67,7 @@ class FieldFile:
     def is_self_explaining(self) -> bool:
         """Whether `-t FILE` with no modifier reads it rightly."""
         usual = usual_convention(self.path, self.on.grid.ndim, self.axis_order)
-        return self._is_nifti or (self.convention == usual and suffix(self.path) not in (".tif", ".tiff"))
+        return self._is_nifti or (self.convention == usual and suffix(self.path) not in TIFF_SUFFIXES)
 
     def blank(self) -> Field:
         """The field as a reader of this file will see it, with its values still to be filled in."""
@@ -84,7 +85,7 @@ class FieldFile:
     def write(self, values: np.ndarray, outputs: Outputs) -> None:
         """`values` are those of `blank`. NaN marks an unknown vector, in every component."""
         if self._is_nifti:
-            paired = suffix(self.path) in (".hdr", ".img")
+            paired = suffix(self.path) in PAIR_SUFFIXES
             for path in (self.path, partner(self.path)) if paired else (self.path,):
                 with outputs.writing(path) as temporary:
                     nifti.write_array(temporary, self._header(), np.moveaxis(values, -1, 0))

@@ -1,0 +1,54 @@
+"""Formats that warp does not read. A sound file in one of them is named, with the tool that converts it."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpcli.errors import WarpError
+
+START_BYTES = 132  # DICOM's signature ends here
+
+
+@dataclass(frozen=True)
+class Foreign:
+    name: str
+    suffixes: tuple[str, ...]
+    signature: bytes | None  # a regular expression
+    converter: str
+
+    def refusal(self, path: Path) -> WarpError:
+        return WarpError(f"{path}: this is {self.name}, which warp does not read. Convert it with {self.converter}.")
+
+
+_BIO_FORMATS = "Bio-Formats' bfconvert, to .ome.tif"
+_MAGICK = "ImageMagick, to PNG or TIFF"
+DICOM = Foreign("DICOM", (".dcm", ".dicom", ".ima"), rb".{128}DICM", "dcm2niix, to NIfTI")
+FOREIGN = (
+    DICOM,
+    Foreign("a FreeSurfer m3z morph", (".m3z", ".m3d"), None, "FreeSurfer's mri_warp_convert, with --outitk"),
+    Foreign("an AFNI HEAD/BRIK dataset", (".head", ".brik", ".brik.gz"), None, "3dAFNItoNIFTI"),
+    Foreign("MINC", (".mnc", ".mnc.gz"), None, "mnc2nii"),
+    Foreign("an MRtrix image", (".mif", ".mif.gz", ".mih"), rb"mrtrix image", "mrconvert, to NIfTI"),
+    Foreign("Philips PAR/REC", (".par",), None, "dcm2niix, to NIfTI"),
+    Foreign("Zeiss CZI", (".czi",), rb"ZISRAWFILE", _BIO_FORMATS),
+    Foreign("Nikon ND2", (".nd2",), None, _BIO_FORMATS),
+    Foreign("Leica LIF", (".lif",), None, _BIO_FORMATS),
+    Foreign("HEIF", (".heic", ".heif"), rb"....ftyphei[cx]", _MAGICK),
+    Foreign("JPEG XL", (".jxl",), rb"\0\0\0\x0cJXL ", _MAGICK),
+    Foreign("a Photoshop document", (".psd", ".psb"), rb"8BPS", _MAGICK),
+    Foreign("Radiance HDR", (), rb"#\?(RADIANCE|RGBE)", "OpenImageIO's oiiotool, to EXR"),
+)
+
+
+def refuse_foreign(path: Path, start: bytes) -> None:
+    """For a file that is in no format that warp reads, and begins with `start`."""
+    for foreign in FOREIGN:
+        if path.name.lower().endswith(foreign.suffixes):
+            raise foreign.refusal(path)
+        if foreign.signature and re.match(foreign.signature, start, re.DOTALL):
+            raise foreign.refusal(path)
+
+
+def refuse_dicom_folder(folder: Path) -> None:
+    if any(path.name == "DICOMDIR" or path.suffix.lower() in DICOM.suffixes for path in folder.iterdir()):
+        raise DICOM.refusal(folder)

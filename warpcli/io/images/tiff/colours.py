@@ -1,0 +1,89 @@
+"""From a TIFF page's stored samples to the values that they stand for: palettes, shallow grey and YCbCr."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from tifffile import PHOTOMETRIC
+
+_LUMA = (0.299, 0.587, 0.114)  # the shares of red, green and blue, where no tag gives others
+_FULL_RANGE = (0, 255, 128, 255, 128, 255)  # the codes for black and white, of Y, Cb and Cr
+_ROW_BLOCK = 1 << 16  # pixels that are converted at once
+
+
+@dataclass(frozen=True, eq=False)
+class PageColours:
+    samples: int
+    dtype: np.dtype
+    photometric: str
+    palette: np.ndarray | None = None  # when the values stay indices
+    convert: Callable[[np.ndarray], np.ndarray] | None = None  # takes and gives (pixels, samples)
+    stored_samples: int = 1
+
+    def apply(self, frame: np.ndarray) -> np.ndarray:
+        if self.convert is None:
+            return frame
+        stored = frame.reshape(-1, self.stored_samples)
+        result = np.empty((len(stored), self.samples), self.dtype)
+        for start in range(0, len(stored), _ROW_BLOCK):
+            result[start : start + _ROW_BLOCK] = self.convert(stored[start : start + _ROW_BLOCK])
+        return result.reshape(*frame.shape[:-1], -1)
+
+
+def is_plain_ycbcr(page: Any) -> bool:
+    """Whether the samples are still YCbCr once they are decoded. A JPEG codec gives RGB."""
+    in_jpeg = "JPEG" in getattr(page.compression, "name", "") and page.planarconfig == 1
+    return page.photometric == PHOTOMETRIC.YCBCR and not in_jpeg
+
+
+def page_colours(page: Any, *, tinted: bool, keep_palette: bool) -> PageColours:
+    """`tinted` says that a colour map only tints intensities, as it does in ImageJ."""
+    samples = page.samplesperpixel
+    white = 2**page.bitspersample - 1
+    if page.photometric == PHOTOMETRIC.PALETTE and not tinted:
+        palette = _palette(page.colormap)
+        if keep_palette and page.dtype == np.uint8 and samples == 1:
+            return PageColours(1, page.dtype, "PALETTE", palette)
+        return PageColours(samples + 2, palette.dtype, "RGB", None, partial(_looked_up, palette, white), samples)
+    if page.photometric == PHOTOMETRIC.YCBCR:
+        convert = partial(_rgb_of_ycbcr, *_ycbcr_matrix(page)) if is_plain_ycbcr(page) else None
+        return PageColours(samples, page.dtype, "RGB", None, convert, samples)
+    if page.dtype == np.uint8 and white < 255 and page.photometric != PHOTOMETRIC.PALETTE:
+        return PageColours(samples, page.dtype, page.photometric.name, None, partial(_as_8_bits, white), samples)
+    return PageColours(samples, page.dtype, page.photometric.name)
+
+
+def _palette(colormap: np.ndarray) -> np.ndarray:
+    """A colour map has 16 bits, though some writers put 8-bit values in it."""
+    return np.ascontiguousarray((colormap >> 8 if colormap.max() > 255 else colormap).T, np.uint8)
+
+
+def _as_8_bits(white: int, values: np.ndarray) -> np.ndarray:
+    return np.rint(values * (255 / white))
+
+
+def _looked_up(palette: np.ndarray, white: int, pixels: np.ndarray) -> np.ndarray:
+    """Of each pixel's samples only the first is an index. The others, such as alpha, are scaled to 8 bits like it."""
+    return np.column_stack([palette[pixels[:, 0].astype(np.uint16)], _as_8_bits(white, pixels[:, 1:])])
+
+
+def _fractions(page: Any, tag: str, default: tuple[float, ...]) -> np.ndarray:
+    numbers = page.tags.valueof(tag)
+    if numbers is None:
+        return np.array(default, float)
+    return np.divide(numbers[::2], numbers[1::2]) if len(numbers) == 2 * len(default) else np.array(numbers, float)
+
+
+def _ycbcr_matrix(page: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The codes for black, and the matrix that takes what is left after those to RGB."""
+    red, green, blue = _fractions(page, "YCbCrCoefficients", _LUMA)
+    black, white = _fractions(page, "ReferenceBlackWhite", _FULL_RANGE).reshape(3, 2).T
+    luma = np.array([red, green, blue])
+    forward = [luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)]
+    return black, np.linalg.inv(forward) * np.array([255, 127, 127]) / (white - black)
+
+
+def _rgb_of_ycbcr(black: np.ndarray, matrix: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    return np.rint((pixels - black) @ matrix.T).clip(0, 255)
