@@ -1,4 +1,4 @@
-"""`warpcli.functional.grid_sample` against torch's, with the same normalised grid and border padding."""
+"""`warpcli.functional` against torch, on large images and in the calls that networks make."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.harness import Case, agree
 from benchmarks.workloads import HARD_FIELDS, pixel_centres, smooth
-from warpcli.functional import grid_sample
+from warpcli import functional
 
 BRAIN = (193, 229, 193)
 Sampler = Callable[[Tensor, Tensor], Tensor]
@@ -34,22 +35,78 @@ def second_derivative(sample: Sampler, image: Tensor, grid: Tensor, cotangent: T
 
 
 WORK = {"forward": forward, "forward + backward": backward, "second derivative": second_derivative}
+BOTH_WAYS = ("forward", "forward + backward")
 
 
 def cases(threads: int, folder: Path) -> Iterator[Case]:
     torch.set_num_threads(threads)
-    flow, features = smooth(BRAIN), smooth((128, 128), 4)
+    yield from dense_cases()
+    yield from network_cases()
+
+
+def dense_cases() -> Iterator[Case]:
+    """Flows, as normalised grids with border padding."""
+    flow = smooth(BRAIN)
+    features = smooth((128, 128), 4)
     yield compare("forward", flow, target=10, rounds=21)
-    yield compare("forward + backward", flow, target=6, rounds=21)
+    yield compare("forward + backward", flow, target=8, rounds=21)
     yield compare("second derivative", smooth((64, 64, 64)), target=15, rounds=21)
     yield compare("forward + backward", features, (8, 32), target=1.5)
     yield compare("forward + backward", features, (8, 32), ", channels-last", torch.channels_last, target=1.5)
     for name, make in HARD_FIELDS.items():
         yield compare("forward + backward", make(BRAIN), remark=f", {name}")
     yield compare("forward + backward", 0 * flow, remark=", zero displacement")
-    for work in ("forward", "forward + backward"):
+    for work in BOTH_WAYS:
         yield compare(work, smooth((32, 32), 2), (1, 3), calls=200)
     yield compare("forward", smooth((416, 493, 416)), remark=", ten times the size")
+
+
+def network_cases() -> Iterator[Case]:
+    """With zeros padding."""
+    for name, image, grid, target, calls in network_calls():
+        for work in BOTH_WAYS:
+            yield compare_on_grid(
+                f"{name}, {size_text(image)}, {work}", work, image, grid, "zeros", target=target, calls=calls
+            )
+
+
+def network_calls() -> Iterator[tuple[str, Tensor, Tensor, float, int]]:
+    """A name, an image, a grid, the speed-up to reach, and how many calls make one timing."""
+    torch.manual_seed(0)
+    digits = torch.rand(64, 1, 28, 28)
+    yield "spatial transformer", digits, F.affine_grid(mild_affine(64, 2), digits.shape, False), 1, 10
+
+    steps = torch.arange(-4.0, 5)
+    window = torch.stack(torch.meshgrid(steps * 2 / 62, steps * 2 / 46, indexing="xy"), -1)
+    yield "correlation lookup", torch.rand(2852, 1, 46, 62), anywhere(2852, 1, 1, 2) + window, 1.3, 1
+
+    for side in (32, 8):
+        values = torch.rand(16, 32, side, side)
+        points = 1.05 * anywhere(16, 300, 4, 2)
+        yield "deformable attention", values, points, 1.5, 3
+        yield "deformable attention, channels-last", values.to(memory_format=torch.channels_last), points, 1.5, 3
+
+    yield "triplane", torch.rand(3, 32, 128, 128), anywhere(3, 1, 65536, 2), 2, 1
+    yield "one small call", torch.rand(1, 3, 32, 32), grid_of(smooth((32, 32), 2), 1), 0.7, 200
+    yield "float64", torch.rand(2, 3, 256, 256).double(), grid_of(smooth((256, 256), 4), 2).double(), 1.3, 1
+
+
+def anywhere(*shape: int) -> Tensor:
+    return 2 * torch.rand(shape) - 1
+
+
+def mild_affine(batch: int, ndim: int) -> Tensor:
+    return torch.eye(ndim, ndim + 1) + 0.1 * torch.randn(batch, ndim, ndim + 1)
+
+
+def grid_of(flow: np.ndarray, batch: int) -> Tensor:
+    shape = flow.shape[:-1]
+    grid = torch.from_numpy((2 * (flow + pixel_centres(shape)) + 1) / np.float32(shape[::-1]) - 1)
+    return grid.expand(batch, *grid.shape).contiguous()
+
+
+def size_text(tensor: Tensor) -> str:
+    return "x".join(map(str, tensor.shape))
 
 
 def compare(
@@ -60,25 +117,34 @@ def compare(
     layout: torch.memory_format = torch.contiguous_format,
     **options: float,
 ) -> Case:
-    shape = (*leading, *flow.shape[:-1])
-    grid = torch.from_numpy((2 * (flow + pixel_centres(shape[2:])) + 1) / np.float32(shape[:1:-1]) - 1)
-    grid = grid.expand(shape[0], *grid.shape).contiguous()
     torch.manual_seed(0)
-    image, cotangent = (torch.rand(shape).contiguous(memory_format=layout) for _ in range(2))
+    image = torch.rand(*leading, *flow.shape[:-1]).contiguous(memory_format=layout)
+    cotangent = torch.rand(image.shape).contiguous(memory_format=layout)
+    grid = grid_of(flow, leading[0])
+    moved = {"forward": 2 * image.nbytes + grid.nbytes, "forward + backward": 5 * image.nbytes + 3 * grid.nbytes}
+    name = f"{size_text(image)}, {work}{remark}"
+    return compare_on_grid(name, work, image, grid, "border", cotangent, nbytes=moved.get(work, 0), **options)
+
+
+def compare_on_grid(
+    name: str, work: str, image: Tensor, grid: Tensor, padding: str, cotangent: Tensor | None = None, **options: float
+) -> Case:
+    if cotangent is None:
+        cotangent = torch.rand(*image.shape[:2], *grid.shape[1:-1], dtype=image.dtype)
     # torch's slope on a kink is one-sided, so those points are computed but not compared.
-    kinks = torch.from_numpy((np.abs(flow - np.rint(flow)) < 1e-3).any(-1, keepdims=True))
+    positions = ((grid + 1) * torch.tensor(image.shape[:1:-1]) - 1) / 2
+    kinks = ((positions - positions.round()).abs() < 1e-3).any(-1, keepdim=True)
     if work == "second derivative":
-        cotangent.masked_fill_(kinks[..., 0], 0)
+        cotangent.masked_fill_(kinks.movedim(-1, 1), 0)
 
     def contender(sample: Callable[..., Tensor]) -> Callable[[], tuple[Tensor, ...]]:
-        return partial(WORK[work], partial(sample, padding_mode="border", align_corners=False), image, grid, cotangent)
+        return partial(WORK[work], partial(sample, padding_mode=padding, align_corners=False), image, grid, cotangent)
 
     def check(ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...]) -> None:
         for a, b in zip(ours, theirs, strict=True):
             if a.shape == grid.shape:
-                a, b = a.masked_fill(kinks, 0), b.masked_fill(kinks, 0)
+                a = a.masked_fill(kinks, 0)
+                b = b.masked_fill(kinks, 0)
             agree(1e-3 * float(b.abs().max()), share=0.999)(a, b)
 
-    moved = {"forward": 2 * image.nbytes + grid.nbytes, "forward + backward": 5 * image.nbytes + 3 * grid.nbytes}
-    name, peer = f"{'x'.join(map(str, shape))}, {work}{remark}", contender(torch.nn.functional.grid_sample)
-    return Case(name, contender(grid_sample), "torch", peer, check, nbytes=moved.get(work, 0), **options)
+    return Case(name, contender(functional.grid_sample), "torch", contender(F.grid_sample), check, **options)
