@@ -11,7 +11,7 @@ from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
 from torch.testing import assert_close
 
 from support.reference_pooling import random_geometry, torch_pool
-from support.tensors import channels_last
+from support.tensors import channels_last, needs_torchscript
 from warpcli import functional
 from warpcli.functional import adaptive_max_pool2d, max_pool1d, max_pool2d
 
@@ -213,6 +213,7 @@ def test_a_gradient_transform_compiles():
     assert_close(torch.compile(grad(ours), fullgraph=True, backend="aot_eager")(image), grad(plain)(image))
 
 
+@needs_torchscript
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
 def test_a_trace_serves_any_batch_and_refuses_another_size():
     def layers(module, image):

@@ -1,9 +1,11 @@
 """Small random cases for the tensor operators."""
 
+import pytest
 import torch
 
 SHAPES = {1: (7,), 2: (5, 6), 3: (4, 5, 6)}
 PADDINGS = ("zeros", "border", "reflection", "mirror", "wrap", "fov")
+needs_torchscript = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript")
 
 
 def random_case(ndim, batch=2, channels=2, points=(3,), dtype=torch.float64, reach=1.3):
@@ -29,3 +31,12 @@ def gradients(function, image, field, *options, cotangent=None):
     if cotangent is None:
         cotangent = torch.randn(result.shape, dtype=result.dtype, generator=torch.Generator().manual_seed(1))
     return result.detach(), *torch.autograd.grad(result, (image, field), cotangent)
+
+
+def on_threads(count, function, *arguments, **options):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        return function(*arguments, **options)
+    finally:
+        torch.set_num_threads(before)

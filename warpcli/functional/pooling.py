@@ -1,7 +1,6 @@
 """Max pooling with torch's signatures: what users pass, checked and handed to the pooling operator."""
 
 from collections.abc import Callable, Sequence
-from operator import index
 from typing import Any
 
 import torch
@@ -10,7 +9,7 @@ from torch.overrides import handle_torch_function
 
 from warpcli.errors import WarpError
 from warpcli.functional.pool_op import POOL
-from warpcli.functional.tensors import TensorError, check_tensors
+from warpcli.functional.tensors import TensorError, check_tensors, whole_numbers
 from warpcli.functional.torch_private import is_overridden
 from warpcli.geometry.pool_windows import Windows, adaptive, fixed
 
@@ -150,11 +149,7 @@ def _spatial_shape(ndim: int, input: Tensor) -> Sequence[int]:
 
 
 def _per_axis(name: str, given: Any, ndim: int) -> list[Any]:
-    values = given if isinstance(given, Sequence) or getattr(given, "ndim", None) else [given]
-    if len(values) not in (1, ndim):
-        raise TensorError(f"{name} has {len(values)} numbers for {ndim}D pooling. Give one, or one for each axis.")
-    try:
-        numbers = [value if isinstance(value, int | torch.SymInt) else index(value) for value in values]
-    except TypeError:
-        raise TypeError(f"{name} must be whole numbers, not {given!r}.") from None
+    numbers = whole_numbers(name, given)
+    if len(numbers) not in (1, ndim):
+        raise TensorError(f"{name} has {len(numbers)} numbers for {ndim}D pooling. Give one, or one for each axis.")
     return numbers * (ndim // len(numbers))

@@ -36,9 +36,9 @@ from warpcli.options.sampling import Sampling
 _FIELD, _IMAGE, _COTANGENT, _FIRST = range(4)
 _SETTINGS_GIVEN = slice(5, 11)  # from `convention` to `like_torch`
 _SETTINGS = "str convention, str mode, str padding, Scalar fill, bool align_corners, bool like_torch"
-_SCHEMA = (
-    f"sample(Tensor field, Tensor? image, Tensor? cotangent, Tensor? first, Tensor? second, {_SETTINGS}, "
-    "SymInt[] image_shape, bool channels_last) -> Tensor"
+SIGNATURE = (
+    f"(Tensor field, Tensor? image, Tensor? cotangent, Tensor? first, Tensor? second, {_SETTINGS}, "
+    "SymInt[] image_shape, bool channels_last, SymInt[] points=[]) -> Tensor"
 )
 _BACKWARD_SCHEMA = f"sample_backward(Tensor field, Tensor image, Tensor cotangent, {_SETTINGS}) -> (Tensor, Tensor)"
 
@@ -61,23 +61,15 @@ class Call(NamedTuple):
     like_torch: bool
     image_shape: Sequence[int]  # these two describe the image where it is left out
     channels_last: bool
+    points: Sequence[int] = ()  # their shape, where `field` is a matrix and does not show it
 
     @property
     def directions(self) -> list[Tensor]:
         return [direction for direction in (self.first, self.second) if direction is not None]
 
-    def sampling(self, dtype: torch.dtype) -> Sampling:
-        ndim = int(self.field.shape[-1 if self.like_torch else 1])
-        return _sampling(self.mode, self.padding, self.fill, ndim, self.align_corners, self.like_torch, dtype)
-
-    def vectors(self, like_field: Tensor) -> Buffer:
-        buffer = as_buffer(like_field)
-        return buffer.with_last_axis_as_channels() if self.like_torch else buffer
-
-    def positions(self, image: Buffer) -> Positions:
-        return Positions.from_field(
-            self.vectors(self.field), self.convention, image.layout.shape[2:], self.align_corners
-        )
+    def sampling(self, image: Buffer, dtype: torch.dtype) -> Sampling:
+        ndim = len(image.layout.shape) - 2
+        return parse_sampling(self.mode, self.padding, self.fill, ndim, self.align_corners, self.like_torch, dtype)
 
     def without_image(self, image: Tensor) -> "Call":
         """The call that gives the gradient in `image`."""
@@ -85,7 +77,7 @@ class Call(NamedTuple):
 
 
 @lru_cache(maxsize=256, typed=True)
-def _sampling(
+def parse_sampling(
     mode: str, padding: str, fill: float, ndim: int, align_corners: bool, ties_to_even: bool, dtype: torch.dtype
 ) -> Sampling:
     sampling = Sampling.parse(mode, padding, fill, ndim, align_corners)
@@ -98,7 +90,7 @@ def _sampling(
     return sampling._replace(ties_to_even=ties_to_even, keeps_nan=dtype.is_floating_point)
 
 
-class _Sample(Operator):
+class SampleOperator(Operator):
     broadcasts = True
 
     def allocate(self, *arguments: Any) -> Tensor:
@@ -112,16 +104,15 @@ class _Sample(Operator):
             return new_result(
                 field, (batch, *field.shape[1:]), field.dtype, not call.like_torch and is_channels_last(field)
             )
-        points = field.shape[1:-1] if call.like_torch else field.shape[2:]
-        return new_result(image, (batch, image.shape[1], *points), image.dtype, is_channels_last(image))
+        return new_result(image, (batch, image.shape[1], *self.points(call)), image.dtype, is_channels_last(image))
 
     def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
         call = Call(*arguments)
         out = as_buffer(result)
-        directions = [call.vectors(direction) for direction in call.directions]
         image = out if call.image is None else as_buffer(call.image)
-        positions = call.positions(image)
-        sampling = call.sampling(result.dtype)
+        positions = self.positions(call, image)
+        directions = [self.vectors(call, image, direction) for direction in call.directions]
+        sampling = call.sampling(image, result.dtype)
         if call.cotangent is None and not directions:
             kernels.sample(backend, image, positions, sampling, out)
         elif call.cotangent is None:
@@ -131,9 +122,29 @@ class _Sample(Operator):
         elif image.layout.shape[1] == 0:  # a sum over no channels
             backend.clear(out)
         else:
-            kernels.gradient(
-                backend, image, positions, sampling, as_buffer(call.cotangent), directions, call.vectors(result)
-            )
+            self.field_gradient(backend, call, image, positions, directions, result)
+
+    # These four are all that depends on how `field` gives the positions.
+
+    def points(self, call: Call) -> Sequence[int]:
+        return call.field.shape[1:-1] if call.like_torch else call.field.shape[2:]
+
+    def positions(self, call: Call, image: Buffer) -> Positions:
+        field = self.vectors(call, image, call.field)
+        return Positions.from_field(field, call.convention, image.layout.shape[2:], call.align_corners)
+
+    def vectors(self, call: Call, image: Buffer, like_field: Tensor) -> Buffer:
+        """One vector for each point, as (batch, ndim, *points)."""
+        buffer = as_buffer(like_field)
+        return buffer.with_last_axis_as_channels() if call.like_torch else buffer
+
+    def field_gradient(
+        self, backend: Backend, call: Call, image: Buffer, positions: Positions, directions: list[Buffer], out: Tensor
+    ) -> None:
+        assert call.cotangent is not None
+        sampling = call.sampling(image, out.dtype)
+        to_field = self.vectors(call, image, out)
+        kernels.gradient(backend, image, positions, sampling, as_buffer(call.cotangent), directions, to_field)
 
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
         call = Call(*arguments)
@@ -196,9 +207,10 @@ class _Backward(KernelOp):
         call, _ = self._calls(*arguments)
         image, cotangent = map(as_buffer, arguments[_IMAGE:_FIRST])
         to_field, to_image = result
-        positions = call.positions(image)
-        sampling = call.sampling(to_field.dtype)
-        kernels.gradients(backend, image, positions, sampling, cotangent, call.vectors(to_field), as_buffer(to_image))
+        positions = SAMPLE.positions(call, image)
+        sampling = call.sampling(image, to_field.dtype)
+        vectors = SAMPLE.vectors(call, image, to_field)
+        kernels.gradients(backend, image, positions, sampling, cotangent, vectors, as_buffer(to_image))
 
     def differentiably(self, *arguments: Any) -> tuple[Tensor, ...]:
         return tuple(SAMPLE(*call) for call in self._calls(*arguments))
@@ -206,9 +218,9 @@ class _Backward(KernelOp):
     transformed = differentiably
 
     def _calls(self, *arguments: Any) -> tuple[Call, Call]:
-        call = Call._make([*arguments[:_FIRST], None, None, *arguments[_FIRST:], (), False])
+        call = Call._make([*arguments[:_FIRST], None, None, *arguments[_FIRST:], (), False, ()])
         return call, call.without_image(arguments[_IMAGE])
 
 
-SAMPLE = _Sample(_SCHEMA)
+SAMPLE = SampleOperator(f"sample{SIGNATURE}")
 _BACKWARD = _Backward(_BACKWARD_SCHEMA)

@@ -1,4 +1,4 @@
-"""`grid_sample` and `warp`: what users pass, checked and handed to the sampling operator."""
+"""`grid_sample`, `warp` and `affine_sample`: what users pass, checked and handed to the sampling operators."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +8,11 @@ from torch import Tensor
 from torch.overrides import handle_torch_function
 
 from warpcli.backends.buffers import MAX_DIMS
+from warpcli.functional.affine_op import AFFINE_SAMPLE
+from warpcli.functional.onnx_export import as_onnx_grid_sample, is_exporting_onnx
 from warpcli.functional.repeats import Repeats, key_of
 from warpcli.functional.sample_op import SAMPLE
-from warpcli.functional.tensors import TensorError, check_tensors
+from warpcli.functional.tensors import TensorError, check_tensors, whole_numbers
 from warpcli.functional.torch_private import is_overridden
 from warpcli.options.choices import one_of
 from warpcli.options.conventions import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS
@@ -87,6 +89,44 @@ def warp(
     return _sample(input, field, (convention, mode, padding, fill, align_corners), like_torch=False)
 
 
+def affine_sample(
+    input: Tensor,
+    theta: Tensor,
+    size: Sequence[int] | None = None,
+    mode: str = "bilinear",
+    padding_mode: str | Sequence[str] = "zeros",
+    align_corners: bool | None = False,
+    *,
+    fill: float = 0,
+) -> Tensor:
+    """`grid_sample(input, affine_grid(theta, size))`, without building the grid.
+
+    Args:
+        input: (N, C, H, W) or (N, C, D, H, W), of a floating or integer type, or bool.
+        theta: (N, 2, 3) or (N, 3, 4): from the output's normalised coordinates to the input's. Either N may be 1.
+        size: The result's (N, C, H, W) or (N, C, D, H, W), of which the spatial sizes count. None means the input's.
+
+    The other arguments and the result are those of `grid_sample`.
+
+    >>> mirror = torch.tensor([[[-1.0, 0, 0], [0, 1, 0]]])
+    >>> affine_sample(torch.tensor([[[[10.0, 20.0, 30.0]]]]), mirror)
+    tensor([[[[30., 20., 10.]]]])
+    """
+    if is_overridden(input, theta):
+        arguments = (input, theta, size, mode, padding_mode, align_corners)
+        return handle_torch_function(affine_sample, (input, theta), *arguments, fill=fill)
+    _check_theta(input, theta)
+    points = _affine_points(input, size)
+    if is_exporting_onnx():
+        grid = torch.nn.functional.affine_grid(theta, [theta.shape[0], 1, *points], bool(align_corners))
+        return grid_sample(input, grid, mode, padding_mode, align_corners, fill=fill)
+    if _autocast_widens(input, theta):
+        input = input.float()
+    mode, padding = _names(mode, padding_mode, fill)
+    settings = ("grid", mode, padding, fill, bool(align_corners), True)
+    return AFFINE_SAMPLE(_for_labels(theta, input, mode), input, None, None, None, *settings, (), False, points)
+
+
 def _sample(input: Tensor, field: Tensor, options: tuple, like_torch: bool) -> Tensor:
     key = key_of(field, input, (*options, like_torch))
     if key is not None and not _autocast_widens(input, field) and (repeat := _REPEATS.get(key)):
@@ -98,15 +138,13 @@ def _sample(input: Tensor, field: Tensor, options: tuple, like_torch: bool) -> T
     else:
         convention = one_of("convention", convention, ARRAY_CONVENTIONS)
         _check_field(input, field, convention)
-    if isinstance(fill, Tensor):
-        raise TypeError("fill must be a number, not a Tensor: it has no derivative.")
-    mode = one_of("mode", mode, MODE_NAMES)
+    mode, padding = _names(mode, padding, fill)
     if _autocast_widens(input, field):
         return _sample(input.float(), field, options, like_torch)
-    if not input.is_floating_point() and MODES[MODE_ALIASES.get(mode, mode)].copies:
-        field = field.detach()  # so that labels can follow a field that is being trained
-    padding = ",".join(map(str, padding)) if isinstance(padding, tuple | list) else str(padding)
-    others = (None, None, None, convention, mode, padding, fill, bool(align_corners), like_torch, (), False)
+    if is_exporting_onnx():
+        return as_onnx_grid_sample(input, field, mode, padding, fill, bool(align_corners), like_torch)
+    field = _for_labels(field, input, mode)
+    others = (None, None, None, convention, mode, padding, fill, bool(align_corners), like_torch, (), False, ())
     if field.ndim - 2 > MAX_DIMS:
         first = 1 if like_torch else 2
         last = first + field.ndim - 3
@@ -117,16 +155,56 @@ def _sample(input: Tensor, field: Tensor, options: tuple, like_torch: bool) -> T
     return result
 
 
+def _names(mode: str, padding: str | Sequence[str], fill: float) -> tuple[str, str]:
+    """The mode and the padding as an operator's schema takes them."""
+    if isinstance(fill, Tensor):
+        raise TypeError("fill must be a number, not a Tensor: it has no derivative.")
+    mode = one_of("mode", mode, MODE_NAMES)
+    if isinstance(padding, tuple | list):
+        return mode, ",".join(map(str, padding))
+    return mode, str(padding)
+
+
+def _for_labels(field: Tensor, input: Tensor, mode: str) -> Tensor:
+    """Labels can follow a field that is being trained, though an integer result carries no derivative."""
+    if not input.is_floating_point() and MODES[MODE_ALIASES.get(mode, mode)].copies:
+        return field.detach()
+    return field
+
+
+def _check_theta(input: Tensor, theta: Tensor) -> None:
+    check_tensors(input=input, theta=theta)
+    ndim = input.ndim - 2
+    if ndim not in (2, 3):
+        raise TensorError(f"The input must be (N, C, H, W) or (N, C, D, H, W), but it is {tuple(input.shape)}.")
+    if not theta.is_floating_point():
+        raise TensorError(f"theta needs a floating type, not {theta.dtype}.")
+    if theta.shape[1:] != (ndim, ndim + 1):
+        raise TensorError(
+            f"An input of {tuple(input.shape)} needs a theta of (N, {ndim}, {ndim + 1}), "
+            f"but it is {tuple(theta.shape)}."
+        )
+    check_shapes(input, theta, "theta", 1)
+
+
+def _affine_points(input: Tensor, size: Sequence[int] | None) -> list[int]:
+    sizes = whole_numbers("size", input.shape if size is None else size)
+    if len(sizes) != input.ndim or any(each < 1 for each in sizes[2:]):
+        axes = "H, W" if input.ndim == 4 else "D, H, W"
+        raise TensorError(f"size must be (N, C, {axes}) with no empty spatial axis, but it is {tuple(sizes)}.")
+    return sizes[2:]
+
+
 def _check_grid(input: Tensor, grid: Tensor) -> None:
     check_tensors(input=input, grid=grid)
     if not grid.is_floating_point():
         raise TensorError(f"The grid holds positions from -1 to 1, so it needs a floating type, not {grid.dtype}.")
-    _check_shapes(input, grid, "grid", -1)
+    check_shapes(input, grid, "grid", -1)
 
 
 def _check_field(input: Tensor, field: Tensor, convention: str) -> None:
     check_tensors(input=input, field=field)
-    _check_shapes(input, field, "field", 1)
+    check_shapes(input, field, "field", 1)
     if convention in DISPLACEMENT_CONVENTIONS and field.shape[2:] != input.shape[2:]:
         raise TensorError(
             f"A displacement field needs one vector for each pixel, but it has {tuple(field.shape[2:])} for an input "
@@ -134,7 +212,7 @@ def _check_field(input: Tensor, field: Tensor, convention: str) -> None:
         )
 
 
-def _check_shapes(input: Tensor, field: Tensor, name: str, component_axis: int) -> None:
+def check_shapes(input: Tensor, field: Tensor, name: str, component_axis: int) -> None:
     shape = input.shape
     ndim = input.ndim - 2
     if not 1 <= ndim <= MAX_DIMS:

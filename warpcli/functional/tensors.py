@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
+from operator import index
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,6 +41,15 @@ def check_tensors(**tensors: Tensor) -> None:
                 f"Expected all tensors on the same device, but {name} is on {tensor.device}, not {device}."
             )
         device = tensor.device
+
+
+def whole_numbers(name: str, given: Any) -> list[Any]:
+    """One number or several, of any integer kind. Symbolic sizes stay symbolic."""
+    values = given if isinstance(given, Sequence) or getattr(given, "ndim", None) else [given]
+    try:
+        return [value if isinstance(value, int | torch.SymInt) else index(value) for value in values]
+    except TypeError:
+        raise TypeError(f"{name} must be whole numbers, not {given!r}.") from None
 
 
 def as_buffer(tensor: Tensor) -> Buffer:

@@ -56,6 +56,27 @@ def in_transform() -> bool:
     return torch._C._are_functorch_transforms_active()
 
 
+def transforms_exceed_ours() -> bool:
+    """Whether torch.func is functionalising the call, or has nested three derivatives around it."""
+    if not in_transform() or torch.compiler.is_compiling():
+        return False
+    kinds = [level.key().name for level in torch._C._functorch.get_interpreter_stack()]
+    return "Functionalize" in kinds or kinds.count("Grad") + kinds.count("Jvp") > 2
+
+
+def has_own_kernels(tensor: Tensor) -> bool:
+    """Whether it is a subclass that implements operators itself, as DTensor does, and so knows only torch's."""
+    return not torch.compiler.is_compiling() and type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def script_as(function: Any, original: Any) -> None:
+    """Makes TorchScript compile `original` wherever it meets `function`."""
+    function.__prepare_scriptable__ = lambda: original
+    overloads = torch._jit_internal.boolean_dispatched  # pooling has one with indices and one without
+    if original in overloads:
+        overloads[function] = overloads[original]
+
+
 def need_derivative(tensors: Sequence[Tensor | None]) -> bool:
     if torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
         return True

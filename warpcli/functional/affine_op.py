@@ -1,0 +1,119 @@
+"""The sampling operator with an affine matrix, theta, in the place of the field.
+
+An affine grid is the sum of two small arrays: one that changes only along a row, and one that changes only from row to
+row. The kernels add the two as they go, so the grid is never stored. Theta's gradient is the slope at each point, times
+that point's coordinates, summed; the slopes are worked out a slab at a time.
+"""
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from warpcli.backends.buffers import Buffer
+from warpcli.backends.interface import Backend
+from warpcli.functional.operators import Operator
+from warpcli.functional.sample_op import SIGNATURE, Call, SampleOperator
+from warpcli.functional.tensors import as_buffer
+from warpcli.ops.sampling import kernels
+from warpcli.ops.sampling.positions import Positions, array_mapping
+
+_SLAB = {"cpu": 1 << 18, "cuda": 1 << 23}  # points
+
+
+class _AffineSample(SampleOperator):
+    def points(self, call: Call) -> Sequence[int]:
+        return call.points
+
+    def positions(self, call: Call, image: Buffer) -> Positions:
+        size = image.layout.shape[2:]
+        scales = _pixels_per_unit(call, image)
+        # As on a grid, a position within two epsilons of a pixel's centre is that centre.
+        rounded_as = torch.float32 if call.field.dtype == torch.float32 else torch.float64
+        tolerance = 2 * torch.finfo(rounded_as).eps * scales
+        along, across = (_snapped(part, tolerance) for part in _parts(call, call.field, scales))
+        across += _per_axis([(each - 1) / 2 for each in size], call.field)
+        shape = (-1, -1, *call.points)
+        adding = array_mapping("flow", size, False)
+        return Positions(adding, shape[2:], (), as_buffer(along.expand(shape)), as_buffer(across.expand(shape)))
+
+    def vectors(self, call: Call, image: Buffer, like_field: Tensor) -> Buffer:
+        along, across = _parts(call, like_field, _pixels_per_unit(call, image))
+        dtype = _slope_type(call)
+        return as_buffer(along.to(dtype) + across.to(dtype))
+
+    def field_gradient(
+        self, backend: Backend, call: Call, image: Buffer, positions: Positions, directions: list[Buffer], out: Tensor
+    ) -> None:
+        """Every sum runs along contiguous memory, which torch does in one order on any number of threads."""
+        assert positions.values and positions.base and call.cotangent is not None
+        dtype = _slope_type(call)
+        sampling = call.sampling(image, dtype)
+        x, *others = _coordinates(call)
+        x = x.to(dtype)
+        batch, ndim, _ = out.shape
+        length, *rest = call.points
+        thickness = max(1, _SLAB[backend.name] // max(1, batch * prod(rest)))
+        inputs = [positions.values, positions.base, as_buffer(call.cotangent), *directions]
+        row_sums = []
+        row_moments = []
+        for start in range(0, length, thickness):
+            rows = slice(start, start + thickness)
+            values, base, cotangent, *along = (as_buffer(each.owner[:, :, rows]) for each in inputs)
+            slab = positions._replace(shape=values.layout.shape[2:], values=values, base=base)
+            slopes = out.new_empty((batch, ndim, *slab.shape), dtype=dtype)
+            kernels.gradient(backend, image, slab, sampling, cotangent, along, as_buffer(slopes))
+            row_sums.append(slopes.sum(-1, keepdim=True))
+            row_moments.append(slopes.mul_(x).sum(-1, keepdim=True))
+        sums = torch.cat(row_sums, 2).double()
+        columns = [torch.cat(row_moments, 2).double(), *[sums * each for each in others], sums]
+        out.copy_(torch.stack(columns, 2).flatten(3).sum(-1) * _pixels_per_unit(call, image).view(ndim, 1))
+
+    def gradients(self, wanted: list[int], cotangent: Tensor, *arguments: Any) -> Sequence[Tensor | None]:
+        return Operator.gradients(self, wanted, cotangent, *arguments)  # one at a time, because of the slabs
+
+
+def _parts(call: Call, theta: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
+    """In pixels from the image's centre: (batch, ndim, ..., 1, W) along rows, and (batch, ndim, ..., H, 1) across."""
+    x, *others = _coordinates(call)
+    by_x, *by_others, across = (column[(..., *[None] * len(call.points))] * scales for column in theta.unbind(-1))
+    for column, coordinate in zip(by_others, others, strict=True):
+        across = across + column * coordinate
+    return by_x * x, across
+
+
+def _coordinates(call: Call) -> list[Tensor]:
+    """The output's normalised coordinates, x first, each shaped to lie along its own axis."""
+    coordinates = []
+    for axis, size in enumerate(reversed(call.points)):
+        doubled = torch.arange(1 - size, size, 2, dtype=torch.float64, device=call.field.device)
+        coordinates.append(doubled.div_(max(size - call.align_corners, 1)).view(size, *[1] * axis))
+    return coordinates
+
+
+def _pixels_per_unit(call: Call, image: Buffer) -> Tensor:
+    return _per_axis([(size - call.align_corners) / 2 for size in image.layout.shape[2:]], call.field)
+
+
+def _per_axis(numbers: Sequence[float], like: Tensor) -> Tensor:
+    """From array-axis order to components (ndim, 1, ..., 1), x first. A copy from the host would wait for a GPU."""
+    shape = [1] * len(numbers)
+    return torch.stack([like.new_full(shape, number, dtype=torch.float64) for number in reversed(numbers)])
+
+
+def _snapped(part: Tensor, tolerance: Tensor) -> Tensor:
+    """To halves, since the image's centre is a pixel's centre or lies half way between two."""
+    halves = (2 * part).round_().div_(2)
+    return torch.where((part - halves).abs_() <= tolerance, halves, part)
+
+
+def _slope_type(call: Call) -> torch.dtype:
+    """float64 if the pixels have it, and otherwise float32, in which the kernels then compute."""
+    pixels = call.cotangent if call.image is None else call.image
+    assert pixels is not None
+    return torch.promote_types(pixels.dtype, torch.float32)
+
+
+AFFINE_SAMPLE = _AffineSample(f"affine_sample{SIGNATURE}")

@@ -1,0 +1,55 @@
+"""During an export to ONNX, sampling becomes torch's own operator, which the exporter writes as ONNX's GridSample."""
+
+import torch
+from torch import Tensor
+
+from warpcli.errors import WarpError
+from warpcli.functional.sample_op import parse_sampling
+
+# As torch numbers them.
+_MODES = {"linear": 0, "nearest": 1, "cubic": 2}
+_ZEROS, _BORDER, _REFLECTION = range(3)
+
+
+def is_exporting_onnx() -> bool:
+    is_recording = torch.compiler.is_exporting() or torch.jit.is_tracing()
+    return is_recording and torch.onnx.is_in_onnx_export()  # asked last, as it imports torch.onnx
+
+
+def as_onnx_grid_sample(
+    input: Tensor, grid: Tensor, mode: str, padding: str, fill: float, align_corners: bool, like_torch: bool
+) -> Tensor:
+    """GridSample has no fill, takes 2D or 3D floats, and needs a grid with the input's batch, type and rank."""
+    if not like_torch:
+        raise WarpError("warp() cannot be exported to ONNX. Normalise the positions, and call grid_sample.")
+    if not input.is_floating_point():
+        raise WarpError(f"An input of {input.dtype} cannot be exported to ONNX. Convert it with .float().")
+    ndim = input.ndim - 2
+    sampling = parse_sampling(mode, padding, fill, ndim, align_corners, True, input.dtype)
+    paddings = {"zeros": _ZEROS, "border": _BORDER, "mirror" if align_corners else "reflection": _REFLECTION}
+    name, *other_names = set(sampling.padding)
+    if other_names or name not in paddings:
+        raise WarpError(f"ONNX has no padding {padding!r}. It has zeros, border or reflection, the same on every axis.")
+    if sampling.mode == "cubic" and ndim == 3:
+        raise WarpError("Cubic sampling cannot be exported to ONNX in 3D. Use bilinear or nearest.")
+
+    def sample(image: Tensor, points: Tensor) -> Tensor:
+        return torch.grid_sampler(image, points, _MODES[sampling.mode], paddings[name], align_corners)
+
+    shape = grid.shape[1:-1]
+    has_rank = ndim > 1 and len(shape) == ndim
+    points = grid.to(input.dtype)
+    if ndim == 1:
+        input = input[:, :, None]
+        points = torch.cat([points, torch.zeros_like(points)], -1)
+    if not has_rank:
+        points = points.reshape(points.shape[0], *[1] * (input.ndim - 3), -1, input.ndim - 2)
+    if input.shape[0] != points.shape[0]:
+        batch = max(input.shape[0], points.shape[0])
+        input = input.expand(batch, *input.shape[1:])
+        points = points.expand(batch, *points.shape[1:])
+    result = sample(input, points)
+    if fill and name == "zeros":
+        outside = sample(torch.ones_like(input[:, :1]), points).neg().add(1)
+        result = result + outside * fill
+    return result if has_rank else result.reshape(*result.shape[:2], *shape)
