@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from warpcli.errors import WarpError
 
-CHECKED_OPS = ("sample", "max-pool", "adaptive-max-pool")  # by `warp gradcheck`
+DERIVED_OPS = ("affine-sample", "splat")  # defined by sampling; torch has neither
+CHECKED_OPS = ("sample", "max-pool", "adaptive-max-pool", *DERIVED_OPS)  # by `warp gradcheck`
 POOL_PADDINGS = ("same", "valid")
 BLENDS = ("mean", "sum", "softmax", "closest")  # of the pixels that a splat lands together
 BACKENDS = ("auto", "cpu", "cuda")

@@ -37,7 +37,8 @@ def audit(path, name, *flags):
 def test_ours_passes_everything_on_the_shipped_data(monkeypatch):
     monkeypatch.setenv("WARP_ISA", _native.instruction_sets()[-1])
     report = succeeds("gradcheck", "--json").json
-    assert [each["op"] for each in report["sections"]] == 2 * ["sample"] + 2 * ["max-pool"] + 2 * ["adaptive-max-pool"]
+    ops = [each["op"] for each in report["sections"]]
+    assert ops[::2] == ops[1::2] == ["sample", "max-pool", "adaptive-max-pool", "affine-sample", "splat"]
     for section in report["sections"]:
         assert not section["unsupported"]
         assert all(row["result"] == "ok" and row["informative"] > row["probes"] / 2 for row in section["rows"])
@@ -245,6 +246,7 @@ def test_the_plot_marks_only_what_is_wrong(picture, tmp_path):
         (["--impl", "math:pi"], "not a function"),
         (["--impl", "math:sqrt"], "No derivative of math:sqrt could be checked"),
         (["--impl", "support.planted_bugs:low_edge", "--op", "sample,max-pool"], "one --op"),
+        (["--impl", "torch", "--op", "splat"], "takes no --impl"),
         (["--field", "flow.npy"], "needs the image"),
         (["--plot", "plot.pdf"], ".png"),
         (["--op", "max-pool", "--plot", "plot.png"], "about sampling"),

@@ -10,5 +10,6 @@ sampling/
   adjoint        derivatives in the image
   exactness      the identity, and values that are not finite
 pooling/         which pixels each window holds, and who gets its gradient
+derived/         affine_sample and splat, against finite differences and their definitions
 comparison       comparing, and keeping the worst in a `report`, which `text` and `plot` show
 """

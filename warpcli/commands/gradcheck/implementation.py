@@ -111,7 +111,7 @@ class Implementation:
 
     def call(self, name: str, shape: Sequence[int], *arguments: Any, **options: Any) -> Tensor:
         """The result, which must have `shape`, of the function that torch calls `name`."""
-        with _refusing("forward pass"):
+        with refusing("forward pass"):
             function: Callable[..., Any] = self.source if self.is_one_function else getattr(self.source, name)
             result = function(*arguments, **options)
         if not isinstance(result, Tensor) or result.shape != tuple(shape):
@@ -129,7 +129,7 @@ def gradients(
     stage = "second derivative" if order == 2 or record else "first derivative"
     found: Sequence[Tensor | None] = [None] * len(inputs)
     if output.requires_grad:
-        with _refusing(stage):
+        with refusing(stage):
             found = torch.autograd.grad(
                 output, inputs, cotangent, retain_graph=True, create_graph=record, allow_unused=True
             )
@@ -145,7 +145,7 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
 
 
 @contextmanager
-def _refusing(stage: str) -> Iterator[None]:
+def refusing(stage: str) -> Iterator[None]:
     try:
         yield
     except MemoryError:

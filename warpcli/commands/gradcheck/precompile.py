@@ -1,9 +1,10 @@
 """Compiles the CUDA kernels that the checks of sampling will need, on all cores and not one after another."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import product
 
 import torch
+from torch import Tensor
 
 from warpcli import functional
 from warpcli.commands.gradcheck.implementation import DTYPES
@@ -17,13 +18,18 @@ def precompile(ndims: Collection[int], modes: Collection[str], order: int, devic
 
 
 def _differentiate(ndim: int, mode: str, dtype: str, order: int, device: str) -> None:
-    image, grid, cotangent = (
-        torch.zeros(shape, dtype=getattr(torch, dtype), device=device, requires_grad=True)
-        for shape in [(1, 1, *[2] * ndim), (1, 2, ndim), (1, 1, 2)]
-    )
+    def zeros(*shape: int) -> Tensor:
+        return torch.zeros(shape, dtype=getattr(torch, dtype), device=device, requires_grad=True)
+
+    image = zeros(1, 1, *[2] * ndim)
+    calls: list[tuple[Callable[..., Tensor], Tensor]] = [(functional.grid_sample, zeros(1, 2, ndim))]
+    if ndim > 1:
+        calls.append((functional.affine_sample, zeros(1, ndim, ndim + 1)))
     with torch.autograd.set_multithreading_enabled(False):  # or one thread of torch's would run every backward pass
-        result = functional.grid_sample(image, grid, mode)
-        torch.autograd.grad(result, (image, grid), cotangent, retain_graph=True)
-        _, slope = torch.autograd.grad(result, (image, grid), cotangent, create_graph=True)
-        if order > 1:
-            torch.autograd.grad(slope, (image, grid, cotangent), grid)
+        for sample, positions in calls:
+            result = sample(image, positions, mode=mode)
+            cotangent = zeros(*result.shape)
+            torch.autograd.grad(result, (image, positions), cotangent, retain_graph=True)
+            _, slope = torch.autograd.grad(result, (image, positions), cotangent, create_graph=True)
+            if order > 1:
+                torch.autograd.grad(slope, (image, positions, cotangent), positions)

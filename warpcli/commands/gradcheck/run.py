@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from warpcli.commands.gradcheck.derived.check import check_derived
 from warpcli.commands.gradcheck.implementation import Implementation
 from warpcli.commands.gradcheck.inputs import SHIPPED, CheckInput, open_input
 from warpcli.commands.gradcheck.pooling.check import check_pooling
@@ -23,7 +24,7 @@ from warpcli.engine.names import check_names
 from warpcli.errors import WarpError, require
 from warpcli.io.files import Outputs, suffix
 from warpcli.notes import note
-from warpcli.options.choices import CHECKED_OPS, one_of
+from warpcli.options.choices import CHECKED_OPS, DERIVED_OPS, one_of
 from warpcli.options.sampling import DIFFERENTIABLE_MODES, MODE_ALIASES, PADDINGS
 from warpcli.options.settings import Settings
 
@@ -82,7 +83,12 @@ def gradcheck(
                 pending += _crop_if_edges_are_flat(check, rng)
         sections = [check.builder.finish() for check in checks]
         for op, data in product([op for op in ops if op != "sample"], inputs):
-            sections.append(check_pooling(op, implementation, data, backends, order, seed))
+            if op not in DERIVED_OPS:
+                sections.append(check_pooling(op, implementation, data, backends, order, seed))
+            elif op == "splat" or data.ndim > 1:
+                sections.append(check_derived(op, data, settings, backends, order, seed))
+        if not sections:
+            raise WarpError(f"{input}: it is 1D, and affine-sample takes a picture or a volume.")
 
         passed = _passed(implementation, sections)
         if plot:
@@ -104,10 +110,13 @@ def _modes(given: Sequence[str]) -> list[str]:
 
 
 def _ops(given: Sequence[str], implementation: Implementation) -> list[str]:
-    if not implementation.is_one_function:
+    if implementation.is_ours:
         return _names("op", given, CHECKED_OPS)
-    ops = _names("op", given or ["sample"], CHECKED_OPS)
-    if len(ops) > 1:
+    usual = ["sample"] if implementation.is_one_function else [op for op in CHECKED_OPS if op not in DERIVED_OPS]
+    ops = _names("op", given or usual, CHECKED_OPS)
+    if derived := [op for op in ops if op in DERIVED_OPS]:
+        raise WarpError(f"--op {derived[0]} checks warp's own function, so it takes no --impl.")
+    if implementation.is_one_function and len(ops) > 1:
         raise WarpError(f"--impl {implementation.name} is one function, so give one --op for it.")
     return ops
 

@@ -11,7 +11,7 @@ from warpcli.geometry.grid import size_text
 _COLUMNS = ("region", "result", "probes", "kinks", "informative", "worst at", "of", "expected", "found")
 _ALIGNMENT = "<<>>><<>>"
 _WARNINGS = {
-    FLAT_SIDE: "the slope on the border is the flat side's 0, which stalls training there",
+    FLAT_SIDE: "the slope on the border is the flat side's 0, so a fit gets no gradient there",
     "exact identity": "the identity grid does not return the pixels bit for bit",
     "spread of inf and NaN": "an inf or NaN pixel spoils positions that give it no weight",
     "loss of inf and NaN": "an inf or NaN pixel is hidden from positions that read it",

@@ -84,7 +84,7 @@ def blame_other_values(
 
 
 def warn_of_flat_side(builder: SectionBuilder, case: Case, slope: Measured) -> None:
-    """Other code may give no slope at the border. That is within its rights, but it stalls training."""
+    """Other code may give no slope at the border. That is within its rights, but a fit learns nothing there."""
     inner = case.verdict.inner_slope
     tolerance = slope.expected.tolerance
     stalled = (np.abs(slope.found) <= tolerance) & (np.abs(inner) > 4 * tolerance)

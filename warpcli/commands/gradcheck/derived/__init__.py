@@ -1,0 +1,1 @@
+"""The checks of `affine_sample` and `splat`, which are defined by sampling."""
