@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from support import reference_derivatives
 from support.tensors import PADDINGS, channels_last
 from warpcli import _native
+from warpcli.backends.cpu import using_instruction_set
 from warpcli.functional import warp
 from warpcli.options.conventions import ARRAY_CONVENTIONS
 
@@ -90,13 +91,13 @@ def derivatives(function, image, field, options, seed):
 
 
 @pytest.mark.parametrize("seed", range(80))
-def test_random_jobs_follow_the_rules_on_every_instruction_set(seed, monkeypatch):
+def test_random_jobs_follow_the_rules_on_every_instruction_set(seed):
     image, field, options = random_job(np.random.default_rng(seed))
     expected = derivatives(reference_derivatives.warp, image.double(), field, options, seed)
     results = []
     for instruction_set in _native.instruction_sets():
-        monkeypatch.setenv("WARP_ISA", instruction_set)
-        results.append(derivatives(warp, image, field, options, seed))
+        with using_instruction_set(instruction_set):
+            results.append(derivatives(warp, image, field, options, seed))
         assert_close(results[-1], results[0], rtol=0, atol=0)
 
     scale = max(image.shape[2:]) if options["convention"] == "grid" else 1

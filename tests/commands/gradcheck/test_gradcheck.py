@@ -12,6 +12,7 @@ import torch
 from support import planted_bugs
 from support.cli import refused, succeeds, warp
 from warpcli import _native, functional
+from warpcli.backends.cpu import instruction_set
 
 QUICK = ("--op", "sample", "--mode", "linear", "--padding", "border")
 
@@ -105,13 +106,13 @@ def test_ours_is_held_to_the_exact_rule(picture, monkeypatch):
 @pytest.mark.skipif(len(_native.instruction_sets()) < 2, reason="needs two instruction sets")
 def test_instruction_sets_must_agree_to_the_last_bit(picture, monkeypatch):
     def uneven(input, grid, **options):
-        factor = 1 + 2**-50 * (os.environ.get("WARP_ISA") == "baseline")
+        factor = 1 + 2**-50 * (instruction_set() == "baseline")
+        assert "WARP_ISA" not in os.environ
         return planted_bugs.grid_sample(input, grid.detach() + (grid - grid.detach()) * factor, **options)
 
     monkeypatch.delenv("WARP_ISA", raising=False)
     monkeypatch.setattr(functional, "grid_sample", uneven)
     assert having("failed", warp("gradcheck", picture, *QUICK, "--json")) == {"backends"}
-    assert "WARP_ISA" not in os.environ
 
 
 def test_our_own_refusal_is_a_failure(picture, monkeypatch):

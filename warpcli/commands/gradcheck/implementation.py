@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from warpcli import _native, functional
 from warpcli.backends.choice import choose_backend
-from warpcli.backends.cpu import instruction_set
+from warpcli.backends.cpu import instruction_set, using_instruction_set
 from warpcli.errors import WarpError
 from warpcli.options.choices import BACKENDS, one_of
 
@@ -46,17 +46,8 @@ class TensorVariant(NamedTuple):
             return self.tensor(array)
         return self.tensor(np.moveaxis(array, 1, -1)).movedim(-1, 1)
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        name = self.backend.partition("/")[2]
-        before = os.environ.get("WARP_ISA")
-        os.environ["WARP_ISA"] = name or before or ""
-        try:
-            yield
-        finally:
-            del os.environ["WARP_ISA"]
-            if before is not None:
-                os.environ["WARP_ISA"] = before
+    def running(self) -> AbstractContextManager[None]:
+        return using_instruction_set(self.backend.partition("/")[2] or None)
 
 
 @dataclass(frozen=True)
