@@ -1,7 +1,7 @@
 """The CPU backend: chooses an instruction set and shares each job out among threads."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -11,7 +11,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from warpcli import _native
-from warpcli.backends.buffers import Buffer, is_addressable, layout_of
+from warpcli.backends.buffers import Buffer, Layout, is_addressable, layout_of
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
 from warpcli.errors import WarpError
@@ -128,6 +128,17 @@ class CpuBackend:
         culled = replace(job, arrays=job.arrays._replace(out=ranges.layout))
         shares = [(0, blocks, 0, job.channels, *slab) for slab in split_evenly(shape[2], threads)]
         _run_shares(self.isa, culled, [addresses[0], ranges.address, *addresses[2:]], shares)
+
+
+def light_call(step: Job | PoolJob | Layout) -> Callable[[str, Sequence[int]], None] | None:
+    """A job or a clearing that is too small to share out, as a function of the instruction set and the addresses."""
+    if isinstance(step, Layout):
+        size = step.nbytes
+        return None if size >= 2 * _LEAST_SHARE else lambda _, addresses: _native.clear(addresses[0], size)
+    if not 0 < step.cost < 2 * _LEAST_SHARE:
+        return None
+    share = _pool_shares(step, 1)[0] if isinstance(step, PoolJob) else (0, block_count(step), 0, step.channels, *_ALL)
+    return lambda isa, addresses: _native.run(isa, step.kernel, step.packed, addresses, share)
 
 
 def _share_count(job: Job | PoolJob, threads: int) -> int:

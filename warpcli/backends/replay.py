@@ -1,10 +1,11 @@
 """Working out a small call's kernels takes ten times as long as running them, so it is done once for each layout."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
+from warpcli.backends.cpu import CpuBackend, light_call
 from warpcli.backends.interface import Backend
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
@@ -12,16 +13,24 @@ from warpcli.backends.pool_jobs import PoolJob
 _KEPT = 256
 
 Place = tuple[int, int]  # which of the call's arrays, and how many bytes past its first element
+Step = tuple[Job | PoolJob | Layout, list[Place | None]]  # a job to run or a layout to clear, and its arrays
+LightStep = tuple[Callable[[str, Sequence[int]], None], list[Place]]
 
 
 class Script(NamedTuple):
-    """All that a call asked of its backend: jobs to run, and layouts to clear."""
+    """All that a call asked of its backend."""
 
-    steps: list[tuple[Job | PoolJob | Layout, list[Place | None]]]
+    steps: list[Step]
+    light_steps: list[LightStep]  # the same as bare calls of the CPU's kernels, if none is worth a second thread
     results: Any  # whatever the caller needs to allocate them again
 
     def replay(self, backend: Backend, starts: Sequence[int]) -> None:
         """On arrays at these addresses, laid out like those that it was recorded on."""
+        if self.light_steps:
+            isa = cast(CpuBackend, backend).isa
+            for call, known in self.light_steps:
+                call(isa, [starts[array] + skip for array, skip in known])
+            return
         for step, places in self.steps:
             addresses = [starts[place[0]] + place[1] if place else 0 for place in places]
             if isinstance(step, Layout):
@@ -41,14 +50,27 @@ class Scripts(dict[Hashable, Script]):
         if recorder.complete and len(set(starts)) == len(starts):
             if len(self) >= _KEPT:
                 self.clear()
-            self[key] = Script(recorder.steps, results)
+            light_steps = _light_steps(recorder.steps) if isinstance(backend, CpuBackend) else []
+            self[key] = Script(recorder.steps, light_steps, results)
+
+
+def _light_steps(steps: list[Step]) -> list[LightStep]:
+    light_steps = []
+    for step, places in steps:
+        call = light_call(step)
+        if call is None:
+            return []
+        count = max(index for index, place in enumerate(places) if place) + 1
+        # A kernel knows an absent array by its type, so any address will do.
+        light_steps.append((call, [place or (0, 0) for place in places[:count]]))
+    return light_steps
 
 
 class _Recorder:
     def __init__(self, backend: Backend, starts: Sequence[int]) -> None:
         self._backend = backend
         self._starts = starts
-        self.steps: list[tuple[Job | PoolJob | Layout, list[Place | None]]] = []
+        self.steps: list[Step] = []
         self.complete = True
 
     def __getattr__(self, name: str) -> Any:

@@ -7,14 +7,15 @@ layer at a time (tracing, torch.func, batched gradients, lazy negation, subclass
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from warpcli.backends.cpu import CPU
 from warpcli.backends.interface import Backend
 from warpcli.backends.replay import Script, Scripts
-from warpcli.functional.tensors import backend_for, check_tensors, expect_writes, layout_key
+from warpcli.functional.tensors import backend_for, check_tensors, layout_key
 from warpcli.functional.torch_private import (
     TRANSFORM_KEY,
     are_ordinary,
@@ -24,6 +25,7 @@ from warpcli.functional.torch_private import (
 )
 
 _LIBRARY = torch.library.Library("warpcli", "FRAGMENT")
+_HUGE_PAGES_FROM = 1 << 22  # bytes
 
 
 class KernelOp(ABC):
@@ -32,6 +34,8 @@ class KernelOp(ABC):
     Tensor arguments come first in the schema; all but the very first may be optional. They and the results have the
     batch as their first axis.
     """
+
+    prefers_huge_pages = True  # for large results
 
     def __init__(self, schema: str) -> None:
         self.name = _LIBRARY.define(schema)
@@ -75,50 +79,74 @@ class KernelOp(ABC):
 
     def script_for(self, *arguments: Any) -> Script | None:
         """What an earlier call like this one did, to `replay`."""
-        with backend_for(arguments[0]) as backend:
-            return self._scripts.get(self._key(backend, arguments))
+        return self._scripts.get(self._key(arguments))
 
     def _with_autograd(self, *arguments: Any) -> Any:
         if need_derivative(arguments[: self.tensor_count]):
             return self.differentiably(*arguments)
         return self.without_autograd(*arguments)
 
-    def _key(self, backend: Backend, arguments: Sequence[Any]) -> Hashable:
+    def _key(self, arguments: Sequence[Any]) -> Hashable:
         return (
-            backend.fuses_gradients,
+            torch.are_deterministic_algorithms_enabled(),  # which changes the kernels on CUDA
             *[None if each is None else layout_key(each) for each in arguments[: self.tensor_count]],
             *[tuple(setting) if type(setting) is list else setting for setting in arguments[self.tensor_count :]],
         )
 
     def _compute(self, *arguments: Any) -> Any:
         tensors = [each for each in arguments[: self.tensor_count] if each is not None]
+        key = self._key(arguments)
+        if script := self._scripts.get(key):
+            return replay(script, tensors)
+        # A traced graph, or a tangent, brings tensors that no public function has seen.
+        named = zip(self._tensor_names, arguments, strict=False)
+        check_tensors(**{name: tensor for name, tensor in named if tensor is not None})
         with backend_for(arguments[0]) as backend:
-            key = self._key(backend, arguments)
-            if script := self._scripts.get(key):
-                return replay(script, backend, tensors)
-            # A traced graph, or a tangent, brings tensors that no public function has seen.
-            named = zip(self._tensor_names, arguments, strict=False)
-            check_tensors(**{name: tensor for name, tensor in named if tensor is not None})
             result = self.allocate(*arguments)
-            layouts = [(each.shape, each.stride(), each.dtype) for each in as_tuple(result)]
-            with self._scripts.recording(key, backend, _ready(as_tuple(result), tensors), layouts) as recorder:
+            results = as_tuple(result)
+            allocations = [_Allocation.like(each, tensors[0], self.prefers_huge_pages) for each in results]
+            _prepare(allocations, results)
+            starts = [each.data_ptr() for each in (*results, *tensors)]
+            with self._scripts.recording(key, backend, starts, allocations) as recorder:
                 self.run(recorder, result, *arguments)
         return result
 
 
-def replay(script: Script, backend: Backend, tensors: Sequence[Tensor]) -> Any:
+class _Allocation(NamedTuple):
+    """How to make a result again."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype | None  # None if it is the first argument's, since torch is slow to read a keyword
+    huge_pages: bool
+
+    @classmethod
+    def like(cls, result: Tensor, first: Tensor, prefers_huge_pages: bool) -> "_Allocation":
+        dtype = None if result.dtype == first.dtype else result.dtype
+        huge_pages = prefers_huge_pages and result.is_cpu and result.nbytes >= _HUGE_PAGES_FROM
+        return cls(tuple(result.shape), result.stride(), dtype, huge_pages)
+
+
+def replay(script: Script, tensors: Sequence[Tensor]) -> Any:
     """The result of an operator's script, on the tensor arguments that are not None."""
-    first = tensors[0]
-    results = [first.new_empty_strided(shape, strides, dtype=dtype) for shape, strides, dtype in script.results]
-    script.replay(backend, _ready(results, tensors))
+    new = tensors[0].new_empty_strided
+    results = []
+    for shape, strides, dtype, _ in script.results:
+        results.append(new(shape, strides) if dtype is None else new(shape, strides, dtype=dtype))
+    starts = list(map(Tensor.data_ptr, (*results, *tensors)))
+    if script.light_steps:
+        script.replay(CPU, starts)
+    else:
+        _prepare(script.results, results)
+        with backend_for(tensors[0]) as backend:
+            script.replay(backend, starts)
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _ready(results: Sequence[Tensor], tensors: Sequence[Tensor]) -> list[int]:
-    """Prepares the results' memory, and gives the address of every array."""
-    for result in results:
-        expect_writes(result)
-    return [tensor.data_ptr() for tensor in (*results, *tensors)]
+def _prepare(allocations: Sequence[_Allocation], results: Sequence[Tensor]) -> None:
+    for allocation, result in zip(allocations, results, strict=True):
+        if allocation.huge_pages:
+            CPU.expect_writes(result.data_ptr(), result.nbytes)
 
 
 def as_tuple(result: Any) -> tuple[Tensor, ...]:

@@ -167,7 +167,7 @@ class SampleOperator(Operator):
     def gradients(self, wanted: list[int], cotangent: Tensor, *arguments: Any) -> Sequence[Tensor | None]:
         is_plain_sampling = arguments[_COTANGENT] is None and arguments[_FIRST] is None
         if wanted == [_FIELD, _IMAGE] and is_plain_sampling and arguments[_IMAGE].shape[1] > 0:
-            return _BACKWARD(*arguments[:_COTANGENT], cotangent, *arguments[_SETTINGS_GIVEN])
+            return SAMPLE_BACKWARD(*SAMPLE_BACKWARD.arguments(cotangent, *arguments))
         return super().gradients(wanted, cotangent, *arguments)
 
     def jvp(self, index: int, tangent: Tensor, *arguments: Any) -> Tensor:
@@ -200,6 +200,10 @@ class SampleOperator(Operator):
 class _Backward(KernelOp):
     """The gradients in the field and the image. It has no derivatives: for those it becomes two calls of SAMPLE."""
 
+    def arguments(self, cotangent: Tensor, *forward: Any) -> tuple:
+        """Its own, from those of the forward pass."""
+        return *forward[:_COTANGENT], cotangent, *forward[_SETTINGS_GIVEN]
+
     def allocate(self, *arguments: Any) -> tuple[Tensor, ...]:
         return tuple(SAMPLE.allocate(*call) for call in self._calls(*arguments))
 
@@ -223,4 +227,4 @@ class _Backward(KernelOp):
 
 
 SAMPLE = SampleOperator(f"sample{SIGNATURE}")
-_BACKWARD = _Backward(_BACKWARD_SCHEMA)
+SAMPLE_BACKWARD = _Backward(_BACKWARD_SCHEMA)

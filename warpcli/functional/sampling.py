@@ -10,7 +10,7 @@ from torch.overrides import handle_torch_function
 from warpcli.backends.buffers import MAX_DIMS
 from warpcli.functional.affine_op import AFFINE_SAMPLE
 from warpcli.functional.onnx_export import as_onnx_grid_sample, is_exporting_onnx
-from warpcli.functional.repeats import Repeats, key_of
+from warpcli.functional.repeats import remember_call, repeat_call
 from warpcli.functional.sample_op import SAMPLE
 from warpcli.functional.tensors import TensorError, check_tensors, whole_numbers
 from warpcli.functional.torch_private import is_overridden
@@ -19,7 +19,6 @@ from warpcli.options.conventions import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTI
 from warpcli.options.sampling import MODE_ALIASES, MODE_NAMES, MODES
 
 _HALVES = (torch.float16, torch.bfloat16)
-_REPEATS = Repeats()
 
 
 def grid_sample(
@@ -50,7 +49,7 @@ def grid_sample(
     if is_overridden(input, grid):
         arguments = (input, grid, mode, padding_mode, align_corners)
         return handle_torch_function(grid_sample, (input, grid), *arguments, fill=fill)
-    return _sample(input, grid, ("grid", mode, padding_mode, fill, align_corners), like_torch=True)
+    return _sample(input, grid, ("grid", mode, padding_mode, fill, align_corners, True))
 
 
 def warp(
@@ -86,7 +85,7 @@ def warp(
     if is_overridden(input, field):
         options: dict[str, Any] = {"convention": convention, "mode": mode, "padding": padding, "fill": fill}
         return handle_torch_function(warp, (input, field), input, field, align_corners=align_corners, **options)
-    return _sample(input, field, (convention, mode, padding, fill, align_corners), like_torch=False)
+    return _sample(input, field, (convention, mode, padding, fill, align_corners, False))
 
 
 def affine_sample(
@@ -127,12 +126,11 @@ def affine_sample(
     return AFFINE_SAMPLE(_for_labels(theta, input, mode), input, None, None, None, *settings, (), False, points)
 
 
-def _sample(input: Tensor, field: Tensor, options: tuple, like_torch: bool) -> Tensor:
-    key = key_of(field, input, (*options, like_torch))
-    if key is not None and not _autocast_widens(input, field) and (repeat := _REPEATS.get(key)):
-        return repeat(field, input)
+def _sample(input: Tensor, field: Tensor, options: tuple) -> Tensor:
+    if (repeated := repeat_call(field, input, options)) is not None:
+        return repeated
 
-    convention, mode, padding, fill, align_corners = options
+    convention, mode, padding, fill, align_corners, like_torch = options
     if like_torch:
         _check_grid(input, field)
     else:
@@ -140,7 +138,7 @@ def _sample(input: Tensor, field: Tensor, options: tuple, like_torch: bool) -> T
         _check_field(input, field, convention)
     mode, padding = _names(mode, padding, fill)
     if _autocast_widens(input, field):
-        return _sample(input.float(), field, options, like_torch)
+        return _sample(input.float(), field, options)
     if is_exporting_onnx():
         return as_onnx_grid_sample(input, field, mode, padding, fill, bool(align_corners), like_torch)
     field = _for_labels(field, input, mode)
@@ -150,8 +148,7 @@ def _sample(input: Tensor, field: Tensor, options: tuple, like_torch: bool) -> T
         last = first + field.ndim - 3
         return SAMPLE(field.flatten(first, last), input, *others).unflatten(2, field.shape[first : last + 1])
     result = SAMPLE(field, input, *others)
-    if key is not None:
-        _REPEATS.remember(key, result, field, input, *others)
+    remember_call(result, field, input, options, others)
     return result
 
 

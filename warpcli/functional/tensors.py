@@ -19,7 +19,6 @@ from warpcli.functional.torch_private import current_stream, torch_team
 from warpcli.threads import thread_limit
 
 DTYPE_NAMES = {getattr(torch, name): name for name in ITEMSIZES}
-_HUGE_PAGES_FROM = 1 << 22  # bytes
 
 
 class TensorError(WarpError, RuntimeError):
@@ -108,8 +107,3 @@ def new_result(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_
     if channels_last:
         return torch.empty_permuted(shape, (0, *range(2, len(shape)), 1), dtype=dtype, device=like.device)
     return like.new_empty(shape, dtype=dtype)
-
-
-def expect_writes(result: Tensor) -> None:
-    if result.is_cpu and result.nbytes >= _HUGE_PAGES_FROM:
-        CPU.expect_writes(result.data_ptr(), result.nbytes)

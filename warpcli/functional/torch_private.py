@@ -42,6 +42,19 @@ def are_ordinary(tensors: Sequence[Tensor | None]) -> bool:
     return not keys & _UNUSUAL
 
 
+def layout_guard(tensors: Sequence[Tensor]) -> Callable[..., bool]:
+    """Tells whether others have the class, type, device, shape, strides and `requires_grad` of these.
+
+    It also compares what the dispatcher would do to them on this thread, so autocast or a transform makes it fail.
+    """
+    return torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+
+
+def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """`function.apply` without its preparations for torch.func, which ordinary tensors do not need."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
+
+
 def is_overridden(*tensors: Tensor) -> bool:
     """Whether a subclass or a mode has to see the call first. The compiler shows it the operator instead."""
     return has_torch_function(tensors) and not torch.compiler.is_compiling()
