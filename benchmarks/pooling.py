@@ -25,7 +25,8 @@ def backward(pool: Pool, image: Tensor, cotangent: Tensor) -> tuple[Tensor, ...]
 
 def second_derivative(pool: Pool, image: Tensor, cotangent: Tensor) -> tuple[Tensor, ...]:
     """All three passes: the maxima, their gradient, and the gradient of that."""
-    image, cotangent = image.detach().requires_grad_(), cotangent.detach().requires_grad_()
+    image = image.detach().requires_grad_()
+    cotangent = cotangent.detach().requires_grad_()
     (gradient,) = torch.autograd.grad(pool(image), image, cotangent, create_graph=True)
     return torch.autograd.grad(gradient, cotangent, image.detach())
 
@@ -35,7 +36,11 @@ WORK = {"forward": forward, "forward + backward": backward, "second derivative":
 
 def cases(threads: int, folder: Path) -> Iterator[Case]:
     torch.set_num_threads(threads)
-    both, features, volume = "forward + backward", (1, 64, 256, 256), (1, 1, 193, 229, 193)
+    both = "forward + backward"
+    features = (1, 64, 256, 256)
+    volume = (1, 1, 193, 229, 193)
+    yield compare(both, (1, 64, 250, 260), channels_last=True, target=1.3, output_size=100)
+    yield compare(both, (1, 64, 250, 260), target=2, output_size=100)
     yield compare(both, features, channels_last=True, target=1.3, output_size=100)
     yield compare(both, features, target=2, output_size=100)
     yield compare(both, volume, target=3, kernel_size=2)
@@ -55,7 +60,8 @@ def compare(
     calls: int = 1,
     **geometry: int,
 ) -> Case:
-    function = f"{'adaptive_' * ('output_size' in geometry)}max_pool{len(shape) - 2}d"
+    kind = "adaptive_max" if "output_size" in geometry else "max"
+    function = f"{kind}_pool{len(shape) - 2}d"
     ours, theirs = (partial(getattr(module, function), **geometry) for module in (functional, torch.nn.functional))
     torch.manual_seed(0)
     image = torch.randn(shape).contiguous(
@@ -63,8 +69,9 @@ def compare(
     )
     cotangent = torch.randn_like(theirs(image))
     settings = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in geometry.items())
+    remark = ", channels-last" if channels_last else ""
     return Case(
-        f"{'x'.join(map(str, shape))}, {settings}, {work}{', channels-last' * channels_last}",
+        f"{'x'.join(map(str, shape))}, {settings}, {work}{remark}",
         partial(WORK[work], ours, image, cotangent),
         f"torch {function}",
         partial(WORK[work], theirs, image, cotangent),

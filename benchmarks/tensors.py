@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,8 @@ def cases(threads: int, folder: Path) -> Iterator[Case]:
     torch.set_num_threads(threads)
     yield from dense_cases()
     yield from network_cases()
+    yield affine_case()
+    yield splat_case()
 
 
 def dense_cases() -> Iterator[Case]:
@@ -89,6 +92,47 @@ def network_calls() -> Iterator[tuple[str, Tensor, Tensor, float, int]]:
     yield "triplane", torch.rand(3, 32, 128, 128), anywhere(3, 1, 65536, 2), 2, 1
     yield "one small call", torch.rand(1, 3, 32, 32), grid_of(smooth((32, 32), 2), 1), 0.7, 200
     yield "float64", torch.rand(2, 3, 256, 256).double(), grid_of(smooth((256, 256), 4), 2).double(), 1.3, 1
+
+
+def affine_case() -> Case:
+    torch.manual_seed(0)
+    image = torch.rand(1, 1, 96, 96, 96)
+    inputs = (image, mild_affine(1, 3), torch.rand(image.shape))
+
+    def by_grid(image: Tensor, theta: Tensor) -> Tensor:
+        return F.grid_sample(image, F.affine_grid(theta, image.shape, False), align_corners=False)
+
+    def check(ours: tuple[Tensor, ...], theirs: tuple[Tensor, ...]) -> None:
+        agree(1e-3)(ours[:2], theirs[:2])
+        agree(1e-2 * float(theirs[2].abs().max()))(ours[2], theirs[2])  # a few points round across a kink
+
+    name = f"affine_sample, {size_text(image)}, forward + backward"
+    ours = partial(backward, functional.affine_sample, *inputs)
+    return Case(name, ours, "torch affine_grid + grid_sample", partial(backward, by_grid, *inputs), check, target=6)
+
+
+def splat_case() -> Case:
+    torch.manual_seed(0)
+    picture = torch.rand(1, 3, 1080, 1920)
+    flow = torch.from_numpy(smooth((1080, 1920))).movedim(-1, 0)[None].contiguous()
+    ours = partial(functional.splat, picture, flow)
+    theirs = partial(splat_by_index_put, picture, flow)
+    return Case(f"splat, {size_text(picture)}", ours, "torch index_put_", theirs, agree(2e-3), target=5)
+
+
+def splat_by_index_put(picture: Tensor, flow: Tensor) -> Tensor:
+    """One call for each corner, with flat indices. What lands outside gets no share."""
+    _, channels, height, width = picture.shape
+    x = flow[0, 0] + torch.arange(width)
+    y = flow[0, 1] + torch.arange(height)[:, None]
+    pixels = picture[0].flatten(1).T
+    sums = torch.zeros(height * width, channels)
+    for column, row in product((x.floor(), x.floor() + 1), (y.floor(), y.floor() + 1)):
+        inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+        shares = (1 - (x - column).abs()) * (1 - (y - row).abs()) * inside
+        targets = (row.long() * width + column.long()) * inside
+        sums.index_put_((targets.flatten(),), pixels * shares.view(-1, 1), accumulate=True)
+    return sums.T.reshape(picture.shape)
 
 
 def anywhere(*shape: int) -> Tensor:
