@@ -65,6 +65,7 @@ class Transforms:
             convention=self.settings.convention,
             align_corners=self.settings.align_corners,
             resize_field=self.settings.resize_field,
+            wraps=self.settings.wraps,
         )
 
 

@@ -75,6 +75,10 @@ class Grid:
     def key(self) -> Hashable:
         return self.size, self.affine.tobytes()
 
+    def moved(self, matrix: np.ndarray) -> "Grid":
+        """The same pixels in the world that `matrix` leads to."""
+        return Grid(self.size, matrix @ self.affine)
+
     def flipped(self) -> "Grid":
         """The same pixels in a world whose x and y run the other way."""
         return Grid(self.size, lps_flip(self.ndim) @ self.affine)

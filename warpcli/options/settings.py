@@ -42,6 +42,11 @@ class Settings:
         """Whether the mode copies the input's values and never blends them."""
         return self._any_sampling().interpolator.copies
 
+    @property
+    def wraps(self) -> tuple[bool, ...]:
+        """For each padding that is given, whether the input repeats."""
+        return tuple(name == "wrap" for name in self._any_sampling().padding)
+
     def _any_sampling(self) -> Sampling:
         padding = self.padding or "zeros"
         names = padding.split(",") if isinstance(padding, str) else padding

@@ -26,7 +26,8 @@ _BY_NAME = ((r"[a-z]{2,}:.*|shift|rotate|scale|quad|view|polar", "named", "read_
 _BY_CONTENT = (
     (rb"PIEH", "flow", "read_flo"),
     (rb"P[Ff]\s+[\d#]", "flow", "read_pfm_field"),
-    (rb"\x89PNG|\xff\xd8\xff|v/1\x01|II[*+]\x00|MM\x00[*+]", "pictures", "read_picture_field"),
+    (rb"\x89PNG|\xff\xd8\xff|II[*+]\x00|MM\x00[*+]", "pictures", "read_picture_field"),
+    (rb"v/1\x01", "pictures", "read_exr_field"),
     (rb"\x93NUMPY", "arrays", "read_npy"),
     (rb"PK\x03\x04|PK\x05\x06", "arrays", "read_zip"),
     (rb"\x80.\x8a\x0a", "arrays", "read_pt"),
@@ -57,6 +58,10 @@ def open_transform(spec: TransformSpec, *, header_form: str = "sform", admit: Ad
     request = OpenRequest(header_form, admit)
     with reading(spec.path, "a transform"):
         file = _open(spec, request)
+    if spec.frame is not None and (frames := file.each_frame()):
+        if spec.frame >= len(frames):
+            raise WarpError(f"{spec.path}: it has no frame {spec.frame}. Its frames are 0 to {len(frames) - 1}.")
+        file = replace(frames[spec.frame], heeded=(*file.heeded, "frame"), held_bytes=file.held_bytes)
     named = [path for path in (spec.src, spec.ref) if path]
     return replace(file, images={path: open_image(path, header_form=header_form, ndim=file.ndim) for path in named})
 
@@ -103,7 +108,7 @@ def _open_folder(spec: TransformSpec, request: OpenRequest) -> TransformFile:
         return _read("zarr", "read_zarr_field", spec, request)
     files: list[Matrices] = []
     for path in folder_files(spec.path):
-        file = _open_file(TransformSpec(path), request)
+        file = _open_file(TransformSpec(path, transpose=spec.transpose), request)
         if not isinstance(file, Matrices) or len(file.matrices) != 1:
             raise WarpError(f"{path}: each file in a folder of transforms must hold one matrix, and this does not.")
         files.append(file)

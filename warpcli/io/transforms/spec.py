@@ -13,6 +13,8 @@ from warpcli.io.images import input_files
 from warpcli.io.stores import is_store
 from warpcli.options.conventions import CONVENTIONS
 
+MOST_SQUARINGS = 30
+
 
 @dataclass(frozen=True)
 class Modifier:
@@ -45,10 +47,32 @@ def _share(text: str) -> float:
     return number
 
 
+def _index(text: str) -> int:
+    if (number := int(text)) < 0:
+        raise ValueError(text)
+    return number
+
+
+def _squarings(text: str) -> int:
+    if (count := _index(text)) > MOST_SQUARINGS:
+        raise ValueError(text)
+    return count
+
+
+_SQUARINGS = f"a number of squarings from 0 to {MOST_SQUARINGS}, such as velocity=7"
 _ROWS = (
     Modifier("inverse"),
     Modifier("negate", "is for a field of displacements, which this is not. Did you mean ,inverse?"),
-    Modifier("swap", "reorders the components of a field of vectors, which this is not."),
+    Modifier(
+        "swap", "reorders the components of a field of vectors or the axes of an ITK matrix, and this is neither."
+    ),
+    Modifier("scale", "multiplies a field of displacements, which this is not.", "NUMBER", _finite, "a number"),
+    Modifier("crop", "is for displacements that a network padded, and that have no grid of their own."),
+    Modifier("velocity", "is for a field of displacements, which this is not.", "N", _squarings, _SQUARINGS),
+    Modifier("transpose", "is for a matrix in a text file or an array, which this is not."),
+    Modifier("front", "is for a homography, a 3x3 matrix in pixels, which this is not."),
+    Modifier("frame", "chooses among the transforms of a series, and this is none.", "N", _index, "a number from 0"),
+    Modifier("plain", "is for the transforms of ITK, elastix, NiftyReg and AFNI, and this is none of those."),
     Modifier("align-corners", "is for normalised positions (grid or stmap), which these are not."),
     Modifier("offset", value="NUMBER", parse=_finite, expected="a number of pixels, such as offset=-0.5"),
     Modifier("key", "chooses one of the arrays or layers in a file, and this file has no named ones.", "NAME"),
@@ -81,6 +105,13 @@ class TransformSpec:
     camera: str | None = None  # which one, in a calibration of several
     alpha: float | None = None  # frames an undistorted photo: 0 leaves no pixel empty, and 1 loses none
     tps: bool = False  # fit a thin-plate spline to pairs of landmarks
+    scale: float = 1.0  # multiplies displacements
+    crop: bool = False  # take the centre of a field that is larger than the image
+    velocity: int | None = None  # the field is a stationary velocity, to be integrated by so many squarings
+    transpose: bool = False  # the matrix is for row vectors
+    front: bool = False  # a point is unknown where a homography's divisor is not positive
+    frame: int | None = None  # whose transform to take, in a file that has one for each frame
+    plain: bool = False  # take the images where their headers put them, not where the file's tool does
     src: Path | None = None  # the image that the transform was made to sample
     ref: Path | None = None  # the image on whose grid it was made
 

@@ -22,6 +22,7 @@ from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps import Affine, Chain, Field, InverseField, Step
 from warpcli.geometry.steps.combined import Sum, Velocity
 from warpcli.geometry.steps.formula import Formula, Solved
+from warpcli.geometry.steps.seamed import SeamedField
 from warpcli.geometry.tiles import Box, box_shape
 from warpcli.ops.chains.rows import RowVectors
 from warpcli.ops.chains.stages import Computed, OwnVectors, SampledVectors, Stage, WrittenOut
@@ -128,6 +129,14 @@ def _by_field(step: Field, route: Route) -> Route:
     carry = route.mapping.carry
     route = route.then(_vectors_stage(step, route))
     return replace(route, mapping=Mapping.of(step.carry @ carry, step.gain, step.normalised), has_values=True)
+
+
+@_extend.register
+def _by_seamed_field(step: SeamedField, route: Route) -> Route:
+    plain = _by_field(step, route)
+    if isinstance(plain.stages[-1], OwnVectors) or not step.has_seam:
+        return plain
+    return route.computed(step)
 
 
 def _vectors_stage(step: Field, route: Route) -> Stage:

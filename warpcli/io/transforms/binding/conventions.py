@@ -71,6 +71,7 @@ def matrix_frame(
 @dataclass(frozen=True, eq=False)
 class _HeaderGrid(Grid):
     pixdim: np.ndarray
+    oriented: bool  # by an sform or a qform
 
     @property
     def spacing(self) -> np.ndarray:
@@ -82,12 +83,19 @@ def fsl_grid(image: Image) -> Grid:
     header = nifti_header(image)
     if header is None:
         return image.grid
-    return _HeaderGrid(image.grid.size, image.grid.affine, header["pixdim"][1:4].astype(float))
+    return _HeaderGrid(image.grid.size, image.grid.affine, header["pixdim"][1:4].astype(float), not has_no_form(image))
+
+
+def has_no_form(image: Image) -> bool:
+    """Whether it is a NIfTI whose header does not say where it lies."""
+    header = nifti_header(image)
+    return header is not None and max(header["sform_code"], header["qform_code"]) <= 0
 
 
 def fsl_coordinates(grid: Grid) -> np.ndarray:
     """The matrix from the world to FSL's millimetres: scaled indices, with i reversed in a right-handed grid."""
     scaled = homogeneous(np.diag(grid.spacing))
-    if np.linalg.det(grid.affine) > 0:
+    oriented = not isinstance(grid, _HeaderGrid) or grid.oriented  # FSL takes any other for left-handed
+    if oriented and np.linalg.det(grid.affine) > 0:
         scaled[0] = np.array([-1, 0, 0, grid.size[0] - 1]) * grid.spacing[0]
     return scaled @ np.linalg.inv(grid.affine)

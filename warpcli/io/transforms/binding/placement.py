@@ -8,8 +8,9 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.images.image import AxisOrder, Image, World
 from warpcli.io.transforms.binding.conventions import fsl_grid
+from warpcli.io.transforms.binding.worlds import as_seen
 from warpcli.io.transforms.spec import TransformSpec
-from warpcli.options.conventions import MEANINGS, Convention
+from warpcli.options.conventions import MEANINGS, Convention, Tool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -18,6 +19,7 @@ class Placement:
 
     spec: TransformSpec
     convention: str
+    tool: Tool  # the images and grids here are as this tool sees them
     source: Image | None  # the chain's input
     reference: Image | None
     images: Mapping[Path, Image]  # those named by src= and ref=
@@ -26,6 +28,11 @@ class Placement:
     last: bool
     align_corners: bool
     resize_field: bool
+    wraps: tuple[bool, ...]  # whether the input repeats: for each axis, x first, or one for all, or () for none
+
+    def seen(self, image: Image) -> Image:
+        """For an image other than those here, such as the file's own header."""
+        return as_seen(self.tool, image)
 
     def error(self, message: str) -> WarpError:
         return WarpError(f"{self.spec.path}: {message}")

@@ -1,7 +1,7 @@
 """What every transform reader is given and returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,11 +12,13 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Chain
 from warpcli.io.images.image import Image
 from warpcli.io.transforms.binding.placement import Placement
+from warpcli.io.transforms.binding.worlds import TOOLS_WITH_WORLDS
 from warpcli.io.transforms.spec import TransformSpec
 from warpcli.notes import note
-from warpcli.options.conventions import MEANINGS
+from warpcli.options.conventions import MEANINGS, Tool
 
 MAX_MATRIX_ENTRY = 1e30  # so that the product of a chain cannot overflow
+ONE_FRAME = "Add ,frame=0 for the first alone."
 
 Admit = Callable[[Path, int], None]
 
@@ -56,6 +58,7 @@ class TransformFile(ABC):
     _: KW_ONLY
     default: str | None = None  # the usual reading of a file that cannot say
     image: Image | None = None  # the header of a file that says where it lies in the world
+    maker: Tool | None = None  # the tool that wrote it, where many share its convention
     heeded: tuple[str, ...] = ()  # the modifiers that its reader has used
     companions: tuple[Path, ...] = ()  # the other files that it was read from
     held_bytes: int = 0  # what reading it has left in memory, besides its steps
@@ -74,11 +77,24 @@ class TransformFile(ABC):
         names = {"inverse", "offset", "src", "ref", *self.heeded}
         if convention and MEANINGS[convention].normalised:
             names.add("align_corners")
+        if convention and self._maker(convention) in TOOLS_WITH_WORLDS:
+            names.add("plain")
         return names
+
+    def tool(self, spec: TransformSpec, convention: str) -> Tool:
+        """In whose world it is applied."""
+        return Tool.NONE if spec.plain else self._maker(convention)
+
+    def _maker(self, convention: str) -> Tool:
+        return self.maker if self.maker and convention == self.convention else MEANINGS[convention].world
 
     def usual_convention(self, image: Image | None) -> str | None:
         """How it is read beside this image, if neither it nor the user says."""
         return self.default
+
+    def each_frame(self) -> Sequence["TransformFile"]:
+        """The transform of each frame, for a file that holds them all."""
+        return ()
 
     def facts(self) -> dict[str, Any]:
         """What `warp info` can say of the content without knowing what its numbers mean."""

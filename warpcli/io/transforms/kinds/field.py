@@ -1,6 +1,6 @@
 """Files that hold a vector for each point of a grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
@@ -9,13 +9,15 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.conventions import components_last
 from warpcli.geometry.grid import Grid, homogeneous
-from warpcli.geometry.steps import Field
+from warpcli.geometry.steps import Affine, Chain, Field
+from warpcli.geometry.steps.combined import Velocity
+from warpcli.geometry.steps.seamed import SeamedField
 from warpcli.geometry.steps.spline import Spline
 from warpcli.io.images import open_image
 from warpcli.io.images.image import AxisOrder, Image
-from warpcli.io.images.zarr.ome import in_unit, ome_metadata
+from warpcli.io.images.zarr.ome import ome_metadata
 from warpcli.io.transforms.binding.conventions import field_map, fsl_coordinates, fsl_grid
-from warpcli.io.transforms.binding.layout import Layout, image_grids, lay
+from warpcli.io.transforms.binding.layout import Layout, extrapolated, image_grids, lay, margins
 from warpcli.io.transforms.binding.placement import Placement
 from warpcli.io.transforms.kinds.base import BoundFile, TransformFile
 from warpcli.io.value_range import MOST_MEASURED, finite_range
@@ -41,20 +43,22 @@ class DenseField(TransformFile):
     bare: bool = False  # `values` are as a user saved them: the image settles their layout and usual convention
     oversampled: bool = False  # it may have two vectors a pixel on each axis, as Spring's ground truth does
     calibrated: Image | None = None  # an OME-Zarr field's header, whose place counts only beside OME-Zarr images
+    extended: dict[Any, np.ndarray] = field(default_factory=dict, init=False, repr=False)  # kept for a batch's next job
     kind = "field"
 
     @property
     def needs_grid(self) -> bool:
         return self.bare
 
-    @property
-    def grid(self) -> Grid | None:
-        return self.image.grid if self.image else None
-
     def modifiers(self, convention: str | None) -> set[str]:
         names = super().modifiers(convention)
-        if not (convention and MEANINGS[convention].absolute):
-            names.add("negate")
+        meaning = MEANINGS[convention or "flow"]
+        if meaning.absolute and meaning.in_pixels:
+            names.add("align_corners")
+        if not meaning.absolute:
+            names |= {"negate", "scale", "velocity"}
+        if not meaning.absolute and (meaning.in_pixels or self.bare):
+            names.add("crop")
         if not self._is_disparity(convention):
             names.add("swap")
         return names
@@ -82,24 +86,40 @@ class DenseField(TransformFile):
             return open_image(self.path).channels != 2
 
     def bind(self, place: Placement) -> BoundFile:
-        field, bound = self.as_stored(place)
-        gain = field.gain
-        if place.spec.swap:
-            gain = gain[:, ::-1]
-        if place.spec.negate:
-            gain = -gain
-        return replace(bound, steps=(replace(field, gain=gain),))
+        spec = place.spec
+        if spec.align_corners and not (place.meaning.normalised or place.resize_field):
+            raise place.error(f",align-corners means nothing for a {place.convention} without --resize-field.")
+        step, bound = self.as_stored(place)
+        gain = step.gain[:, ::-1] if spec.swap else step.gain
+        step = replace(step, gain=gain * (-spec.scale if spec.negate else spec.scale))
+        if spec.velocity is not None:
+            return replace(bound, steps=_integrated(step, spec.velocity))
+        return replace(bound, steps=(_with_seams(place, step),))
 
     def as_stored(self, place: Placement) -> tuple[Field, BoundFile]:
         """The step before any modifier changes its vectors, and what the file suggests of the output."""
         values = self._vectors(place)
         if header := self._calibrated_header(place):
             return self._in_own_units(place, values, header)
+        own = self.image and place.seen(self.image)
         if place.meaning.in_pixels:
-            return self._in_pixels(place, lay(place, values, self.grid, self.oversampled))
-        if self.image:
-            return self._in_world(place, Layout(values, self.image.grid, self.image.grid))
-        return self._in_world(place, lay(place, values, None, self.oversampled))
+            return self._in_pixels(place, lay(place, values, own.grid if own else None, self.oversampled))
+        if own:
+            return self._in_world(place, Layout(values, own.grid, own.grid), own)
+        return self._in_world(place, lay(place, values, None, self.oversampled), None)
+
+    def _to_the_edge(self, place: Placement, layout: Layout) -> tuple[np.ndarray, Grid]:
+        """The values and their grid, with enough more of them that stretched positions reach the image's edge."""
+        extra = margins(layout)
+        if not (place.meaning.absolute and any(extra)):
+            return layout.values, layout.grid
+        key = layout.values.shape, place.axis_order, extra
+        if key not in self.extended:
+            self.extended[key] = extrapolated(layout.values, extra)
+        values = self.extended[key]
+        return values, Grid(
+            values.shape[-2::-1], layout.grid.affine @ homogeneous(np.eye(len(extra)), -np.array(extra))
+        )
 
     def _is_disparity(self, convention: str | None) -> bool:
         return "disparity" in (convention, self.convention)
@@ -143,12 +163,11 @@ class DenseField(TransformFile):
     def _calibrated_header(self, place: Placement) -> Image | None:
         """An OME-Zarr field that has a scale or a translation, in the unit of the OME-Zarr image that it warps."""
         header = self.calibrated
-        metadata = ome_metadata(place.image or header)
-        if not (header and metadata) or place.resize_field:
+        if not (header and ome_metadata(place.image or header)) or place.resize_field or place.spec.crop:
             return None
         if np.array_equal(header.grid.affine, np.eye(header.grid.ndim + 1)):
             return None
-        return in_unit(header, metadata.unit)
+        return header.in_unit((place.image or header).unit)
 
     def _in_own_units(self, place: Placement, values: np.ndarray, header: Image) -> tuple[Field, BoundFile]:
         """An OME-Zarr field lies where it says, and displacements in pixels count its own."""
@@ -163,17 +182,17 @@ class DenseField(TransformFile):
             grid = grid.flipped()
         return Field(values, grid, carry, gain, normalised=_snaps(place, values)), BoundFile((), grid, header)
 
-    def _in_world(self, place: Placement, layout: Layout) -> tuple[Field, BoundFile]:
-        grid = layout.grid
-        bound = BoundFile((), layout.covered, self.image)
+    def _in_world(self, place: Placement, layout: Layout, own: Image | None) -> tuple[Field, BoundFile]:
+        values, grid = self._to_the_edge(place, layout)
+        bound = BoundFile((), layout.covered, own)
         if place.meaning.world is Tool.FSL:
             source = place.fsl_grid("src")
-            carry, gain = field_map(place.convention, fsl_grid(self.image) if self.image else grid, source)
-            return Field(layout.values, grid, carry, gain), BoundFile((), source) if place.spec.inverse else bound
-        if place.meaning.world is Tool.ITK and place.on_pictures and not self.image:  # from the picture to RAS
+            carry, gain = field_map(place.convention, fsl_grid(own) if own else grid, source)
+            return Field(values, grid, carry, gain), BoundFile((), source) if place.spec.inverse else bound
+        if place.meaning.world is Tool.ITK and place.on_pictures and not own:  # from the picture to RAS
             grid = grid.flipped()
             bound = BoundFile((), layout.covered.flipped())
-        return Field(layout.values, grid, *field_map(place.convention, grid, grid)), bound
+        return Field(values, grid, *field_map(place.convention, grid, grid)), bound
 
     def _in_pixels(self, place: Placement, layout: Layout) -> tuple[Field, BoundFile]:
         convention = "disparity" if self._is_disparity(place.convention) else place.convention
@@ -185,15 +204,15 @@ class DenseField(TransformFile):
             )
         source = source or layout.covered
         counted = source
-        if not normalised and layout.grid is not layout.covered:  # resized: it counts in pixels as large as its own
-            coarse = Grid.of_pixels(layout.covered.size).resized(layout.grid.size)
-            counted = Grid(source.size, source.affine @ coarse.affine)
+        if layout.stretch and not normalised:  # it counts in pixels as large as its own
+            counted = Grid(source.size, source.affine @ layout.stretch.affine)
         carry, gain = field_map(
             convention, layout.grid, counted, align_corners=place.align_corners, axis_order=self._axis_order(place)
         )
-        field = Field(layout.values, layout.grid, carry, gain, normalised=_snaps(place, layout.values))
+        values, grid = self._to_the_edge(place, layout)
         outer = source if place.spec.inverse else layout.covered
-        return field, BoundFile((), outer, self.image if outer is self.grid else None, pixels=outer)
+        space = self.image if self.image and outer is self.image.grid else None
+        return Field(values, grid, carry, gain, _snaps(place, values)), BoundFile((), outer, space, pixels=outer)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -210,8 +229,31 @@ class FnirtCoefficients(DenseField):
         to_world = np.linalg.inv(fsl_coordinates(source))
         knots = np.linalg.solve(to_fsl, homogeneous(np.diag(self.spacing), -self.spacing))
         carry = to_world @ np.linalg.solve(self.initial, to_fsl)
-        field = Spline(self.values, Grid(self.values.shape[2::-1], knots), carry, to_world[:-1, :-1])
-        return field, BoundFile((), source if place.spec.inverse else reference)
+        step = Spline(self.values, Grid(self.values.shape[2::-1], knots), carry, to_world[:-1, :-1])
+        return step, BoundFile((), source if place.spec.inverse else reference)
+
+
+def _integrated(velocity: Field, squarings: int) -> Chain:
+    """A velocity flows within its own grid. Any change to the input's grid comes after that."""
+    identity = np.eye(len(velocity.carry))
+    within = replace(velocity, carry=identity, gain=np.linalg.solve(velocity.carry[:-1, :-1], velocity.gain))
+    flow = Velocity((within,), velocity.grid, squarings)
+    return (flow,) if np.array_equal(velocity.carry, identity) else (flow, Affine(velocity.carry))
+
+
+def _with_seams(place: Placement, step: Field) -> Field:
+    """For a field that points straight into an input that repeats."""
+    direct = place.last and place.meaning.in_pixels and not place.spec.inverse
+    if not (direct and place.target and any(place.wraps)):
+        return step
+    repeats = np.resize(place.wraps, place.target.ndim)
+    pixels = np.abs(
+        np.linalg.solve(place.target.affine[:-1, :-1], step.gain)
+    )  # by which each component moves each axis
+    axes = pixels.argmax(axis=0)
+    with np.errstate(divide="ignore"):
+        periods = np.where(repeats, place.target.size, np.inf)[axes] / pixels.max(axis=0)
+    return SeamedField(step.values, step.grid, step.carry, step.gain, step.normalised, periods=periods)
 
 
 def _snaps(place: Placement, values: np.ndarray) -> bool:

@@ -1,6 +1,7 @@
 """Files that hold one matrix, or one for each frame."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,15 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.steps import Affine, AffineSeries
+from warpcli.geometry.steps import Affine, AffineSeries, Chain
+from warpcli.geometry.steps.formula import FrontOfHomography
 from warpcli.io.images.image import AxisOrder, Image, World
 from warpcli.io.transforms.binding.conventions import matrix_frame
 from warpcli.io.transforms.binding.placement import Placement
-from warpcli.io.transforms.kinds.base import BoundFile, TransformFile, is_computable
-from warpcli.options.conventions import Tool
+from warpcli.io.transforms.kinds.base import ONE_FRAME, BoundFile, TransformFile, is_computable
+from warpcli.io.transforms.kinds.series import varying
+from warpcli.io.transforms.spec import TransformSpec
+from warpcli.options.conventions import MEANINGS, Tool
 
 MATRIX_SHAPES = ((2, 3), (3, 3), (3, 4), (4, 4))
 _PIXEL_CONVENTIONS = ("map", "coords", "grid")
@@ -35,6 +39,22 @@ class Matrices(TransformFile):
             return self.default or "map"
         return self.default
 
+    def modifiers(self, convention: str | None) -> set[str]:
+        names = super().modifiers(convention)
+        if convention == "itk":
+            names.add("swap")
+        if convention and MEANINGS[convention].in_pixels and self.ndim == 2:
+            names.add("front")
+        return names
+
+    def tool(self, spec: TransformSpec, convention: str) -> Tool:
+        if spec.swap:  # ANTsPy saw an array, and no header
+            return Tool.NONE
+        return super().tool(spec, convention)
+
+    def each_frame(self) -> Sequence[TransformFile]:
+        return [replace(self, matrices=matrix[None]) for matrix in self.matrices]
+
     def facts(self) -> dict[str, Any]:
         with np.errstate(all="ignore"):
             determinant = float(np.linalg.det(self.matrices[0, :-1, :-1]))
@@ -44,6 +64,9 @@ class Matrices(TransformFile):
     @np.errstate(all="ignore")
     def bind(self, place: Placement) -> BoundFile:
         matrices = _computable(place, _normalised(place, self._for_frames(place)))
+        if place.spec.swap:
+            order = [*reversed(range(matrices.shape[-1] - 1)), -1]
+            matrices = matrices[:, order][:, :, order]
         near, far = _grids(place, matrices)
         pushes = place.meaning.world is Tool.FSL  # FLIRT's matrices lead from its input to its reference
         if place.spec.inverse != pushes:
@@ -52,27 +75,52 @@ class Matrices(TransformFile):
         start = matrix_frame(place.convention, near, align_corners=place.align_corners, axis_order=axis_order)
         end = matrix_frame(place.convention, far, align_corners=place.align_corners, axis_order=axis_order)
         matrices = _computable(place, end @ matrices @ np.linalg.inv(start))
-        # A homography's scale is free. Choose the sign that makes its divisor positive in the middle of the output.
-        matrices[matrices[:, -1] @ near.affine @ near.corners.mean(axis=1) < 0] *= -1
-        step = Affine(matrices[0]) if len(matrices) == 1 else AffineSeries(matrices)
         counts_pixels = place.meaning.in_pixels and (place.target or place.image)
-        return BoundFile((step,), pixels=near if counts_pixels else None, inverted=True)
+        return BoundFile(self._steps(place, matrices, near), pixels=near if counts_pixels else None, inverted=True)
+
+    def _steps(self, place: Placement, matrices: np.ndarray, near: Grid) -> Chain:
+        divisors = matrices[:, -1] @ near.affine @ near.corners
+        if place.spec.front:
+            if place.image and (divisors <= 0).all():
+                self.note(
+                    "its divisor is nowhere positive in the output, so with ,front all is fill. Negate the matrix."
+                )
+            if len(matrices) == 1:
+                return (FrontOfHomography(matrices[0]),)
+            return varying(lambda frame: (FrontOfHomography(matrices[frame]),))
+        if ((divisors.min(axis=1) <= 0) & (divisors.max(axis=1) > 0)).any():
+            self._note_horizon()
+        # A homography's scale is free. Choose the sign that makes its divisor positive in the middle of the output.
+        matrices[divisors.mean(axis=1) < 0] *= -1
+        return (Affine(matrices[0]) if len(matrices) == 1 else AffineSeries(matrices),)
+
+    def _note_horizon(self) -> None:
+        cure = "Add ,front to leave that part empty."
+        if not self.matrices[:, :-1, -1].any():
+            cure += " If it is an affine matrix for row vectors, as in MATLAB, add ,transpose instead."
+        self.note(
+            f"its horizon crosses the output, and beyond it is a mirrored ghost of what is behind the camera. {cure}"
+        )
 
     def _for_frames(self, place: Placement) -> np.ndarray:
         """One matrix, or one for each of the input's frames."""
         count = len(self.matrices)
         if place.frame_count == 1 and self.composable:
             return reduce(np.matmul, self.matrices)[None]
-        if count != place.frame_count and (count > 1 or self.path.is_dir()):
+        for_each = count > 1 or (self.path.is_dir() and place.spec.frame is None)
+        if for_each and count != place.frame_count:
             found = "there is no series to apply them to"
             if place.source:
                 found = f"{place.source.path} has {place.frame_count}"
-            raise place.error(f"it holds {count} matrices, one for each frame, but {found}.")
+            raise place.error(f"it holds {count} matrices, one for each frame, but {found}. {ONE_FRAME}")
         return self.matrices
 
 
 def matrix_file(path: Path, format: str, rows: np.ndarray) -> Matrices:
-    """Matrices (count, rows, columns) that say nothing about themselves. The last row may be left out."""
+    """Matrices (count, rows, columns) that say nothing about themselves. The last row may be left out.
+
+    The reader has heeded `,transpose`.
+    """
     count, height, width = rows.shape
     if not np.isfinite(rows).all():
         raise WarpError(f"{path}: the matrix holds NaN or an infinite value.")
@@ -80,7 +128,10 @@ def matrix_file(path: Path, format: str, rows: np.ndarray) -> Matrices:
     matrices[:, :height] = rows
     world = ("fsl", "ras", "itk") if width == 4 else ("ras", "itk")
     evidence = f"a bare {height}x{width} matrix" if count == 1 else f"{count} bare {height}x{width} matrices"
-    return Matrices(path, format, evidence, None, world + _PIXEL_CONVENTIONS, width - 1, matrices=matrices, bare=True)
+    candidates = world + _PIXEL_CONVENTIONS
+    return Matrices(
+        path, format, evidence, None, candidates, width - 1, heeded=("transpose",), matrices=matrices, bare=True
+    )
 
 
 def inverse_matrices(place: Placement, matrices: np.ndarray) -> np.ndarray:
@@ -108,7 +159,7 @@ def _normalised(place: Placement, matrices: np.ndarray) -> np.ndarray:
             raise place.error("the last row of its matrix is all zeros. An affine matrix ends in 0 0 1.")
         return matrices / np.where(last[:, :-1].any(axis=1), 1, last[:, -1])[:, None, None]
     if np.abs(last - np.eye(ndim + 1)[-1]).max() > 1e-6:
-        raise place.error(f"the last row of its matrix is not {'0 ' * ndim}1. It may be transposed.")
+        raise place.error(f"the last row of its matrix is not {'0 ' * ndim}1. If it is transposed, add ,transpose")
     return np.concatenate([matrices[:, :-1], last.round()[:, None] + 0.0], axis=1)
 
 

@@ -1,14 +1,16 @@
 """Transforms that have another file, or another part of one, for each frame of the input."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+from warpcli.errors import WarpError
 from warpcli.geometry.grid import bytes_of
 from warpcli.geometry.steps import Chain, Step
 from warpcli.io.images.image import Image
 from warpcli.io.transforms.binding.placement import Placement
-from warpcli.io.transforms.kinds.base import BoundFile, TransformFile
+from warpcli.io.transforms.kinds.base import ONE_FRAME, BoundFile, TransformFile
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,8 +29,7 @@ class PerFrame(TransformFile):
     def bind(self, place: Placement) -> BoundFile:
         self.check(place)
         first = self.frame(place, 0).bind(place)
-        frames = _Frames(self, place, first)
-        return replace(first, steps=tuple(_FrameStep(frames, index, step) for index, step in enumerate(first.steps)))
+        return replace(first, steps=varying(_Frames(self, place, first).steps))
 
     def modifiers(self, convention: str | None) -> set[str]:
         return self.first.modifiers(convention) | set(self.heeded)
@@ -39,6 +40,50 @@ class PerFrame(TransformFile):
     @property
     def needs_grid(self) -> bool:
         return self.first.needs_grid
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stacked(PerFrame):
+    """One file that holds a field for each frame."""
+
+    files: Sequence[TransformFile]
+    whole: TransformFile | None = None  # the same array as one 3D field, if its shape allows that too
+
+    def check(self, place: Placement) -> None:
+        if place.source is None:
+            raise self._count_error(place, "there is no series to apply them to")
+        if len(self.files) == place.frame_count:
+            return
+        if not place.source.streamed:
+            raise self._count_error(place, f"{place.source.path} has {place.frame_count}")
+        self.note(f"it holds {len(self.files)} fields, and {place.source.path} has about {place.frame_count} frames.")
+
+    def frame(self, place: Placement, index: int) -> TransformFile:
+        if index >= len(self.files):
+            raise self._count_error(place, "the input has more")
+        return self.files[index]
+
+    def _count_error(self, place: Placement, found: str) -> WarpError:
+        return place.error(f"it holds {len(self.files)} fields, one for each frame, but {found}. {ONE_FRAME}")
+
+    def bind(self, place: Placement) -> BoundFile:
+        if self.whole and place.image and place.image.grid.ndim == 3:
+            return self.whole.bind(place)
+        return super().bind(place)
+
+    def each_frame(self) -> Sequence[TransformFile]:
+        return self.files
+
+    def facts(self) -> dict[str, Any]:
+        return {"count": len(self.files)}
+
+    def looks_like_image(self) -> bool:
+        return self.first.looks_like_image()
+
+
+def varying(steps_of: Callable[[int], Chain]) -> Chain:
+    """The chain that is `steps_of(frame)` in each frame."""
+    return tuple(_FrameStep(steps_of, index, step) for index, step in enumerate(steps_of(0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +110,7 @@ class _Frames:
 
 @dataclass(frozen=True, eq=False)
 class _FrameStep(Step):
-    frames: _Frames
+    steps_of: Callable[[int], Chain]
     index: int  # among a frame's steps
     example: Step  # the first frame's, after `changes`
     changes: tuple[Callable[[Step], Step], ...] = ()
@@ -93,7 +138,7 @@ class _FrameStep(Step):
         return replace(self, example=change(self.example), changes=(*self.changes, change))
 
     def for_frame(self, frame: int) -> Step:
-        step = self.frames.steps(frame)[self.index]
+        step = self.steps_of(frame)[self.index]
         for change in self.changes:
             step = change(step)
         return step

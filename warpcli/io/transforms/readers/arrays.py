@@ -16,10 +16,12 @@ from warpcli.io.images.npy import load_npy, read_npy_header
 from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
 from warpcli.io.transforms.kinds.field import DenseField, disparity_plane, field_conventions, without_infinities
 from warpcli.io.transforms.kinds.matrices import MATRIX_SHAPES, matrix_file
+from warpcli.io.transforms.kinds.series import Stacked
 from warpcli.io.transforms.spec import TransformSpec
 from warpcli.notes import note
 
 _USUAL_KEYS = ("flow", "vol", "field", "warp", "disparity")  # `vol` is VoxelMorph's
+_MAP_KEYS = (("map_x", "map_y"), ("mapx", "mapy"))  # as OpenCV's users name them
 _TORCH_BYTES = 512 << 20  # what importing it takes
 _MOST_LISTED = 12
 
@@ -38,16 +40,24 @@ def read_zip(spec: TransformSpec, request: OpenRequest) -> TransformFile:
         check_size(spec.path, (1,), unpacked)
         if any(name.endswith("/data.pkl") for name in archive.namelist()):
             return _read_tensors(spec, request, unpacked)
-        key = choose_key(spec, [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")])
-        with archive.open(f"{key}.npy") as member:
-            shape, _, dtype = read_npy_header(spec.path, member)
-            check_size(spec.path, shape, dtype.itemsize)
-            if prod(shape) * dtype.itemsize > archive.getinfo(member.name).file_size:
-                raise EOFError("it holds fewer values than its header describes")
-            copies = 1 if dtype.isnative else 2
-            request.admit(spec.path, copies * prod(shape) * dtype.itemsize)
-            member.seek(0)
-            return keyed(array_file(spec, "NumPy .npz", np.lib.format.read_array(member, allow_pickle=False)))
+        keys = choose_keys(spec, [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")])
+        request.admit(spec.path, sum(_member_bytes(spec, archive, key) for key in keys) * min(len(keys), 2))
+        arrays = {}
+        for key in keys:
+            with archive.open(f"{key}.npy") as member:
+                arrays[key] = np.lib.format.read_array(member, allow_pickle=False)
+    return keyed_file(spec, "NumPy .npz", arrays)
+
+
+def _member_bytes(spec: TransformSpec, archive: zipfile.ZipFile, key: str) -> int:
+    """What one array of an .npz takes to read."""
+    with archive.open(f"{key}.npy") as member:
+        shape, _, dtype = read_npy_header(spec.path, member)
+    check_size(spec.path, shape, dtype.itemsize)
+    nbytes = prod(shape) * dtype.itemsize
+    if nbytes > archive.getinfo(f"{key}.npy").file_size:
+        raise EOFError("it holds fewer values than its header describes")
+    return nbytes if dtype.isnative else 2 * nbytes
 
 
 def read_pt(spec: TransformSpec, request: OpenRequest) -> TransformFile:
@@ -73,21 +83,55 @@ def _read_tensors(spec: TransformSpec, request: OpenRequest, stored_bytes: int) 
         named = dict(enumerate(content))
     tensors = {str(name): value for name, value in named.items() if isinstance(value, torch.Tensor)}
     if isinstance(content, list) and len(tensors) > 1 and not spec.key:  # RAFT's estimates, each better than the last
-        key = list(tensors)[-1]
+        keys = list(tensors)[-1:]
         note(f"{spec.path}: using the last of its {len(tensors)} tensors. Add ,key=0 for the first.")
     else:
-        key = choose_key(spec, list(tensors))
-    tensor = tensors[key]
-    if tensor.dtype == torch.bfloat16:  # which NumPy lacks
-        request.admit(spec.path, _TORCH_BYTES + stored_bytes + 2 * tensor.nbytes)
-        tensor = tensor.float()
-    file = array_file(spec, "PyTorch tensor", tensor.numpy(force=True))
-    return replace(keyed(file), held_bytes=_TORCH_BYTES)
+        keys = choose_keys(spec, list(tensors))
+    chosen = {key: tensors[key] for key in keys}
+    if len(keys) > 1 or chosen[keys[0]].dtype == torch.bfloat16:  # they are stacked, or NumPy lacks the type
+        request.admit(spec.path, _TORCH_BYTES + stored_bytes + 4 * sum(tensor.nbytes for tensor in chosen.values()))
+    arrays = {
+        key: (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+        for key, tensor in chosen.items()
+    }
+    file = keyed_file(spec, "PyTorch tensor", arrays)
+    return replace(file, held_bytes=file.held_bytes + _TORCH_BYTES)
 
 
 def keyed(file: TransformFile) -> TransformFile:
     """Marks a file whose reader has heeded `key=`."""
     return replace(file, heeded=(*file.heeded, "key"))
+
+
+def choose_keys(spec: TransformSpec, names: Sequence[str]) -> list[str]:
+    """Which of a file's arrays is the transform, or which are its components, x first."""
+    if spec.key and "+" in spec.key and spec.key not in names:
+        return [choose_key(replace(spec, key=key.strip() or spec.key), names) for key in spec.key.split("+")]
+    if not spec.key:
+        by_lower_case = {name.lower(): name for name in names}
+        for pair in _MAP_KEYS:
+            if set(pair) <= set(by_lower_case):
+                return [by_lower_case[key] for key in pair]
+    return [choose_key(spec, names)]
+
+
+def keyed_file(spec: TransformSpec, format: str, arrays: Mapping[str, np.ndarray]) -> TransformFile:
+    """What the arrays of `choose_keys` amount to."""
+    planes = [real_array(spec, array) for array in arrays.values()]
+    if len(planes) == 1:
+        file = array_file(spec, format, planes[0])
+        if file.candidates == ("disparity",) and spec.convention not in (None, "disparity"):
+            raise WarpError(
+                f"{spec.path}: {next(iter(arrays))!r} has one number a pixel, and a {spec.convention} has two. "
+                "Name the arrays of x and y, as in FILE,key=A+B."
+            )
+        return keyed(file)
+    if len({plane.shape for plane in planes}) > 1 or planes[0].ndim < len(planes):
+        shapes = " and ".join(f"{key!r} is {array.shape}" for key, array in arrays.items())
+        raise WarpError(f"{spec.path}: each component needs one number for each pixel, but {shapes}.")
+    default = "map" if tuple(key.lower() for key in arrays) in _MAP_KEYS else "flow"
+    file = array_file(spec, format, np.stack(planes, axis=-1), default=default)
+    return keyed(replace(file, evidence=f"the arrays {' and '.join(map(repr, arrays))}"))
 
 
 def choose_key(spec: TransformSpec, names: Sequence[str]) -> str:
@@ -104,14 +148,49 @@ def choose_key(spec: TransformSpec, names: Sequence[str]) -> str:
     if len(names) > _MOST_LISTED:
         listed += ", ..."
     problem = f"it has no array named {spec.key!r}" if spec.key else "it holds several arrays"
-    raise WarpError(f"{spec.path}: {problem}. Choose one of {listed} with FILE,key=NAME.")
+    raise WarpError(f"{spec.path}: {problem}. Choose one of {listed} with FILE,key=NAME, or x and y with key=A+B.")
 
 
-def array_file(spec: TransformSpec, format: str, array: np.ndarray) -> TransformFile:
-    """A field, a disparity map or matrices, according to the array's shape."""
+def array_file(spec: TransformSpec, format: str, array: np.ndarray, default: str | None = None) -> TransformFile:
+    """Matrices, a field, a disparity map, or one of those for each frame, according to the array's shape."""
     array = real_array(spec, array)
-    if _holds_matrices(array):
-        return matrix_file(spec.path, format, array.reshape(-1, *array.shape[-2:]))
+    rows = array.swapaxes(-1, -2) if spec.transpose and array.ndim > 1 else array
+    if _holds_matrices(rows):
+        return matrix_file(spec.path, format, rows.reshape(-1, *rows.shape[-2:]))
+    whole = _field(spec, format, array, default)
+    if not _is_stack(spec, array.shape):
+        return whole
+    first = _field(spec, format, array[0], default)
+    if first.ndim is None:
+        first = replace(first, ndim=array.ndim - 2)
+    files = [replace(first, values=without_infinities(frame) if frame.ndim == 2 else frame) for frame in array]
+    return Stacked(
+        spec.path,
+        format,
+        whole.evidence,
+        None,
+        tuple(dict.fromkeys(first.candidates + whole.candidates if whole.ndim == 3 else first.candidates)),
+        first.ndim,
+        default=default,
+        held_bytes=0 if isinstance(array, np.memmap) or not any(array.strides) else array.nbytes,
+        first=files[0],
+        files=files,
+        whole=whole if whole.ndim == 3 else None,
+    )
+
+
+def _is_stack(spec: TransformSpec, shape: tuple[int, ...]) -> bool:
+    """Whether the first axis counts frames. (3, H, W, 2) does, unless its components are said to be in array order."""
+    if len(shape) < 3 or shape[0] == 1:
+        return False
+    if spec.convention == "disparity":
+        return len(shape) == 3 and shape[-1] > 1
+    if len(shape) == 4 and (shape[-1] == 3 or (shape[0] == 3 and spec.convention in ("voxel", "coords"))):
+        return False
+    return len(shape) in (4, 5) and len(shape) - 2 in (shape[1], shape[-1])
+
+
+def _field(spec: TransformSpec, format: str, array: np.ndarray, default: str | None) -> DenseField:
     shape = array.shape
     fitting = [ndim for ndim in (1, 2, 3) if _could_be_field(shape, ndim)]
     ndim = fitting[0] if len(fitting) == 1 else None
@@ -123,7 +202,8 @@ def array_file(spec: TransformSpec, format: str, array: np.ndarray) -> Transform
             ndim = 2
         elif ndim != 2:
             ndim = None
-    return DenseField(spec.path, format, f"a bare array, {shape}", None, candidates, ndim, values=array, bare=True)
+    evidence = f"a bare array, {shape}"
+    return DenseField(spec.path, format, evidence, None, candidates, ndim, default=default, values=array, bare=True)
 
 
 def real_array(spec: TransformSpec, array: np.ndarray) -> np.ndarray:

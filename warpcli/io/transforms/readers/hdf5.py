@@ -9,7 +9,7 @@ import numpy as np
 from warpcli.errors import WarpError, require
 from warpcli.io.files import check_size, reading
 from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
-from warpcli.io.transforms.readers.arrays import array_file, choose_key, keyed, real_array
+from warpcli.io.transforms.readers.arrays import array_file, choose_keys, keyed, keyed_file, real_array
 from warpcli.io.transforms.readers.flow import disparity_file, flow_file
 from warpcli.io.transforms.readers.itk import itk_file
 from warpcli.io.transforms.readers.itk_classes import Record
@@ -28,10 +28,12 @@ def read_hdf5(spec: TransformSpec, request: OpenRequest) -> TransformFile:
         if any(name.startswith("TransformGroup/") for name in datasets):
             request.admit(spec.path, 2 * sum(dataset.nbytes for dataset in datasets.values() if dataset.size))
             return itk_file(spec.path, "ITK HDF5 transform", _records(spec, datasets))
-        key = choose_key(spec, list(datasets))
-        if datasets[key].size:
-            request.admit(spec.path, _decoding_bytes(datasets[key]))
-        return keyed(_dataset_file(spec, key, real_array(spec, _values(spec, datasets[key]))))
+        keys = choose_keys(spec, list(datasets))
+        request.admit(spec.path, sum(_decoding_bytes(datasets[key]) for key in keys if datasets[key].size))
+        arrays = {key: real_array(spec, _values(spec, datasets[key])) for key in keys}
+    if keys in (["flow"], ["disparity"]):
+        return keyed(_dataset_file(spec, keys[0], arrays[keys[0]]))
+    return keyed_file(spec, "HDF5 array", arrays)
 
 
 def _decoding_bytes(dataset: Any) -> int:

@@ -11,11 +11,26 @@ from warpcli.io.text.numbers import check_commas, number_cells, parse_number
 from warpcli.io.transforms.kinds.base import OpenRequest
 from warpcli.io.transforms.kinds.matrices import MATRIX_SHAPES, Matrices, matrix_file
 from warpcli.io.transforms.spec import TransformSpec
+from warpcli.notes import note
 
 MAX_TEXT_BYTES = 2**24  # about 50,000 ITK affines
 MAX_MATRIX_BYTES = 2**16
 _LIMITED = "matrices. Save fields as .npy or NIfTI"
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)|(?<![0-9])%|//|```")  # a spreadsheet's #DIV/0! is not one
+_READ = "Text is read as a matrix, a registration tool's transform, a camera's calibration or pairs of landmarks."
+_SAVE = "Save the matrix alone, as rows of numbers."
+# How other texts start, once their comments are gone, and what to say of them.
+_OTHER_TEXTS = (
+    (r"version https:", "a Git LFS pointer, not the file itself. Fetch that with git lfs pull."),
+    (r"<!doctype html|<html", "a web page, not a transform. Its download may have failed."),
+    (r"<", f"XML, but no calibration from OpenCV. {_SAVE}"),
+    (r"\{|\[\s*\{", f"JSON, but no calibration from OpenCV. {_SAVE}"),
+    (r".*\nround\Z", "a FreeSurfer register.dat, which is not read. Convert it with lta_convert."),
+    (r"p .*\ni .*w\d", "a Hugin project, which is not read. Write its maps with nona -c."),
+    (r"Landmarks|point\n\d+\n|index\n\d+\n", "a list of points, not a transform. warp points moves points."),
+    (r"[^\n]*\bx\W+y\b", "a table of points. A spline needs the columns x,y,to_x,to_y, and warp points moves points."),
+    (r"(---\n)?(\w[\w ]*:[^\n]*\n){3}", f"YAML or a list of settings, but no camera's calibration. {_SAVE}"),
+)
 
 
 def read_small(path: Path) -> bytes:
@@ -33,18 +48,36 @@ def read_matrix_text(spec: TransformSpec, request: OpenRequest) -> Matrices:
     path = spec.path
     rows: list[list[str]] = []
     cells: list[tuple[int, str]] = []
-    for number, line in text_lines(path, MAX_MATRIX_BYTES):
+    lines = text_lines(path, MAX_MATRIX_BYTES)
+    for number, line in lines:
         found = _rows(line)
         if found is None and (rows or not _is_title(line)):
+            _refuse_other_text(path, lines)
             raise WarpError(
                 f"{path}: line {number}, {line[:40]!r}, is not a row of numbers with one kind of separator."
             )
         for row in found or []:
             rows.append(row)
             cells += [(number, cell) for cell in row]
-    _check_shape(path, rows)
+    if spec.transpose and len(set(map(len, rows))) == 1:
+        rows = [list(column) for column in zip(*rows, strict=True)]
+    if not _is_matrix(rows):
+        _refuse_other_text(path, lines)
+        raise _shape_error(path, rows)
     check_commas(path, cells)
+    if lines[0][1] == "MNI Transform File" and not spec.inverse:
+        note(f"{path}: an MNI .xfm leads from the moving image to the template, so it is given as FILE,ras,inverse.")
     return matrix_file(path, "text matrix", np.array([[list(map(parse_number, row)) for row in rows]]))
+
+
+def _refuse_other_text(path: Path, lines: list[tuple[int, str]]) -> None:
+    """Name a text that was never meant to be a matrix."""
+    text = "\n".join(line for _, line in lines)
+    for pattern, what in _OTHER_TEXTS:
+        if re.match(pattern, text, re.IGNORECASE | re.DOTALL):
+            raise WarpError(f"{path}: it is {what}")
+    if lines and not any(_rows(line) or not _is_title(line) for _, line in lines):
+        raise WarpError(f"{path}: it is text with no rows of numbers, and starts with {lines[0][1][:40]!r}. {_READ}")
 
 
 def _rows(line: str) -> list[list[str]] | None:
@@ -65,10 +98,15 @@ def _is_title(line: str) -> bool:
     return "#" not in line and 2 * sum(numeric) <= len(words)
 
 
-def _check_shape(path: Path, rows: list[list[str]]) -> None:
+def _is_matrix(rows: list[list[str]]) -> bool:
+    widths = set(map(len, rows))
+    return len(widths) == 1 and (len(rows), *widths) in MATRIX_SHAPES
+
+
+def _shape_error(path: Path, rows: list[list[str]]) -> WarpError:
     widths = sorted({len(row) for row in rows})
     if widths == [12]:
-        raise WarpError(f"{path}: rows of 12 numbers, as in AFNI's .aff12.1D, are not supported. Give 3 rows of 4.")
-    if len(widths) != 1 or (len(rows), widths[0]) not in MATRIX_SHAPES:
-        found = f"{len(rows)} rows of {' or '.join(map(str, widths[:5]))} numbers" if rows else "no rows of numbers"
-        raise WarpError(f"{path}: a text matrix is 2x3, 3x3, 3x4 or 4x4, but this file has {found}.")
+        return WarpError(f"{path}: rows of 12 numbers, as in AFNI's .aff12.1D, are not supported. Give 3 rows of 4.")
+    found = f"{len(rows)} rows of {' or '.join(map(str, widths[:5]))} numbers" if rows else "no rows of numbers"
+    hint = " If it is for row vectors, add ,transpose" if (*widths, len(rows)) in MATRIX_SHAPES else ""
+    return WarpError(f"{path}: a text matrix is 2x3, 3x3, 3x4 or 4x4, but this file has {found}.{hint}")

@@ -17,6 +17,7 @@ from warpcli.io.transforms.kinds.base import OpenRequest
 from warpcli.io.transforms.kinds.field import DenseField, FnirtCoefficients, field_conventions
 from warpcli.io.transforms.spec import TransformSpec
 from warpcli.notes import note
+from warpcli.options.conventions import Tool
 
 DISPLACEMENT, VECTOR, FNIRT_FIELD, FNIRT_CUBIC = 1006, 1007, 2006, 2007  # intent codes
 OWN_DESCRIPTION = "warp field, convention "  # and its name, where nothing else in the header could tell
@@ -51,7 +52,10 @@ def read_nifti_field(spec: TransformSpec, request: OpenRequest) -> DenseField:
         note(f"{path}: read as LPS vectors, as asked. ITK itself reads intent 1006 as RAS; leave out ,itk to match it.")
     image = replace(image, grid=grid)
     candidates = tuple(name for name in field_conventions(ndim) if name != "stmap")
-    return DenseField(path, "NIfTI field", evidence, convention, candidates, ndim, values=values, image=image)
+    maker = Tool.NIFTYREG if _text(header, "intent_name") == "NREG_TRANS" else None
+    return DenseField(
+        path, "NIfTI field", evidence, convention, candidates, ndim, values=values, image=image, maker=maker
+    )
 
 
 def _decoding_bytes(path: Path, header: Header) -> int:

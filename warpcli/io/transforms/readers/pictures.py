@@ -1,4 +1,4 @@
-"""Fields stored as pictures: KITTI's 16-bit PNGs, ST maps in EXR, and maps in TIFF."""
+"""Fields stored as pictures: KITTI's 16-bit PNGs, ST maps in EXR, and maps in TIFF pictures and stacks."""
 
 from dataclasses import replace
 
@@ -6,25 +6,39 @@ import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.io.images import open_image
-from warpcli.io.transforms.kinds.base import OpenRequest
-from warpcli.io.transforms.kinds.field import PICTURE_FIELD_CONVENTIONS, DenseField
+from warpcli.io.images.image import Image
+from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
+from warpcli.io.transforms.kinds.field import PICTURE_FIELD_CONVENTIONS, DenseField, field_conventions
+from warpcli.io.transforms.readers.arrays import keyed
 from warpcli.io.transforms.readers.flow import disparity_file
 from warpcli.io.transforms.spec import TransformSpec
+from warpcli.notes import note
+from warpcli.options.conventions import MEANINGS
 
 KITTI_ZERO = 32768
 KITTI_FLOW_STEPS = 64  # to a pixel
 KITTI_DISPARITY_STEPS = 256
 
 
-def read_picture_field(spec: TransformSpec, request: OpenRequest) -> DenseField:
+def read_picture_field(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     image = open_image(spec.path)
+    if image.grid.ndim != 2 or image.frame_count != 1:
+        image = open_image(spec.path, ndim=3)
+    return _picture_field(spec, request, image)
+
+
+def read_exr_field(spec: TransformSpec, request: OpenRequest) -> TransformFile:
+    return keyed(_picture_field(spec, request, open_image(spec.path, layer=spec.key)))
+
+
+def _picture_field(spec: TransformSpec, request: OpenRequest, image: Image) -> DenseField:
     if image.dtype.itemsize == 1:
         raise WarpError(
             f"{spec.path}: an 8-bit picture is not a field: colour-coded flow has lost its scale, and KITTI's files "
             "have 16 bits. Give the .flo, .npy or 16-bit PNG that it was made from."
         )
     if image.grid.ndim != 2 or image.frame_count != 1:
-        raise WarpError(f"{spec.path}: a field in a picture has one page. Save a 3D field as .npy or NIfTI.")
+        return _stack_field(spec, request, image)
     converted = 4 * image.frame_bytes if image.dtype == np.uint16 else image.frame_bytes  # floats, and their masks
     request.admit(spec.path, max(image.loading_bytes, image.frame_bytes + converted))
     pixels = np.asarray(next(image.frames())[:, :])
@@ -38,6 +52,20 @@ def read_picture_field(spec: TransformSpec, request: OpenRequest) -> DenseField:
     return DenseField(
         spec.path, image.format, evidence, None, PICTURE_FIELD_CONVENTIONS, 2, default=default, values=pixels[..., :2]
     )
+
+
+def _stack_field(spec: TransformSpec, request: OpenRequest, image: Image) -> DenseField:
+    if (image.grid.ndim, image.channels, image.frame_count, image.dtype.kind) != (3, 3, 1, "f"):
+        raise WarpError(
+            f"{spec.path}: a 3D field in a stack has three channels of floats (x, y and z) and one time point, but "
+            f"this has {image.channels} of {image.dtype} and {image.frame_count}. In Fiji, use Stack to Hyperstack."
+        )
+    request.admit(spec.path, max(image.loading_bytes, 2 * image.frame_bytes))
+    values = np.asarray(next(image.frames())[...])
+    if image.calibration and set(image.calibration.scale) != {1}:
+        note(f"{spec.path}: its vectors are taken to count voxels, not {image.unit}s.")
+    candidates = tuple(name for name in field_conventions(3) if MEANINGS[name].in_pixels)
+    return DenseField(spec.path, image.format, "a stack with 3 channels of floats", None, candidates, 3, values=values)
 
 
 def _from_16_bits(spec: TransformSpec, format: str, pixels: np.ndarray) -> DenseField:
@@ -58,5 +86,6 @@ def _from_16_bits(spec: TransformSpec, format: str, pixels: np.ndarray) -> Dense
         return DenseField(path, f"KITTI flow {format}", evidence, "kitti", ("kitti", "flow"), 2, values=flow)
     if pixels[..., 0].max() == 1:
         raise WarpError(f"{path}: its red channel, not its blue, looks like KITTI's mask. Save it as RGB, not BGR.")
-    evidence = "16-bit RGB whose blue is not KITTI's 0 and 1; FILE,kitti reads it as that all the same"
+    blue = "is not KITTI's 0 and 1; FILE,kitti reads it as that all the same" if valid.any() else "is 0 everywhere"
+    evidence = f"16-bit RGB whose blue {blue}"
     return DenseField(path, format, evidence, None, ("stmap",), 2, values=pixels[..., :2] / np.float32(65535))

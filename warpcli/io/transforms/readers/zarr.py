@@ -12,7 +12,8 @@ from warpcli.io.images.zarr.array import KIND, ZarrView
 from warpcli.io.images.zarr.image import find_array, image_of
 from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
 from warpcli.io.transforms.kinds.field import DenseField, field_conventions
-from warpcli.io.transforms.readers.arrays import array_file, keyed
+from warpcli.io.transforms.kinds.series import Stacked
+from warpcli.io.transforms.readers.arrays import array_file, keyed, keyed_file
 from warpcli.io.transforms.spec import TransformSpec
 from warpcli.options.conventions import MEANINGS, Tool
 
@@ -20,6 +21,12 @@ MOST_LOADED_BYTES = 1 << 23  # a larger field is decoded as it is needed
 
 
 def read_zarr_field(spec: TransformSpec, request: OpenRequest) -> TransformFile:
+    if spec.key and "+" in spec.key and not (spec.path / spec.key).exists():
+        arrays = {key: find_array(spec.path / key)[0] for key in spec.key.split("+")}
+        for array in arrays.values():
+            check_size(spec.path, array.shape, array.dtype.itemsize)
+        request.admit(spec.path, 2 * sum(array.nbytes for array in arrays.values()))
+        return keyed_file(spec, KIND, {key: array[...] for key, array in arrays.items()})
     return keyed(_read(spec, request))
 
 
@@ -33,7 +40,12 @@ def _read(spec: TransformSpec, request: OpenRequest) -> TransformFile:
         request.admit(spec.path, 2 * prod(view.shape) * view.dtype.itemsize)
         return array_file(spec, KIND, view[...])
     file = array_file(spec, KIND, np.broadcast_to(np.zeros((), view.dtype), view.shape))  # only the shape matters
-    if not isinstance(file, DenseField):  # a long series of matrices
+    if isinstance(file, Stacked) and isinstance(first := file.first, DenseField) and not file.whole:
+        frames: list[Any] = [replace(view, axes=view.axes[1:], at=(index,)) for index in range(view.shape[0])]
+        files = [replace(first, values=frame) for frame in frames]
+        return replace(file, first=files[0], files=files)
+    if not isinstance(file, DenseField):  # a long series of matrices, or three frames
+        request.admit(spec.path, 2 * prod(view.shape) * view.dtype.itemsize)
         return array_file(spec, KIND, view[...])
     values: Any = replace(view, axes=view.axes[1:], at=(0,)) if file.ndim == view.ndim - 2 else view
     return replace(file, values=values)

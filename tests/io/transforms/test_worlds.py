@@ -1,0 +1,125 @@
+"""A transform is applied in the world that its tool saw."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import PIL.Image
+import pytest
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
+from support.cli import refused, succeeds
+from support.transforms import picture, pixel_indices, sampled_at, save_nifti
+from warpcli.geometry.grid import homogeneous
+from warpcli.io.images import open_image
+from warpcli.io.transforms.binding.worlds import as_seen
+from warpcli.options.conventions import Tool
+
+LPS = np.diag([-1.0, -1, 1, 1])
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
+def by_itk(name, transform, reference=None):
+    moving = sitk.ReadImage(name, sitk.sitkFloat32)
+    return sitk.GetArrayFromImage(sitk.Resample(moving, sitk.ReadImage(reference or name), transform))
+
+
+def warped(*words):
+    """The result, with x last, and the notes."""
+    run = succeeds(*words, "--padding", "fov", "--dtype", "float32", "-o", "out.npy")
+    result = np.load("out.npy")
+    return result.T if words[0].endswith(".nii") else result, run.stderr
+
+
+def turn(ndim, shift):
+    transform = sitk.AffineTransform(ndim)
+    transform.Rotate(0, 1, 0.1)
+    transform.SetTranslation([shift, -shift / 2, 0.3][:ndim])
+    sitk.WriteTransform(transform, "turn.tfm")
+    return transform
+
+
+def test_plain_counts_pixels_and_gets_no_note():
+    PIL.Image.fromarray(noise(6, 9)).save("in.tif", dpi=(300, 300))
+    sitk.WriteTransform(sitk.TranslationTransform(2, (2, 0)), "shift.tfm")
+    result, notes = warped("in.tif", "-t", "shift.tfm,plain")
+    np.testing.assert_array_equal(result[:, :-2], noise(6, 9)[:, 2:])
+    assert not notes
+
+
+def test_pixels_and_millimetres_mix_in_one_chain():
+    source = replace(picture(8, 6), itk_spacing=(0.25, 0.5))
+    sitk.WriteTransform(sitk.TranslationTransform(2, (1, 1)), "shift.tfm")
+    np.savetxt("double.txt", [[2, 0, 0], [0, 2, 0]])
+    np.save("mm.npy", np.ones((6, 8, 2)))
+    pixels = pixel_indices(8, 6)
+    np.testing.assert_allclose(sampled_at(["double.txt", "shift.tfm"], source), 2 * pixels + (4, 2))
+    np.testing.assert_allclose(sampled_at(["shift.tfm", "double.txt"], source), 2 * np.add(pixels, (4, 2)))
+    np.testing.assert_allclose(sampled_at("mm.npy,itk,offset=1", source), np.add(pixels, (5, 3)))
+
+
+@pytest.mark.parametrize(("shear", "code"), [(0.2, 1), (0.2, 4), (0, 2), (0, 4), (0, 1)])
+def test_itk_chooses_between_the_forms(shear, code):
+    image = nibabel.Nifti1Image(noise(9, 8, 6), None)
+    image.set_qform(LPS, 1)
+    image.set_sform(LPS @ homogeneous(np.array([[1, shear, 0], [0, 1, 0], [0, 0, 1]]), 1.5), code)
+    image.to_filename("in.nii")
+    save_nifti("ref.nii", noise(7, 7, 5), LPS)
+    transform = turn(3, 0.7)
+    for reference in ("ref.nii", "in.nii"):
+        result, notes = warped("in.nii", "-r", reference, "-t", "turn.tfm")
+        np.testing.assert_allclose(result, by_itk("in.nii", transform, reference), atol=1e-4)
+        assert ("by its qform" in notes) == (shear > 0 or code != 1)
+
+
+def test_swap_serves_a_matrix_made_for_arrays_in_antspy():
+    values = noise(5, 7, 9)
+    np.save("in.npy", values)
+    transform = turn(3, 0.7)
+    expected = sitk.GetArrayFromImage(sitk.Resample(sitk.GetImageFromArray(values.T), transform)).T
+    np.testing.assert_allclose(warped("in.npy", "-t", "turn.tfm,swap")[0], expected, atol=1e-4)
+
+
+def test_fsl_does_not_reverse_a_volume_with_neither_form():
+    values = noise(9, 4, 4)
+    nibabel.Nifti1Image(values, None).to_filename("in.nii")
+    np.savetxt("flirt.mat", homogeneous(np.eye(3), np.array([3, 0, 0])))
+    result, notes = warped("in.nii", "-r", "in.nii", "-t", "flirt.mat,fsl")
+    np.testing.assert_allclose(result.T[3:], values[:-3])
+    assert "not reversed" in notes
+
+
+def test_niftyreg_gives_a_volume_with_neither_form_no_signs():
+    values = noise(9, 4, 4)
+    nibabel.Nifti1Image(values, None).to_filename("in.nii")
+    positions = np.moveaxis(np.indices(values.shape, np.float32), 0, -1) + np.float32([2, 0, 0])
+    field = nibabel.Nifti1Image(positions[:, :, :, None], None)
+    field.header.set_intent(1007, name="NREG_TRANS")
+    field.to_filename("field.nii")
+    for reference in ([], ["-r", "in.nii"]):
+        np.testing.assert_allclose(warped("in.nii", "-t", "field.nii", *reference)[0].T[:-2], values[2:])
+
+
+def test_afni_turns_each_axis_onto_the_nearest_of_the_world():
+    upright = np.array([[0, 0, -3], [1, 0, 0], [0, -2, 0]])
+    tilt = Rotation.from_euler("xyz", [9, -12, 5], degrees=True).as_matrix()
+    save_nifti("in.nii", noise(3, 3, 3), homogeneous(tilt @ upright, 7))
+    np.testing.assert_allclose(
+        as_seen(Tool.AFNI, open_image(Path("in.nii"))).grid.affine, homogeneous(upright, 7), atol=1e-5
+    )
+
+
+def test_plain_is_refused_where_no_tool_has_a_world():
+    np.save("in.npy", noise(4, 5))
+    np.save("flow.npy", noise(4, 5, 2))
+    assert ",plain is for" in refused("in.npy", "-t", "flow.npy,plain")
