@@ -15,6 +15,7 @@ from support.cli import succeeds
 from support.image_files import rewritten
 from warpcli.io.images import open_image
 from warpcli.io.images.calibration import unit_name
+from warpcli.io.images.picture import itk_world
 
 # In micrometres, x first, and in LPS; then seconds.
 SIZE = np.array([25.0, 50.0, 200.0])
@@ -191,3 +192,15 @@ def test_pictures_have_the_spacing_that_itk_gives_them(tmp_path):
         expected = sitk.ReadImage(path).GetSpacing()
         assert (open_image(path).itk_spacing or (1, 1)) == pytest.approx(expected), path
         assert sitk.ReadImage(rewritten(path, tmp_path / f"copy{path.suffix}")).GetSpacing() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_itk_sees_a_photo_as_it_is_stored(tmp_path, rng, orientation):
+    exif = PIL.Image.Exif()
+    exif[274] = orientation
+    PIL.Image.fromarray(rng.integers(0, 256, (5, 6), np.uint8)).save(tmp_path / "a.jpg", exif=exif, dpi=(100, 50))
+    image = open_image(tmp_path / "a.jpg")
+    peer = sitk.ReadImage(tmp_path / "a.jpg")
+    for (y, x, _), value in np.ndenumerate(next(image.frames())):
+        point = (itk_world(image) @ (x, y, 1))[:2]
+        assert abs(peer[peer.TransformPhysicalPointToIndex(point)] - int(value)) <= 1

@@ -17,7 +17,6 @@ from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.image import AxisOrder, Image, Metadata, ReadRequest, series_indices
 from warpcli.io.images.raw import RawArray, slabs
 from warpcli.io.images.raw_output import RawOutput
-from warpcli.io.lazy import is_in_memory
 from warpcli.notes import note
 
 KIND = "NumPy"
@@ -43,13 +42,18 @@ def read_npy_header(path: Path, file: IO[bytes]) -> tuple[tuple[int, ...], bool,
     return shape, fortran_order, dtype
 
 
-def load_npy(path: Path) -> np.ndarray:
-    """The array of numbers in the file, in native byte order."""
+def _stored_array(path: Path) -> tuple[RawArray, bool]:
+    """The values as they lie in the file, and whether that is Fortran order."""
     with reading(path, KIND), path.open("rb") as file:
         shape, fortran_order, dtype = read_npy_header(path, file)
         offset = file.tell()
-    array = RawArray(path, KIND, offset, dtype, shape[::-1] if fortran_order else shape).whole()
-    return array.T if fortran_order else array
+    return RawArray(path, KIND, offset, dtype, shape[::-1] if fortran_order else shape), fortran_order
+
+
+def load_npy(path: Path) -> np.ndarray:
+    """The array of numbers in the file, in native byte order."""
+    stored, fortran_order = _stored_array(path)
+    return stored.whole().T if fortran_order else stored.whole()
 
 
 def bare_axes(path: Path, shape: tuple[int, ...], ndim: int | None) -> tuple[int, bool]:
@@ -66,21 +70,32 @@ def bare_axes(path: Path, shape: tuple[int, ...], ndim: int | None) -> tuple[int
 
 
 def read(path: Path, request: ReadRequest) -> Image:
-    array = load_npy(path)
-    ndim, channel_axis = bare_axes(path, array.shape, request.ndim)
-    shape = array.shape if channel_axis else (*array.shape, 1)
+    stored, fortran_order = _stored_array(path)
+    shape = stored.shape[::-1] if fortran_order else stored.shape
+    ndim, channel_axis = bare_axes(path, shape, request.ndim)
+    shape = shape if channel_axis else (*shape, 1)
     series_shape = shape[: -ndim - 1]
+    mapped = stored.stored.isnative and stored.offset % stored.stored.alignment == 0
 
     def frames() -> Iterator[np.ndarray]:
+        converted = None if mapped else load_npy(path)
         for index in series_indices(series_shape):
             # Mapped anew each time, so that the pages of earlier frames leave the process.
-            frame = (array if array.flags.writeable else load_npy(path))[index]
+            frame = (load_npy(path) if converted is None else converted)[index]
             yield frame if channel_axis else frame[..., None]
 
-    grid = Grid.of_pixels(shape[-ndim - 1 : -1][::-1])
-    metadata = NpyMetadata(channel_axis)
-    mapped = not is_in_memory(array)
-    return Image(path, KIND, grid, array.dtype, shape[-1], frames, series_shape, metadata=metadata, by_region=mapped)
+    return Image(
+        path,
+        KIND,
+        Grid.of_pixels(shape[-ndim - 1 : -1][::-1]),
+        stored.dtype,
+        shape[-1],
+        frames,
+        series_shape,
+        metadata=NpyMetadata(channel_axis),
+        by_region=mapped,
+        decoding_bytes=None if mapped else 2 * stored.frame_bytes,
+    )
 
 
 def has_channel_axis(image: Image) -> bool:

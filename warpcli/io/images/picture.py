@@ -17,6 +17,8 @@ PREMULTIPLIED = "premultiplied alpha"
 CMYK = "CMYK colour"
 ORIENTATION_TAG = 274
 MILLIMETRES_PER_INCH = 25.4
+_MIRRORED_IN_X = (2, 3, 6, 7)  # orientations, after any swap of rows with columns
+_MIRRORED_IN_Y = (3, 4, 7, 8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,9 +69,29 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """A view of (..., H, W, C) pixels as the orientation tag says that they are to be seen."""
     if turns(orientation):
         pixels = pixels.swapaxes(-3, -2)
-    if orientation in (2, 3, 6, 7):
+    if orientation in _MIRRORED_IN_X:
         pixels = pixels[..., ::-1, :]
-    return pixels[..., ::-1, :, :] if orientation in (3, 4, 7, 8) else pixels
+    return pixels[..., ::-1, :, :] if orientation in _MIRRORED_IN_Y else pixels
+
+
+def itk_world(image: Image) -> np.ndarray | None:
+    """The matrix from a picture's indices to ITK's millimetres, unless the two are the same.
+
+    ITK heeds a resolution, but not EXIF's orientation: it sees the pixels as they are stored.
+    """
+    orientation = picture_metadata(image).orientation
+    if image.itk_spacing is None and orientation not in range(2, 9):
+        return None
+    ndim = image.grid.ndim
+    matrix = np.eye(ndim + 1)
+    for axis, mirrored in enumerate((orientation in _MIRRORED_IN_X, orientation in _MIRRORED_IN_Y)):
+        if mirrored:
+            matrix[axis, [axis, -1]] = -1, image.grid.size[axis] - 1
+    if image.itk_spacing:
+        matrix[:ndim] *= np.reshape(image.itk_spacing[:ndim], (ndim, 1))
+    if turns(orientation):
+        matrix[:2] = matrix[[1, 0]]
+    return matrix
 
 
 def picture(
