@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from math import prod
 from types import ModuleType
 
 from warpcli.geometry.grid import size_text
@@ -47,6 +48,7 @@ class Format:
     places: bool = False  # it holds the size of a pixel in space
     lossy: bool = False  # its writer heeds `Image.quality`
     encoding_copies: float = 4  # of what its writer is given at a time, that it holds at once
+    encoding_pixel_bytes: int = 0  # that its codec takes besides, for each pixel of one frame
     data_suffix: Mapping[str, str] = field(default_factory=dict)  # of the data file, by that of a detached header
 
     @property
@@ -59,7 +61,8 @@ class Format:
     def encoding_bytes(self, image: Image) -> int:
         """What its writer holds at once: some slices of a volume, or else whole pictures, several times over."""
         if not self.sliced:
-            return int(self.encoding_copies * image.frame_bytes * image.frame_count)
+            codec = self.encoding_pixel_bytes * prod(image.grid.size)
+            return int(self.encoding_copies * image.frame_bytes * image.frame_count) + codec
         if image.grid.ndim == 3 and (image.channels == 1 or self.series_channels):
             return int(self.encoding_copies * max(SLAB_BYTES, image.frame_bytes // image.grid.shape[0]))
         return int(self.encoding_copies * image.frame_bytes)
@@ -129,9 +132,10 @@ FORMATS = (
     Format("JPEG", "pillow", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
            colours=(CMYK,), max_side=65500, indices=False, lossy=True),
     Format("WebP", "pillow", (".webp",), rb"RIFF....WEBP",
-           channels=(1, 2, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=16383, indices=False, lossy=True),
+           channels=(1, 2, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=16383, indices=False, lossy=True,
+           encoding_pixel_bytes=40),
     Format("GIF", "pillow", (".gif",), rb"GIF8[79]a",
-           channels=(1, 2, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=65535),
+           channels=(1, 2, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=65535, encoding_pixel_bytes=44),
     Format("BMP", "pillow", (".bmp",), rb"BM", max_side=32767),
     Format("Netpbm", "netpbm", (".ppm", ".pgm", ".pnm"), rb"P[2356]\s", dtypes=("uint8", "uint16"), indices=False),
     Format("PBM", "netpbm", (".pbm",), rb"P[14]\s", dtypes=("bool", "uint8"), channels=(1,), indices=False),
@@ -139,10 +143,12 @@ FORMATS = (
     Format("EXR", "exr.image", (".exr",), rb"v/1\x01",
            dtypes=("float16", "float32", "uint32"), channels=_ANY_COUNT, colours=(PREMULTIPLIED,), layers=True),
     Format("JPEG 2000", "other_pictures", (".jp2", ".j2k", ".j2c"), rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
-           dtypes=("uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), wide_colour=False, indices=False),
+           dtypes=("uint8", "uint16"), channels=(1, 2, 3, 4), colours=(STRAIGHT,), wide_colour=False, indices=False,
+           encoding_copies=20),
     Format("AVIF", "other_pictures", (".avif",), rb"....ftypavi[fs]",
-           channels=(1, 3, 4), colours=(STRAIGHT,), max_side=16384, indices=False, lossy=True),
-    Format("QOI", "other_pictures", (".qoi",), rb"qoif", channels=(1, 3, 4), colours=(STRAIGHT,), indices=False),
+           channels=(1, 3, 4), colours=(STRAIGHT,), max_side=16384, indices=False, lossy=True, encoding_pixel_bytes=80),
+    Format("QOI", "other_pictures", (".qoi",), rb"qoif",
+           channels=(1, 3, 4), colours=(STRAIGHT,), indices=False, encoding_pixel_bytes=40),
     Format("TGA", "other_pictures", (".tga",), _NO_SIGNATURE,
            channels=(1, 2, 3, 4), colours=(STRAIGHT,), max_side=65535, indices=False),
     Format("SGI", "other_pictures", (".sgi",), rb"\x01\xda[\0\x01][\x01\x02]",

@@ -59,7 +59,9 @@ def read(path: Path, request: ReadRequest) -> Image:
     metadata = NetpbmMetadata(white)
     if header[1] in b"56":
         array = RawArray(path, KIND, values_offset(path, header, shape, stored), stored, shape)
-        return picture(path, KIND, shape, dtype, lambda: [array.whole()], metadata=metadata)
+        return picture(
+            path, KIND, shape, dtype, lambda: [array.whole()], metadata=metadata, codec_bytes=array.frame_bytes
+        )
 
     def parse() -> list[np.ndarray]:
         words = re.sub(_COMMENT.encode(), b"", path.read_bytes()[header.end() :]).split()
@@ -67,7 +69,7 @@ def read(path: Path, request: ReadRequest) -> Image:
 
     check_claim(path, prod(shape))
     cost = _WORD_BYTES * prod(shape) + 2 * path.stat().st_size
-    return picture(path, KIND, shape, dtype, parse, metadata=metadata, decoding_bytes=cost)
+    return picture(path, KIND, shape, dtype, parse, metadata=metadata, codec_bytes=cost)
 
 
 def _read_bitmap(path: Path) -> Image:
@@ -90,8 +92,8 @@ def _read_bitmap(path: Path) -> Image:
             raise ValueError("it holds something other than 0 and 1")
         return [np.where(bits, np.uint8(0), np.uint8(255))]
 
-    cost = 3 * width * height + path.stat().st_size * (1 if header[1] == b"4" else _WORD_BYTES)
-    return picture(path, KIND, (height, width, 1), byte, decode, decoding_bytes=cost)
+    cost = 2 * width * height + path.stat().st_size * (1 if header[1] == b"4" else _WORD_BYTES)
+    return picture(path, KIND, (height, width, 1), byte, decode, codec_bytes=cost)
 
 
 def _write_bitmap(image: Image, path: Path) -> None:

@@ -6,6 +6,7 @@ imageio is given an open file and the name of its plugin. Given a name, it would
 import re
 import warnings
 from collections.abc import Iterator
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from warpcli.notes import note
 # Our names, by Pillow's. It opens more, but some of those, such as EPS, run a program on the file.
 _NAMES = {"JPEG2000": "JPEG 2000", "AVIF": "AVIF", "QOI": "QOI", "SGI": "SGI", "PCX": "PCX", "DDS": "DDS", "TGA": "TGA"}
 _UNBOUNDED = ("JPEG2000", "AVIF")  # these can pack any number of pixels into a few bytes
+_CODEC_PIXEL_BYTES = {"JPEG 2000": 18, "AVIF": 12, "QOI": 8, "SGI": 4, "DDS": 4}
 _HEADER_BYTES = 1 << 16
 _WIDE_GREY = "I;16"
 
@@ -52,13 +54,17 @@ def read(path: Path, request: ReadRequest) -> Image:
                 for index in range(count):
                     yield reader.read(index=index, mode=mode, writeable_output=False)
 
+    shape = height, width, PIL.Image.getmodebands(mode)
+    # Pillow holds the picture and a converted copy, at 4 bytes a pixel, and gives it as bytes, which it joins.
+    held = width * height * (8 + _CODEC_PIXEL_BYTES.get(name, 0)) + prod(shape) * dtype.itemsize
     return picture(
         path,
         name,
-        (height, width, PIL.Image.getmodebands(mode)),
+        shape,
         dtype,
         decode,
         metadata.orientation,
+        codec_bytes=held + path.stat().st_size,
         series_shape=(count,) if count > 1 else (),
         alpha=mode in ("LA", "RGBA"),
         metadata=metadata,

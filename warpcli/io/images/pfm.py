@@ -36,7 +36,7 @@ def read_pfm(path: Path) -> np.ndarray:
 
 def read(path: Path, request: ReadRequest) -> Image:
     array = _stored_array(path)
-    return picture(path, KIND, array.shape, array.dtype, lambda: [read_pfm(path)])
+    return picture(path, KIND, array.shape, array.dtype, lambda: [read_pfm(path)], codec_bytes=2 * array.frame_bytes)
 
 
 def write(image: Image, path: Path) -> None:

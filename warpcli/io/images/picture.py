@@ -1,8 +1,8 @@
 """What picture formats share: colour profiles, orientation tags and palettes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from math import isfinite
+from math import isfinite, prod
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ PREMULTIPLIED = "premultiplied alpha"
 CMYK = "CMYK colour"
 ORIENTATION_TAG = 274
 MILLIMETRES_PER_INCH = 25.4
+_BUFFER_BYTES = 1 << 21  # a codec's tables and buffers, whatever the size
 _MIRRORED_IN_X = (2, 3, 6, 7)  # orientations, after any swap of rows with columns
 _MIRRORED_IN_Y = (3, 4, 7, 8)
 
@@ -28,7 +29,7 @@ class PictureMetadata(Metadata):
     icc_profile: bytes | None = None
     dpi: tuple[float, ...] | None = None  # along x and y
     colour: str | None = None  # PREMULTIPLIED or CMYK; straight alpha changes sampling, so it is `Image.alpha`
-    durations: tuple[float, ...] = ()  # of an animation's frames, in milliseconds
+    durations: Sequence[float] = ()  # of an animation's frames, in milliseconds
     loop: int | None = 0
     exif: bytes = b""  # as stored
     orientation: int = 1  # EXIF's, which has been applied. ITK sees the pixels as they are stored
@@ -101,9 +102,14 @@ def picture(
     dtype: Any,
     decode: Callable[[], Iterable[np.ndarray]],
     orientation: int = 1,
+    *,
+    codec_bytes: int = 0,
     **details: Any,
 ) -> Image:
-    """The Image of a file whose frames `decode` gives as stored: of `shape` (H, W, C), and not yet upright."""
+    """The Image of a file whose frames `decode` gives as stored: of `shape` (H, W, C), and not yet upright.
+
+    `codec_bytes` is the most that `decode` holds beside the frame that it gives.
+    """
     height, width, channels = shape
     check_size(path, (width, height), channels * np.dtype(dtype).itemsize)
 
@@ -113,7 +119,9 @@ def picture(
                 yield np.ascontiguousarray(upright(frame.reshape(shape), orientation))
 
     grid = Grid.of_pixels((height, width) if turns(orientation) else (width, height))
-    return Image(path, format, grid, np.dtype(dtype), channels, frames, **details)
+    copies = 1 + (orientation != 1) + bool(details.get("series_shape"))  # as stored, upright, and the frame before
+    cost = copies * prod(shape) * np.dtype(dtype).itemsize + codec_bytes + _BUFFER_BYTES
+    return Image(path, format, grid, np.dtype(dtype), channels, frames, decoding_bytes=cost, **details)
 
 
 def planes(image: Image) -> Iterator[np.ndarray]:

@@ -2,9 +2,9 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from warpcli.caching import cached_property
 from warpcli.errors import WarpError
-from warpcli.io.files import CheckedFile, suffix
+from warpcli.io.files import CheckedFile, reading, suffix
 from warpcli.io.images.exif import exif_orientation, result_exif
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import (
@@ -34,6 +35,7 @@ from warpcli.notes import note
 MAX_PIXELS = 2**30
 _PLUGINS = {b"\xff\xd8": "Jpeg", b"RI": "WebP", b"GI": "Gif", b"BM": "Bmp"}
 DEFAULT_QUALITY = 95
+_STRIP_PIXELS = 1 << 16
 _JPEG_GREY = 128
 _JPEG_END = b"\xff\xd9"
 _JPEG_FILLER = bytes(range(1, 255))
@@ -75,9 +77,10 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
         palette = _palette(source) if request.keep_palette and source.mode == "P" and len(indices) == 1 else None
         mode = "P" if palette is not None else colour_mode(source)
         metadata = metadata_of(source, mode)
+        codec_bytes = _codec_bytes(plugin, path, source, len(indices) > 1)
         has_density = source.info.get("jfif_unit") in (1, 2)  # ITK heeds no other resolution in these formats
         if len(indices) > 1:
-            metadata = replace(metadata, durations=tuple(_duration(source, index) for index in indices))
+            metadata = replace(metadata, durations=_Durations(plugin, path, indices))
 
     def decode() -> Iterator[np.ndarray]:
         with _opened(plugin, path) as source:
@@ -86,7 +89,7 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
                 source.load()
                 if plugin == "Jpeg":
                     _check_scan(path, source)
-                yield np.asarray(source if source.mode == mode else source.convert(mode))
+                yield _as_array(source, mode)
 
     return picture(
         path,
@@ -95,6 +98,7 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
         np.uint8,
         decode,
         metadata.orientation,
+        codec_bytes=codec_bytes,
         series_shape=(len(indices),) if len(indices) > 1 else (),
         alpha=mode in ("LA", "RGBA"),
         palette=palette,
@@ -127,8 +131,10 @@ def _check_scan(path: Path, decoded: Any) -> None:
     data = path.read_bytes()
     with _opened("Jpeg", path) as header:
         end = data.find(_JPEG_END, header.fp.tell())  # past any thumbnail
-    longer = data[:end] + _JPEG_FILLER + data[end:]
-    if end >= 0 and type(decoded)(io.BytesIO(longer)).tobytes() != decoded.tobytes():
+    if end < 0:
+        return
+    longer = type(decoded)(io.BytesIO(data[:end] + _JPEG_FILLER + data[end:]))
+    if not all(map(np.array_equal, _strips(longer, decoded.mode), _strips(decoded, decoded.mode))):
         raise EOFError("its data ends before its last row")
 
 
@@ -149,10 +155,60 @@ def _palette(source: Any) -> np.ndarray:
     return np.column_stack([palette, opaque * np.uint8(255)])
 
 
-def _duration(source: Any, index: int) -> float:
-    source.seek(index)
-    source.load()
-    return source.info.get("duration", 0)
+@dataclass(frozen=True)
+class _Durations(Sequence[float]):
+    """Pillow tells a frame's time only by decoding it, which waits until the memory for that has been granted."""
+
+    plugin: str
+    path: Path
+    indices: range
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._times[index]
+
+    @cached_property
+    def _times(self) -> list[float]:
+        times = []
+        with reading(self.path, "an animation"), _opened(self.plugin, self.path) as source:
+            for index in self.indices:
+                source.seek(index)
+                source.load()
+                times.append(source.info.get("duration", 0))
+        return times
+
+
+def _codec_bytes(plugin: str, path: Path, source: Any, animated: bool) -> int:
+    """Pillow holds 4 bytes for a pixel in colour, and 1 for a pixel in grey."""
+    pixels = source.width * source.height
+    own = pixels if source.mode in ("1", "L", "P") else 4 * pixels
+    if plugin == "WebP":  # two canvases, the decoder's rows, its answer and Pillow's copy, all of 4 bytes
+        return 20 * pixels + 2 * path.stat().st_size
+    if plugin == "Jpeg":  # it may be decoded twice. A progressive one has 2 bytes for each coefficient
+        coefficients = 2 * pixels * len(source.getbands()) if source.info.get("progressive") else 0
+        return 2 * own + coefficients + 3 * path.stat().st_size
+    if animated:  # the frame, the one under it, and what is put back after it
+        return 20 * pixels + path.stat().st_size
+    return 2 * own + path.stat().st_size
+
+
+def _strips(source: Any, mode: str) -> Iterator[np.ndarray]:
+    """A few rows at a time. Asked for the whole, Pillow makes up to three more copies."""
+    step = max(1, _STRIP_PIXELS // source.width)
+    for top in range(0, source.height, step):
+        strip = source.crop((0, top, source.width, min(top + step, source.height)))
+        yield np.atleast_3d(strip if strip.mode == mode else strip.convert(mode))
+
+
+def _as_array(source: Any, mode: str) -> np.ndarray:
+    frame = np.empty((source.height, source.width, PIL.Image.getmodebands(mode)), np.uint8)
+    top = 0
+    for strip in _strips(source, mode):
+        frame[top : top + len(strip)] = strip
+        top += len(strip)
+    return frame
 
 
 def write(image: Image, path: Path) -> None:

@@ -43,6 +43,7 @@ _DEPTHS = {GREY: (1, 2, 4, 8, 16), RGB: (8, 16), INDEXED: (1, 2, 4, 8), GREY_ALP
 _IHDR = struct.Struct(">IIBBBBB")
 _COLOUR_CHUNKS = (b"cHRM", b"gAMA", b"sRGB", b"cICP")
 _UP_FILTER = 2
+_CODEC_ROWS = 4  # that libpng holds, of up to 8 bytes a pixel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +116,7 @@ def read(path: Path, request: ReadRequest) -> Image:
         np.uint16 if depth == 16 else np.uint8,
         decode,
         orientation,
+        codec_bytes=path.stat().st_size + _CODEC_ROWS * 8 * width + (width * height if palette is not None else 0),
         alpha=channels in (2, 4),
         palette=kept,
         metadata=_metadata(path, chunks, depth, orientation),

@@ -23,6 +23,8 @@ from warpcli.io.images.raw import check_claim
 
 KIND = "EXR"
 _DEFAULT_NAMES = {1: "Y", 2: "RG", 3: "RGB", 4: "RGBA"}
+_BLOCK_ROWS = 256  # the most that are compressed together
+_BLOCK_COPIES = 5  # of those, that a codec holds
 # These attributes say how the input's own pixels are stored, or are made from them.
 _NOT_CARRIED = {"channels", "chunkCount", "dataWindow", "displayWindow", "lineOrder", "tiles", "type", "version"}
 _NOT_CARRIED |= {"preview", "originalDataWindow"}
@@ -81,6 +83,7 @@ def read(path: Path, request: ReadRequest) -> Image:
     # The library decodes every channel of every part.
     stored_bytes = sum(_checked_bytes(path, each, own) for each, own in zip(headers, types, strict=True))
     data = _Window.named(header, "dataWindow")
+    cost = stored_bytes + _BLOCK_COPIES * stored_bytes * min(_BLOCK_ROWS, data.shape[0]) // data.shape[0]
     display = _Window.named(header, "displayWindow")
     metadata = ExrMetadata(
         colour=PREMULTIPLIED if names[-1].rpartition(".")[2] == "A" and len(names) > 1 else None,
@@ -104,9 +107,8 @@ def read(path: Path, request: ReadRequest) -> Image:
                 stored[..., index] = decoded[number].channels[name].pixels[data.shared_with(window)]
             return [frame]
 
-        cost = stored_bytes + prod(shape) * dtype.itemsize
         copied = _identifiers(metadata)
-        return picture(path, KIND, shape, dtype, decode, metadata=metadata, copied_channels=copied, decoding_bytes=cost)
+        return picture(path, KIND, shape, dtype, decode, metadata=metadata, copied_channels=copied, codec_bytes=cost)
 
     whole = display.joined(data)
     if whole.shape == display.shape:
