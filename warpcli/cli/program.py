@@ -5,14 +5,16 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from warpcli.cli.hints import without_absent_flags
 from warpcli.errors import WarpError
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class Program(click.Group):
             if not ctx.resilient_parsing:
                 self._refuse_mistyped_command(args[0])
             args = [DEFAULT, *args]
+        ctx.meta["words"] = args[:2]
         return super().parse_args(ctx, args)
 
     def _refuse_mistyped_command(self, word: str) -> None:
@@ -83,9 +86,12 @@ class Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if "numpy" not in sys.modules:  # our matrices are 4x4, and BLAS threads only slow NumPy's import
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        reword = partial(without_absent_flags, self, ctx.meta["words"])
         try:
-            with _notes_on_stderr(), _unwinding_when_killed():
+            with _notes_on_stderr(reword), _unwinding_when_killed():
                 super().invoke(ctx)
+        except WarpError as error:
+            raise WarpError(reword(str(error))) from error
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
             ctx.exit(PIPE_CLOSED)
@@ -126,11 +132,15 @@ def _fail(message: str) -> NoReturn:
 
 
 @contextmanager
-def _notes_on_stderr() -> Iterator[None]:
+def _notes_on_stderr(reword: Callable[[str], str]) -> Iterator[None]:
     import logging
 
+    class Notes(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return f"Note: {reword(record.getMessage())}"
+
     logger, handler = logging.getLogger("warpcli"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("Note: %(message)s"))
+    handler.setFormatter(Notes())
     logger.addHandler(handler)
     try:
         yield

@@ -13,6 +13,7 @@ from warpcli.io.files import Outputs, check_size
 from warpcli.io.images import check_writable, write_image
 from warpcli.io.images.image import AxisOrder, Image, World, no_frames
 from warpcli.io.transforms import BoundChain
+from warpcli.io.transforms.kinds.steps import ReadySteps
 from warpcli.notes import note
 from warpcli.options.conventions import MEANINGS, Tool
 
@@ -38,6 +39,7 @@ class PlacedChain:
         bound = transforms.bind(source)
         if any(step.varies for step in bound.chain):
             raise WarpError(f"{source and source.path}: each frame has its own transform. Pick one with FILE,frame=N.")
+        bound = _from_true_header(bound, transforms.reference(source), source)
         given = source or transforms.reference()
         world = given.world if given else _world_of_files(transforms, bound)
         lent = bound.space or source
@@ -157,6 +159,19 @@ def vector_grid(step: Step) -> Grid | None:
     return step.grid if isinstance(step, Field) and not step.spline else None
 
 
+def _from_true_header(bound: BoundChain, reference: Image | None, source: Image | None) -> BoundChain:
+    """AFNI's results have axes of their own. Points, and other tools, go by those of the reference as it is."""
+    lender = reference or source
+    space = bound.space
+    if not (lender and space and lender.world is World.RAS and space.path == lender.path):
+        return bound
+    if space.grid.matches(lender.grid):
+        return bound
+    turn = space.grid.affine @ np.linalg.inv(lender.grid.affine)
+    grid = lender.grid if bound.grid is space.grid else bound.grid.moved(np.linalg.inv(turn))
+    return replace(bound, chain=(Affine(turn), *bound.chain), grid=grid, space=lender)
+
+
 def _world_of_files(transforms: Transforms, bound: BoundChain) -> World:
     """For when no image says which it is. The files must agree."""
     file_in = {}
@@ -172,12 +187,15 @@ def _world_of_files(transforms: Transforms, bound: BoundChain) -> World:
 
 
 def _known_source(transforms: Transforms, bound: BoundChain, world: World) -> Image | None:
-    """The image that the last file names, or the grid of the field that it inverts."""
+    """The image that the last file names or describes, or the grid of the field that it inverts."""
     spec = transforms.specs[-1]
     file = transforms.files[-1]
     path = spec.ref if spec.inverse else spec.src
     if path and file.images[path].world is world:
         return file.images[path]
+    if isinstance(file, ReadySteps) and file.grid is not file.inverse_grid:  # or else both are a guess
+        described = file.grid if spec.inverse else file.inverse_grid
+        return outline(described, world) if described and world is World.RAS else None
     last = bound.chain[-1]
     grid = vector_grid(last.inverse()) if last.kind == "inverse field" else None
     if grid is None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Grid, lps_flip
+from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Field
 from warpcli.io.files import PAIR_SUFFIXES, Outputs, check_size, partner, suffix
 from warpcli.io.images import write_image
@@ -21,7 +21,8 @@ from warpcli.io.transforms.binding.conventions import field_map, fsl_grid
 from warpcli.io.transforms.readers.flow import FLO_HEADER, UNKNOWN_ABOVE
 from warpcli.io.transforms.readers.nifti import DISPLACEMENT, FNIRT_FIELD, OWN_DESCRIPTION, VECTOR
 from warpcli.io.transforms.readers.pictures import KITTI_FLOW_STEPS, KITTI_ZERO
-from warpcli.options.conventions import ARRAY_CONVENTIONS, PIXEL_CONVENTIONS, WORLD_CONVENTIONS
+from warpcli.io.transforms.writing.tool_world import to_tool_world
+from warpcli.options.conventions import ARRAY_CONVENTIONS, MEANINGS, WORLD_CONVENTIONS, Tool
 
 _NIFTI_SUFFIXES = (".nii.gz", ".nii", *PAIR_SUFFIXES)
 # What each extension can hold. The first is what it holds unless the user says otherwise.
@@ -73,13 +74,12 @@ class FieldFile:
         """The field as a reader of this file will see it, with its values still to be filled in."""
         ndim = self.on.grid.ndim
         images = (self.on, self.into)
-        grid, source = (fsl_grid(image) if self.convention.startswith("fsl") else image.grid for image in images)
+        grid, source = (fsl_grid(image) if self._tool is Tool.FSL else image.grid for image in images)
         order = self._stored_order
         carry, gain = field_map(self.convention, grid, source, align_corners=self.align_corners, axis_order=order)
-        if self.convention == "itk":  # to ITK, a picture's pixels are LPS millimetres
-            start, end = (np.eye(ndim + 1) if image.world is World.RAS else lps_flip(ndim) for image in images)
-            carry = end @ carry @ start
-            gain = end[:-1, :-1] @ gain
+        from_tool = np.linalg.inv(to_tool_world(self._tool, self.into))
+        carry = from_tool @ carry @ to_tool_world(self._tool, self.on)
+        gain = from_tool[:-1, :-1] @ gain
         return Field(np.moveaxis(np.empty((ndim, *grid.shape), np.float32), 0, -1), self.on.grid, carry, gain)
 
     def write(self, values: np.ndarray, outputs: Outputs) -> None:
@@ -111,13 +111,17 @@ class FieldFile:
             write_image(image, self.path, outputs)
 
     @property
+    def _tool(self) -> Tool:
+        return Tool.NIFTYREG if self.convention == "ras-absolute" else MEANINGS[self.convention].world
+
+    @property
     def _is_nifti(self) -> bool:
         return suffix(self.path) in _NIFTI_SUFFIXES
 
     @property
     def _dimensions(self) -> tuple[int, ...]:
         """Those that this convention can have in this format."""
-        if self.convention.startswith("fsl"):
+        if self._tool is Tool.FSL:
             return (3,)
         if self.convention == "stmap":
             return (2,)
@@ -144,19 +148,19 @@ class FieldFile:
     def _header(self) -> nifti.Header:
         on = self.on
         convention = self.convention
-        if convention == "itk" and on.world is World.PICTURE:
-            on = replace(on, grid=on.grid.flipped())
+        if self._tool is not Tool.NONE:
+            on = replace(on, grid=on.grid.moved(to_tool_world(self._tool, on)), calibration=None, space=None)
         lent = nifti_header(on)
         codes = [] if lent is None else [int(lent[name]) for name in ("sform_code", "qform_code")]
         size = (*on.grid.size, 1)[:3]
         shape = (*size, 1, on.grid.ndim) if convention in _FIVE_AXES else (*size, on.grid.ndim)
         header = nifti.new_header(shape, np.float32, world_affine(on), next((n for n in codes if 0 < n <= 5), 1))
-        header["intent_code"] = _FIVE_AXES.get(convention, 0 if convention in PIXEL_CONVENTIONS else FNIRT_FIELD)
+        header["intent_code"] = _FIVE_AXES.get(convention, 0 if MEANINGS[convention].in_pixels else FNIRT_FIELD)
         if convention == "ras-absolute":
             header["intent_name"] = b"NREG_TRANS"
         if convention not in _FIVE_AXES:  # no standard field of the header tells these apart
             header["descrip"] = OWN_DESCRIPTION + convention
-        if convention.startswith("fsl") and not np.allclose(fsl_grid(on).spacing, on.grid.spacing):
+        if self._tool is Tool.FSL and not np.allclose(fsl_grid(on).spacing, on.grid.spacing):
             header["pixdim"][1:4] = fsl_grid(on).spacing
             header["qform_code"] = 0
         return header

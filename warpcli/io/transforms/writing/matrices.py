@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import lps_flip
 from warpcli.io.files import Outputs, suffix
 from warpcli.io.images.image import AxisOrder, Image, World
 from warpcli.io.transforms.binding.conventions import fsl_grid, matrix_frame
+from warpcli.io.transforms.writing.tool_world import to_tool_world
 from warpcli.options.conventions import MEANINGS, Tool
 
 # The conventions that each extension can hold.
@@ -70,9 +70,7 @@ class MatrixFile:
         tool = MEANINGS[self.convention].world
         grid = fsl_grid(image) if tool is Tool.FSL else image.grid
         frame = matrix_frame(self.convention, grid, align_corners=self.align_corners, axis_order=self.axis_order)
-        if tool is Tool.ITK and image.world is World.PICTURE:  # to ITK, a picture's pixels are LPS millimetres
-            return lps_flip(grid.ndim) @ frame
-        return frame
+        return np.linalg.solve(to_tool_world(tool, image), frame)
 
     def _encoded(self, matrix: np.ndarray) -> bytes:
         if self.convention == "itk" and suffix(self.path) == ".mat":
