@@ -49,19 +49,31 @@ def _identity(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "" if name else "convention", f"the file does not say. These fit: {fits}"
     if "steps" in facts:
         yield "steps", ", then ".join(facts["steps"])
+    if "landmarks" in facts:
+        yield "landmarks", str(facts["landmarks"])
+    if "camera_matrix" in facts:
+        size = facts["image_size"]
+        yield "lens", facts["model"] + (f", for {size[0]} x {size[1]} pixels" if size else "")
+        yield from _matrix("camera", facts["camera_matrix"])
+    if facts["kind"] == "series" and "count" in facts:
+        yield "frames", f"{facts['count']}; the rest describes the first"
 
 
 def _layout(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if "size" in facts:
-        spacing = " x ".join(f"{step:.4g}" for step in facts["spacing"])
+        spacing = _lengths(facts["spacing"])
         plain = facts["space"] == "pixels" and set(facts["spacing"]) == {1}
         yield "grid", " x ".join(map(str, facts["size"])) + (" pixels" if plain else f", of {spacing} {facts['space']}")
+    if pixel := facts.get("pixel_size"):
+        yield "pixel size", f"{_lengths(pixel['spacing'])} {pixel['unit']}"
     if facts.get("orientation"):
         tilt = f", oblique by {facts['obliquity']:g} degrees" if facts["obliquity"] > 0 else ""
         yield "orientation", facts["orientation"] + tilt
         yield from _matrix("index to RAS", facts["affine"][:-1])
     if facts.get("frames", 1) > 1:
-        yield "frames", str(facts["frames"])
+        about = "about " if facts["frames_estimated"] else ""
+        apart = f", {facts['time_step']:.4g} s apart" if facts["time_step"] else ""
+        yield "frames", f"{about}{facts['frames']}{apart}"
     if "dtype" in facts:
         channels = f", {facts['channels']} channels" if facts.get("channels", 1) > 1 else ""
         alpha = " with alpha" if facts.get("alpha") else ""
@@ -93,6 +105,10 @@ def _measures(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
 def _matrix(name: str, rows: Sequence[Sequence[float]]) -> Iterator[tuple[str, str]]:
     for index, row in enumerate(rows):
         yield "" if index else name, " ".join(f"{round(value, 9) + 0.0:>10.5g}" for value in row)
+
+
+def _lengths(spacing: Sequence[float]) -> str:
+    return " x ".join(f"{step:.4g}" for step in spacing)
 
 
 def _range(ends: Sequence[float]) -> str:

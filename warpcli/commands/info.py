@@ -1,8 +1,11 @@
 """`warp info`: what a file is. `--json` prints these dictionaries."""
 
+from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any
+
+from nibabel.orientations import aff2axcodes
 
 from warpcli.backends.cpu import CPU
 from warpcli.commands.field.stand_in import place_with_stand_in, stated_conventions
@@ -10,13 +13,14 @@ from warpcli.engine.inputs import Transforms
 from warpcli.engine.labels import looks_like_labels
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.orientation import axis_codes, obliquity
+from warpcli.geometry.orientation import obliquity
 from warpcli.io.files import suffix
 from warpcli.io.images import IMAGE_SUFFIXES, open_image
 from warpcli.io.images.image import Image, World
 from warpcli.io.images.zarr.ome import ome_metadata
 from warpcli.io.transforms import TransformSpec
 from warpcli.io.transforms.binding.steps import check_modifiers
+from warpcli.io.transforms.kinds.series import PerFrame
 from warpcli.io.value_range import MOST_MEASURED, finite_range
 from warpcli.notes import quietly
 from warpcli.ops.fields.compose import drift
@@ -58,7 +62,7 @@ def _grid_facts(grid: Grid, world: World) -> Facts:
     facts: Facts = {"size": list(map(int, grid.size)), "spacing": grid.spacing.tolist(), "space": world.value}
     if world is not World.RAS:
         return facts | dict.fromkeys(("orientation", "obliquity", "affine"))
-    facts |= {"orientation": axis_codes(grid), "obliquity": round(obliquity(grid), 1)}
+    facts |= {"orientation": "".join(aff2axcodes(grid.affine)), "obliquity": round(obliquity(grid), 1)}
     return facts | {"affine": grid.affine.tolist()}
 
 
@@ -68,11 +72,19 @@ def _image_facts(image: Image) -> Facts:
     if (metadata := ome_metadata(image)) and metadata.unit:
         facts["space"] = metadata.unit
     facts |= {"channels": int(image.channels), "alpha": image.alpha, "frames": int(image.frame_count)}
+    facts |= {"frames_estimated": image.streamed, "time_step": image.time_step, "pixel_size": _pixel_size(image)}
     facts |= {"dtype": image.dtype.name, "range": None, "labels": None, "fits": []}
     if prod(image.grid.size) <= MOST_MEASURED:
         frame = next(image.frames())
         facts |= {"range": finite_range(frame, image.grid.shape), "labels": looks_like_labels(frame)}
     return facts
+
+
+def _pixel_size(image: Image) -> Facts | None:
+    """Of a picture that has a size in space, though transforms count its pixels."""
+    if image.world is World.RAS or ome_metadata(image) or not image.unit:
+        return None
+    return {"spacing": image.in_unit(image.unit).grid.spacing.tolist(), "unit": image.unit}
 
 
 def _transform_facts(transforms: Transforms, input: Path | None) -> Facts:
@@ -86,11 +98,12 @@ def _transform_facts(transforms: Transforms, input: Path | None) -> Facts:
     if facts["convention"] not in (None, *file.candidates):
         transforms.bind(None)  # raises, and says which conventions fit
     check_modifiers(transforms.specs[0], file, facts["convention"])
-    facts |= file.facts()
-    if file.image:
-        facts |= _grid_facts(file.image.grid, file.image.world)
-    if not file.linear:
-        facts |= _measured_facts(transforms, input)
+    first = file.first if isinstance(file, PerFrame) else file
+    facts |= first.facts() | file.facts()
+    if first.image:
+        facts |= _grid_facts(first.image.grid, first.image.world)
+    if not first.linear:
+        facts |= _measured_facts(replace(transforms, files=(replace(first, images=file.images),)), input)
     return facts | {"units": facts["convention"] and MEANINGS[facts["convention"]].units}
 
 
@@ -102,6 +115,7 @@ def _measured_facts(transforms: Transforms, input: Path | None) -> Facts:
         return facts | {"unmeasured": f"give its convention as FILE,NAME; warp diagnose can find it.{series}"}
     try:
         placed = place_with_stand_in(transforms, input)
+        placed.require_grid()
     except WarpError as error:
         if input or transforms.reference_path:
             raise

@@ -6,7 +6,7 @@ import numpy as np
 
 from warpcli.commands.diagnose.judge import Judge, Pair
 from warpcli.commands.diagnose.measure import Score
-from warpcli.commands.diagnose.readings import Reading
+from warpcli.commands.diagnose.readings import Reading, inverts_at_once
 from warpcli.commands.diagnose.search import Search, nearby
 
 _QUICK_POINTS = 3_000
@@ -82,7 +82,7 @@ class Finalists:
 def find_finalists(pair: Pair, given: Reading) -> list[Finalists]:
     """One for each way round that the files fit, the given way first. A field is resized only if it fits neither."""
     plain = given.without_inverted_fields(pair.files)
-    dense = any(not file.linear for file in pair.files)  # for matrices alone, swapping is inverting
+    dense = not all(map(inverts_at_once, pair.files))  # otherwise the search itself tries each inverse
     for resize in (given.resize_field, True):
         start = replace(plain, resize_field=resize)
         forward = Finalists.find(pair, start, given)

@@ -1,6 +1,6 @@
 """Compare two images under any reading, always at the same points of the reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
@@ -9,12 +9,13 @@ from warpcli.backends.cpu import CPU
 from warpcli.caching import cached_property
 from warpcli.commands.diagnose.measure import Score, bin_edges, binned
 from warpcli.commands.diagnose.readings import Reading
+from warpcli.engine.inputs import Transforms
 from warpcli.engine.labels import looks_like_labels
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.geometry.steps import Chain, for_frame
 from warpcli.io.images.image import Image, World
-from warpcli.io.transforms import TransformFile, bind
+from warpcli.io.transforms import TransformFile, TransformSpec, bind, open_transform
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.sampling.source import Source
 from warpcli.options.sampling import Sampling
@@ -66,14 +67,27 @@ class Pair:
 
     source: Brightness
     reference: Brightness
-    files: tuple[TransformFile, ...]
+    transforms: Transforms
+    _transposed: dict[int, TransformFile] = field(default_factory=dict)
+
+    @property
+    def files(self) -> tuple[TransformFile, ...]:
+        return self.transforms.files
 
     def swapped(self) -> "Pair":
-        return Pair(self.reference, self.source, self.files)
+        return replace(self, source=self.reference, reference=self.source)
+
+    def _file(self, index: int, spec: TransformSpec) -> TransformFile:
+        """It is the reader that heeds `,transpose`, so for that a matrix is read once more."""
+        if spec.transpose == self.transforms.specs[index].transpose:
+            return self.files[index]
+        if index not in self._transposed:
+            self._transposed[index] = open_transform(spec, header_form=self.transforms.settings.header_form)
+        return self._transposed[index]
 
     def chain(self, reading: Reading) -> Chain:
         """For the first frame. Raises WarpError if `warp` would refuse the reading."""
-        files = [self.files[index] for index in reading.order]
+        files = list(map(self._file, reading.order, reading.specs))
         bound = bind(reading.specs, files, self.source.image, self.reference.image, resize_field=reading.resize_field)
         return for_frame(bound.chain, 0)
 

@@ -6,7 +6,10 @@ from itertools import permutations, product
 from pathlib import Path
 
 from warpcli.engine.inputs import Transforms
+from warpcli.geometry.steps import arrays_of
 from warpcli.io.transforms import TransformFile, TransformSpec
+from warpcli.io.transforms.kinds.pixels import PixelFormula
+from warpcli.io.transforms.kinds.steps import ReadySteps
 from warpcli.options.choices import one_of
 from warpcli.options.conventions import ABSOLUTE_CONVENTIONS, CONVENTIONS, NORMALISED_CONVENTIONS
 
@@ -15,6 +18,8 @@ _SWITCHES = {  # what turning each on and off is called
     "inverse": ("inverted", "not inverted"),
     "negate": ("negated", "not negated"),
     "swap": ("with its components reversed", "with its components as stored"),
+    "transpose": ("transposed", "not transposed"),
+    "plain": ("in the header's plain world", "in its tool's world"),
     "align_corners": ("with align-corners", "without align-corners"),
 }
 
@@ -76,7 +81,7 @@ class Reading:
     def without_inverted_fields(self, files: tuple[TransformFile, ...]) -> "Reading":
         """Solving for an inverse is too slow for a search. Swapping the images finds a field that points backwards."""
         pairs = zip(self.order, self.specs, strict=True)
-        specs = tuple(replace(spec, inverse=spec.inverse and files[i].linear) for i, spec in pairs)
+        specs = tuple(replace(spec, inverse=spec.inverse and inverts_at_once(files[i])) for i, spec in pairs)
         return replace(self, specs=specs)
 
     def undone(self) -> "Reading":
@@ -85,9 +90,9 @@ class Reading:
         return replace(self, order=self.order[::-1], specs=specs, images_swapped=not self.images_swapped)
 
     def arrangements(self, files: tuple[TransformFile, ...]) -> Iterator["Reading"]:
-        """Every order of the chain, with each matrix either way round."""
+        """Every order of the chain, with each matrix or formula either way round."""
         choices = [
-            (spec, replace(spec, inverse=not spec.inverse)) if files[index].linear else (spec,)
+            (spec, replace(spec, inverse=not spec.inverse)) if inverts_at_once(files[index]) else (spec,)
             for index, spec in zip(self.order, self.specs, strict=True)
         ]
         for places in permutations(range(len(choices))):
@@ -103,6 +108,14 @@ class Reading:
             if rest:
                 yield from (self._picked([*rest[:cut], place, *rest[cut:]]) for cut in range(len(self.specs)))
                 yield self._picked(rest)
+
+    def in_other_world(self, files: tuple[TransformFile, ...]) -> "Reading":
+        """With `,plain` turned on or off for every file whose tool has a world of its own."""
+        specs = tuple(
+            replace(spec, plain=not spec.plain) if "plain" in files[i].modifiers(_stated(spec, files[i])) else spec
+            for i, spec in zip(self.order, self.specs, strict=True)
+        )
+        return replace(self, specs=specs)
 
     def shifts(self) -> Iterator["Reading"]:
         """This reading with and without half a pixel added to where the input is sampled."""
@@ -124,11 +137,21 @@ def _spec_changes(old: TransformSpec, new: TransformSpec) -> list[str]:
 def _other_specs(spec: TransformSpec, file: TransformFile) -> Iterator[TransformSpec]:
     yield from (replace(spec, convention=name) for name in file.candidates if name != _stated(spec, file))
     yield replace(spec, align_corners=not spec.align_corners)
-    if file.linear:
+    if inverts_at_once(file):
         yield replace(spec, inverse=not spec.inverse)
-    if file.kind == "field":
+    taken = file.modifiers(_stated(spec, file))
+    if "negate" in taken:
         yield replace(spec, negate=not spec.negate)
+    if "swap" in taken:
         yield replace(spec, swap=not spec.swap)
+    if "transpose" in taken:
+        yield replace(spec, transpose=not spec.transpose)
+
+
+def inverts_at_once(file: TransformFile) -> bool:
+    """Whether its inverse costs little. That of a field or a spline has to be solved for over its whole grid."""
+    only_matrices = isinstance(file, ReadySteps) and not arrays_of(file.steps)
+    return file.linear or only_matrices or isinstance(file, PixelFormula)
 
 
 def _stated(spec: TransformSpec, file: TransformFile) -> str | None:

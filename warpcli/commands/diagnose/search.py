@@ -43,6 +43,7 @@ class Search:
         """The distinct readings that were tried, best first."""
         files = self._judge.pair.files
         self._try(nearby(start, files))
+        self._try([start.in_other_world(files)])
         self._try(islice(start.arrangements(files), _ARRANGEMENTS))
         climbed: set[Reading] = set()
         for _ in range(_MOST_CLIMBS):
@@ -50,7 +51,7 @@ class Search:
             if leader is None:
                 break
             climbed.add(leader)
-            self._try([*leader.neighbours(files), *leader.shifts()])
+            self._try([*leader.neighbours(files), *leader.shifts(), leader.in_other_world(files)])
         return self._ranking()
 
     def _ranking(self) -> list[Reading]:

@@ -44,7 +44,7 @@ def diagnose(input: Path, target: Path, transforms: Sequence[str], settings: Set
     reference = opened.reference(source)
     assert reference is not None
     given = Reading.as_given(opened)
-    pair = Pair(Brightness(source), Brightness(reference), opened.files)
+    pair = Pair(Brightness(source), Brightness(reference), opened)
     with quietly():
         refusal = pair.refusal(given)
         sides = find_finalists(pair, given)
