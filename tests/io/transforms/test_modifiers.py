@@ -158,7 +158,7 @@ def save_arrays(suffix, **arrays):
     return name
 
 
-@pytest.mark.parametrize("suffix", ["npz", "pt", "h5", "zarr"])
+@pytest.mark.parametrize("suffix", ["npz", "pt", "h5", "zarr", "exr"])
 def test_two_arrays_are_x_and_y(suffix):
     flow = noise(H, W, 2)
     name = save_arrays(suffix, across=flow[..., 0], down=flow[..., 1], other=noise(H, W))
@@ -175,6 +175,21 @@ def test_opencv_maps_need_no_key(names):
     np.savez("maps.npz", camera=camera, **dict(zip(names, maps, strict=True)))
     np.testing.assert_array_equal(positions("maps.npz"), np.dstack(maps))
     assert "key=A+B" in refused("in.npy", "-t", f"maps.npz,key={names[0]},map")
+
+
+@pytest.mark.parametrize("names", [("X", "Y"), ("u", "v"), ("uv.red", "uv.green")])
+def test_an_exr_of_two_channels_has_x_first(names):
+    flow = noise(H, W, 2)
+    name = save_arrays("exr", **{names[0]: flow[..., 0], names[1]: flow[..., 1]})
+    np.testing.assert_allclose(positions(f"{name},map"), flow, atol=1e-6)
+
+
+def test_key_picks_an_exr_layer():
+    planes = {"forward.u": 1, "forward.v": 2, "backward.u": -1, "backward.v": -2}
+    name = save_arrays("exr", **{key: np.full((H, W), value, np.float32) for key, value in planes.items()})
+    np.testing.assert_array_equal(positions(f"{name},key=forward,flow"), np.add(PIXELS, (1, 2)))
+    np.testing.assert_array_equal(positions(f"{name},key=backward,flow"), PIXELS - (1, 2))
+    assert "forward" in refused("in.npy", "-t", f"{name},flow")
 
 
 @pytest.mark.parametrize(

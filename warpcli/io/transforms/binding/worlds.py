@@ -15,6 +15,7 @@ from warpcli.geometry.orientation import aligned_axes
 from warpcli.io.images.image import Image, World
 from warpcli.io.images.nifti.header import millimetres_per_unit, usable_form
 from warpcli.io.images.nifti.image import nifti_header
+from warpcli.io.images.picture import itk_world, picture_metadata
 from warpcli.io.images.volume import plane_affine, volume_affine
 from warpcli.io.transforms.binding.conventions import has_no_form
 from warpcli.options.conventions import Tool
@@ -30,13 +31,24 @@ class WorldChange(NamedTuple):
 
 
 def _itk(image: Image) -> WorldChange | None:
+    return _itk_volume(image) if image.world is World.RAS else _itk_picture(image)
+
+
+def _itk_picture(image: Image) -> WorldChange | None:
+    matrix = itk_world(image)
+    if matrix is None:
+        return None
+    reasons = []
     if image.itk_spacing:
-        spacing = image.itk_spacing[: image.grid.ndim]
-        reason = (
-            f"has a resolution, by which ITK makes its pixels {' x '.join(f'{step:.4g}' for step in spacing)} mm, so "
-            "the transform counts those millimetres. To count pixels, add ,plain"
-        )
-        return WorldChange(homogeneous(np.diag(spacing)), reason)
+        sizes = " x ".join(f"{step:.4g}" for step in image.itk_spacing[: image.grid.ndim])
+        reasons.append(f"a resolution, by which ITK makes its pixels {sizes} mm")
+    if picture_metadata(image).orientation > 1:
+        reasons.append("an EXIF orientation, which ITK ignores")
+    cure = "The transform is applied as ITK would. To count the pixels as you see them, add ,plain"
+    return WorldChange(matrix, f"has {', and '.join(reasons)}. {cure}")
+
+
+def _itk_volume(image: Image) -> WorldChange | None:
     header = nifti_header(image)
     if header is None or header["qform_code"] <= 0 or header["sform_code"] <= 0:
         return None

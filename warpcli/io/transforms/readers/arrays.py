@@ -23,7 +23,7 @@ from warpcli.notes import note
 _USUAL_KEYS = ("flow", "vol", "field", "warp", "disparity")  # `vol` is VoxelMorph's
 _MAP_KEYS = (("map_x", "map_y"), ("mapx", "mapy"))  # as OpenCV's users name them
 _TORCH_BYTES = 512 << 20  # what importing it takes
-_MOST_LISTED = 12
+MOST_LISTED = 12
 
 
 def read_npy(spec: TransformSpec, request: OpenRequest) -> TransformFile:
@@ -144,8 +144,8 @@ def choose_key(spec: TransformSpec, names: Sequence[str]) -> str:
     if len(usual) == 1 and not spec.key:
         note(f"{spec.path}: using {usual[0]!r} of its {len(names)} arrays. Add ,key=NAME for another.")
         return usual[0]
-    listed = ", ".join(repr(name) for name in names[:_MOST_LISTED])
-    if len(names) > _MOST_LISTED:
+    listed = ", ".join(repr(name) for name in names[:MOST_LISTED])
+    if len(names) > MOST_LISTED:
         listed += ", ..."
     problem = f"it has no array named {spec.key!r}" if spec.key else "it holds several arrays"
     raise WarpError(f"{spec.path}: {problem}. Choose one of {listed} with FILE,key=NAME, or x and y with key=A+B.")

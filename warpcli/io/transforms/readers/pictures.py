@@ -1,5 +1,6 @@
 """Fields stored as pictures: KITTI's 16-bit PNGs, ST maps in EXR, and maps in TIFF pictures and stacks."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +8,13 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.io.images import open_image
 from warpcli.io.images.image import Image
+from warpcli.io.images.picture import picture_metadata
 from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
 from warpcli.io.transforms.kinds.field import PICTURE_FIELD_CONVENTIONS, DenseField, field_conventions
-from warpcli.io.transforms.readers.arrays import keyed
+from warpcli.io.transforms.readers.arrays import MOST_LISTED, keyed
 from warpcli.io.transforms.readers.flow import disparity_file
 from warpcli.io.transforms.spec import TransformSpec
-from warpcli.notes import note
+from warpcli.notes import note, quietly
 from warpcli.options.conventions import MEANINGS
 
 KITTI_ZERO = 32768
@@ -28,7 +30,26 @@ def read_picture_field(spec: TransformSpec, request: OpenRequest) -> TransformFi
 
 
 def read_exr_field(spec: TransformSpec, request: OpenRequest) -> TransformFile:
-    return keyed(_picture_field(spec, request, open_image(spec.path, layer=spec.key)))
+    image = open_image(spec.path, layer=spec.key)
+    if not spec.key and (key := _unnamed_key(spec, picture_metadata(image).channel_names)):
+        with quietly():
+            image = open_image(spec.path, layer=key)
+    return keyed(_picture_field(spec, request, image))
+
+
+def _unnamed_key(spec: TransformSpec, channels: Sequence[str]) -> str | None:
+    """The layer or channels to read when the user names none. None stands for the first two channels."""
+    layers = sorted({name.rpartition(".")[0] for name in channels} - {""})
+    listed = ", ".join(layers[:MOST_LISTED])
+    if {"R", "G"} <= set(channels):
+        if layers:
+            note(f"{spec.path}: using its R and G. Add ,key=LAYER for one of its layers: {listed}.")
+        return None
+    if {"X", "Y"} <= set(channels):  # as an image, its Y would come first, for luminance
+        return "X+Y"
+    if len(layers) > 1:
+        raise WarpError(f"{spec.path}: it holds several layers. Choose one of {listed} with FILE,key=LAYER.")
+    return layers[0] if layers else None
 
 
 def _picture_field(spec: TransformSpec, request: OpenRequest, image: Image) -> DenseField:
