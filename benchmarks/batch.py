@@ -35,7 +35,7 @@ def _case(name: str, count: int, shape: tuple[int, int], threads: int, folder: P
     inputs.mkdir(parents=True)
     for number in range(count):
         if number < DISTINCT:
-            cv2.imwrite(inputs / f"{number}.png", _mosaic(number, shape), [cv2.IMWRITE_PNG_COMPRESSION, 6])
+            cv2.imwrite(inputs / f"{number}.png", mosaic(number, shape), [cv2.IMWRITE_PNG_COMPRESSION, 6])
         else:
             os.link(inputs / f"{number % DISTINCT}.png", inputs / f"{number}.png")
     y, x = np.ogrid[: shape[0], : shape[1]]
@@ -53,7 +53,7 @@ def _case(name: str, count: int, shape: tuple[int, int], threads: int, folder: P
     return Case(name, command, "OpenCV loop", loop, check, target)
 
 
-def _mosaic(number: int, shape: tuple[int, int]) -> np.ndarray:
+def mosaic(number: int, shape: tuple[int, int]) -> np.ndarray:
     """Real photographs side by side, since a codec's speed depends on what it is given."""
     photos = [data.astronaut(), data.chelsea(), data.coffee(), data.stereo_motorcycle()[0], data.immunohistochemistry()]
     tiles = [[photos[(number + row + column) % 5][:270, :384, ::-1] for column in range(5)] for row in (0, 2, 4, 6)]

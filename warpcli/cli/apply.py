@@ -27,6 +27,11 @@ from warpcli.notes import is_quiet
 @click.option(
     "--preview", type=flags.FILE, metavar="FILE", help="Also draw a PNG of the input, the result and an overlay."
 )
+@click.option(
+    "--frames",
+    metavar="A-B",
+    help="Only these frames, both included: by their numbers in a sequence such as in.%04d.png, or from 0 in a video.",
+)
 @flags.sampling
 @flags.reading
 @click.option(

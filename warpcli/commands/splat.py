@@ -68,7 +68,7 @@ def splat_file(request: Request, blend: str, weight: Path | None) -> Splatted:
         with Progress(job.source.frame_count, "frame", request.output.name) as progress:
             holes = job.write_result(outputs, progress)
         if request.mask:
-            job.write_mask(request.mask, len(holes), outputs)
+            job.write_mask(request.mask, outputs)
     result = job.result
     return Splatted(
         input=job.source.path,
@@ -170,10 +170,8 @@ class _Job:
         write_image(replace(self.result, frames=frames), self.request.output, outputs)
         return holes
 
-    def write_mask(self, path: Path, frame_count: int, outputs: Outputs) -> None:
+    def write_mask(self, path: Path, outputs: Outputs) -> None:
         image = self._mask_image
-        if self._varies and self.source.streamed:  # only now is its length known
-            image = replace(image, series_shape=(frame_count,))
         value = np.uint8(format_named(path).mask_value)
 
         def frames() -> Iterator[np.ndarray]:

@@ -78,6 +78,7 @@ def warp_file(
     fill: float = Settings.fill,
     dtype: DTypeLike | None = None,
     straight_alpha: bool = False,
+    frames: str | range | None = None,
     mask: PathLike | None = None,
     preview: PathLike | None = None,
     backend: str = Settings.backend,

@@ -16,10 +16,11 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels, bytes_of, size_text
 from warpcli.geometry.steps import arrays_of
 from warpcli.io.files import memory_limit, reading, suffix
-from warpcli.io.images import format_named
+from warpcli.io.images import format_named, is_written_in_order
 from warpcli.io.images.nifti.header import is_nifti, read_header, stored_array
 from warpcli.io.images.npy import read_npy_header
 from warpcli.io.images.raw import MAX_CONVERTED_BYTES
+from warpcli.io.images.sequence import one_frame
 from warpcli.io.lazy import MAPPED_BYTES, chunk_bytes, is_in_memory
 from warpcli.io.stores import STORE_SUFFIXES
 from warpcli.io.transforms import TransformSpec
@@ -187,6 +188,7 @@ def _room(plan: Plan, memory: int, least: int, besides: int, work: str) -> int:
             "holding the fields that are inverted or read whole",
             f"save them {_CONVERT}",
         ),
+        _Held(_whole_frames_bytes(plan), plan.output, "encoding it frame by frame", ""),
     ]
     fixed = sum(each.size for each in held) + besides
     largest = max(held, key=lambda each: each.size)
@@ -194,6 +196,13 @@ def _room(plan: Plan, memory: int, least: int, besides: int, work: str) -> int:
         require_memory(largest.path, largest.cause, fixed + least, memory, largest.remedy)
     require_memory(plan.output, work, fixed + least, memory)
     return memory - OVERHEAD - fixed
+
+
+def _whole_frames_bytes(plan: Plan) -> int:
+    """A video or a sequence is encoded while the next frame is computed."""
+    if not is_written_in_order(plan.result, plan.output):
+        return 0
+    return 2 * plan.result.frame_bytes + format_named(plan.output).encoding_bytes(one_frame(plan.result))
 
 
 def _frame_bytes(plan: Plan) -> int:

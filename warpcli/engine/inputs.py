@@ -71,7 +71,9 @@ class Transforms:
 
 def open_source(path: Path, ndim: int | None, settings: Settings) -> Image:
     """The image to be warped by transforms of `ndim` dimensions."""
-    return open_image(path, header_form=settings.header_form, keep_palette=settings.copies, ndim=ndim)
+    return open_image(
+        path, header_form=settings.header_form, keep_palette=settings.copies, ndim=ndim, frames=settings.frame_range
+    )
 
 
 def open_together(

@@ -2,17 +2,22 @@
 
 import os
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 
 from warpcli.errors import WarpError
 from warpcli.io.files import check_outputs, suffix
 from warpcli.io.images import input_files, output_files
+from warpcli.io.sequences import Sequence, sequence_files
 from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.io.transforms import TransformSpec
 
 
 def default_output(path: Path, ending: str = "warped") -> Path:
     """NAME_warped.EXT, beside the input."""
+    if sequence := Sequence.named(path):
+        stem = sequence.before.rstrip("._-")
+        return path.with_name(f"{stem}_{ending}{path.name[len(stem) :]}" if stem else f"{ending}_{path.name}")
     path = standalone_name(path)
     cut = len(path.name) - len(suffix(path))
     return path.parent / f"{path.name[:cut]}_{ending}{path.name[cut:]}"
@@ -32,7 +37,8 @@ def standalone_name(path: Path) -> Path:
 
 def files_behind(outputs: Iterable[Path | None]) -> list[Path]:
     """The files that writing to these names may replace."""
-    return [file for path in outputs if path for file in output_files(path)]
+    names = [name for path in outputs if path for name in (path, *sequence_files(path))]
+    return [file for name in names for file in output_files(name)]
 
 
 def files_read(inputs: Iterable[Path | None]) -> list[Path]:
@@ -42,6 +48,10 @@ def files_read(inputs: Iterable[Path | None]) -> list[Path]:
 
 def check_names(outputs: Iterable[Path | None], images: Iterable[Path | None], specs: Iterable[TransformSpec]) -> None:
     """Refuse outputs that cannot be written or would replace a file that the job reads."""
+    outputs = [path for path in outputs if path]
+    for sequence, other in product(map(Sequence.named, outputs), outputs):
+        if sequence and sequence.number_of(other.name) is not None:
+            check_outputs([sequence.name.with_name(other.name), other], [])
     try:
         check_outputs(files_behind(outputs), files_read(images) + [path for spec in specs for path in spec.paths])
     except OSError as error:

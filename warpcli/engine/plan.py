@@ -11,8 +11,9 @@ from warpcli.engine.inputs import Transforms, open_source
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.geometry.steps import Chain
-from warpcli.io.images import check_writable
+from warpcli.io.images import check_writable, format_named
 from warpcli.io.images.image import Image, World, no_frames
+from warpcli.io.images.sequence import output_sequence
 from warpcli.notes import note
 from warpcli.options.choices import DTYPES, one_of
 from warpcli.options.sampling import Sampling
@@ -41,6 +42,20 @@ class Plan:
     @property
     def settings(self) -> Settings:
         return self.request.settings
+
+    def in_stored_planes(self) -> "Plan":
+        """From a video to a video, the same warp of its Y, U and V. That is exact, and needs no conversion."""
+        stored = self.source.as_stored
+        if stored is None or not format_named(self.output).streams or self.result.dtype != self.source.dtype:
+            return self
+        if output_sequence(self.result, self.output):
+            return self
+        return replace(
+            self,
+            source=replace(self.source, frames=stored.frames, metadata=stored.metadata),
+            result=replace(self.result, metadata=stored.metadata),
+            sampling=self.sampling._replace(fill=stored.fill(self.sampling.fill)),
+        )
 
     @property
     def mask_image(self) -> Image:

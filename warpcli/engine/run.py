@@ -22,7 +22,8 @@ from warpcli.engine.warper import Warper
 from warpcli.errors import WarpError
 from warpcli.geometry.tiles import Box
 from warpcli.io.files import Outputs
-from warpcli.io.images import format_named
+from warpcli.io.images import format_named, is_written_in_order
+from warpcli.io.images.image import Image
 from warpcli.notes import note, quietly
 from warpcli.ops.chains.cache import PositionCache
 from warpcli.progress import Progress
@@ -57,7 +58,7 @@ def _write(plan: Plan, outputs: Outputs, memory: int | None, scheduler: str | No
     limit = _default_memory(plan, scheduler) if memory is None else memory
     images = {plan.output: plan.result} | ({plan.mask: plan.mask_image} if plan.mask else {})
     if scheduler is not None:
-        _check_shareable(list(images))
+        _check_shareable(images)
     sinks = [sink_for(plan, image, path, limit) for path, image in images.items()]
     tile_points = max(sink.tile_points for sink in sinks)
     with ExitStack() as stack:
@@ -123,10 +124,7 @@ class _Crew:
                     partial(_write_tiles, self.worker, work.target, is_mask), ([tile] for tile in tiles), report
                 )
 
-        if self.cluster or is_mask:
-            sink.write(execute, range(sink.image.frame_count))
-        else:
-            sink.write(execute, self.worker.get().warper.frame_numbers())
+        sink.write(execute, range(sink.image.frame_count))
         return max(unknown.values(), default=0)
 
 
@@ -161,9 +159,9 @@ def _open_on_worker(request: Request, memory: int | None, tile_points: int) -> _
     return _Worker.of(Warper(plan, budget, alone=False))
 
 
-def _check_shareable(paths: list[Path]) -> None:
-    for path in paths:
-        if not takes_tiles(path):
+def _check_shareable(images: dict[Path, Image]) -> None:
+    for path, image in images.items():
+        if not takes_tiles(path) or is_written_in_order(image, path):
             raise WarpError(f"{path}: workers cannot share the writing of this format. Write Zarr, .npy or .nii.")
 
 

@@ -18,7 +18,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
 from warpcli.geometry.tiles import Box, box_shape, cut, tile_count, tiles, whole
 from warpcli.io.files import Outputs, suffix
-from warpcli.io.images import format_named, write_image
+from warpcli.io.images import format_named, is_written_in_order, write_image
 from warpcli.io.images.image import Image
 from warpcli.io.images.raw import RawArray
 from warpcli.io.images.raw_output import RawOutput, tile_of_rows
@@ -224,7 +224,7 @@ def takes_tiles(path: Path) -> bool:
 
 
 def sink_for(plan: Plan, image: Image, path: Path, memory: int | None) -> Sink:
-    if memory is None:
+    if memory is None or is_written_in_order(image, path):
         return MemorySink(image, path)
     return StoreSink(image, path, plan) if suffix(path) in STORE_SUFFIXES else FileSink(image, path, memory)
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import islice
 from math import prod
 
 import numpy as np
@@ -59,23 +59,9 @@ class Warper:
         reused = plan.source.frame_count > 1 or plan.mask is not None
         self._shared, self._rest = cache.route(plan.backend, plan.result.grid, self._chain, reused=reused)
         self._lock = threading.Lock()
-        self._frame_count = plan.source.frame_count
         self._coming: Iterator[Pixels] = iter(())
         self._frame: Frame | None = None
         self._routes: tuple[int, Routes] | None = None
-
-    def frame_numbers(self) -> Iterator[int]:
-        """Those of a stream are known only as it is decoded."""
-        if not self.plan.source.streamed:
-            yield from range(self._frame_count)
-            return
-        for number in count():
-            try:
-                self.frame(number)
-            except StopIteration:
-                self._frame_count = number
-                return
-            yield number
 
     def frame(self, number: int) -> Frame:
         """A frame of the input. They are quickest to reach in order."""
@@ -129,7 +115,7 @@ class Warper:
         """Which pixels of a box have a known position inside the input, in every frame."""
         plan = self.plan
         found = np.ones(box_shape(box), bool)
-        for frame in range(self._frame_count if self._moves else 1):
+        for frame in range(plan.source.frame_count if self._moves else 1):
             route = self.routes(frame).tiles
             for piece in self._pieces(box):
                 found[within(piece, box)] &= inside(plan.backend, route.tile(piece), plan.source.grid, plan.sampling)

@@ -12,8 +12,8 @@ from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
-from warpcli.io.commit import commit, writing
-from warpcli.io.stores import STORE_SUFFIXES, check_apart, check_finished, check_replaceable
+from warpcli.io.commit import commit, discard, writing
+from warpcli.io.stores import STORE_SUFFIXES, check_apart, check_finished, check_replaceable, is_store
 from warpcli.io.temporaries import temporary_for
 from warpcli.options.choices import MAX_SIDE
 
@@ -116,11 +116,13 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input or another output."""
     outputs, inputs = list(outputs), list(inputs)
     taken = {identity(path): f"the input {path}" for path in inputs}
+    everything = [*inputs, *outputs]
+    stores = list(filter(is_store, everything))
     for path in outputs:
         if identity(path) in taken:
             raise WarpError(f"{path}: this output would replace {taken[identity(path)]}. Choose another name.")
         taken[identity(path)] = "another output"
-        check_apart(path, [*inputs, *outputs])
+        check_apart(path, everything if is_store(path) else stores)
         if suffix(path) in STORE_SUFFIXES:
             check_replaceable(path)
         elif path.is_dir():
@@ -156,6 +158,7 @@ class Outputs:
     def __init__(self) -> None:
         self._staged: dict[Path, Path] = {}
         self._temporaries = ExitStack()
+        self._shared_name: Path | None = None
 
     def __enter__(self) -> "Outputs":
         return self
@@ -164,8 +167,22 @@ class Outputs:
     def writing(self, path: Path) -> Iterator[Path]:
         """Give the temporary path to write `path` to. It lies in the same folder and has the same extension."""
         with writing(path):
-            self._staged[path] = self._temporaries.enter_context(temporary_for(path, suffix(path)))
+            if self._shared_name:
+                self._staged[path] = Path(f"{self._shared_name}-{len(self._staged)}{suffix(path)}")
+                self._temporaries.callback(discard, self._staged[path])
+            else:
+                self._staged[path] = self._temporaries.enter_context(temporary_for(path, suffix(path)))
             yield self._staged[path]
+
+    @contextmanager
+    def sharing_a_lock(self, sequence: Path) -> Iterator[None]:
+        """For the files of a sequence. A lock for each would hold thousands of files open."""
+        with writing(sequence):
+            self._shared_name = self._temporaries.enter_context(temporary_for(sequence, ""))
+        try:
+            yield
+        finally:
+            self._shared_name = None
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         with self._temporaries:

@@ -1,9 +1,11 @@
 """What a user chooses about a warp, apart from its files."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from warpcli.errors import WarpError
 from warpcli.options.choices import BACKENDS, DTYPES, HEADER_FORMS, one_of
 from warpcli.options.conventions import CONVENTIONS
 from warpcli.options.sampling import Sampling
@@ -24,10 +26,12 @@ class Settings:
     fill: float = 0
     dtype: str | None = None
     straight_alpha: bool = False
+    frames: str | range | None = None
     backend: str = "auto"
 
     def __post_init__(self) -> None:
         self._any_sampling()
+        _frame_range(self.frames)
         for name, choices in _CHOICES.items():
             if value := getattr(self, name):
                 one_of(name.replace("_", " "), value, choices)
@@ -47,8 +51,22 @@ class Settings:
         """For each padding that is given, whether the input repeats."""
         return tuple(name == "wrap" for name in self._any_sampling().padding)
 
+    @property
+    def frame_range(self) -> range | None:
+        return _frame_range(self.frames)
+
     def _any_sampling(self) -> Sampling:
         padding = self.padding or "zeros"
         names = padding.split(",") if isinstance(padding, str) else padding
         axes = len(names) if isinstance(names, Sequence) else 1
         return Sampling.parse(self.mode, padding, self.fill, min(axes, 3))
+
+
+def _frame_range(frames: str | range | None) -> range | None:
+    if frames is None:
+        return None
+    match = re.fullmatch(r"\s*([0-9]{1,18})\s*(?:[-\u2013]\s*([0-9]{1,18})\s*)?", str(frames))
+    numbers = range(int(match[1]), int(match[2] or match[1]) + 1) if match else frames
+    if not (isinstance(numbers, range) and numbers and numbers.step == 1):
+        raise WarpError(f"frames must be the first and the last frame's number, such as 1001-1100, not {frames!r:.60}.")
+    return numbers

@@ -143,6 +143,7 @@ def test_a_segmentation_keeps_its_segments_and_layers(mode):
     succeeds("a.seg.nrrd", "-t", "shift.tfm", *mode)
     values, back = nrrd.read("a_warped.seg.nrrd")
     np.testing.assert_array_equal(values, np.roll(layers, -1, 1), strict=True)
+    assert "kept only in NRRD" in succeeds("a.seg.nrrd", "-t", "shift.tfm", *mode, "-o", "out.mha").stderr
     assert "Segment0_Name:=Läsion\n".encode() in Path("a_warped.seg.nrrd").read_bytes()
     assert (back["kinds"][0], back["Segment0_Extent"]) == ("list", "0 7 0 6 0 5")
     assert back["Segmentation_ReferenceImageExtentOffset"] == "0 0 0"

@@ -5,6 +5,7 @@ A format's module has `read(path, request) -> Image` and `write(image, path)`.
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from warpcli.errors import WarpError
@@ -22,7 +23,9 @@ from warpcli.io.images.foreign import START_BYTES, refuse_dicom_folder, refuse_f
 from warpcli.io.images.formats import FORMATS, Format
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.raw import is_gzipped, leading_bytes
+from warpcli.io.images.sequence import one_frame, output_numbers, output_sequence, read_sequence, write_sequence
 from warpcli.io.images.stacked import frames_as_channels
+from warpcli.io.sequences import Sequence, sequence_files
 from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.notes import note, quietly
 from warpcli.options.choices import one_of
@@ -44,12 +47,21 @@ def open_image(
 ) -> Image:
     """Open a picture, a volume or a series by its content. `ReadRequest` explains the options."""
     header_form = one_of("header form", header_form, ("sform", "qform"))
+    request = ReadRequest(header_form, keep_palette, ndim, components, layer, frames)
+    if sequence := Sequence.named(path):
+        return read_sequence(sequence, frames, partial(_open_file, request=replace(request, frames=None)))
+    return _open_file(path, request)
+
+
+def _open_file(path: Path, request: ReadRequest) -> Image:
     format = _recognise(path)
-    if layer is not None and not format.layers:
-        raise WarpError(f"{path}: it is {format.name}, which has no layer {layer!r}. Only an EXR has layers.")
+    if request.frames and not format.streams:
+        raise WarpError(f"{path}: --frames is for a video or a numbered sequence, and this is one {format.name} file.")
+    if request.layer is not None and not format.layers:
+        raise WarpError(f"{path}: it is {format.name}, which has no layer {request.layer!r}. Only an EXR has layers.")
     with reading(path, format.name):
-        image = format.module.read(path, ReadRequest(header_form, keep_palette, ndim, components, layer, frames))
-    return frames_as_channels(image) if components else image
+        image = format.module.read(path, request)
+    return frames_as_channels(image) if request.components else image
 
 
 def _recognise(path: Path) -> Format:
@@ -82,18 +94,31 @@ def check_writable(image: Image, path: Path) -> None:
 
 
 def _refuse_unfit(image: Image, path: Path) -> None:
+    names = [path]
+    described = image
+    if sequence := output_sequence(image, path):
+        names = [sequence.path(number) for number in output_numbers(image)]
+        described = one_frame(image)
+    _check_format(described, path)
+    files = [file for name in names for file in output_files(name)]
+    sources = [source for source in (image, image.lender) if source.path != path]
+    if len(files) > 1 or any(source.companions for source in sources):
+        check_outputs(files, [name for source in sources for name in (source.path, *source.companions)])
+
+
+def _check_format(image: Image, path: Path) -> None:
     format = _BY_SUFFIX.get(suffix(path))
     problem = f"{format.name} cannot hold {format.obstacle(image)}" if format else "its extension names no image format"
     if format is None or format.obstacle(image):
         fitting = [other.suffixes[0] for other in FORMATS if not other.obstacle(image)]
-        raise WarpError(f"{path}: {problem}. This result fits in: {', '.join(fitting)}.")
-    sources = [source for source in (image, image.lender) if source.path != path]
-    if len(names := output_files(path)) > 1 or any(source.companions for source in sources):
-        check_outputs(names, [name for source in sources for name in (source.path, *source.companions)])
+        remedy = f" For a file a frame, write NAME.%04d{suffix(path)}." if image.numbers and format else ""
+        raise WarpError(f"{path}: {problem}. This result fits in: {', '.join(fitting)}.{remedy}")
 
 
 def input_files(path: Path) -> tuple[Path, ...]:
     """The file of this name, and the others that are read with it. Only a detached header is opened for that."""
+    if frames := sequence_files(path):
+        return path, *(file for frame in frames for file in input_files(frame))
     if suffix(path) in PAIR_SUFFIXES:
         return path, stored_partner(path)
     format = _BY_SUFFIX.get(suffix(path))
@@ -121,6 +146,19 @@ def format_named(path: Path) -> Format:
 def write_image(image: Image, path: Path, outputs: Outputs) -> None:
     """Write in the format that the extension names, pulling one frame at a time."""
     _refuse_unfit(image, path)
+    if sequence := output_sequence(image, path):
+        with outputs.sharing_a_lock(path):
+            write_sequence(image, sequence, partial(_write_file, outputs=outputs))
+    else:
+        _write_file(image, path, outputs)
+
+
+def is_written_in_order(image: Image, path: Path) -> bool:
+    """Whether the output is a video or a sequence, which take one whole frame after another."""
+    return format_named(path).streams or output_sequence(image, path) is not None
+
+
+def _write_file(image: Image, path: Path, outputs: Outputs) -> None:
     if image.palette is not None and (image.dtype != "uint8" or image.channels != 1):
         image = replace(image, palette=None)
     format = format_named(path)

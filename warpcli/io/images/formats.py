@@ -43,6 +43,7 @@ class Format:
     gzip: bool = False
     in_place: Collection[str] = ()  # the suffixes that take tiles in any order
     sliced: bool = False  # its writer takes a volume a few slices at a time, and one frame at a time
+    streams: bool = False  # it is a video: its writer takes any number of frames, in order, one at a time
     mask_value: int = 255  # 1 where a mask is multiplied with data, and not looked at
     layers: bool = False  # its reader heeds `ReadRequest.layer`, and its channels may differ in type
     places: bool = False  # it holds the size of a pixel in space
@@ -60,7 +61,7 @@ class Format:
 
     def encoding_bytes(self, image: Image) -> int:
         """What its writer holds at once: some slices of a volume, or else whole pictures, several times over."""
-        if not self.sliced:
+        if not (self.sliced or self.streams):
             codec = self.encoding_pixel_bytes * prod(image.grid.size)
             return int(self.encoding_copies * image.frame_bytes * image.frame_count) + codec
         if image.grid.ndim == 3 and (image.channels == 1 or self.series_channels):
@@ -155,5 +156,9 @@ FORMATS = (
            channels=(1, 3, 4), colours=(STRAIGHT,), max_side=65535, indices=False),
     Format("PCX", "other_pictures", (".pcx",), rb"\x0a[\0\x02\x03\x05]\x01", max_side=65534, indices=False),
     Format("DDS", "other_pictures", (".dds",), rb"DDS \x7c", channels=(1, 2, 3, 4), colours=(STRAIGHT,), indices=False),
+    Format("video", "video", (".mp4", ".mkv", ".mov", ".m4v", ".webm", ".avi", ".ts", ".mts", ".mxf", ".y4m"),
+           rb"....ftyp(?!hei|hev|mif1|msf1|avi[fs]|crx)|\x1aE\xdf\xa3|RIFF....AVI |YUV4MPEG2",
+           dtypes=("uint8", "uint16"), channels=(1, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=16384,
+           indices=False, lossy=True, streams=True, encoding_copies=40),
 )
 # fmt: on

@@ -1,7 +1,7 @@
 """What NRRD and MetaImage share: a text header, then the values in the same file or in one that the header names."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 
@@ -104,13 +104,6 @@ def volume(path: Path, format: str, values: Values, metadata: HeaderMetadata, nd
         by_region=array.mapped and (interleaved or needs_no_copy),
         companions=(values.path,) if values.path != path else (),
     )
-
-
-def with_series_as_channels(values: Values) -> Values:
-    """For a request for components, which a file may hold along its one further axis."""
-    if values.channel is None and len(values.sizes) == len(values.spatial) + 1:
-        return replace(values, channel=len(values.spatial))
-    return values
 
 
 def lps_affine(image: Image) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from math import prod
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -72,6 +72,15 @@ def no_frames() -> Iterator[Pixels]:
     return iter(())
 
 
+@dataclass(frozen=True)
+class StoredPlanes:
+    """A video's frames as it stores them, such as in Y, U and V. From video to video, a trip through RGB only loses."""
+
+    frames: Callable[[], Iterator[Pixels]]
+    metadata: Metadata
+    fill: Callable[[Any], Any]  # what they hold for a fill that is given in RGB
+
+
 @dataclass(frozen=True, eq=False)
 class Image:
     """A picture, a volume or a series of either. Opening one reads its header; `frames` reads its pixels."""
@@ -90,7 +99,6 @@ class Image:
     metadata: Metadata = NO_METADATA
     space: "Image | None" = None  # for a result, the image that lent its grid; None if that is the image itself
     by_region: bool = False  # the file's frames are mapped or chunked, so a box of one is read without the rest
-    streamed: bool = False  # its frames are counted only as they are decoded, so `series_shape` is an estimate
     channel_meaning: ChannelMeaning = ChannelMeaning.PLAIN
     components: Components | None = None  # of vectors or tensors, as far as the file says
     copied_channels: tuple[int, ...] = ()  # these hold IDs, which are never blended
@@ -100,7 +108,10 @@ class Image:
     with_overscan: "Image | None" = None  # the same, on a larger grid that has the pixels stored outside the frame
     companions: tuple[Path, ...] = ()  # the other files that it is read from
     decoding_bytes: int | None = None  # `loading_bytes`, where its codec needs more than a plain array does
-    first_number: int | None = None  # of the first frame of a numbered sequence or of a trimmed clip
+    numbers: range | None = None  # of the frames of a video or a numbered sequence
+    all_numbers: range | None = None  # those that it has, where --frames chose among them
+    frame_metadata: Callable[[int], Metadata] | None = None  # by a frame's index, where each has a file of its own
+    as_stored: StoredPlanes | None = None
     quality: int | None = None  # for a result, 1 to 100: what a lossy format is to keep
 
     def metadata_as(self, kind: type[_Kind]) -> _Kind | None:
@@ -140,6 +151,12 @@ class Image:
     @property
     def frame_count(self) -> int:
         return prod(self.series_shape)
+
+    def start_among(self, count: int) -> int | None:
+        """Where its frames start among `count` transforms: one for each frame, or each before some were chosen."""
+        if self.numbers and self.all_numbers and count == len(self.all_numbers):
+            return self.numbers[0] - self.all_numbers[0]
+        return 0 if count == self.frame_count else None
 
     @property
     def frame_bytes(self) -> int:

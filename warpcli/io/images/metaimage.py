@@ -83,8 +83,6 @@ def read(path: Path, request: ReadRequest) -> Image:
     axes = header.numbers("TransformMatrix", np.eye(count)).T * spacing
     origin = header.numbers("Offset", np.zeros(count))
     affine = lps_flip(3) @ headers.affine_of_axes(path, axes[:3, :3], origin[:3])
-    if request.components:
-        values = headers.with_series_as_channels(values)
     image = headers.volume(path, KIND, values, HeaderMetadata(affine, keys=header.keys), request.ndim)
     return replace(image, time_step=float(spacing[3])) if image.series_shape else image
 

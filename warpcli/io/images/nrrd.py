@@ -5,7 +5,7 @@ inflates without limit and holds several copies.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
@@ -55,13 +55,24 @@ class NrrdMetadata(HeaderMetadata):
     channel_kind: str | None = None  # what the channels are, such as "3D-symmetric-matrix"
     series_kinds: tuple[str, ...] = ()
 
+    def lost_in(self, format: str, result: Image) -> Iterator[str]:
+        has_gradients = any(key.startswith("DWMRI_gradient") for key in self.keys)
+        if format == KIND:
+            if has_gradients:
+                yield "its diffusion gradients are copied as they are, and not turned with the image."
+            return
+        if has_gradients:
+            yield "its diffusion gradients are kept only in NRRD."
+        if any(map(_SEGMENT_KEY.match, self.keys)):
+            yield "the names and colours of its segments are kept only in NRRD."
+        if result.channel_meaning.directed:
+            yield f"the kind of its values ({self.channel_kind}) and their frame are kept only in NRRD."
+
 
 def read(path: Path, request: ReadRequest) -> Image:
     fields, keys, end = _read_header(path)
     kinds = fields.get("kinds") or ["none"] * fields["dimension"]
     values = _values(path, fields, kinds, end)
-    if request.components:
-        values = headers.with_series_as_channels(values)
     to_ras = np.diag([*_SIGNS[_space(fields)], 1])
     kind = None if values.channel is None else kinds[values.channel]
     first_series = len(values.spatial) + (kind is not None)
@@ -239,8 +250,6 @@ def _header(image: Image, storage: list[str]) -> list[str]:
         **{name: source.fields[name] for name in _CARRIED_FIELDS if name in source.fields},
         "endian": "little",
     }
-    if any(key.startswith("DWMRI_gradient") for key in source.keys):
-        note(f"{image.path}: its diffusion gradients are copied as they are, and not turned with the image.")
     keys = [f"{key}:={_on_new_grid(key, value, image)}" for key, value in source.keys.items()]
     return ["NRRD0005", *(f"{name}: {value}" for name, value in fields.items()), *keys, *storage]
 
@@ -275,7 +284,7 @@ def _axis_fields(image: Image, source: NrrdMetadata) -> Fields:
         spacings = np.full(len(sizes), np.nan)
         spacings[first + ndim] = step
         fields["spacings"] = pynrrd.format_number_list(spacings)
-    if np.shape(frame := source.fields.get("measurement frame")) == (directions.shape[1],) * 2:
+    if np.shape(frame := source.fields.get("measurement frame", ())) == (directions.shape[1],) * 2:
         fields["measurement frame"] = pynrrd.format_matrix(frame)
     lender = image.lender.metadata_as(NrrdMetadata)
     if lender and len(units := lender.fields.get("space units", ())) == directions.shape[1]:

@@ -3,7 +3,9 @@
 import os
 import re
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 
@@ -13,9 +15,11 @@ from warpcli.io.images import open_image
 from warpcli.io.images.foreign import refuse_foreign
 from warpcli.io.images.nifti.header import is_nifti
 from warpcli.io.images.raw import refuse_pipe
+from warpcli.io.sequences import Sequence
 from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.io.transforms.kinds.base import Admit, OpenRequest, Reader, TransformFile, admit_all
 from warpcli.io.transforms.kinds.matrices import Matrices
+from warpcli.io.transforms.kinds.numbered import read_numbered
 from warpcli.io.transforms.spec import TransformSpec, folder_files
 
 _START_BYTES = 4096
@@ -72,11 +76,18 @@ def _read(module: str, function: str, spec: TransformSpec, request: OpenRequest)
 
 
 def _open(spec: TransformSpec, request: OpenRequest) -> TransformFile:
+    if sequence := Sequence.named(spec.path):
+        return read_numbered(sequence, partial(_open_frame, spec, request))
     if not os.path.lexists(spec.path):
         for pattern, module, reader in _BY_NAME:
             if re.fullmatch(pattern, spec.path.name, re.IGNORECASE):
                 return _read(module, reader, spec, request)
     return _open_folder(spec, request) if spec.path.is_dir() else _open_file(spec, request)
+
+
+def _open_frame(spec: TransformSpec, request: OpenRequest, path: Path) -> TransformFile:
+    with reading(path, "a transform"):
+        return _open(replace(spec, path=path), request)
 
 
 def _open_file(spec: TransformSpec, request: OpenRequest) -> TransformFile:

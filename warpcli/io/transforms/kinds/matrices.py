@@ -108,6 +108,8 @@ class Matrices(TransformFile):
         if place.frame_count == 1 and self.composable:
             return reduce(np.matmul, self.matrices)[None]
         for_each = count > 1 or (self.path.is_dir() and place.spec.frame is None)
+        if place.source and (start := place.source.start_among(count)) is not None:
+            return self.matrices[start : start + place.frame_count]
         if for_each and count != place.frame_count:
             found = "there is no series to apply them to"
             if place.source:

@@ -52,16 +52,12 @@ class Stacked(PerFrame):
     def check(self, place: Placement) -> None:
         if place.source is None:
             raise self._count_error(place, "there is no series to apply them to")
-        if len(self.files) == place.frame_count:
-            return
-        if not place.source.streamed:
+        if place.source.start_among(len(self.files)) is None:
             raise self._count_error(place, f"{place.source.path} has {place.frame_count}")
-        self.note(f"it holds {len(self.files)} fields, and {place.source.path} has about {place.frame_count} frames.")
 
     def frame(self, place: Placement, index: int) -> TransformFile:
-        if index >= len(self.files):
-            raise self._count_error(place, "the input has more")
-        return self.files[index]
+        start = place.source.start_among(len(self.files)) if place.source else 0
+        return self.files[(start or 0) + index]
 
     def _count_error(self, place: Placement, found: str) -> WarpError:
         return place.error(f"it holds {len(self.files)} fields, one for each frame, but {found}. {ONE_FRAME}")

@@ -1,0 +1,108 @@
+"""Numbered files as one series, and a series as numbered files."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Pixels, size_text
+from warpcli.io.images.image import Image, Metadata
+from warpcli.io.overlap import ahead, behind
+from warpcli.io.sequences import Sequence, chosen_frames
+from warpcli.notes import note, quietly
+
+_HELD_METADATA = 4  # frames between the reader and the writer
+
+
+@dataclass(frozen=True, eq=False)
+class _Frames:
+    sequence: Sequence
+    numbers: range
+    open_frame: Callable[[Path], Image]
+    first: Image
+    recent: dict[int, Metadata]
+
+    def pixels(self) -> Generator[Pixels, None, None]:
+        for index in range(len(self.numbers)):
+            frame = self._open(index)
+            self.recent[index] = frame.metadata
+            self.recent.pop(index - _HELD_METADATA, None)
+            yield from frame.frames()
+
+    def metadata(self, index: int) -> Metadata:
+        return self.recent.get(index) or self._open(index).metadata
+
+    def _open(self, index: int) -> Image:
+        with quietly():  # the first frame has given the notes
+            frame = self.open_frame(self.sequence.path(self.numbers[index]))
+        if difference := _difference(frame, self.first):
+            raise WarpError(f"{frame.path}: {difference}. For files that differ, use warp batch.")
+        return frame
+
+
+def read_sequence(sequence: Sequence, wanted: range | None, open_frame: Callable[[Path], Image]) -> Image:
+    every = sequence.span()
+    numbers = chosen_frames(sequence.name, every, wanted)
+    sequence.check_unbroken(numbers)
+    first = open_frame(sequence.path(numbers[0]))
+    if first.frame_count > 1:
+        raise WarpError(f"{first.path}: it holds {first.frame_count} frames, but each file of a sequence holds one.")
+    if first.with_overscan:
+        note(f"{sequence.name}: the pixels outside its display window are not sampled. warp batch samples them.")
+    frames = _Frames(sequence, numbers, open_frame, first, {})
+    return replace(
+        first,
+        path=sequence.name,
+        frames=lambda: ahead(frames.pixels()),
+        series_shape=(len(numbers),),
+        frame_metadata=frames.metadata,
+        numbers=numbers,
+        all_numbers=every if wanted else None,
+        companions=(*map(sequence.path, numbers), *first.companions),
+        with_overscan=None,
+        as_stored=None,
+        decoding_bytes=first.loading_bytes and first.loading_bytes + 2 * first.frame_bytes,
+    )
+
+
+def _difference(frame: Image, first: Image) -> str | None:
+    if _description(frame) != _description(first):
+        return f"it holds {_description(frame)}, but {first.path.name} holds {_description(first)}"
+    if not frame.grid.matches(first.grid):
+        return f"it lies elsewhere in space than {first.path.name}"
+    if not np.array_equal(np.asarray(frame.palette), np.asarray(first.palette)):
+        return f"it has another palette than {first.path.name}"
+    return None
+
+
+def _description(image: Image) -> str:
+    return f"{size_text((*image.series_shape, *image.grid.size))} pixels with {image.channels} of {image.dtype.name}"
+
+
+def output_sequence(image: Image, path: Path) -> Sequence | None:
+    """For one picture that has no number, a name with a placeholder is just a name."""
+    return Sequence.named(path) if image.frame_count > 1 or image.numbers else None
+
+
+def output_numbers(image: Image) -> range:
+    return image.numbers or range(image.frame_count)
+
+
+def one_frame(image: Image) -> Image:
+    """The description of any one frame."""
+    return replace(image, series_shape=(), numbers=None, all_numbers=None, companions=(), frame_metadata=None)
+
+
+def write_sequence(image: Image, sequence: Sequence, write_frame: Callable[[Image, Path], None]) -> None:
+    described = one_frame(image)
+
+    def write(item: tuple[int, Pixels]) -> None:
+        index, pixels = item
+        metadata = image.frame_metadata(index) if image.frame_metadata else image.metadata
+        frame = replace(described, frames=lambda: iter([pixels]), metadata=metadata)
+        with quietly(index > 0):
+            write_frame(frame, sequence.path(output_numbers(image)[index]))
+
+    behind(write, enumerate(image.frames()))

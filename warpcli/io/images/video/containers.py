@@ -1,0 +1,142 @@
+"""Opening video files as local files and nothing else, and telling whether one is whole."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO
+
+import av
+from av.container import InputContainer, OutputContainer
+from isal.isal_zlib import crc32
+
+from warpcli.errors import WarpError
+from warpcli.io.files import suffix
+
+# FFmpeg would also open playlists, which name other files and URLs. None of these formats does.
+_DEMUXERS = "mov,matroska,avi,mpegts,mxf,yuv4mpegpipe"
+_MUXERS = {".m4v": "mp4", ".mkv": "matroska", ".ts": "mpegts", ".mts": "mpegts", ".y4m": "yuv4mpegpipe"}
+# FFmpeg does not say which codecs these take.
+_CODECS = {
+    "mpegts": {"h264", "hevc", "mpeg2video", "mpeg4", "aac", "ac3", "eac3", "mp2", "mp3", "opus", "dts"},
+    "mxf": {"h264", "dnxhd", "prores", "mpeg2video", "pcm_s16le", "pcm_s24le"},
+    "yuv4mpegpipe": {"rawvideo"},
+}
+_ONLY_FILES = {"protocol_whitelist": "file"}
+_PIECE_BYTES = 1 << 20
+_REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
+_CHECKSUM_START = b"\xbf\x84"
+_SEGMENT = 0x18538067
+_CLUSTER = 0x1F43B675
+# fmt: off
+_MATROSKA_PARTS = {
+    0x1A45DFA3, 0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367,  # of a segment
+    0xE7, 0xA3, 0xA0, 0xA7, 0xAB, 0xAF, 0x5854,  # of a cluster
+    0xEC, 0xBF,  # padding and checksums
+}
+# fmt: on
+
+
+def open_input(path: Path) -> InputContainer:
+    options = _ONLY_FILES | {"format_whitelist": _DEMUXERS}
+    try:
+        return av.open(f"file:{path}", "r", container_options=options, metadata_errors="replace")
+    except av.ArgumentError:
+        raise WarpError(
+            f"{path}: this is not a video in MP4, QuickTime, Matroska, WebM, AVI, MPEG-TS, MXF or Y4M. Playlists are "
+            "never followed. Convert it with: ffmpeg -i FILE -c copy clip.mkv"
+        ) from None
+
+
+def open_output(path: Path) -> OutputContainer:
+    muxer = _MUXERS.get(suffix(path), suffix(path).removeprefix("."))
+    return av.open(f"file:{path}", "w", muxer, container_options=_ONLY_FILES)
+
+
+def codecs_taken(output: OutputContainer) -> set[str]:
+    return _CODECS.get(output.format.name) or output.supported_codecs
+
+
+def check_whole(path: Path, container: InputContainer) -> None:
+    """FFmpeg plays what it can of a cut or damaged file, and skips the rest. The sizes of its parts show that."""
+    name = container.format.name.split(",")[0]
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if name in _NEXT_PART:
+            position = 0
+            while position < size:
+                file.seek(position)
+                position = _NEXT_PART[name](file, size)
+            is_whole = position == size
+        else:
+            is_whole = name != "mpegts" or any(size % packet == 0 for packet in (188, 192, 204))
+    if not is_whole:
+        raise EOFError("it ends in the middle of its data")
+
+
+def _after_box(file: BinaryIO, size: int) -> int:
+    start = file.tell()
+    header = file.read(16)
+    length = int.from_bytes(header[:4])
+    if length == 1:
+        length = int.from_bytes(header[8:])
+    if length < 8 or header[4:8] not in (b"ftyp", b"moov", b"mdat", b"moof"):  # phones add data of their own at the end
+        return min(start + length, size) if length >= 8 else size
+    return start + length
+
+
+def _after_riff(file: BinaryIO, size: int) -> int:
+    header = file.read(8)
+    length = int.from_bytes(header[4:], "little")
+    if header[:4] != b"RIFF" or length == 0xFFFFFFFF:  # which a writer to a pipe leaves
+        return size
+    return file.tell() + length
+
+
+def _after_element(file: BinaryIO, size: int) -> int:
+    """Segments and clusters are entered, and all else is stepped over."""
+    start = file.tell()
+    name, _ = _matroska_number(file)
+    marked, marker = _matroska_number(file)
+    end = file.tell() + marked - marker
+    if name in (_SEGMENT, _CLUSTER):
+        is_open_ended = marked == 2 * marker - 1  # as in a live recording
+        content = file.tell()
+        if is_open_ended:
+            return content
+        if end > size:
+            return end
+        if name == _CLUSTER and not _matches_checksum(file, end):
+            raise ValueError(f"the checksum of its data at byte {start} is wrong")
+        return content
+    if name not in _MATROSKA_PARTS:
+        raise ValueError(f"it has no valid part at byte {start}")
+    return end
+
+
+def _matches_checksum(file: BinaryIO, end: int) -> bool:
+    if file.read(2) != _CHECKSUM_START:
+        return True
+    stated = int.from_bytes(file.read(4), "little")
+    found = 0
+    while piece := file.read(max(0, min(_PIECE_BYTES, end - file.tell()))):
+        found = crc32(piece, found)
+    return found == stated
+
+
+def matches_ffv1_checksums(packet: av.Packet) -> bool:
+    """Its decoder only logs a mismatch. Each slice leaves a remainder of 0, in the reverse of zlib's bit order."""
+    return crc32(bytes(packet).translate(_REVERSED_BITS), 0xFFFFFFFF) == 0xFFFFFFFF
+
+
+def _matroska_number(file: BinaryIO) -> tuple[int, int]:
+    """A number with the bit that marks its length, and that bit."""
+    first = file.read(1)
+    length = 9 - int.from_bytes(first).bit_length()
+    return int.from_bytes(first + file.read(length - 1).ljust(length - 1, b"\0")), 1 << 7 * length
+
+
+_NEXT_PART: dict[str, Callable[[BinaryIO, int], int]] = {
+    "mov": _after_box,
+    "avi": _after_riff,
+    "matroska": _after_element,
+}

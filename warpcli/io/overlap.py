@@ -1,0 +1,43 @@
+"""Decoding the next frame, and encoding the last, while the caller works on this one."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from contextvars import copy_context
+from typing import TypeVar
+
+from warpcli.threads import thread_count
+
+Item = TypeVar("Item")
+
+
+def ahead(items: Generator[Item, None, None]) -> Iterator[Item]:
+    """The same items, each made on another thread while the one before is in use."""
+    if thread_count() == 1:
+        yield from items
+        return
+    context = copy_context()
+
+    def make() -> Item | None:
+        return context.run(lambda: next(items, None))
+
+    with closing(items), ThreadPoolExecutor(1) as helper:
+        coming = helper.submit(make)
+        while (item := coming.result()) is not None:
+            coming = helper.submit(make)
+            yield item
+
+
+def behind(use: Callable[[Item], None], items: Iterable[Item]) -> None:
+    """Call `use` with each item in order, on another thread, while the next item is made."""
+    if thread_count() == 1:
+        for item in items:
+            use(item)
+        return
+    context = copy_context()
+    with ThreadPoolExecutor(1) as helper:
+        previous = helper.submit(lambda: None)
+        for item in items:
+            previous.result()
+            previous = helper.submit(context.run, use, item)
+        previous.result()
