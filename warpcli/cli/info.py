@@ -71,9 +71,8 @@ def _layout(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "orientation", facts["orientation"] + tilt
         yield from _matrix("index to RAS", facts["affine"][:-1])
     if facts.get("frames", 1) > 1:
-        about = "about " if facts["frames_estimated"] else ""
         apart = f", {facts['time_step']:.4g} s apart" if facts["time_step"] else ""
-        yield "frames", f"{about}{facts['frames']}{apart}"
+        yield "frames", f"{facts['frames']}{apart}"
     if "dtype" in facts:
         channels = f", {facts['channels']} channels" if facts.get("channels", 1) > 1 else ""
         alpha = " with alpha" if facts.get("alpha") else ""

@@ -72,7 +72,7 @@ def _image_facts(image: Image) -> Facts:
     if (metadata := ome_metadata(image)) and metadata.unit:
         facts["space"] = metadata.unit
     facts |= {"channels": int(image.channels), "alpha": image.alpha, "frames": int(image.frame_count)}
-    facts |= {"frames_estimated": image.streamed, "time_step": image.time_step, "pixel_size": _pixel_size(image)}
+    facts |= {"time_step": image.time_step, "pixel_size": _pixel_size(image)}
     facts |= {"dtype": image.dtype.name, "range": None, "labels": None, "fits": []}
     if prod(image.grid.size) <= MOST_MEASURED:
         frame = next(image.frames())
