@@ -4,12 +4,11 @@
 #include <cstring>
 #include <stdexcept>
 
-#if defined(__linux__)
 #include <sys/mman.h>
-#endif
 
 #include "gate.h"
 #include "kernels.h"
+#include "mapping_guard.h"
 #include "../core/filters.h"
 #include "../core/padding.h"
 #include "../core/pool_job.h"
@@ -124,6 +123,9 @@ NB_MODULE(_native, module) {
   module.def("address_of", address_of);
   module.def("clear", clear, nb::call_guard<nb::gil_scoped_release>());
   module.def("prefer_huge_pages", prefer_huge_pages);
+  module.def("guard_mapping", MappingGuard::guard);
+  module.def("forget_mapping", MappingGuard::forget);
+  module.def("mapping_faults", MappingGuard::faults);
   nb::class_<Gate>(module, "Gate")
       .def(nb::init<>())
       .def("admit", &Gate::admit)
