@@ -18,6 +18,9 @@ struct FilterDefaults {
   static constexpr bool differentiable = false;
   static constexpr int kink_order = 3;  // the first derivative that jumps at pixel centres; kernels go up to 2
   static constexpr bool wide = false;   // see weights.h
+
+  // Whether this tap's weight can be zero while the value is still a blend of the others.
+  static WARP_INLINE constexpr bool can_vanish(int) { return false; }
 };
 
 template <>
@@ -82,6 +85,7 @@ template <>
 struct Filter<Mode::bspline> : FilterDefaults {
   static constexpr int taps = 4;
   static constexpr bool spline = true;
+  static WARP_INLINE constexpr bool can_vanish(int tap) { return tap == 3; }
 
   template <class V>
   static WARP_INLINE void weights(V t, int, V (&w)[taps]) {
@@ -106,6 +110,64 @@ struct Filter<Mode::bspline> : FilterDefaults {
 template <>
 struct Filter<Mode::label> : Filter<Mode::linear> {
   static constexpr bool copies = true, differentiable = false;
+};
+
+// Three lobes: sinc(d) * sinc(d / 3) at the distance d, divided by the sum over the taps.
+//
+// All six taps share the factor sin(pi t), which that division removes. What is left is +-sin(pi d / 3) / d^2, and each
+// of those sines is the one at t, the one at 1 - t, or their sum. Scaled by t (1 - t), nothing is divided by zero.
+template <>
+struct Filter<Mode::lanczos> : FilterDefaults {
+  static constexpr int taps = 6;
+
+  template <class V>
+  static WARP_INLINE void weights(V t, int, V (&w)[taps]) {
+    const V rest = 1 - t;
+    w[2] = rest * sinc_of_third(t);
+    w[3] = t * sinc_of_third(rest);
+    const V sine = t * t * w[2], other_sine = rest * rest * w[3];
+    w[0] = other_sine / ((t + 2) * (t + 2));
+    w[1] = -(sine + other_sine) / ((t + 1) * (t + 1));
+    w[4] = -(sine + other_sine) / ((rest + 1) * (rest + 1));
+    w[5] = sine / ((rest + 2) * (rest + 2));
+    const V scale = 1 / ((w[0] + w[5]) + (w[1] + w[4]) + (w[2] + w[3]));
+    WARP_UNROLL
+    for (int k = 0; k < taps; ++k) w[k] *= scale;
+  }
+
+  // sinc(t / 3) for t in [0, 1], by its series, as a library's sine would differ between devices.
+  template <class V>
+  static WARP_INLINE V sinc_of_third(V t) {
+    constexpr int terms = same_type<Element<V>, float> ? 5 : 9;
+    constexpr double angle = 3.141592653589793 / 3;
+    const V square = t * t;
+    V sum = splat<V>(1);
+    WARP_UNROLL
+    for (int n = terms; n > 0; --n) sum = 1 - square * Element<V>(angle * angle / (2 * n * (2 * n + 1))) * sum;
+    return sum;
+  }
+};
+
+// The quadratic B-spline. It weighs the three coefficients around the nearest one, so one outer tap is always zero.
+template <>
+struct Filter<Mode::quadratic> : FilterDefaults {
+  static constexpr int taps = 4;
+  static constexpr bool spline = true;
+  static WARP_INLINE constexpr bool can_vanish(int) { return true; }
+
+  template <class V>
+  static WARP_INLINE void weights(V t, int, V (&w)[taps]) {
+    w[0] = at_distance(t + 1);
+    w[1] = at_distance(t);
+    w[2] = at_distance(1 - t);
+    w[3] = at_distance(2 - t);
+  }
+
+  template <class V>
+  static WARP_INLINE V at_distance(V d) {
+    const V left = at_least(1.5f - d, V{});
+    return select(d < 0.5f, 0.75f - d * d, 0.5f * left * left);
+  }
 };
 
 // Calls `visit(Filter<mode>{})`.

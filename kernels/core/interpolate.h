@@ -53,8 +53,8 @@ WARP_INLINE auto contract(const Source& source, const Weights<V, F, Order> (&wei
     each_term([&](int t, int c) WARP_LAMBDA {
       const int d = t / parts;
       const V value = part[t % parts][c];
-      if (d > 0) sum.term[t][c] += weigh(w.of[d][k], value);
-      if (d == 0 && (k > 0 || !F::wide)) sum.term[t][c] += w.of[0][k] * value;
+      if (d > 0 || F::can_vanish(k)) sum.term[t][c] += weigh(w.of[d][k], value);
+      else if (k > 0 || !F::wide) sum.term[t][c] += w.of[0][k] * value;
       if (d == 0 && k == taps_below<K>) centre.term[t][c] = value;
     });
   };
@@ -77,7 +77,7 @@ WARP_INLINE auto contract(const Source& source, const Weights<V, F, Order> (&wei
       for (int k = 0; k < K; ++k) add_slice(k);
     }
   }
-  // A value weight is zero only at a whole-number position, so one choice keeps out inf and NaN and keeps every bit.
+  // Other value weights are zero only at a whole-number position. One choice keeps out inf and NaN and keeps every bit.
   if constexpr (!Source::finite) {
     each_term([&](int t, int c) WARP_LAMBDA {
       if (t < parts) sum.term[t][c] = select(w.whole, centre.term[t][c], sum.term[t][c]);
@@ -150,11 +150,11 @@ struct Patch {
 };
 
 template <class V, int Channels, int Dim, class F, int Order>
-WARP_INLINE void apply_blanks(const Job& job, const Stencil<V, Dim, F, Order>& stencil,
+WARP_INLINE void apply_blanks(const Job& job, const Stencil<V, Dim, F, Order>& stencil, i64 first_channel,
                               Partials<V, Channels, Dim, Order>& result) {
-  const V blank = blank_result(job, stencil);
   WARP_UNROLL
   for (int c = 0; c < Channels; ++c) {
+    const V blank = blank_result(job, stencil, first_channel + c);
     WARP_UNROLL
     for (int p = 0; p < partial_count<Dim, Order>; ++p) result.of[c][p] = select(stencil.blank, blank, result.of[c][p]);
   }

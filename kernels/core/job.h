@@ -22,7 +22,7 @@ constexpr int kMaxDims = 3;
 enum class Type : i64 { none, boolean, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64 };
 
 // In the order of the rows in warpcli/options/sampling.py. Each list gives an enum, its switches and its names.
-#define WARP_MODES(X) X(nearest) X(linear) X(cubic) X(bspline) X(label)
+#define WARP_MODES(X) X(nearest) X(linear) X(cubic) X(bspline) X(label) X(lanczos) X(quadratic)
 #define WARP_PADDINGS(X) X(zeros) X(border) X(reflection) X(mirror) X(wrap) X(fov)
 
 #define WARP_ENUMERATOR(name) name,
@@ -58,6 +58,15 @@ struct alignas(8) FloatScale {
   float scale, shift, tolerance, coarse, limit, unused;
 };
 
+// What one channel holds beyond the image.
+struct Fill {
+  double value;
+  u64 bits, unknown_bits;  // the results outside and at NaN positions, as elements of the image
+};
+
+// Channel c has fill c % kFills. Where more channels than that differ, Python makes a job for each group of them.
+constexpr int kFills = 4;
+
 constexpr int kBaseColumn = kMaxDims, kShiftColumn = 2 * kMaxDims;
 
 struct Job {
@@ -81,8 +90,7 @@ struct Job {
   i64 alpha_weighted;
   i64 ties_to_even;  // in nearest mode; otherwise they go up
   i64 keeps_nan;     // a NaN position gives NaN, and not the fill
-  double fill;
-  u64 fill_bits, unknown_bits;  // the results outside and at NaN positions, as elements of the image
+  Fill fill[kFills];
   i64 filter_axis;
 };
 

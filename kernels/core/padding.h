@@ -11,6 +11,15 @@ namespace warp::WARP_TARGET {
 
 constexpr int kFilled = -1;  // in place of an index: this tap reads the fill
 
+// A variable index would move the whole job out of a GPU's registers.
+WARP_INLINE Fill fill_of(const Job& job, i64 channel) {
+  Fill fill = job.fill[0];
+  WARP_UNROLL
+  for (int c = 1; c < kFills; ++c)
+    if ((channel & (kFills - 1)) == c) fill = job.fill[c];
+  return fill;
+}
+
 // How many of a stencil's K taps lie below its cell.
 template <int K>
 constexpr int taps_below = (K - 1) / 2;

@@ -74,8 +74,8 @@ WARP_INLINE void make_stencil(const Job& job, const Place<V> (&place)[Dim], Sten
 
 // What a blank point gives in place of a sum over its taps.
 template <class V, int Dim, class F, int Order>
-WARP_INLINE V blank_result(const Job& job, const Stencil<V, Dim, F, Order>& stencil) {
-  const V outside = Order == 0 ? splat<V>(job.fill) : V{};
+WARP_INLINE V blank_result(const Job& job, const Stencil<V, Dim, F, Order>& stencil, i64 channel) {
+  const V outside = Order == 0 ? splat<V>(fill_of(job, channel).value) : V{};
   return Order > 0 || job.keeps_nan ? select(stencil.unknown, not_a_number<V>(), outside) : outside;
 }
 

@@ -44,6 +44,7 @@ struct Edge {
 
 // The values of `count` taps in one channel.
 template <class Real>
-void read_taps(const Job& job, const char* plane, const EdgeTap<Real>* taps, int count, Vector<Real>* values);
+void read_taps(const Job& job, const char* plane, i64 channel, const EdgeTap<Real>* taps, int count,
+               Vector<Real>* values);
 
 }  // namespace warp::WARP_TARGET

@@ -70,10 +70,11 @@ class Evaluator {
     for (const int i : sorted.edge) {
       const Edge<Real, Dim, F, Order> edge(job, *located, i);
       if constexpr (kIsPicture) {
-        const auto by_alpha = [&]<int C>(Constant<C>) { edge_vector<C, true>(edge, planes, i, lines); };
+        const auto by_alpha = [&]<int C>(Constant<C>) { edge_vector<C, true>(edge, planes, 0, i, lines); };
         if (job.alpha_weighted && with_constant<2, 4>(count, by_alpha)) continue;
       }
-      for (int c = 0; c < count; ++c) edge_vector<1, false>(edge, plane(planes, c), i, lines + c * kPartials);
+      for (int c = 0; c < count; ++c)
+        edge_vector<1, false>(edge, plane(planes, c), channels.begin + c, i, lines + c * kPartials);
     }
   }
 
@@ -121,14 +122,15 @@ class Evaluator {
   }
 
   template <int C, bool ByAlpha>
-  void edge_vector(const Edge<Real, Dim, F, Order>& edge, const char* planes, int i, Line<Real>* lines) const {
+  void edge_vector(const Edge<Real, Dim, F, Order>& edge, const char* planes, i64 channel, int i,
+                   Line<Real>* lines) const {
     Partials<V, C, Dim, Order> result = {};
     if (!edge.all_blank()) {
       V patch[C][tap_count<K, Dim>];
-      for (int c = 0; c < C; ++c) read_taps(job, plane(planes, c), edge.taps, tap_count<K, Dim>, patch[c]);
+      for (int c = 0; c < C; ++c) read_taps(job, plane(planes, c), channel + c, edge.taps, tap_count<K, Dim>, patch[c]);
       result = sum<ByAlpha>(Patch<V, C, Dim, K>{patch}, edge.stencil.weights);
     }
-    apply_blanks(job, edge.stencil, result);
+    apply_blanks(job, edge.stencil, channel, result);
     keep(result, i, lines);
   }
 

@@ -21,10 +21,23 @@ struct Picks {
   Line<int> blank, unknown;
 };
 
+// The results outside and at NaN positions, as pixels. They go on long enough to be copied from any channel on.
+struct BlankPixels {
+  char outside[kFills * 8 + 16], unknown[kFills * 8 + 16];
+
+  explicit BlankPixels(const Job& job) {
+    const int size = size_of(job.image.type);
+    for (int c = 0; c * size < int(sizeof outside); ++c) {
+      __builtin_memcpy(outside + c * size, &job.fill[c % kFills].bits, size);
+      __builtin_memcpy(unknown + c * size, &job.fill[c % kFills].unknown_bits, size);
+    }
+  }
+};
+
 // Copies pixels of `Size` bytes, each made of whole elements of `element_size`.
 template <int Size, int Lanes>
 void copy_pixels(const Job& job, const char* from, char* __restrict to, int count, const Sorted& sorted,
-                 const Picks& picks) {
+                 const Picks& picks, const char* const (&constant)[2]) {
   const i64 element_size = Size % 2 ? 1 : size_of(job.image.type), step = job.out.stride[0] * element_size;
   const i64 row = job.image.stride[1] * element_size, slice = job.image.stride[2] * element_size;
   for (const int first : sorted.inside) {
@@ -39,12 +52,6 @@ void copy_pixels(const Job& job, const char* from, char* __restrict to, int coun
     } else {
       for (int l = 0; first + l < count; ++l) copy(l);
     }
-  }
-  if (!sorted.edge.count) return;
-  char constant[2][Size];
-  for (int b = 0; b < Size; ++b) {
-    constant[0][b] = char(job.fill_bits >> 8 * (b & (element_size - 1)));
-    constant[1][b] = char(job.unknown_bits >> 8 * (b & (element_size - 1)));
   }
   for (const int first : sorted.edge) {
     for (int i = first; i < at_most(first + Lanes, count); ++i) {
@@ -68,6 +75,7 @@ void nearest_blocks(const Job& job, const Share& share) {
   const i64 element_size = size_of(job.image.type);
   // Channels that lie side by side in both arrays move together, up to 16 bytes at a time.
   const i64 together = job.image.channel == 1 && job.out.channel == 1 ? 16 / element_size : 1;
+  const BlankPixels blank(job);
   Located<float> located;
   Sorted sorted;
   Picks picks;
@@ -78,8 +86,10 @@ void nearest_blocks(const Job& job, const Share& share) {
     for (i64 c = 0; c < job.channels;) {
       const char* from = job.image.data + (block.batch * job.image.batch + c * job.image.channel) * element_size;
       char* to = job.out.data + block.offset_in(job.out, c) * element_size;
+      const i64 skip = c % kFills * element_size;
       const auto copy = [&]<int Size>(Constant<Size>) {
-        copy_pixels<Size, kLanes>(job, from, to, block.count, sorted, picks);
+        copy_pixels<Size, kLanes>(job, from, to, block.count, sorted, picks,
+                                  {blank.outside + skip, blank.unknown + skip});
       };
       i64 moved = at_most(job.channels - c, together);
       while (!with_constant<1, 2, 3, 4, 6, 8, 12, 16>(moved * element_size, copy)) --moved;
@@ -91,8 +101,8 @@ void nearest_blocks(const Job& job, const Share& share) {
 template <class T, int Dim>
 void vote_vector(const Job& job, const Block& block, int first, const Edge<float, Dim, Filter<Mode::label>, 0>& edge,
                  const Floats* weight) {
-  const T fill = load<T>(&job.fill_bits);
   for (i64 c = 0; c < job.channels; ++c) {
+    const T fill = load<T>(&job.fill[c % kFills].bits);
     const T* plane = first_element<T>(job.image, block.batch * job.image.batch + c * job.image.channel);
     T* out = first_element<T>(job.out, block.offset_in(job.out, c));
     for (int l = 0; l < at_most(kLanes, block.count - first); ++l) {

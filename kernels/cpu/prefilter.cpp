@@ -14,8 +14,9 @@ class Prefilter {
   explicit Prefilter(const Job& job) : job(job), along(int(job.filter_axis)), axis(job.axis[along]) {}
 
   void run(const Block& block, i64 channel) {
-    if (along == 0) read_row(block, channel);
-    else read_rows(block, channel);
+    const Real fill = Real(fill_of(job, channel).value);
+    if (along == 0) read_row(block, channel, fill);
+    else read_rows(block, channel, fill);
     const int step = along == 0 ? 1 : sizeof(Line<Real>) / sizeof(Real);
     Line<Real> result;
     for (int i = 0; i < block.count; i += Lane<V>::count) {
@@ -37,25 +38,25 @@ class Prefilter {
     return pixel[0] == kFilled ? kFilled : held_index(pixel[0], axis);
   }
 
-  void read_row(const Block& block, i64 channel) {
+  void read_row(const Block& block, i64 channel, Real fill) {
     Real* row = reinterpret_cast<Real*>(lines);
     const i64 start = block.offset_in(job.image, channel) - block.at[0] * job.image.stride[0];
     with_type(job.image.type, [&]<class T>(Tag<T>) {
       const T* pixels = reinterpret_cast<const T*>(job.image.data) + start;
       for (int i = 0; i < block.count + 2 * kRadius; ++i) {
         const int pixel = pixel_at(block, i - kRadius);
-        row[i] = pixel == kFilled ? Real(job.fill) : Real(number(pixels[pixel * job.image.stride[0]]));
+        row[i] = pixel == kFilled ? fill : Real(number(pixels[pixel * job.image.stride[0]]));
       }
     });
   }
 
-  void read_rows(const Block& block, i64 channel) {
+  void read_rows(const Block& block, i64 channel, Real fill) {
     for (int k = 0; k <= 2 * kRadius; ++k) {
       Block row = block;
       row.at[along] = pixel_at(block, k - kRadius);
       if (row.at[along] != kFilled) read(job.image, row, {channel, channel + 1}, lines + k);
       else
-        for (Real& value : lines[k].at) value = Real(job.fill);
+        for (Real& value : lines[k].at) value = fill;
     }
   }
 };

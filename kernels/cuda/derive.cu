@@ -53,7 +53,7 @@ WARP_INLINE void derive_point(const Job& job, const Launch& launch, const Point<
     slope.cotangent = reverse ? load<Real>(cotangent, point.offset_in(cotangent, c)) : 0;
     Partials<Real, 1, Dim, Order> partials;
     if constexpr (Footprint::taps == 1) partials = flat_partials<Order>(place);
-    else partials = evaluate(job, footprint, point.plane_in(job.image, c));
+    else partials = evaluate(job, footprint, point, c);
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) slope.along[a] = gradient_along<Order>(partials.of[0], first, a);
     return slope;

@@ -93,7 +93,7 @@ WARP_INLINE void with_footprint(const Job& job, const Place<Real> (&place)[Dim],
   visit(Padded<Real, Dim, Anywhere<F, Order>, Order, Offset>(job, place));
 }
 
-// The Source of core/interpolate.h, for C channels from `plane` on.
+// The Source of core/interpolate.h, for C channels from `channel` on, which lies at `plane`.
 template <class Footprint, int C, class Offset>
 struct Reader {
   static constexpr int channels = C;
@@ -102,7 +102,7 @@ struct Reader {
 
   const Job& job;
   const Footprint& footprint;
-  Offset plane;
+  Offset plane, channel;
 
   WARP_INLINE Cursor start() const { return footprint.start(plane); }
   WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return footprint.step(job.image, from, axis, k); }
@@ -117,7 +117,7 @@ struct Reader {
         const u64 bits = load_bits(image, tap.offset + c * Offset(image.channel));
         const bool may_copy = Footprint::order == 0;
         const Real value = may_copy ? decode_exactly<Real>(image.type, bits) : decode<Real>(image.type, bits);
-        taps[k][c] = tap.filled ? Real(job.fill) : value;
+        taps[k][c] = tap.filled ? Real(fill_of(job, channel + c).value) : value;
       }
     }
   }
@@ -125,9 +125,10 @@ struct Reader {
 
 // One channel's value, or its derivatives.
 template <class Footprint, class Offset>
-WARP_INLINE auto evaluate(const Job& job, const Footprint& footprint, Offset plane) {
-  auto result = interpolate(Reader<Footprint, 1, Offset>{job, footprint, plane}, footprint.weights);
-  if constexpr (Footprint::padded) apply_blanks(job, footprint, result);
+WARP_INLINE auto evaluate(const Job& job, const Footprint& footprint, const Point<Offset>& point, Offset channel) {
+  const Reader<Footprint, 1, Offset> reader{job, footprint, point.plane_in(job.image, channel), channel};
+  auto result = interpolate(reader, footprint.weights);
+  if constexpr (Footprint::padded) apply_blanks(job, footprint, channel, result);
   return result;
 }
 

@@ -5,12 +5,14 @@ namespace warp::device {
 
 template <int Dim, class Footprint, class Offset>
 WARP_INLINE void copy_nearest(const Job& job, const Point<Offset>& point, const Footprint& footprint) {
-  u64 blank = job.fill_bits;
-  if constexpr (Footprint::padded) blank = footprint.unknown ? job.unknown_bits : blank;
+  bool unknown = false;
+  if constexpr (Footprint::padded) unknown = footprint.unknown;
   for_each_channel<kGroup>(
       job.channels, point,
       [&](Offset c) {
         const auto tap = address_of<Dim>(footprint, job.image, point.plane_in(job.image, c), {});
+        const Fill fill = fill_of(job, c);
+        const u64 blank = unknown ? fill.unknown_bits : fill.bits;
         return tap.filled ? blank : load_bits(job.image, tap.offset);
       },
       [&](Offset c, u64 bits) { store_bits(job.out, point.offset_in(job.out, c), bits); });
@@ -34,7 +36,7 @@ WARP_INLINE void vote_on_label(const Job& job, const Point<Offset>& point, const
     float weight[tap_count<2, Dim>];
     for_each_tap<2, Dim>([&](const Tap& tap) {
       const auto address = address_of<Dim>(footprint, job.image, point.plane_in(job.image, c), tap);
-      bits[tap.number] = address.filled ? job.fill_bits : load_bits(job.image, address.offset);
+      bits[tap.number] = address.filled ? fill_of(job, c).bits : load_bits(job.image, address.offset);
       weight[tap.number] = tap_weight<0>(footprint.weights, tap);
     });
     store_winner(job.out, point.offset_in(job.out, c), bits, weight);

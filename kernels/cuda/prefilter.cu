@@ -15,7 +15,8 @@ __global__ void __launch_bounds__(kThreads) prefilter(const Job given, const Lau
         pad(index_along(job, point, Along) + shift, tap_padding(axis, true), int(axis.size), pixel);
         Point<Offset> source = point;
         source.at[Along] = held_index(pixel[0], axis);
-        return pixel[0] == kFilled ? Real(job.fill) : load<Real>(job.image, source.offset_in(job.image, c));
+        return pixel[0] == kFilled ? Real(fill_of(job, c).value)
+                                   : load<Real>(job.image, source.offset_in(job.image, c));
       });
     };
     for_each_channel<1>(job.channels, point, coefficient,

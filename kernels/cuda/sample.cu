@@ -7,15 +7,15 @@ namespace warp::device {
 template <int Dim, class Footprint, class Offset>
 WARP_INLINE void sample_channels(const Job& job, const Point<Offset>& point, const Footprint& footprint) {
   for_each_channel<group_for<Footprint, Dim>>(
-      job.channels, point, [&](Offset c) { return evaluate(job, footprint, point.plane_in(job.image, c)).of[0][0]; },
+      job.channels, point, [&](Offset c) { return evaluate(job, footprint, point, c).of[0][0]; },
       [&](Offset c, auto value) { store(job.out, point.offset_in(job.out, c), value); });
 }
 
 template <int C, class Footprint, class Offset>
 WARP_INLINE void sample_by_alpha(const Job& job, const Point<Offset>& point, const Footprint& footprint) {
-  const Reader<Footprint, C, Offset> reader{job, footprint, point.plane_in(job.image, 0)};
+  const Reader<Footprint, C, Offset> reader{job, footprint, point.plane_in(job.image, 0), 0};
   auto result = interpolate_by_alpha(reader, footprint.weights);
-  if constexpr (Footprint::padded) apply_blanks(job, footprint, result);
+  if constexpr (Footprint::padded) apply_blanks(job, footprint, 0, result);
   WARP_UNROLL
   for (int c = 0; c < C; ++c)
     if (point.is_own()) store(job.out, point.offset_in(job.out, c), result.of[c][0]);

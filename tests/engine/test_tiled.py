@@ -15,7 +15,7 @@ from support.cli import WARP, refused, succeeds
 from support.stores import load_zarr, save_zarr, tiny_tiles  # noqa: F401
 from warpcli import warp_file
 from warpcli.engine.budget import parse_memory
-from warpcli.options.sampling import MODES, PADDINGS
+from warpcli.options.sampling import IMAGE_MODES, PADDINGS
 
 SHAPE = (40, 70, 66)
 
@@ -33,7 +33,7 @@ def turning_field(rng, shape=SHAPE):
 
 
 @pytest.mark.usefixtures("tiny_tiles")
-@pytest.mark.parametrize(("mode", "padding"), [*zip(cycle(MODES), PADDINGS), ("bspline", "wrap")])
+@pytest.mark.parametrize(("mode", "padding"), [*zip(cycle(IMAGE_MODES), PADDINGS), ("bspline", "wrap")])
 def test_zarr_by_tiles_has_the_bits_of_the_warp_in_memory(rng, mode, padding):
     volume, field = rng.integers(0, 999, SHAPE, np.uint16), turning_field(rng)
     np.save("volume.npy", volume)

@@ -51,7 +51,7 @@ def identity_formulas(n, align_corners, dtype):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic", "lanczos"])
 def test_zero_flow_returns_any_type(backend, rng, dtype, mode):
     for shape in [(40, 1), (9, 37, 1), (9, 37, 3), (9, 37, 4), (5, 6, 23, 1)]:
         image = any_bits(rng, shape, dtype)

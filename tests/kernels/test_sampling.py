@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from support import reference_sampler as reference
 from warpcli import _native, warp
-from warpcli.options.sampling import PADDINGS
+from warpcli.options.sampling import IMAGE_MODES, PADDINGS
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"]
 FLOATS = ["float16", "float32", "float64"]
@@ -34,7 +34,7 @@ def layouts(array):
     yield array.astype(array.dtype.newbyteorder())
 
 
-@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic", "lanczos"])
 @pytest.mark.parametrize("padding", PADDINGS)
 def test_each_padding_follows_numpy_pad(backend, rng, mode, padding):
     for shape in [*SHAPES.values(), (1,), (2,), (1, 5), (2, 1), (3, 1, 2)]:
@@ -100,7 +100,7 @@ def test_a_mask_stays_a_mask(backend):
     assert found.tolist() == [False, False, True, False]
 
 
-@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic", "bspline", "label"])
+@pytest.mark.parametrize("mode", IMAGE_MODES)
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32", "float64"])
 def test_results_do_not_depend_on_memory_layout(backend, rng, mode, dtype):
     for ndim, channels in [(1, 1), (2, 1), (2, 3), (2, 4), (2, 8), (3, 1), (3, 4)]:
@@ -111,7 +111,7 @@ def test_results_do_not_depend_on_memory_layout(backend, rng, mode, dtype):
             assert_array_equal(warp(pixels, vectors, mode=mode, out=out, backend=backend), expected)
 
 
-@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic", "bspline", "label"])
+@pytest.mark.parametrize("mode", IMAGE_MODES)
 def test_every_backend_and_thread_count_gives_the_same_bits(backend, rng, mode, monkeypatch):
     image, field = rng.random((300, 517, 3), np.float32), rng.normal(0, 3, (300, 517, 2)).astype(np.float32)
     found = warp(image, field, mode=mode, threads=3, backend=backend)
@@ -129,7 +129,7 @@ def test_label_takes_the_heaviest_label_and_the_smallest_on_a_tie(backend, rng, 
         assert_array_equal(found, reference.vote(image, points, [padding] * ndim, 3))
 
 
-@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic", "bspline", "label"])
+@pytest.mark.parametrize("mode", IMAGE_MODES)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_wild_positions_give_the_limit_or_the_fill(backend, mode, dtype):
     image = np.float32([10, 20, 30, 40, 50])
@@ -160,9 +160,9 @@ def test_garbage_fields_read_nothing_but_the_image(backend, rng, padding):
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_whole_vectors_in_the_last_cell_stay_in_the_buffer(backend, rng, dtype, channels):
     image = rng.uniform(0, 255, (6, 20, channels)).astype(dtype)
-    for mode in ("linear", "cubic"):
+    for mode, y in (("linear", 4.5), ("cubic", 3.5), ("lanczos", 2.5)):
         for x in np.arange(8.5, 19):
-            points = np.tile(np.float32([4.5 if mode == "linear" else 3.5, x]), (32, 1))
+            points = np.tile(np.float32([y, x]), (32, 1))
             found = warp(
                 image, points, convention="coords", mode=mode, out=np.empty((32, channels), "f4"), backend=backend
             )

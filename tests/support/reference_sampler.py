@@ -25,6 +25,9 @@ def taps(x, mode):
         return [(np.floor(x + 0.5), np.ones_like(x))]
     if mode == "cubic":
         return [(np.floor(x) + k, keys(x - np.floor(x) - k)) for k in (-1, 0, 1, 2)]
+    if mode == "lanczos":
+        lobes = {k: np.sinc(x - np.floor(x) - k) * np.sinc((x - np.floor(x) - k) / 3) for k in range(-2, 4)}
+        return [(np.floor(x) + k, lobe / sum(lobes.values())) for k, lobe in lobes.items()]
     return [(np.floor(x) + k, 1 - np.abs(x - np.floor(x) - k)) for k in (0, 1)]
 
 

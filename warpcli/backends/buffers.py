@@ -57,6 +57,12 @@ class Buffer(NamedTuple):
         dtype, (batches, *points, channels), (batch, *steps, channel) = self.layout
         return self._replace(layout=Layout(dtype, (batches, channels, *points), (batch, channel, *steps)))
 
+    def with_channels(self, channels: range) -> "Buffer":
+        dtype, (batches, _, *spatial), strides = self.layout
+        skipped = channels.start * strides[1] * ITEMSIZES[dtype]
+        layout = Layout(dtype, (batches, len(channels), *spatial), strides)
+        return self._replace(address=self.address + skipped, layout=layout)
+
     def with_channels_reversed(self) -> "Buffer":
         dtype, shape, (batch, channel, *spatial) = self.layout
         last = (shape[1] - 1) * channel * ITEMSIZES[dtype]

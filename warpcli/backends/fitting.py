@@ -26,6 +26,8 @@ def check_arrays(kernel: str, arrays: Arrays, batches: int, points: tuple[int, .
 def check_mode(kernel: str, sampling: Sampling) -> None:
     if kernel in ("derive", "scatter") and not sampling.interpolator.differentiable:
         raise WarpError(f"Mode {sampling.mode!r} has no derivatives.")
+    if kernel == "derive" and isinstance(sampling.fill, tuple):
+        raise WarpError("Derivatives take one fill, which every channel shares.")
 
 
 def _expected_shapes(kernel: str, arrays: Arrays, points: tuple[int, ...], ndim: int) -> dict[str, tuple[int, ...]]:

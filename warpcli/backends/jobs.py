@@ -3,6 +3,7 @@
 import struct
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import cycle, islice
 from math import isnan, nan, prod
 from typing import NamedTuple
 
@@ -14,8 +15,11 @@ from warpcli.geometry.mapping import Mapping
 from warpcli.options.sampling import MODES, PADDINGS, Sampling
 
 FORMS = ("displacement", "absolute", "scaled", "affine", "projective")
+FILLS = 4  # the most channels of one job whose fills can differ
 _MATRIX_SIZE = (MAX_DIMS + 1) * (2 * MAX_DIMS + 1)
-_SETTINGS = struct.Struct(f"={3 + 2 * MAX_DIMS}q {4 * MAX_DIMS}q q {_MATRIX_SIZE}d d {6 * MAX_DIMS}f 6q d 2Q q")
+_SETTINGS = struct.Struct(
+    f"={3 + 2 * MAX_DIMS}q {4 * MAX_DIMS}q q {_MATRIX_SIZE}d d {6 * MAX_DIMS}f 6q {'d2Q' * FILLS} q"
+)
 
 # A normalised coordinate within two machine epsilons of a pixel centre is that centre.
 _SNAP = {"float32": 2 * 2.0**-23, "float64": 2 * 2.0**-52}
@@ -95,8 +99,6 @@ class Job:
     @cached_property
     def packed(self) -> bytes:
         sampling = self.sampling
-        image = self.arrays.image
-        image_type = image.dtype if image else "float64"
         return b"".join(map(pack_array, self.arrays)) + _SETTINGS.pack(
             self.mapping.ndim,
             self.batches,
@@ -114,11 +116,17 @@ class Job:
             sampling.alpha_weighted,
             sampling.ties_to_even,
             sampling.keeps_nan,
-            sampling.fill,
-            element_bits(sampling.fill, image_type),
-            element_bits(nan if sampling.keeps_nan else sampling.fill, image_type),
+            *self._fills(),
             self.filter_axis,
         )
+
+    def _fills(self) -> list[float]:
+        dtype = self.arrays.image.dtype if self.arrays.image else "float64"
+        numbers: list[float] = []
+        for fill in islice(cycle(self.sampling.fill_values), FILLS):
+            unknown = nan if self.sampling.keeps_nan else fill
+            numbers += [fill, element_bits(fill, dtype), element_bits(unknown, dtype)]
+        return numbers
 
     def _axes(self) -> list[int]:
         ndim = self.mapping.ndim

@@ -9,7 +9,7 @@ import click
 from warpcli.notes import quietly
 from warpcli.options.choices import BACKENDS, DTYPES, HEADER_FORMS
 from warpcli.options.conventions import CONVENTIONS
-from warpcli.options.sampling import MODES, PADDINGS
+from warpcli.options.sampling import IMAGE_MODES, PADDINGS
 from warpcli.options.settings import Settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -95,8 +95,8 @@ header_form = click.option(
 mode = click.option(
     "--mode",
     default=Settings.mode,
-    **completing(MODES),
-    help="nearest, linear (default), cubic, bspline, or label for label maps.",
+    **completing(IMAGE_MODES),
+    help="nearest, linear (default), cubic, lanczos, bspline, or label for label maps.",
 )
 padding = click.option(
     "--padding",

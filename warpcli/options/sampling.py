@@ -1,10 +1,10 @@
 """How values are read between and beyond pixels: the modes and the paddings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import isfinite
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from warpcli.errors import WarpError
 from warpcli.options.choices import one_of
@@ -19,6 +19,7 @@ class Mode:
     spline: bool = False  # the taps are coefficients, which `fov` mirrors
     prefiltered: bool = False  # those coefficients are worked out from the pixels first
     differentiable: bool = False
+    internal: bool = False  # serves transforms, and is not offered for images
 
     @property
     def radius(self) -> int:
@@ -44,6 +45,8 @@ MODES = {
     "cubic": Mode(4, differentiable=True),
     "bspline": Mode(4, spline=True, prefiltered=True),
     "label": Mode(2, copies=True),
+    "lanczos": Mode(6),
+    "quadratic": Mode(4, spline=True, internal=True),
 }
 PADDING_RULES = {
     "zeros": Padding(fills=True),
@@ -55,17 +58,29 @@ PADDING_RULES = {
 }
 PADDINGS = tuple(PADDING_RULES)
 MODE_ALIASES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic", "tricubic": "cubic"}
-MODE_NAMES = (*MODES, *MODE_ALIASES)
+IMAGE_MODES = tuple(name for name, mode in MODES.items() if not mode.internal)
+MODE_NAMES = (*IMAGE_MODES, *MODE_ALIASES)
 COPYING_MODES = tuple(name for name, mode in MODES.items() if mode.copies)
 DIFFERENTIABLE_MODES = tuple(name for name, mode in MODES.items() if mode.differentiable)
 
 
-def plain_fill(fill: float) -> float:
-    """As Python's own number. A whole one stays an int, because a float cannot hold every 64-bit label."""
+Fill = float | tuple[float, ...]  # one number for every channel, or one for each
+
+
+def plain_fill(fill: float | Iterable[float]) -> Fill:
+    """In Python's own numbers, from a number, a sequence or an array."""
     try:
-        return int(fill) if isinstance(fill, Integral) else float(fill)
+        if isinstance(fill, str) or not isinstance(fill, Iterable) or getattr(fill, "ndim", 1) == 0:
+            return _plain_number(fill)
+        numbers = tuple(map(_plain_number, fill))
     except (TypeError, ValueError):
-        raise WarpError(f"fill must be one number, which every channel takes, not {fill!r}.") from None
+        raise WarpError(f"fill must be one number, or one for each channel, not {fill!r}.") from None
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _plain_number(number: Any) -> float:
+    """A whole one stays an int, because a float cannot hold every 64-bit label."""
+    return int(number) if isinstance(number, Integral) else float(number)
 
 
 class Sampling(NamedTuple):
@@ -73,14 +88,19 @@ class Sampling(NamedTuple):
 
     mode: str
     padding: tuple[str, ...]  # one per axis, x first
-    fill: float = 0
+    fill: Fill = 0
     alpha_weighted: bool = False  # a picture's last channel, of 2 or 4, is alpha and weighs the others
     ties_to_even: bool = False  # in nearest mode, as in torch; otherwise they go up
     keeps_nan: bool = False  # a NaN position gives NaN instead of the fill
 
     @classmethod
     def parse(
-        cls, mode: str, padding: str | Sequence[str], fill: float, ndim: int, align_corners: bool = False
+        cls,
+        mode: str,
+        padding: str | Sequence[str],
+        fill: float | Iterable[float],
+        ndim: int,
+        align_corners: bool = False,
     ) -> "Sampling":
         """Check what a user typed. `padding` is one name, or one per axis (x first) as a sequence or with commas."""
         mode = one_of("mode", mode, MODE_NAMES)
@@ -102,6 +122,23 @@ class Sampling(NamedTuple):
     def padding_rules(self) -> tuple[Padding, ...]:
         return tuple(PADDING_RULES[name] for name in self.padding)
 
+    @property
+    def fill_values(self) -> tuple[float, ...]:
+        """The one number, or those of the channels."""
+        return self.fill if isinstance(self.fill, tuple) else (self.fill,)
+
+    def fills(self, channels: int) -> tuple[float, ...]:
+        """One for each channel."""
+        if not isinstance(self.fill, tuple):
+            return (self.fill,) * channels
+        if len(self.fill) != channels:
+            held = "1 channel" if channels == 1 else f"{channels} channels"
+            raise WarpError(
+                f"The fill has {len(self.fill)} values, but the image has {held}. Give one, or one for each."
+            )
+        return self.fill
+
     def check_fill(self, dtype: str) -> None:
-        if not isfinite(self.fill) and "float" not in dtype:
-            raise WarpError(f"A result of type {dtype} cannot hold the fill {self.fill}. Ask for a floating type.")
+        for fill in self.fill_values:
+            if not isfinite(fill) and "float" not in dtype:
+                raise WarpError(f"A result of type {dtype} cannot hold the fill {fill}. Ask for a floating type.")

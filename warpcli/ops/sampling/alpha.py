@@ -23,8 +23,10 @@ class WeightedSpline(Source):
     """Samples premultiplied colour in float64, and divides by the sampled alpha."""
 
     def __init__(self, backend: Backend, pixels: Pixels, sampling: Sampling) -> None:
-        # The fill has its own value as alpha. Giving that weight 1 lets one fill serve every channel.
-        self._unit = sampling.fill + _LEAST_WEIGHT if 0 < sampling.fill < inf else 1.0
+        *colours, alpha = sampling.fills(pixels.shape[-1])
+        self._unit = alpha + _LEAST_WEIGHT if 0 < alpha < inf else 1.0  # the alpha whose weight is 1
+        if alpha == 0:
+            sampling = sampling._replace(fill=(*[colour * _LEAST_WEIGHT for colour in colours], alpha))
         weighted: Pixels = _Premultiplied(pixels, self._unit)
         if isinstance(pixels, ByRegion):
             weighted = replace(pixels, pixels=weighted)

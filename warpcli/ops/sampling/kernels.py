@@ -19,7 +19,7 @@ import numpy as np
 from warpcli.backends.buffers import Buffer, Layout, addresses_on
 from warpcli.backends.fitting import check_arrays, check_mode
 from warpcli.backends.interface import Backend
-from warpcli.backends.jobs import Arrays, HeldBox, Job
+from warpcli.backends.jobs import FILLS, Arrays, HeldBox, Job
 from warpcli.errors import WarpError
 from warpcli.geometry.mapping import Mapping
 from warpcli.ops.sampling.positions import Positions
@@ -32,7 +32,24 @@ def sample(
 ) -> None:
     """In bspline mode, `image` holds coefficients. Nearest and label copy, so `out` has the image's type."""
     kernel = "pick" if sampling.interpolator.copies else "sample"
-    backend.run(*prepare(backend, kernel, positions, sampling, image, out, held=held))
+    for part, pixels, results in channel_groups(sampling, image, out):
+        backend.run(*prepare(backend, kernel, positions, part, pixels, results, held=held))
+
+
+def channel_groups(sampling: Sampling, image: Buffer, out: Buffer) -> list[tuple[Sampling, Buffer, Buffer]]:
+    """The whole job, unless it has more fills than a kernel holds."""
+    if not isinstance(sampling.fill, tuple):
+        return [(sampling, image, out)]
+    fills = sampling.fills(image.layout.shape[1])
+    if out.layout.shape[1] != len(fills):
+        raise WarpError(f"The arrays do not fit each other: out is {out.layout.shape}, for {len(fills)} channels.")
+    if len(fills) > FILLS:
+        sampling = sampling._replace(alpha_weighted=False)  # a group's last channel is no alpha
+    groups = [range(len(fills))[first : first + FILLS] for first in range(0, len(fills), FILLS)]
+    return [
+        (sampling._replace(fill=fills[group.start : group.stop]), image.with_channels(group), out.with_channels(group))
+        for group in groups
+    ]
 
 
 def tangent(

@@ -7,6 +7,7 @@ from warpcli.backends.interface import Backend
 from warpcli.backends.jobs import Arrays, HeldBox, Job
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.tiles import Box
+from warpcli.ops.sampling.kernels import channel_groups
 from warpcli.options.sampling import Sampling
 
 # How far a pixel reaches into the coefficients around it (kernels/core/prefilter.h).
@@ -49,8 +50,9 @@ def spline_coefficients(
         shape[-1 - axis] = side.stop - side.start
         out = backend.empty(tuple(shape), real)
         origin = tuple(side.start if other == axis else 0 for other in range(ndim))
-        arrays = Arrays(image.layout, out.layout)
-        job = Job("prefilter", arrays, shape[0], tuple(shape[2:]), origin, unused, sampling, held, filter_axis=axis)
-        backend.run(job, addresses_on(backend.name, [image, out]))
+        for part, pixels, results in channel_groups(sampling, image, out):
+            arrays = Arrays(pixels.layout, results.layout)
+            job = Job("prefilter", arrays, shape[0], tuple(shape[2:]), origin, unused, part, held, filter_axis=axis)
+            backend.run(job, addresses_on(backend.name, [pixels, results]))
         image = out
     return image
