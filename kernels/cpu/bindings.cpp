@@ -125,7 +125,7 @@ NB_MODULE(_native, module) {
   module.def("prefer_huge_pages", prefer_huge_pages);
   module.def("guard_mapping", MappingGuard::guard);
   module.def("forget_mapping", MappingGuard::forget);
-  module.def("mapping_faults", MappingGuard::faults);
+  module.def("has_faulted", MappingGuard::has_faulted);
   nb::class_<Gate>(module, "Gate")
       .def(nb::init<>())
       .def("admit", &Gate::admit)

@@ -1,7 +1,7 @@
 // Keeps the process alive when a memory-mapped file is cut short under it.
 //
 // Reading past the new end raises SIGBUS. Inside a guarded range, the handler puts zeros in place of the lost pages and
-// counts the fault, so that the caller can finish, see the count and discard its result.
+// marks the range, so that the caller can finish, see the mark and discard its result.
 #pragma once
 
 #include <signal.h>
@@ -11,39 +11,40 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
-#include <mutex>
 
 namespace warp {
 
+// The GIL keeps calls of the public functions apart.
 class MappingGuard {
  public:
   static void guard(uintptr_t address, size_t bytes) {
-    const std::lock_guard lock(mutex);
     if (!slots) install_handler();
     Slot* slot = find(0);
-    if (!slot) slots = slot = new Slot{0, 0, slots};
+    if (!slot) slots = slot = new Slot{0, 0, false, slots};
+    slot->has_faulted = false;
     slot->end = address + bytes;
     slot->begin = address;
   }
 
   // Call before the range is unmapped.
   static void forget(uintptr_t address) {
-    const std::lock_guard lock(mutex);
     if (Slot* slot = find(address)) slot->begin = 0;
   }
 
-  static size_t faults() { return fault_count; }
+  static bool has_faulted(uintptr_t address) {
+    const Slot* slot = find(address);
+    return slot && slot->has_faulted;
+  }
 
  private:
   // Slots are reused and never freed, so the handler can walk them without a lock.
   struct Slot {
     std::atomic<uintptr_t> begin, end;  // a free slot begins at 0
+    std::atomic<bool> has_faulted;
     Slot* next;
   };
 
-  static inline std::mutex mutex;
   static inline std::atomic<Slot*> slots;
-  static inline std::atomic<size_t> fault_count;
   static inline struct sigaction previous;
   static inline uintptr_t page_size;
 
@@ -64,13 +65,13 @@ class MappingGuard {
 
   // The pages after a lost one are lost too, so one fault replaces them all.
   static bool replace_lost_pages(uintptr_t address) {
-    for (const Slot* slot = slots; slot; slot = slot->next) {
+    for (Slot* slot = slots; slot; slot = slot->next) {
       const uintptr_t begin = slot->begin, end = slot->end;
       const bool was_reused = slot->begin != begin;
       if (begin == 0 || was_reused || address < begin || address >= end) continue;
       const uintptr_t page = address / page_size * page_size;
       constexpr int flags = MAP_PRIVATE | MAP_ANON | MAP_FIXED;
-      ++fault_count;
+      slot->has_faulted = true;
       return mmap(reinterpret_cast<void*>(page), end - page, PROT_READ, flags, -1, 0) != MAP_FAILED;
     }
     return false;
