@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from warpcli.options.conventions import MEANINGS
 KITTI_ZERO = 32768
 KITTI_FLOW_STEPS = 64  # to a pixel
 KITTI_DISPARITY_STEPS = 256
+_CONVERTED_BYTES = 12  # for each pixel of 16 bits: two floats, and their masks
 
 
 def read_picture_field(spec: TransformSpec, request: OpenRequest) -> TransformFile:
@@ -60,7 +62,7 @@ def _picture_field(spec: TransformSpec, request: OpenRequest, image: Image) -> D
         )
     if image.grid.ndim != 2 or image.frame_count != 1:
         return _stack_field(spec, request, image)
-    converted = 4 * image.frame_bytes if image.dtype == np.uint16 else image.frame_bytes  # floats, and their masks
+    converted = _CONVERTED_BYTES * prod(image.grid.size) if image.dtype == np.uint16 else image.frame_bytes
     request.admit(spec.path, max(image.loading_bytes, image.frame_bytes + converted))
     pixels = np.asarray(next(image.frames())[:, :])
     if image.dtype == np.uint16:
@@ -101,8 +103,9 @@ def _from_16_bits(spec: TransformSpec, format: str, pixels: np.ndarray) -> Dense
     valid = pixels[..., 2]
     # The two readings scale the numbers differently, so a modifier is heeded here and not when binding.
     if spec.convention == "kitti" or (spec.convention != "stmap" and valid.max() == 1):
-        flow = (pixels[..., :2] - np.float32(KITTI_ZERO)) / KITTI_FLOW_STEPS
-        flow[valid == 0] = np.nan
+        flow = pixels[..., :2] - np.float32(KITTI_ZERO)
+        flow /= KITTI_FLOW_STEPS
+        np.copyto(flow, np.nan, where=valid[..., None] == 0)
         evidence = "16-bit RGB whose blue marks the known pixels"
         return DenseField(path, f"KITTI flow {format}", evidence, "kitti", ("kitti", "flow"), 2, values=flow)
     if pixels[..., 0].max() == 1:
