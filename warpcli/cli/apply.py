@@ -1,5 +1,6 @@
 """`warp apply`, which is also plain `warp`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -7,7 +8,9 @@ import click
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json, print_path
 from warpcli.errors import WarpError
+from warpcli.io.inflating import inflating_ahead
 from warpcli.notes import is_quiet
+from warpcli.threads import thread_count
 
 
 @click.command("apply", context_settings={"allow_extra_args": True})
@@ -52,13 +55,22 @@ def command(as_json: bool, **arguments: Any) -> None:
             f"{extra[0]}: only one input comes without a flag. For a transform write -t {extra[0]}, and for the output "
             "-o FILE. For many inputs, use `warp batch`."
         )
-    from warpcli.commands.warp import warp_file
-    from warpcli.engine.budget import share_freed_memory
+    with inflating_ahead(_gzipped_field(arguments)):
+        from warpcli.commands.warp import warp_file
+        from warpcli.engine.budget import share_freed_memory
 
-    if arguments["memory"] is not None:  # only here is the process ours to change
-        share_freed_memory()
-    result = warp_file(**arguments)
+        if arguments["memory"] is not None:  # only here is the process ours to change
+            share_freed_memory()
+        result = warp_file(**arguments)
     if as_json:
         print_json(result)
     elif not is_quiet():
         print_path(result.output)
+
+
+def _gzipped_field(arguments: dict[str, Any]) -> Path | None:
+    """The file to inflate while NumPy and the engine are imported, if there is a thread and memory to spare."""
+    if thread_count() == 1 or arguments["memory"] is not None:
+        return None
+    names = (word.partition(",")[0] for word in arguments["transforms"])
+    return next((Path(name) for name in names if name.lower().endswith(".nii.gz")), None)

@@ -16,13 +16,6 @@ def aligned_axes(grid: Grid) -> tuple[np.ndarray, tuple[int, ...]]:
     return axes[:, order] * np.where(axes[:, order].diagonal() < 0, -1, 1), order
 
 
-def axis_codes(grid: Grid) -> str:
-    """The side towards which each index grows, as in "LAS"."""
-    order = aligned_axes(grid)[1]
-    worlds = [order.index(axis) for axis in range(grid.ndim)]
-    return "".join(SIDES[world][int(grid.affine[world, axis] > 0)] for axis, world in enumerate(worlds))
-
-
 def obliquity(grid: Grid) -> float:
     """The largest angle, in degrees, between an axis of the grid and its world axis."""
     return float(np.degrees(np.arccos(min(1, aligned_axes(grid)[0].diagonal().min()))))

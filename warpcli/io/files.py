@@ -26,7 +26,9 @@ _DOUBLE_SUFFIXES = (".nii.gz", ".hdr.gz", ".img.gz", ".seg.nrrd", ".seq.nrrd", *
 def suffix(path: Path) -> str:
     """The extension in lower case, with both parts of a double one such as `.nii.gz`."""
     name = path.name.lower()
-    return next((double for double in _DOUBLE_SUFFIXES if name.endswith(double)), path.suffix.lower())
+    if name.endswith(_DOUBLE_SUFFIXES):
+        return next(double for double in _DOUBLE_SUFFIXES if name.endswith(double))
+    return path.suffix.lower()
 
 
 def pair_half(path: Path) -> str | None:

@@ -3,6 +3,7 @@
 A format's module has `read(path, request) -> Image` and `write(image, path)`.
 """
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -22,9 +23,10 @@ from warpcli.io.files import (
 from warpcli.io.images.foreign import START_BYTES, refuse_dicom_folder, refuse_foreign
 from warpcli.io.images.formats import FORMATS, Format
 from warpcli.io.images.image import Image, ReadRequest
-from warpcli.io.images.raw import is_gzipped, leading_bytes
+from warpcli.io.images.raw import leading_bytes, refuse_pipe
 from warpcli.io.images.sequence import one_frame, output_numbers, output_sequence, read_sequence, write_sequence
 from warpcli.io.images.stacked import frames_as_channels
+from warpcli.io.inflating import GZIP_SIGNATURE
 from warpcli.io.sequences import Sequence, sequence_files
 from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.notes import note, quietly
@@ -65,14 +67,20 @@ def _open_file(path: Path, request: ReadRequest) -> Image:
 
 
 def _recognise(path: Path) -> Format:
-    if is_store(path) or (suffix(path) in STORE_SUFFIXES and path.is_dir()):
+    extension = suffix(path)
+    named = _BY_SUFFIX.get(extension)
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (Path's own method raises on a long name)
+    if is_folder and (extension in STORE_SUFFIXES or is_store(path)):
         return _BY_SUFFIX[".zarr"]
-    named = _BY_SUFFIX.get(suffix(path))
     with reading(path, named.name if named else "an image"):
-        if path.is_dir():
+        if is_folder:
             refuse_dicom_folder(path)
-        start = leading_bytes(header_path(path), START_BYTES)
-        gzipped = is_gzipped(path)
+        header = header_path(path)
+        refuse_pipe(header)
+        with header.open("rb", buffering=0) as file:
+            start = file.read(START_BYTES)
+        if gzipped := start.startswith(GZIP_SIGNATURE):
+            start = leading_bytes(header, START_BYTES)
     shown = next((format for format in FORMATS if format.starts(start) and (format.gzip or not gzipped)), None)
     if shown is None:
         refuse_foreign(path, start)
@@ -108,8 +116,9 @@ def _refuse_unfit(image: Image, path: Path) -> None:
 
 def _check_format(image: Image, path: Path) -> None:
     format = _BY_SUFFIX.get(suffix(path))
-    problem = f"{format.name} cannot hold {format.obstacle(image)}" if format else "its extension names no image format"
-    if format is None or format.obstacle(image):
+    obstacle = format.obstacle(image) if format else None
+    if format is None or obstacle:
+        problem = f"{format.name} cannot hold {obstacle}" if format else "its extension names no image format"
         fitting = [other.suffixes[0] for other in FORMATS if not other.obstacle(image)]
         remedy = f" For a file a frame, write NAME.%04d{suffix(path)}." if image.numbers and format else ""
         raise WarpError(f"{path}: {problem}. This result fits in: {', '.join(fitting)}.{remedy}")

@@ -11,7 +11,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from isal import igzip, isal_zlib
 
-from warpcli.io.images.raw import INFLATE_BYTES, MAX_DEFLATE_RATIO, Encoding
+from warpcli.io.images.raw import MAX_DEFLATE_RATIO, Encoding
+from warpcli.io.inflating import INFLATE_BYTES
 
 _MAX_BZIP2_RATIO = 2_000_000  # a block of under 30 bytes can stand for 46 MB
 _MAX_TEXT_RATIO = 4  # a digit and a space can stand for a double

@@ -7,6 +7,7 @@ from importlib import import_module
 from math import prod
 from types import ModuleType
 
+from warpcli.caching import cached_property
 from warpcli.geometry.grid import size_text
 from warpcli.io.files import PAIR_SUFFIXES
 from warpcli.io.images.image import ChannelMeaning, Image
@@ -52,7 +53,7 @@ class Format:
     encoding_pixel_bytes: int = 0  # that its codec takes besides, for each pixel of one frame
     data_suffix: Mapping[str, str] = field(default_factory=dict)  # of the data file, by that of a detached header
 
-    @property
+    @cached_property
     def module(self) -> ModuleType:
         return import_module(f"warpcli.io.images.{self.module_name}")
 

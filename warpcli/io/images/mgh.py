@@ -15,8 +15,9 @@ from warpcli.io.files import reading, suffix
 from warpcli.io.images.calibration import seconds
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.image import AxisOrder, Image, ReadRequest, World
-from warpcli.io.images.raw import RawArray, leading_bytes, open_inflated, slabs
+from warpcli.io.images.raw import RawArray, leading_bytes, slabs
 from warpcli.io.images.volume import VolumeMetadata, is_invertible, volume_grid, world_affine
+from warpcli.io.inflating import open_inflated
 
 KIND = "MGH"
 _CORONAL = ((-1, 0, 0), (0, 0, -1), (0, 1, 0))  # FreeSurfer's axes where none are set. nibabel's differ

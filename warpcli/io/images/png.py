@@ -4,8 +4,10 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from math import inf
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from isal import isal_zlib
@@ -43,6 +45,7 @@ _DEPTHS = {GREY: (1, 2, 4, 8, 16), RGB: (8, 16), INDEXED: (1, 2, 4, 8), GREY_ALP
 _IHDR = struct.Struct(">IIBBBBB")
 _COLOUR_CHUNKS = (b"cHRM", b"gAMA", b"sRGB", b"cICP")
 _UP_FILTER = 2
+_SMALL_FILE_BYTES = 1 << 17
 _CODEC_ROWS = 4  # that libpng holds, of up to 8 bytes a pixel
 
 
@@ -53,38 +56,42 @@ class PngMetadata(PictureMetadata):
     aspect: tuple[int, ...] | None = None  # pixels per unit along x and y, where the unit is unknown
 
 
+_NO_METADATA = PngMetadata()
+
+
 def _chunk(name: bytes, body: bytes = b"") -> bytes:
     checksum = isal_zlib.crc32(body, isal_zlib.crc32(name))
     return b"".join([struct.pack(">I", len(body)), name, body, struct.pack(">I", checksum)])
 
 
-def _read_chunks(path: Path) -> tuple[dict[bytes, bytes], int]:
+def _read_chunks(file: BinaryIO, size: int) -> tuple[dict[bytes, bytes], int]:
     """The body of each chunk that is not pixel data, and the offset at which pixel data starts."""
+    if file.read(8) != SIGNATURE:
+        raise ValueError("it does not start as a PNG does")
     chunks = {}
     pixels_start = 0
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        if file.read(8) != SIGNATURE:
-            raise ValueError("it does not start as a PNG does")
-        while (start := file.read(8))[4:] != b"IEND":
-            length = int.from_bytes(start[:4])
-            name = start[4:]
-            if file.tell() + length + 4 > size:
-                raise EOFError("it ends before its last chunk")
-            if name in (b"IDAT", b"fdAT"):
-                pixels_start = pixels_start or file.tell() - 8
-                file.seek(length + 4, 1)
-                continue
-            chunks[name] = file.read(length)
-            if file.read(4) != _chunk(name, chunks[name])[-4:]:
-                raise ValueError(f"the checksum of its chunk {name.decode('latin-1')!a} is wrong")
+    while (start := file.read(8))[4:] != b"IEND":
+        length = int.from_bytes(start[:4])
+        name = start[4:]
+        if file.tell() + length + 4 > size:
+            raise EOFError("it ends before its last chunk")
+        if name in (b"IDAT", b"fdAT"):
+            pixels_start = pixels_start or file.tell() - 8
+            file.seek(length + 4, 1)
+            continue
+        chunks[name] = file.read(length)
+        if file.read(4) != _chunk(name, chunks[name])[-4:]:
+            raise ValueError(f"the checksum of its chunk {name.decode('latin-1')!a} is wrong")
     if not pixels_start or len(chunks.get(b"IHDR", b"")) != _IHDR.size:
         raise ValueError("it lacks a header or pixels")
     return chunks, pixels_start
 
 
 def read(path: Path, request: ReadRequest) -> Image:
-    chunks, pixels_start = _read_chunks(path)
+    size = path.stat().st_size
+    with path.open("rb", buffering=0) as file:
+        content = file.read() if size <= _SMALL_FILE_BYTES else None  # opening it again would cost more than decoding
+        chunks, pixels_start = _read_chunks(file if content is None else BytesIO(content), size)
     width, height, depth, colour_type, *methods = _IHDR.unpack(chunks[b"IHDR"])
     if depth not in _DEPTHS.get(colour_type, ()):
         raise ValueError(f"no PNG has colour type {colour_type} at {depth} bits")
@@ -102,7 +109,8 @@ def read(path: Path, request: ReadRequest) -> Image:
     def decode() -> Iterator[np.ndarray]:
         # Told that a palette picture is grey, libpng gives its indices, stretched to 0..255 like any grey.
         header = _IHDR.pack(width, height, depth, colour_type if palette is None else GREY, *methods)
-        frame = _decode(path, SIGNATURE + _chunk(b"IHDR", header) + transparency, pixels_start)
+        start = SIGNATURE + _chunk(b"IHDR", header) + transparency
+        frame = _decode(start + content[pixels_start:] if content else _after(start, path, pixels_start))
         frame = frame.reshape(height, width, -1)
         if palette is not None:
             frame //= 255 // (2**depth - 1)
@@ -116,7 +124,7 @@ def read(path: Path, request: ReadRequest) -> Image:
         np.uint16 if depth == 16 else np.uint8,
         decode,
         orientation,
-        codec_bytes=path.stat().st_size + _CODEC_ROWS * 8 * width + (width * height if palette is not None else 0),
+        codec_bytes=size + _CODEC_ROWS * 8 * width + (width * height if palette is not None else 0),
         alpha=channels in (2, 4),
         palette=kept,
         metadata=_metadata(path, chunks, depth, orientation),
@@ -124,16 +132,21 @@ def read(path: Path, request: ReadRequest) -> Image:
     )
 
 
-def _decode(path: Path, start: bytes, pixels_start: int) -> np.ndarray:
-    """Decode the file's pixel data as if `start` came before it."""
-    from imagecodecs import png_decode
-
+def _after(start: bytes, path: Path, pixels_start: int) -> np.ndarray:
+    """The file's pixel data, with `start` before it."""
     data = np.empty(len(start) + path.stat().st_size - pixels_start, np.uint8)
     data.data[: len(start)] = start
-    with path.open("rb") as file, library_log("imagecodecs"):  # it warns of every interlaced file
+    with path.open("rb") as file:
         file.seek(pixels_start)
         file.readinto(data.data[len(start) :])
-        return png_decode(data)  # type: ignore[arg-type]
+    return data
+
+
+def _decode(data: Any) -> np.ndarray:
+    from imagecodecs import png_decode
+
+    with library_log("imagecodecs"):  # it warns of every interlaced file
+        return png_decode(data)
 
 
 def _read_animation(path: Path, depth: int, count: int) -> Image:
@@ -208,10 +221,10 @@ def write(image: Image, path: Path) -> None:
         return write_animation(image, path)
     frame = only_frame(image)
     height, width, channels = frame.shape
-    own = image.metadata_as(PngMetadata) or PngMetadata()
+    own = image.metadata_as(PngMetadata) or _NO_METADATA
     colour_type = INDEXED if image.palette is not None else (GREY, GREY_ALPHA, RGB, RGB_ALPHA)[channels - 1]
     samples, depth = _samples(frame, colour_type, own.depth)
-    with path.open("wb") as file:
+    with path.open("wb", buffering=_SMALL_FILE_BYTES) as file:
         file.write(SIGNATURE + _chunk(b"IHDR", _IHDR.pack(width, height, depth, colour_type, 0, 0, 0)))
         file.writelines(_metadata_chunks(image, own))
         if image.palette is not None:
@@ -269,11 +282,11 @@ def _pixel_chunks(samples: np.ndarray, depth: int) -> Iterator[bytes]:
 
     def encode(top: int) -> tuple[bytes, int, int]:
         rows = _row_bytes(samples[max(top - 1, 0) : top + step], depth)
-        if top == 0:
-            rows = np.concatenate([np.zeros_like(rows[:1]), rows])
-        filtered = np.empty((len(rows) - 1, 1 + rows.shape[1]), np.uint8)
+        first = int(top == 0)  # the picture's first row has none above it
+        filtered = np.empty((first + len(rows) - 1, 1 + rows.shape[1]), np.uint8)
         filtered[:, 0] = _UP_FILTER
-        np.subtract(rows[1:], rows[:-1], out=filtered[:, 1:])
+        filtered[:first, 1:] = rows[0]
+        np.subtract(rows[1:], rows[:-1], out=filtered[first:, 1:])
         data = (b"\x78\x01" if top == 0 else b"") + deflate_piece(filtered)
         return _chunk(b"IDAT", data), isal_zlib.adler32(filtered.data), filtered.size
 

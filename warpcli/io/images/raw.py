@@ -1,7 +1,7 @@
 """Arrays stored as plain bytes after a header, in a file that may be gzipped: NIfTI, MGH, .npy and PFM."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
@@ -12,36 +12,17 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels
 from warpcli.io.files import check_size, reading
+from warpcli.io.inflating import INFLATE_BYTES, is_gzipped, open_inflated, read_into, take_inflated
 from warpcli.io.lazy import copy_out
 
-GZIP_SIGNATURE = b"\x1f\x8b"
 MAX_DEFLATE_RATIO = 1032  # a match of 258 bytes in two bits
-INFLATE_BYTES = 1 << 20  # gzip files read into a temporary as large as the request, so ask for little at a time
 SLAB_BYTES = 1 << 23
 MAX_CONVERTED_BYTES = 1 << 23  # a larger mapped frame is swapped or scaled one box at a time
 
 
-def is_gzipped(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == GZIP_SIGNATURE
-
-
-@contextmanager
-def open_inflated(path: Path) -> Iterator[Any]:
-    """The file's bytes, after gunzip if they need it."""
-    with path.open("rb") as file:
-        if file.peek(2)[:2] == GZIP_SIGNATURE:
-            from isal import igzip
-
-            with igzip.IGzipFile(fileobj=file) as inflated:
-                yield inflated
-        else:
-            yield file
-
-
 def refuse_pipe(path: Path) -> None:
     """Readers open a file more than once."""
-    if path.exists() and not (path.is_file() or path.is_dir()):
+    if not path.is_file() and not path.is_dir() and path.exists():
         raise WarpError(f"{path}: it is a pipe or a device. Save it to a file first.")
 
 
@@ -137,6 +118,10 @@ class RawArray:
 
     def _inflated_frames(self) -> Iterator[np.ndarray]:
         assert self._encoding.open
+        content = take_inflated(self.path) if self.count == 1 and self.encoding is None else None
+        if content is not None and len(content) >= self.offset + self.frame_bytes:
+            yield self.convert(np.frombuffer(content, self.stored, prod(self.shape), self.offset).reshape(self.shape))
+            return
         with self._encoding.open(self.path) as file:
             file.seek(self.offset)
             for index in range(self.count):
@@ -144,10 +129,7 @@ class RawArray:
 
     def _inflate_frame(self, file: Any, last: bool) -> np.ndarray:
         frame = np.empty(self.frame_bytes, np.uint8)
-        for start in range(0, frame.size, INFLATE_BYTES):
-            piece = frame.data[start : start + INFLATE_BYTES]
-            if file.readinto(piece) < len(piece):
-                raise EOFError("it holds fewer values than its header describes")
+        read_into(file, frame.data)
         while last and file.read(INFLATE_BYTES):  # the checksum is compared only at the end of the stream
             pass
         return frame.view(self.stored).reshape(self.shape)
