@@ -18,6 +18,17 @@ EXPECTED = {
         "silhouette area": approx([pi * 0.6**2], rel=0.01),
         "mean brightness": approx([2 / 3], rel=0.01),  # of sqrt(1 - r^2) over the unit disc
     },
+    "velocity": {
+        "angle": approx([0.5], abs=0.001),
+        "radius": approx([20], abs=0.01),
+        "angle per rate": approx([1], abs=0.001),
+        "round trip": approx([0], abs=0.02),
+    },
+    "border_fit": {  # only the last has a closed form: one column of 33 pixels slides into the zeros
+        "error at the edge": approx([0.5, 0.2], abs=0.03),
+        "with a regulariser": approx([0.11, 0.11], abs=0.02),
+        "slope of a uniform tile under zeros": [-33, 0],
+    },
     "fit_warp": {"mean displacement": approx([0.1, -0.05], abs=0.002), "spread": approx([0], abs=0.002)},
 }
 
@@ -29,7 +40,9 @@ def test_an_example_prints_its_closed_form(name, capsys):
     assert {label: [float(word) for word in numbers.split()] for label, numbers in lines} == EXPECTED[name]
 
 
-@pytest.mark.parametrize("module", ["ops.warp", "functional.sampling", "functional.pooling"])
+@pytest.mark.parametrize(
+    "module", ["ops.warp", "functional.sampling", "functional.pooling", "functional.splatting", "functional.patching"]
+)
 def test_docstring_examples_run(module):
     result = doctest.testmod(import_module(f"warpcli.{module}"))
     assert result.attempted and not result.failed
