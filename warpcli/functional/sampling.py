@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.overrides import handle_torch_function
 
 from warpcli.backends.buffers import MAX_DIMS
+from warpcli.errors import WarpError
 from warpcli.functional.affine_op import AFFINE_SAMPLE
 from warpcli.functional.onnx_export import as_onnx_grid_sample, is_exporting_onnx
 from warpcli.functional.repeats import remember_call, repeat_call
@@ -156,6 +157,8 @@ def _names(mode: str, padding: str | Sequence[str], fill: float) -> tuple[str, s
     """The mode and the padding as an operator's schema takes them."""
     if isinstance(fill, Tensor):
         raise TypeError("fill must be a number, not a Tensor: it has no derivative.")
+    if isinstance(fill, list | tuple) or getattr(fill, "ndim", 0):
+        raise WarpError("On tensors, fill must be one number, which every channel takes.")
     mode = one_of("mode", mode, MODE_NAMES)
     if isinstance(padding, tuple | list):
         return mode, ",".join(map(str, padding))
