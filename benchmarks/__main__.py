@@ -12,7 +12,19 @@ from tempfile import TemporaryDirectory
 from benchmarks.harness import HEADER, measure
 from warpcli.threads import thread_limit
 
-SUITES = ("pictures", "tensors", "pooling", "commands", "fields", "splat", "diagnose", "batch", "video", "large")
+SUITES = (
+    "pictures",
+    "tensors",
+    "pooling",
+    "commands",
+    "fields",
+    "steps",
+    "splat",
+    "diagnose",
+    "batch",
+    "video",
+    "large",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time warp against its peers.")
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"Default: {', '.join(SUITES)}. With a GPU: backends.")

@@ -7,6 +7,10 @@ import pytest
 
 from warpcli.backends.buffers import as_batch
 from warpcli.backends.cpu import CPU
+from warpcli.geometry.grid import Grid, homogeneous
+from warpcli.geometry.steps import Affine, Field
+from warpcli.geometry.tiles import box_shape, cut, whole
+from warpcli.ops.chains.route import Route
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.regions import ByRegion, cropped
 from warpcli.ops.sampling.source import Source
@@ -53,6 +57,27 @@ def test_regions_give_the_same_bits_as_the_whole_image(rng, shape, mode, padding
         for limit in (1, 2**30):
             found = sampled(ByRegion(Watched(image), limit), field, sampling, box, dtype, convention)
             assert found.tobytes() == expected.tobytes(), (trial, limit)
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("mode", ["nearest", "linear", "bspline"])
+def test_a_region_that_is_told_from_a_tiles_corners_holds_every_tap(rng, mode, padding):
+    image = rng.random((60, 70, 1))
+    grid = Grid((200, 150), homogeneous(np.eye(2), -45))
+    coarse = Field(rng.normal(9, 3, (9, 12, 2)), Grid((12, 9), homogeneous(12 * np.eye(2), -30)), np.eye(3), np.eye(2))
+    turn = Affine(homogeneous(np.array([[0.8, 0.3], [-0.4, 0.9]]), 3))
+    sources = [
+        Source(CPU, pixels, Sampling(mode, (padding,) * 2, 7), image.dtype)
+        for pixels in (image, ByRegion(image, 2**30))
+    ]
+    for chain in ((turn,), (coarse, turn)):
+        route = Route.from_grid(CPU, grid).through(chain)
+        for box in cut(whole(grid.shape), (30, 40)):
+            expected, found = np.empty((2, *box_shape(box), 1))
+            sources[0].sample_into(route.tile(box), expected)
+            sources[1].sample_into(route.tile(box), found)
+            np.testing.assert_array_equal(found, expected)
+    assert route.tile(box).value_range is not None
 
 
 def test_points_across_a_seam_read_only_the_corners(rng):

@@ -15,7 +15,7 @@ def at_pixels(chain, grid):
     found = coordinates(CPU, route.tile(whole(grid.shape)))
     for box in cut(whole(grid.shape), tuple(max(1, size * 3 // 7) for size in grid.shape)):
         np.testing.assert_array_equal(coordinates(CPU, route.tile(box)), found[:, *box])
-    return found.reshape(grid.ndim, -1).T
+    return np.where(np.isnan(found).any(axis=0), np.nan, found).reshape(grid.ndim, -1).T
 
 
 def pulled(texts, source, reference=None, **options):

@@ -26,7 +26,7 @@ def dot(first: Any, second: Any) -> Any:
 
 
 def times(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """One matrix for all the vectors, in their type. Most are diagonal, and some only reorder or change nothing."""
+    """One matrix for all the vectors, in their type. Its zeros, of which most have many, cost nothing."""
     if np.array_equal(matrix, np.eye(len(vectors))):
         return vectors
     result = np.zeros((len(matrix), *vectors.shape[1:]), vectors.dtype)

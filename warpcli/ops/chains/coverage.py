@@ -10,6 +10,8 @@ from warpcli.options.sampling import Sampling
 
 
 def count_unknown(backend: Backend, positions: Positions) -> int:
+    if positions.value_range is not None:
+        return 0
     arrays = (backend.download(buffer) for buffer in (positions.values, positions.base) if buffer)
     # Most fields are finite, which is quick to see. An infinity gives NaN too, where a matrix multiplies it by 0.
     if all(np.isfinite(array.min()) and np.isfinite(array.max()) for array in arrays):

@@ -127,8 +127,9 @@ def _by_field(step: Field, route: Route) -> Route:
     if route.has_values or route.mapping.form == "projective":
         route = route.written_out(step.grid)
     carry = route.mapping.carry
-    route = route.then(_vectors_stage(step, route))
-    return replace(route, mapping=Mapping.of(step.carry @ carry, step.gain, step.normalised), has_values=True)
+    stage, gain = _vectors_stage(step, route)
+    mapping = Mapping.of(step.carry @ carry, gain, step.normalised)
+    return replace(route.then(stage), mapping=mapping, has_values=True)
 
 
 @_extend.register
@@ -139,15 +140,16 @@ def _by_seamed_field(step: SeamedField, route: Route) -> Route:
     return route.computed(step)
 
 
-def _vectors_stage(step: Field, route: Route) -> Stage:
-    """The quickest way to read a field at the route's points."""
+def _vectors_stage(step: Field, route: Route) -> tuple[Stage, np.ndarray]:
+    """The quickest way to read a field at the route's points, and the gain that its vectors then need."""
     to_field = route.into(step.grid).mapping
     if route.lattice and not route.has_base:
-        if not step.spline and Grid(route.lattice.size, route.mapping.carry).matches(step.grid):
-            return OwnVectors(route.backend, step)
-        if by_rows := RowVectors.if_parallel(route.backend, step, to_field, route.lattice.size):
-            return by_rows
-    return SampledVectors(route.backend, step, to_field)
+        grid = Grid(route.lattice.size, route.mapping.carry)
+        if not step.spline and grid.matches(step.grid):
+            return OwnVectors(route.backend, step), step.gain
+        if by_rows := RowVectors.if_parallel(route.backend, step, to_field, grid):
+            return by_rows, by_rows.gain
+    return SampledVectors(route.backend, step, to_field), step.gain
 
 
 @_extend.register

@@ -79,7 +79,7 @@ class WrittenOut:
 
     def __call__(self, positions: Positions) -> Positions:
         base = place(self.backend, positions._replace(mapping=self.mapping))
-        return positions._replace(base=base, values=None)
+        return positions._replace(base=base, values=None, value_range=None)
 
 
 @dataclass(frozen=True, eq=False)

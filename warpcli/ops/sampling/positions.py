@@ -3,6 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from warpcli.backends.buffers import Buffer
 from warpcli.geometry.conventions import pixel_map
 from warpcli.geometry.mapping import Mapping
@@ -16,6 +18,7 @@ class Positions(NamedTuple):
     origin: tuple[int, ...] = ()  # the first point's index, x first, where the points are a tile
     values: Buffer | None = None  # (batch, ndim, *shape)
     base: Buffer | None = None  # the same shape; stands in for the index
+    value_range: np.ndarray | None = None  # (2, ndim): finite bounds on `values`, if known and there is no `base`
 
     @classmethod
     def from_field(

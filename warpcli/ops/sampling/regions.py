@@ -7,6 +7,7 @@ Everything here takes positions whose buffers are on the CPU, and leaves the rul
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import product
+from math import ceil, floor
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from warpcli.geometry.grid import Pixels, WrappedPixels
 from warpcli.geometry.tiles import Box, box_shape
 from warpcli.ops.sampling.kernels import prepare, sample
 from warpcli.ops.sampling.positions import Positions
+from warpcli.options.choices import MAX_SIDE
 from warpcli.options.sampling import Padding, Sampling
 
 
@@ -62,6 +64,31 @@ def read_region(pixels: Pixels, region: Box) -> np.ndarray:
         there, here = zip(*part, strict=True)
         result[here] = pixels[there]
     return result
+
+
+def region_around(positions: Positions, shape: tuple[int, ...], sampling: Sampling) -> Box | None:
+    """As `region_read_by`, but from the tile's corners alone, and so a little larger. None if they do not tell."""
+    mapping = positions.mapping
+    unbounded = positions.base or (positions.values and positions.value_range is None)
+    if unbounded or mapping.form == "projective" or len(positions.shape) != mapping.ndim:
+        return None
+    first = np.array(positions.origin or (0,) * mapping.ndim)
+    ends = np.array([first, first + positions.shape[::-1] - 1])
+    terms = ends[:, None] * mapping.carry[:-1, :-1]
+    if positions.value_range is not None:
+        terms = np.concatenate([terms, positions.value_range[:, None] * mapping.gain[:-1]], axis=2)
+    margin = sampling.interpolator.radius + 1
+    lows = terms.min(axis=0).sum(axis=1) + mapping.carry[:-1, -1] - margin
+    highs = terms.max(axis=0).sum(axis=1) + mapping.carry[:-1, -1] + margin
+    sides = []
+    for low, high, size, rule in zip(lows.tolist(), highs.tolist(), shape[::-1], sampling.padding_rules, strict=True):
+        if not high - low < size + MAX_SIDE or (rule.repeats and (low < 0 or high > size - 1)):
+            return None
+        # Points beyond an edge may read the pixels beside it.
+        start = max(min(floor(low), size - 1 - margin), 0)
+        stop = min(max(ceil(high), margin) + 1, size)
+        sides.append(slice(start, stop))
+    return tuple(reversed(sides))
 
 
 def region_read_by(positions: Positions, shape: tuple[int, ...], sampling: Sampling) -> Box:

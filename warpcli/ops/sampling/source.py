@@ -20,6 +20,7 @@ from warpcli.ops.sampling.regions import (
     groups,
     held_box,
     read_region,
+    region_around,
     region_read_by,
     shifted,
     widened,
@@ -77,6 +78,8 @@ class Source:
             positions = positions._replace(mapping=positions.mapping.then(self._shift))
         if self._whole:
             return sample(self.backend, self._whole, positions, self.sampling, out)
+        if (region := region_around(positions, self._shape, self.sampling)) and self._fits(box_shape(region)):
+            return self._sample_region(region, positions, out)
         on_cpu = positions._replace(values=self._on_cpu(positions.values), base=self._on_cpu(positions.base))
         region = region_read_by(on_cpu, self._shape, self.sampling)
         if self._fits(box_shape(region)):
