@@ -132,6 +132,6 @@ class RowVectors:
 
 
 def _rows_as_channels(vectors: Buffer) -> Buffer:
-    """Dense vectors as a batch of 1D images. The rows of a plane are the channels of one, and so share their weights."""
+    """Dense vectors as a batch of 1D images. A plane's rows are the channels of one, so they share weights."""
     *planes, rows, length = vectors.layout.shape
     return vectors._replace(layout=Layout.dense((prod(planes), rows, length), vectors.layout.dtype))
