@@ -10,7 +10,7 @@ from warpcli.io.files import check_outputs, suffix
 from warpcli.io.images import input_files, output_files
 from warpcli.io.sequences import Sequence, sequence_files
 from warpcli.io.stores import STORE_SUFFIXES, is_store
-from warpcli.io.transforms import TransformSpec
+from warpcli.io.transforms import TransformSpec, transform_files
 
 
 def default_output(path: Path, ending: str = "warped") -> Path:
@@ -53,6 +53,7 @@ def check_names(outputs: Iterable[Path | None], images: Iterable[Path | None], s
         if sequence and sequence.number_of(other.name) is not None:
             check_outputs([sequence.name.with_name(other.name), other], [])
     try:
-        check_outputs(files_behind(outputs), files_read(images) + [path for spec in specs for path in spec.paths])
+        transforms = [path for spec in specs for path in transform_files(spec)]
+        check_outputs(files_behind(outputs), files_read(images) + transforms)
     except OSError as error:
         raise WarpError(f"{error.filename}: {error.strerror}.") from error

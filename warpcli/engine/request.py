@@ -5,7 +5,7 @@ from pathlib import Path
 
 from warpcli.engine.inputs import Transforms
 from warpcli.engine.names import check_names, files_read
-from warpcli.io.transforms import TransformSpec
+from warpcli.io.transforms import TransformSpec, transform_files
 from warpcli.options.settings import Settings
 
 
@@ -23,7 +23,7 @@ class Request:
     @property
     def chain_paths(self) -> list[Path]:
         """The files of the reference and the transforms."""
-        return files_read([self.reference]) + [path for spec in self.specs for path in spec.paths]
+        return files_read([self.reference]) + [path for spec in self.specs for path in transform_files(spec)]
 
     @property
     def paths(self) -> list[Path]:

@@ -58,6 +58,9 @@ _ROWS = (
     Convention("fsl-absolute", "mm", "positions in FSL's millimetres", absolute=True, world=Tool.FSL, dimensions=(3,)),
     Convention("ras", "mm", "RAS millimetres", dimensions=(2, 3)),
     Convention("ras-absolute", "mm", "positions in RAS millimetres", absolute=True, dimensions=(2, 3)),
+    Convention(
+        "afni", "mm", "LPS millimetres, without obliquity", world=Tool.AFNI, lps=True, dimensions=(3,), writable=False
+    ),
     _reported("elastix", "mm", "LPS millimetres, or pixels on a picture", Tool.ITK),
     _reported("freesurfer", "mm", "scanner RAS millimetres"),
     _reported("niftyreg", "mm", "RAS millimetres", Tool.NIFTYREG),

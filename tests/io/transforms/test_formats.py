@@ -284,13 +284,13 @@ def test_nifti_fields_are_recognised_by_their_headers(rng, axes, header, positio
 @pytest.mark.parametrize(
     ("shape", "header", "message"),
     [
-        ((4, 5, 6), {}, "If it is an image"),
+        ((4, 5, 6), {}, "If it is an image.*field map in Hz.*convertwarp"),
         ((4, 5, 6, 2), {}, "shaped"),
         ((4, 5, 6, 3), {"intent_code": 2008}, "DCT"),
         ((4, 5, 6, 3), {"intent_code": 2009}, "quadratic"),
         ((4, 5, 6), {"intent_code": 2016}, "topup"),
         ((4, 5, 6, 3), {"intent_code": 2007}, "knot spacing"),
-        ((4, 5, 6, 1, 3), {"intent_code": 1007, "intent_name": "NREG_TRANS", "intent_p1": 2}, "spline grids"),
+        ((4, 5, 6, 1, 3), {"intent_code": 1007, "intent_name": "NREG_TRANS", "intent_p1": 9}, "reg_transform -def"),
     ],
 )
 def test_other_nifti_files_are_refused_by_name(shape, header, message):

@@ -108,12 +108,6 @@ def test_itk_transforms_of_pictures_count_in_pixels_as_simpleitk_does(tmp_path, 
             np.testing.assert_allclose(sample(values[..., None], where)[..., 0], expected, atol=1e-6)
 
 
-def test_an_itk_spline_is_refused_by_name(tmp_path):
-    sitk.WriteTransform(sitk.BSplineTransform(3), tmp_path / "spline.tfm")
-    with pytest.raises(WarpError, match="BSplineTransform_double_3_3 is not supported"):
-        bound(tmp_path / "spline.tfm")
-
-
 def test_listed_itk_transforms_go_frame_by_frame_and_a_composite_does_not(tmp_path, rng):
     transforms = [random_transform(rng, name) for name in ("affine3", "euler3")]
     composite, listed = tmp_path / "composite.txt", tmp_path / "list.txt"

@@ -6,7 +6,7 @@ gives each file its place in the chain, and asks it for its steps.
 
 from warpcli.io.transforms.binding.chain import BoundChain, bind
 from warpcli.io.transforms.kinds.base import TransformFile
-from warpcli.io.transforms.recognise import open_transform
+from warpcli.io.transforms.recognise import open_transform, transform_files
 from warpcli.io.transforms.spec import TransformSpec
 
-__all__ = ["BoundChain", "TransformFile", "TransformSpec", "bind", "open_transform"]
+__all__ = ["BoundChain", "TransformFile", "TransformSpec", "bind", "open_transform", "transform_files"]

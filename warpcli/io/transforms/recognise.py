@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -13,6 +14,7 @@ from warpcli.errors import WarpError
 from warpcli.io.files import reading, suffix
 from warpcli.io.images import open_image
 from warpcli.io.images.foreign import refuse_foreign
+from warpcli.io.images.formats import METAIMAGE_START, NRRD_START
 from warpcli.io.images.nifti.header import is_nifti
 from warpcli.io.images.raw import refuse_pipe
 from warpcli.io.sequences import Sequence
@@ -23,6 +25,8 @@ from warpcli.io.transforms.kinds.numbered import read_numbered
 from warpcli.io.transforms.spec import TransformSpec, folder_files
 
 _START_BYTES = 4096
+_LINE = rb"(?:\xef\xbb\xbf|[^\x00]*[\r\n])?[ \t]*"  # the start of any line of a text
+_ELASTIX_ENTRY = rb"""(\([ \t]*)?(Transform[ \t=]+["']|(FixedImageDimension|TransformParameters)[ \t=])"""
 
 # A name that is no file, and the module and function that read it. The first match wins.
 _BY_NAME = ((r"[a-z]{2,}:.*|shift|rotate|scale|quad|view|polar", "named", "read_named"),)
@@ -35,8 +39,13 @@ _BY_CONTENT = (
     (rb"\x93NUMPY", "arrays", "read_npy"),
     (rb"PK\x03\x04|PK\x05\x06", "arrays", "read_zip"),
     (rb"\x80.\x8a\x0a", "arrays", "read_pt"),
-    (rb"\x89HDF", "hdf5", "read_hdf5"),
-    (rb".{20}\w*Transform\w*_\d_\d\x00", "itk", "read_itk_mat"),
+    (rb"\x89HDF|MATLAB 7\.3", "hdf5", "read_hdf5"),
+    (rb"MATLAB \d|.{20}(\w*Transform\w*_\d_\d|fixed)\x00", "itk", "read_itk_mat"),
+    (NRRD_START + b"|" + METAIMAGE_START, "itk_images", "read_image_field"),
+    (rb"\x1f\x8b|\x00\x00[\x00-\x05]\x01|\x3f\x80\x00\x00", "freesurfer", "read_warp"),
+    (_LINE + rb"(?i:nxforms)[ \t]*=", "freesurfer", "read_lta"),
+    (_LINE + _ELASTIX_ENTRY, "elastix", "read_elastix"),
+    (_LINE + rb"# 3d(volreg|Allineate) (matri|parameters)", "afni", "read_1d"),
     (rb"(?i)[^\x00]*(#\s*Insight Transform File|Transform\s*:\s*\w+_\d_\d)", "itk", "read_itk_text"),
     (rb"((?!\x00{3}).{3}\x00{5}).{5}\x00{3}((?!\x00{3}).{3}\x00{5}){2}", "calibration.colmap", "read_colmap_binary"),
     (
@@ -51,9 +60,13 @@ _BY_CONTENT = (
     (rb"[^\x00]*\Z|\xff\xfe|\xfe\xff", "matrix_text", "read_matrix_text"),
 )
 _REFUSALS = (
-    (rb"MATLAB \d", "it is a MATLAB workspace, not an ITK or FLIRT matrix. Save the array as text or .npy."),
     (rb"\x80[\x02-\x05](?!\x8a\x0a)", "it is a Python pickle, which is never loaded. Save the array as .npy."),
     (rb"mrtrix image", "it is in MRtrix's own format. Convert it to NIfTI with mrconvert."),
+    (rb"\s*type\s*=\s*\w+-attribute", "it is AFNI's .HEAD. Convert it to NIfTI with 3dAFNItoNIFTI."),
+    (
+        rb"\S+\r?\n([0-9.]+\r?\n){3} *[-0-9]\S* ",
+        "it is FreeSurfer's register.dat. Convert it with lta_convert --inreg.",
+    ),
 )
 
 
@@ -68,6 +81,25 @@ def open_transform(spec: TransformSpec, *, header_form: str = "sform", admit: Ad
         file = replace(frames[spec.frame], heeded=(*file.heeded, "frame"), held_bytes=file.held_bytes)
     named = [path for path in (spec.src, spec.ref) if path]
     return replace(file, images={path: open_image(path, header_form=header_form, ndim=file.ndim) for path in named})
+
+
+def transform_files(spec: TransformSpec) -> list[Path]:
+    """All that `open_transform` reads, and so no output may replace."""
+    return [file for path in spec.paths for file in _with_earlier_stages(path)]
+
+
+def _with_earlier_stages(path: Path) -> list[Path]:
+    with suppress(WarpError, OSError):  # whoever opens it says what is wrong
+        if path.is_file() and re.match(_LINE + _ELASTIX_ENTRY, _start(path), re.DOTALL):
+            from warpcli.io.transforms.readers.elastix import stage_paths
+
+            return stage_paths(path)
+    return [path]
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(_START_BYTES)
 
 
 def _read(module: str, function: str, spec: TransformSpec, request: OpenRequest) -> TransformFile:
@@ -96,8 +128,7 @@ def _open_file(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     refuse_pipe(spec.path)
     if str(spec.path) == "identity" and not spec.path.exists():  # antsApplyTransforms knows this name
         raise WarpError("identity: there is no such file. To reslice, give -r REFERENCE and no -t.")
-    with spec.path.open("rb") as stream:
-        start = stream.read(_START_BYTES)
+    start = _start(spec.path)
     for pattern, reason in _REFUSALS:
         if re.match(pattern, start):
             raise WarpError(f"{spec.path}: {reason}")
@@ -105,11 +136,14 @@ def _open_file(spec: TransformSpec, request: OpenRequest) -> TransformFile:
         if re.match(pattern, start, re.DOTALL):
             if spec.tps and module == "matrix_text":  # landmarks that lack their header
                 return _read("landmarks", "read_pairs", spec, request)
+            if module == "matrix_text" and (suffix(spec.path) == ".1d" or spec.convention == "afni"):
+                return _read("afni", "read_1d", spec, request)
             return _read(module, reader, spec, request)
     refuse_foreign(spec.path, start)
     raise WarpError(
-        f"{spec.path}: it is damaged, or not a transform. These are read: NIfTI fields; ITK .mat, .txt, .tfm and .h5; "
-        "text matrices; .npy, .npz, .pt, Zarr; .flo, .flo5, .dsp5, PFM; KITTI PNG; EXR and TIFF maps."
+        f"{spec.path}: it is damaged, or not a transform. These are read: NIfTI, NRRD and MetaImage fields; "
+        "ITK .mat, .txt, .tfm and .h5; elastix, FreeSurfer and AFNI files; text matrices; .npy, .npz, .pt, Zarr; "
+        ".flo, .flo5, .dsp5, PFM; KITTI PNG; EXR and TIFF maps."
     )
 
 

@@ -181,7 +181,7 @@ class TransformSpec:
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        """The files that it names. Once it is opened, `TransformFile.companions` has any that those name."""
+        """The files that it names. `transform_files` adds the stages that those name."""
         own = folder_files(self.path) if os.path.isdir(self.path) and not is_store(self.path) else []  # noqa: PTH112 (Path raises on a long name)
         named = [path for path in (self.path, self.src, self.ref) if path]
         if _FORMULA.fullmatch(self.path.name) and not os.path.lexists(self.path):

@@ -60,7 +60,6 @@ class TransformFile(ABC):
     image: Image | None = None  # the header of a file that says where it lies in the world
     maker: Tool | None = None  # the tool that wrote it, where many share its convention
     heeded: tuple[str, ...] = ()  # the modifiers that its reader has used
-    companions: tuple[Path, ...] = ()  # the other files that it was read from
     held_bytes: int = 0  # what reading it has left in memory, besides its steps
     images: Mapping[Path, Image] = field(default_factory=dict)  # those named by src= and ref=
     told: set[str] = field(default_factory=set, repr=False)  # a cache of the notes given; nothing else ever changes

@@ -128,7 +128,7 @@ def matrix_file(path: Path, format: str, rows: np.ndarray) -> Matrices:
         raise WarpError(f"{path}: the matrix holds NaN or an infinite value.")
     matrices = np.tile(np.eye(width), (count, 1, 1))
     matrices[:, :height] = rows
-    world = ("fsl", "ras", "itk") if width == 4 else ("ras", "itk")
+    world = ("fsl", "ras", "itk", "afni") if width == 4 else ("ras", "itk")
     evidence = f"a bare {height}x{width} matrix" if count == 1 else f"{count} bare {height}x{width} matrices"
     candidates = world + _PIXEL_CONVENTIONS
     return Matrices(

@@ -3,10 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from warpcli.geometry.grid import Grid
+import numpy as np
+
+from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Chain
+from warpcli.geometry.steps.spline import Spline
 from warpcli.io.transforms.binding.placement import Placement
 from warpcli.io.transforms.kinds.base import BoundFile, TransformFile
+
+_SAMPLES_BETWEEN_KNOTS = 5  # as many as reg_f3d leaves by default
+_MOST_SAMPLES = 320  # along an axis
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -14,10 +20,23 @@ class ReadySteps(TransformFile):
     steps: Chain  # in RAS
     grid: Grid | None = None  # the output grid that it suggests
     inverse_grid: Grid | None = None  # the same under `,inverse`
+    domain: Grid | None = None  # where to look at it when there is no image, if it suggests no grid
     kind = "composite"
 
     def bind(self, place: Placement) -> BoundFile:
-        return BoundFile(self.steps, self.inverse_grid if place.spec.inverse else self.grid)
+        grid = self.inverse_grid if place.spec.inverse else self.grid
+        if grid is None and place.image is None:
+            grid = self.domain
+        return BoundFile(self.steps, grid)
 
     def facts(self) -> dict[str, Any]:
         return {"steps": [step.kind for step in self.steps]}
+
+
+def spline_domain(spline: Spline) -> Grid:
+    """A grid over the box in which a spline has all its control points."""
+    first = (spline.order - 1) / 2
+    intervals = np.maximum(1, np.subtract(spline.grid.size, spline.order))
+    between = min(_SAMPLES_BETWEEN_KNOTS, max(1, _MOST_SAMPLES // int(intervals.max())))
+    size = tuple((between * intervals + 1).tolist())
+    return Grid(size, spline.grid.affine @ homogeneous(np.eye(len(size)) / between, first))

@@ -1,6 +1,7 @@
 """HDF5: ITK composites, Spring's .flo5 and .dsp5, and bare arrays. Nothing outside the file is ever followed."""
 
 import re
+from collections.abc import Iterable
 from math import prod
 from typing import Any
 
@@ -11,7 +12,7 @@ from warpcli.io.files import check_size, reading
 from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
 from warpcli.io.transforms.readers.arrays import array_file, choose_keys, keyed, keyed_file, real_array
 from warpcli.io.transforms.readers.flow import disparity_file, flow_file
-from warpcli.io.transforms.readers.itk import itk_file
+from warpcli.io.transforms.readers.itk import is_itk_variable, itk_file, matlab_file
 from warpcli.io.transforms.readers.itk_classes import Record
 from warpcli.io.transforms.spec import TransformSpec
 
@@ -26,8 +27,13 @@ def read_hdf5(spec: TransformSpec, request: OpenRequest) -> TransformFile:
         own = [name for name, link in links.items() if isinstance(link, h5py.HardLink)]
         datasets = {name: file[name] for name in own if isinstance(file[name], h5py.Dataset)}
         if any(name.startswith("TransformGroup/") for name in datasets):
-            request.admit(spec.path, 2 * sum(dataset.nbytes for dataset in datasets.values() if dataset.size))
-            return itk_file(spec.path, "ITK HDF5 transform", _records(spec, datasets))
+            request.admit(spec.path, _itk_bytes(datasets.values()))
+            return itk_file(spec.path, "ITK HDF5 transform", _records(spec, datasets), request.admit)
+        if file.userblock_size and "fixed" in datasets:  # MATLAB's -v7.3
+            variables = {name: dataset for name, dataset in datasets.items() if is_itk_variable(name)}
+            request.admit(spec.path, 8 * _itk_bytes(variables.values()))
+            named = ((name, _values(spec, dataset).ravel()) for name, dataset in variables.items())
+            return matlab_file(spec.path, named, request.admit)
         keys = choose_keys(spec, list(datasets))
         request.admit(spec.path, sum(_decoding_bytes(datasets[key]) for key in keys if datasets[key].size))
         arrays = {key: real_array(spec, _values(spec, datasets[key])) for key in keys}
@@ -36,11 +42,22 @@ def read_hdf5(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     return keyed_file(spec, "HDF5 array", arrays)
 
 
+def _chunk_bytes(dataset: Any) -> int:
+    """A chunk is held both packed and unpacked."""
+    return 2 * prod(dataset.chunks or (0,)) * dataset.dtype.itemsize
+
+
 def _decoding_bytes(dataset: Any) -> int:
-    """A chunk is held both packed and unpacked. A disparity, or another byte order, takes a second copy."""
-    chunk = prod(dataset.chunks or (0,)) * dataset.dtype.itemsize
+    """A disparity, or another byte order, takes a second copy."""
     copies = 1 if dataset.dtype.isnative and dataset.ndim > 2 and 1 not in dataset.shape else 3
-    return copies * dataset.nbytes + 2 * chunk
+    return copies * dataset.nbytes + _chunk_bytes(dataset)
+
+
+def _itk_bytes(datasets: Iterable[Any]) -> int:
+    """Anything but this machine's own floats is converted to those."""
+    filled = [dataset for dataset in datasets if dataset.size]
+    converted = sum(8 * dataset.size for dataset in filled if dataset.dtype not in (np.float32, np.float64))
+    return sum(dataset.nbytes for dataset in filled) + converted + max(map(_chunk_bytes, filled), default=0)
 
 
 def _dataset_file(spec: TransformSpec, key: str, array: np.ndarray) -> TransformFile:

@@ -1,24 +1,26 @@
 """The text and .mat files in which ITK and ANTs keep transforms. `itk_classes` gives their records a meaning."""
 
-import struct
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable
 from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.steps import Affine, Field
+from warpcli.geometry.steps import Affine, Chain, Step, flipped
+from warpcli.geometry.steps.combined import Sum
+from warpcli.geometry.steps.spline import Spline
 from warpcli.io.text.numbers import numbers_in
-from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile, is_computable
+from warpcli.io.transforms.kinds.base import Admit, OpenRequest, TransformFile
 from warpcli.io.transforms.kinds.matrices import Matrices
-from warpcli.io.transforms.kinds.steps import ReadySteps
-from warpcli.io.transforms.readers.itk_classes import Record, record_step
-from warpcli.io.transforms.readers.matrix_text import read_small, text_lines
+from warpcli.io.transforms.kinds.steps import ReadySteps, spline_domain
+from warpcli.io.transforms.readers.itk_classes import Record, check_numbers, member
+from warpcli.io.transforms.readers.matlab import named_arrays
+from warpcli.io.transforms.readers.matrix_text import MAX_TEXT_BYTES, read_small, text_lines
 from warpcli.io.transforms.spec import TransformSpec
 
-_MAT_HEADER_BYTES = 20
-_MAT_TYPES = {0: "f8", 10: "f4", 1000: "f8", 1010: "f4"}  # the thousands say that it is big-endian
+_CLASS_NAME = re.compile(r"\w*Transform\w*_\d_\d")
 
 
 def read_itk_text(spec: TransformSpec, request: OpenRequest) -> TransformFile:
@@ -37,7 +39,7 @@ def read_itk_text(spec: TransformSpec, request: OpenRequest) -> TransformFile:
         parameters = _numbers(spec.path, entry.get("parameters", ""))
         fixed = _numbers(spec.path, entry.get("fixedparameters", ""))
         records.append(Record(entry["name"], parameters, fixed))
-    return itk_file(spec.path, "ITK text transform", records)
+    return itk_file(spec.path, "ITK text transform", records, request.admit)
 
 
 def _numbers(path: Path, text: str) -> np.ndarray:
@@ -48,52 +50,62 @@ def _numbers(path: Path, text: str) -> np.ndarray:
 
 
 def read_itk_mat(spec: TransformSpec, request: OpenRequest) -> TransformFile:
-    """For each transform, the file has its parameters under the class's name, and then `fixed`."""
-    arrays = list(_matlab4_arrays(read_small(spec.path)))
-    moving = arrays[::2]
-    fixed = [values for name, values in arrays[1::2] if name == "fixed"]
+    return matlab_file(spec.path, named_arrays(read_small(spec.path), MAX_TEXT_BYTES), request.admit)
+
+
+def is_itk_variable(name: str) -> bool:
+    return name == "fixed" or bool(_CLASS_NAME.fullmatch(name))
+
+
+def matlab_file(path: Path, arrays: Iterable[tuple[str, np.ndarray]], admit: Admit) -> TransformFile:
+    """Each transform has its parameters under its class's name, and `fixed`. A workspace may hold other arrays too."""
+    own = [(name, values.astype(float)) for name, values in arrays if is_itk_variable(name)]
+    moving = [(name, values) for name, values in own if name != "fixed"]
+    fixed = [values for name, values in own if name == "fixed"]
+    if not moving:
+        raise WarpError(
+            f"{path}: it is a MATLAB workspace, not an ITK or FLIRT matrix. Save the array as text or .npy."
+        )
     if len(fixed) != len(moving):
-        raise ValueError("its fixed parameters are missing")
+        raise WarpError(
+            f"{path}: its fixed parameters are missing, or it is cut short. Each ITK transform needs the array "
+            "`fixed` beside it, so save both."
+        )
     records = [Record(name, values, centre) for (name, values), centre in zip(moving, fixed, strict=True)]
-    return itk_file(spec.path, "ITK .mat transform", records)
+    return itk_file(path, "ITK .mat transform", records, admit)
 
 
-def _matlab4_arrays(data: bytes) -> Iterator[tuple[str, np.ndarray]]:
-    position = 0
-    while position < len(data):
-        name_start = position + _MAT_HEADER_BYTES
-        header = data[position:name_start]
-        order = "<" if header[19:] == b"\0" else ">"  # a name is shorter than 256 bytes
-        code, rows, columns, imaginary, name_length = struct.unpack(f"{order}5I", header.ljust(20, b"\0"))
-        if code not in _MAT_TYPES or imaginary:
-            raise ValueError("it holds something other than real numbers")
-        dtype = np.dtype(order + _MAT_TYPES[code])
-        start = name_start + name_length
-        position = start + rows * columns * dtype.itemsize
-        if position > len(data):
-            raise EOFError("it ends inside one of its records")
-        name = data[name_start:start].rstrip(b"\0").decode("latin-1")
-        yield name, np.frombuffer(data, dtype, rows * columns, start)
-
-
-def itk_file(path: Path, format: str, records: list[Record]) -> TransformFile:
+def itk_file(path: Path, format: str, records: list[Record], admit: Admit) -> TransformFile:
     """What a list of records amounts to. As in a composite, the last one meets the output point first."""
-    composite = bool(records) and records[0].name.startswith("CompositeTransform")
-    members = records[1:] if composite else records
-    if not members:
+    composite = bool(records) and records[0].kind == "CompositeTransform"
+    listed = records[1:] if composite else records
+    if not listed:
         raise WarpError(f"{path}: this {format} file lists no transform; it may be cut short.")
-    with np.errstate(all="ignore"):
-        ndims, steps = zip(*(record_step(path, record) for record in members), strict=True)
-        if len(set(ndims)) > 1:
-            raise WarpError(f"{path}: it mixes 2D and 3D transforms.")
-        matrices = [step.matrix for step in steps if isinstance(step, Affine)]
-        stack = np.array([reduce(np.matmul, matrices)] if composite and matrices else matrices)
-    if not is_computable(stack):
-        raise WarpError(f"{path}: its parameters hold NaN, or an infinite or huge value; it may be damaged.")
-    classes = dict.fromkeys(record.name for record in records)
-    evidence = f"ITK's {', '.join(classes)}"
-    if len(matrices) < len(steps):
-        chain = tuple(step.flipped() for step in reversed(steps))
-        grid = next(step.grid for step in chain if isinstance(step, Field))
-        return ReadySteps(path, format, evidence, "itk", ("itk",), ndims[0], steps=chain, grid=grid, inverse_grid=grid)
-    return Matrices(path, format, evidence, "itk", ("itk", "ras"), ndims[0], matrices=stack, composable=True)
+    members = [member(path, record, admit) for record in listed]
+    ndim = members[0].ndim
+    if any(each.ndim != ndim for each in members):
+        raise WarpError(f"{path}: it mixes 2D and 3D transforms.")
+    evidence = f"ITK's {', '.join(dict.fromkeys(record.name for record in records))}"
+    steps = [each.step for each in members]
+    matrices = [step.matrix for step in steps if isinstance(step, Affine)]
+    if composite and matrices:
+        with np.errstate(all="ignore"):
+            product = reduce(np.matmul, matrices)
+        check_numbers(path, product)
+        matrices = [product]
+    if all(isinstance(step, Affine) for step in steps):
+        stack = np.array(matrices)
+        return Matrices(path, format, evidence, "itk", ("itk", "ras"), ndim, matrices=stack, composable=True)
+    if not composite and len(steps) == 2 and listed[0].kind == "BSplineDeformableTransform" and matrices:
+        steps = [Sum((steps[0],), (steps[1],))]  # as BRAINSFit and Slicer mean it: the second is its bulk transform
+    grid = next((each.grid.flipped() for each in reversed(members) if each.grid), None)
+    chain = _chain(listed, steps)
+    splines = [each.step for each in members if isinstance(each.step, Spline)]
+    domain = spline_domain(splines[-1]).flipped() if splines else None
+    about = path, format, evidence, "itk", ("itk",), ndim
+    return ReadySteps(*about, steps=chain, grid=grid, inverse_grid=grid, domain=domain)
+
+
+def _chain(records: list[Record], steps: list[Step]) -> Chain:
+    meant = [step.inverse() if record.inverted else step for record, step in zip(records, steps, strict=False)]
+    return flipped(tuple(reversed(meant)))

@@ -1,4 +1,4 @@
-"""What the parameters of each of ITK's transform classes mean. All of it is in LPS."""
+"""The step that each of ITK's transform classes stands for. All of it is in LPS."""
 
 import re
 from math import prod
@@ -10,8 +10,26 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Affine, Field, Step
-from warpcli.io.images.nifti.header import is_invertible
-from warpcli.io.transforms.kinds.base import is_computable
+from warpcli.geometry.steps.spline import Spline
+from warpcli.geometry.steps.thin_plate import MAX_LANDMARKS, Kernel, ThinPlate, fitting_bytes
+from warpcli.io.files import check_size
+from warpcli.io.images.volume import is_invertible
+from warpcli.io.transforms.kinds.base import Admit, is_computable
+from warpcli.io.transforms.readers.itk_linear import LINEAR_CLASSES, LinearClass
+
+_NAME = re.compile(r"(?P<kind>\w{1,60}?)_(?:double|float)_(?P<ndim>[23])_(?P=ndim)(?:_(?P<order>[0-9]))?")
+_FIELDS = (
+    "DisplacementFieldTransform",
+    "GaussianSmoothingOnUpdateDisplacementFieldTransform",
+    "BSplineSmoothingOnUpdateDisplacementFieldTransform",
+)
+_SPLINES = ("BSplineTransform", "BSplineDeformableTransform")
+_KERNELS: dict[str, Kernel] = {
+    "ThinPlateSplineKernelTransform": "r",
+    "ThinPlateR2LogRSplineKernelTransform": "r2 log r",
+}
+# 3D Slicer saves an inverted transform as the forward one's numbers under these names.
+_INVERSES = {f"Inverse{kind}": kind for kind in (_FIELDS[0], *_SPLINES, "ThinPlateSplineKernelTransform")}
 
 
 class Record(NamedTuple):
@@ -21,105 +39,110 @@ class Record(NamedTuple):
     parameters: np.ndarray
     fixed: np.ndarray
 
+    @property
+    def kind(self) -> str:
+        """The class, without what makes it Slicer's inverse."""
+        stored = self.name.partition("_")[0]
+        return _INVERSES.get(stored, stored)
 
-def record_step(path: Path, record: Record) -> tuple[int, Step]:
-    """The record's dimension, and its step."""
-    match = re.fullmatch(r"(\w{1,60}?)_(?:double|float)_([23])_\2", record.name)
-    if not match:
+    @property
+    def inverted(self) -> bool:
+        return self.name.partition("_")[0] in _INVERSES
+
+
+class Member(NamedTuple):
+    ndim: int
+    step: Step  # the forward one, also where the record is inverted
+    grid: Grid | None = None  # of a dense field
+
+
+def member(path: Path, record: Record, admit: Admit) -> Member:
+    match = _NAME.fullmatch(record.name)
+    if not match or (match["order"] and record.kind not in _SPLINES):
         raise WarpError(f"{path}: {record.name[:60]!r} is not the name of a 2D or 3D ITK transform.")
-    kind = match[1].removesuffix("Transform")
-    ndim = int(match[2])
-    if kind.endswith("DisplacementField"):
-        return ndim, _field(path, record, ndim)
-    if ndim not in _PARAMETER_COUNTS.get(kind, {}):
+    ndim = int(match["ndim"])
+    kind = match["kind"] if not record.inverted else record.kind
+    if kind in LINEAR_CLASSES[ndim]:
+        return Member(ndim, linear_step(path, record, LINEAR_CLASSES[ndim][kind]))
+    if kind in _FIELDS:
+        grid = _stored_grid(path, record, ndim)
+        values = record.parameters.reshape(*grid.shape, ndim)
+        return Member(ndim, Field(values, grid, np.eye(ndim + 1), np.eye(ndim)), grid)
+    if kind in _SPLINES:
+        return Member(ndim, spline_step(path, record, ndim, int(match["order"] or 3)))
+    if kind in _KERNELS:
+        return Member(ndim, thin_plate_step(path, record.parameters, record.fixed, ndim, _KERNELS[kind], admit))
+    raise WarpError(
+        f"{path}: ITK's {record.name} is not supported. Make a field of it with: "
+        "antsApplyTransforms -r REFERENCE -t FILE -o [field.nii.gz,1]"
+    )
+
+
+def linear_step(path: Path, record: Record, linear: LinearClass) -> Affine:
+    if len(record.parameters) != linear.count or len(record.fixed) not in linear.fixed_counts:
         raise WarpError(
-            f"{path}: ITK's {record.name} is not supported. Make a field of it with: "
-            "antsApplyTransforms -r REFERENCE -t FILE -o [field.nii.gz,1]"
+            f"{path}: {record.name} has {linear.count} parameters and {linear.fixed_counts[0]} fixed ones, but the "
+            f"file gives {len(record.parameters)} and {len(record.fixed)}; it may be cut short."
         )
-    return ndim, _linear_step(path, record, kind, ndim)
+    with np.errstate(all="ignore"):
+        matrix = linear.matrix(record.parameters.astype(float), record.fixed.astype(float))
+    check_numbers(path, matrix)
+    return Affine(matrix)
 
 
-def _linear_step(path: Path, record: Record, kind: str, ndim: int) -> Affine:
-    count = _PARAMETER_COUNTS[kind][ndim]
-    fixed_counts = _fixed_counts(kind, ndim)
-    if len(record.parameters) != count or len(record.fixed) not in fixed_counts:
+def spline_step(path: Path, record: Record, ndim: int, order: int) -> Spline:
+    """All x coefficients come before all y. Outside the domain that they span, nothing moves."""
+    if order not in (1, 2, 3):
+        raise WarpError(f"{path}: its B-spline has order {order}. Orders 1, 2 and 3 are read.")
+    grid = _stored_grid(path, record, ndim)
+    if min(grid.size) <= order:
+        raise WarpError(f"{path}: a B-spline of order {order} needs {order + 1} control points on each axis.")
+    check_numbers(path, record.parameters)
+    values = np.moveaxis(record.parameters.reshape(ndim, *grid.shape), 0, -1)
+    return Spline(values, grid, np.eye(ndim + 1), np.eye(ndim), edge="domain", order=order)
+
+
+def thin_plate_step(
+    path: Path, starts: np.ndarray, ends: np.ndarray, ndim: int, kernel: Kernel, admit: Admit, stiffness: float = 0.0
+) -> ThinPlate:
+    """The landmarks are listed one after another."""
+    if len(starts) != len(ends) or len(starts) % ndim:
         raise WarpError(
-            f"{path}: {record.name} has {count} parameters and {fixed_counts[0]} fixed ones, but the file gives "
-            f"{len(record.parameters)} and {len(record.fixed)}; it may be cut short."
+            f"{path}: its two lists of {ndim}D landmarks have {len(starts)} and {len(ends)} numbers, which do not pair."
         )
-    linear, shift = _linear_and_shift(kind, ndim, record.parameters.astype(float), record.fixed)
-    centre = record.fixed[:ndim].astype(float) if len(record.fixed) else np.zeros(ndim)
-    return Affine(homogeneous(linear, shift + centre - linear @ centre))
+    check_numbers(path, np.concatenate([starts, ends]))
+    admit(path, fitting_bytes(min(len(starts) // ndim, MAX_LANDMARKS)))
+    starts, ends = (points.astype(float).reshape(-1, ndim) for points in (starts, ends))
+    try:
+        return ThinPlate.fit(starts, ends, stiffness, kernel)
+    except WarpError as error:
+        raise WarpError(f"{path}: {error}") from None
 
 
-def _fixed_counts(kind: str, ndim: int) -> tuple[int, ...]:
-    """How many fixed parameters a linear class may have. They are the centre that it turns about."""
-    if kind in ("Identity", "Translation"):
-        return 0, ndim
-    if kind == "Euler3D":
-        return 3, 4  # a fourth chooses the order of the turns
-    return (ndim,)
+def check_numbers(path: Path, numbers: np.ndarray) -> None:
+    if not is_computable(numbers):
+        raise WarpError(f"{path}: its parameters hold NaN, or an infinite or huge value; it may be damaged.")
 
 
-_PARAMETER_COUNTS = {  # by dimension
-    "Affine": {2: 6, 3: 12},
-    "MatrixOffsetTransformBase": {2: 6, 3: 12},
-    "Identity": {2: 0, 3: 0},
-    "Translation": {2: 2, 3: 3},
-    "Scale": {2: 2, 3: 3},
-    "Euler2D": {2: 3},
-    "Rigid2D": {2: 3},
-    "Similarity2D": {2: 4},
-    "Euler3D": {3: 6},
-    "Versor": {3: 3},
-    "VersorRigid3D": {3: 6},
-    "Similarity3D": {3: 7},
-}
-
-
-def _linear_and_shift(kind: str, ndim: int, values: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    still = np.zeros(ndim)
-    match kind:
-        case "Identity":
-            return np.eye(ndim), still
-        case "Translation":
-            return np.eye(ndim), values
-        case "Scale":
-            return np.diag(values), still
-        case "Euler2D" | "Rigid2D":
-            return _rotation(2, values[0])[:2, :2], values[1:]
-        case "Similarity2D":
-            return values[0] * _rotation(2, values[1])[:2, :2], values[2:]
-        case "Euler3D":
-            x, y, z = (_rotation(axis, values[axis]) for axis in range(3))
-            rotation = z @ y @ x if fixed[3:].any() else z @ x @ y
-            return rotation, values[3:]
-        case "Versor":
-            return _versor(values), still
-        case "VersorRigid3D":
-            return _versor(values[:3]), values[3:]
-        case "Similarity3D":
-            return values[6] * _versor(values[:3]), values[3:6]
-    return values[:-ndim].reshape(ndim, ndim), values[-ndim:]
-
-
-def _rotation(axis: int, angle: float) -> np.ndarray:
-    cross = np.cross(np.eye(3), np.eye(3)[axis])
-    return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
-
-
-def _versor(vector: np.ndarray) -> np.ndarray:
-    """The rotation of the unit quaternion with this vector part and a positive scalar part."""
-    vector = vector / max(1.0, float(np.linalg.norm(vector)))
-    cross = np.cross(np.eye(3), vector)
-    return np.eye(3) + 2 * np.sqrt(max(0.0, 1 - vector @ vector)) * cross + 2 * cross @ cross
-
-
-def _field(path: Path, record: Record, ndim: int) -> Field:
-    fixed = record.fixed.astype(float)
+def grid_of(path: Path, fixed: np.ndarray, ndim: int) -> Grid:
+    """The grid whose size, origin, spacing and direction (by rows) are listed."""
     if len(fixed) == ndim * (3 + ndim) and is_computable(fixed):
-        size, origin, spacing, direction = np.split(fixed, [ndim, 2 * ndim, 3 * ndim])
-        grid = Grid(tuple(map(int, size)), homogeneous(direction.reshape(ndim, ndim) * spacing, origin))
-        if min(size) >= 1 and prod(grid.size) * ndim == len(record.parameters) and is_invertible(grid.affine):
-            return Field(record.parameters.reshape(*grid.shape, ndim), grid, np.eye(ndim + 1), np.eye(ndim))
-    raise WarpError(f"{path}: the grid of its displacement field is damaged, or does not fit the field's values.")
+        size, origin, spacing, direction = np.split(fixed.astype(float), [ndim, 2 * ndim, 3 * ndim])
+        affine = homogeneous(direction.reshape(ndim, ndim) * spacing, origin)
+        if min(size) >= 1 and not (size % 1).any() and is_invertible(affine) and is_computable(np.linalg.inv(affine)):
+            grid = Grid(tuple(map(int, size)), affine)
+            check_size(path, grid.size, 0)
+            return grid
+    raise WarpError(f"{path}: the size, origin, spacing or direction of its grid is damaged.")
+
+
+def _stored_grid(path: Path, record: Record, ndim: int) -> Grid:
+    """That of a field's vectors or a spline's control points."""
+    grid = grid_of(path, record.fixed, ndim)
+    count = prod(grid.size) * ndim
+    if len(record.parameters) != count:
+        raise WarpError(
+            f"{path}: the grid of its {record.kind} takes {count} numbers, but the file gives "
+            f"{len(record.parameters)}; it may be damaged or cut short."
+        )
+    return grid

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,9 +47,21 @@ def text_lines(path: Path, limit: int = MAX_TEXT_BYTES) -> list[tuple[int, str]]
 
 def read_matrix_text(spec: TransformSpec, request: OpenRequest) -> Matrices:
     path = spec.path
+    lines = text_lines(path, MAX_MATRIX_BYTES)
+    rows = number_rows(path, lines)
+    if spec.transpose and len(set(map(len, rows))) == 1:
+        rows = [list(column) for column in zip(*rows, strict=True)]
+    if not _is_matrix(rows):
+        _refuse_other_text(path, lines)
+        raise _shape_error(path, rows)
+    if lines[0][1] == "MNI Transform File" and not spec.inverse:
+        note(f"{path}: an MNI .xfm leads from the moving image to the template, so it is given as FILE,ras,inverse.")
+    return matrix_file(path, "text matrix", np.array([rows]))
+
+
+def number_rows(path: Path, lines: list[tuple[int, str]]) -> list[list[Any]]:
     rows: list[list[str]] = []
     cells: list[tuple[int, str]] = []
-    lines = text_lines(path, MAX_MATRIX_BYTES)
     for number, line in lines:
         found = _rows(line)
         if found is None and (rows or not _is_title(line)):
@@ -59,15 +72,8 @@ def read_matrix_text(spec: TransformSpec, request: OpenRequest) -> Matrices:
         for row in found or []:
             rows.append(row)
             cells += [(number, cell) for cell in row]
-    if spec.transpose and len(set(map(len, rows))) == 1:
-        rows = [list(column) for column in zip(*rows, strict=True)]
-    if not _is_matrix(rows):
-        _refuse_other_text(path, lines)
-        raise _shape_error(path, rows)
     check_commas(path, cells)
-    if lines[0][1] == "MNI Transform File" and not spec.inverse:
-        note(f"{path}: an MNI .xfm leads from the moving image to the template, so it is given as FILE,ras,inverse.")
-    return matrix_file(path, "text matrix", np.array([[list(map(parse_number, row)) for row in rows]]))
+    return [list(map(parse_number, row)) for row in rows]
 
 
 def _refuse_other_text(path: Path, lines: list[tuple[int, str]]) -> None:
@@ -106,7 +112,7 @@ def _is_matrix(rows: list[list[str]]) -> bool:
 def _shape_error(path: Path, rows: list[list[str]]) -> WarpError:
     widths = sorted({len(row) for row in rows})
     if widths == [12]:
-        return WarpError(f"{path}: rows of 12 numbers, as in AFNI's .aff12.1D, are not supported. Give 3 rows of 4.")
+        return WarpError(f"{path}: it has rows of 12 numbers. If they are AFNI's, add ,afni. If not, give 3 rows of 4.")
     found = f"{len(rows)} rows of {' or '.join(map(str, widths[:5]))} numbers" if rows else "no rows of numbers"
     hint = " If it is for row vectors, add ,transpose" if (*widths, len(rows)) in MATRIX_SHAPES else ""
     return WarpError(f"{path}: a text matrix is 2x3, 3x3, 3x4 or 4x4, but this file has {found}.{hint}")

@@ -1,5 +1,6 @@
 """Fields in NIfTI files. The header shows which tool wrote some of them, and for others it cannot."""
 
+import struct
 from dataclasses import replace
 from math import ceil, prod
 from pathlib import Path
@@ -9,12 +10,17 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.images import open_image
-from warpcli.io.images.nifti.header import Header, is_invertible, read_array, read_header
-from warpcli.io.images.volume import volume_grid, world_affine
+from warpcli.io.images.image import Image
+from warpcli.io.images.nifti.header import Header, header_path, read_array, read_header
+from warpcli.io.images.raw import leading_bytes
+from warpcli.io.images.volume import is_invertible, volume_grid, world_affine
 from warpcli.io.lazy import copy_out
 from warpcli.io.transforms.binding.conventions import fsl_coordinates
-from warpcli.io.transforms.kinds.base import OpenRequest
+from warpcli.io.transforms.kinds.base import OpenRequest, TransformFile
 from warpcli.io.transforms.kinds.field import DenseField, FnirtCoefficients, field_conventions
+from warpcli.io.transforms.kinds.series import Stacked
+from warpcli.io.transforms.readers.afni import AfniWarp, is_warp
+from warpcli.io.transforms.readers.niftyreg import niftyreg_file
 from warpcli.io.transforms.spec import TransformSpec
 from warpcli.notes import note
 from warpcli.options.conventions import Tool
@@ -28,34 +34,81 @@ _UNSUPPORTED = {
     2009: f"a file of FNIRT quadratic spline coefficients. {_FNIRT_REMEDY}",
     **dict.fromkeys((2016, 2017, 2018), _TOPUP),
 }
+_FIELD_MAP = "If it is a field map in Hz, make a warp of it with FSL's fugue --saveshift and convertwarp --shiftmap."
+_MAX_EXTENSION_BYTES = 2**22
 _CLEARLY = 1.5  # how many times more the values must spread under one reading to rule it out
 _SAMPLES_PER_AXIS = 16
 
 
-def read_nifti_field(spec: TransformSpec, request: OpenRequest) -> DenseField:
+def read_nifti_field(spec: TransformSpec, request: OpenRequest) -> TransformFile:
     path = spec.path
     header = read_header(path)
-    _refuse_unsupported(path, header)
-    ndim = _component_count(path, header)
-    shape = header.get_data_shape()[:ndim][::-1]
+    if kind := _UNSUPPORTED.get(int(header["intent_code"])):
+        raise WarpError(f"{path}: this kind of transform is not supported: it is {kind}")
+    shape = tuple(map(int, header.get_data_shape()))
+    of_series = len(shape) == 5 and shape[4] == 4 and header["intent_code"] == VECTOR
+    ndim = 3 if of_series else _component_count(path, shape)
     request.admit(path, _decoding_bytes(path, header))
-    values = np.moveaxis(read_array(path, header).reshape(ndim, *shape), 0, -1)
+    stored = read_array(path, header).reshape(shape[-1], -1, *shape[:ndim][::-1])
+    frames = np.moveaxis(stored, 0, -1)
     if header["intent_code"] == FNIRT_CUBIC and ndim == 3:
-        return _coefficients(path, header, values)
+        return _coefficients(path, header, frames[0])
     image = open_image(path, header_form=request.header_form)
-    grid = volume_grid((*shape[::-1], 1)[:3], world_affine(image), ndim)
-    convention, evidence = _recognise(header, values, grid)
+    image = replace(image, grid=volume_grid((*shape[:ndim], 1)[:3], world_affine(image), ndim))
+    if of_series:
+        return _motion_series(image, frames)
+    extensions = _extensions(path, header)
+    if _text(header, "intent_name") == "NREG_TRANS" and header["intent_p1"] not in (0, 1):
+        return niftyreg_file(path, header, frames[0], image.grid, extensions)
+    if is_warp(extensions) and ndim == 3:
+        about = path, "AFNI warp", "AFNI's extension, which labels displacements", "afni", _candidates(3), 3
+        return AfniWarp(*about, values=frames[0], image=image)
+    return _dense_field(spec, header, frames[0], image)
+
+
+def _candidates(ndim: int) -> tuple[str, ...]:
+    return tuple(name for name in field_conventions(ndim) if name != "stmap")
+
+
+def _dense_field(spec: TransformSpec, header: Header, values: np.ndarray, image: Image) -> DenseField:
+    path = spec.path
+    ndim = image.grid.ndim
+    convention, evidence = _recognise(header, values, image.grid)
     stated = spec.convention or _text(header, "descrip").startswith(OWN_DESCRIPTION)
     if convention == "fsl-absolute" and not stated:
         note(f"{path}: its values look like absolute positions, and are read so. If they are relative, add ,fsl")
     if header["intent_code"] == DISPLACEMENT and spec.convention == "itk":
         note(f"{path}: read as LPS vectors, as asked. ITK itself reads intent 1006 as RAS; leave out ,itk to match it.")
-    image = replace(image, grid=grid)
-    candidates = tuple(name for name in field_conventions(ndim) if name != "stmap")
+    kind = AfniWarp if spec.convention == "afni" else DenseField
     maker = Tool.NIFTYREG if _text(header, "intent_name") == "NREG_TRANS" else None
-    return DenseField(
-        path, "NIfTI field", evidence, convention, candidates, ndim, values=values, image=image, maker=maker
-    )
+    about = path, "NIfTI field", evidence, convention, _candidates(ndim), ndim
+    return kind(*about, values=values, image=image, maker=maker)
+
+
+def _motion_series(image: Image, frames: np.ndarray) -> Stacked:
+    """antsMotionCorr's field over space and time, whose fourth component would move a point to another frame."""
+    if any(frame[..., 3].any() for frame in frames):
+        raise WarpError(f"{image.path}: this 4D field also moves points in time, but each frame is warped on its own.")
+    about = image.path, "NIfTI field", "four components, as antsMotionCorr writes", "itk", ("itk", "ras"), 3
+    fields = tuple(DenseField(*about, values=frame[..., :3], image=image) for frame in frames)
+    return Stacked(*about, first=fields[0], files=fields)
+
+
+def _extensions(path: Path, header: Header) -> list[tuple[int, bytes]]:
+    """The code and the body of each. They lie between the header and the values."""
+    end = _MAX_EXTENSION_BYTES
+    if header["magic"].item() == header.single_magic:
+        end = min(end, int(header["vox_offset"]))
+    data = leading_bytes(header_path(path), end)[int(header["sizeof_hdr"]) :]
+    found = []
+    position = 4
+    while data[:1] != b"\0" and position + 8 <= len(data):
+        length, code = struct.unpack_from(f"{header.endianness}2i", data, position)
+        if length < 8:
+            break
+        found.append((code, data[position + 8 : position + length]))
+        position += length
+    return found
 
 
 def _decoding_bytes(path: Path, header: Header) -> int:
@@ -73,23 +126,13 @@ def _text(header: Header, name: str) -> str:
     return header[name].item().split(b"\0")[0].decode("latin-1").strip()
 
 
-def _refuse_unsupported(path: Path, header: Header) -> None:
-    if kind := _UNSUPPORTED.get(int(header["intent_code"])):
-        raise WarpError(f"{path}: this kind of transform is not supported: it is {kind}")
-    if _text(header, "intent_name") == "NREG_TRANS" and header["intent_p1"] not in (0, 1):
-        raise WarpError(
-            f"{path}: NiftyReg spline grids and velocity fields are not supported (intent_p1 is "
-            f"{header['intent_p1']:g}). Make a deformation field of it with reg_transform -def."
-        )
-
-
-def _component_count(path: Path, header: Header) -> int:
-    shape = tuple(map(int, header.get_data_shape()))
+def _component_count(path: Path, shape: tuple[int, ...]) -> int:
     ndim = shape[-1]
     if ndim not in (2, 3) or len(shape) <= ndim or set(shape[ndim:-1]) - {1}:
+        field_map = f" {_FIELD_MAP}" if set(shape[3:]) <= {1} else ""
         raise WarpError(
             f"{path}: a NIfTI field is shaped (X, Y, Z, 3) or (X, Y, Z, 1, 3), or in 2D (X, Y, 1, 1, 2), but this file "
-            f"is {shape}. If it is an image, give it as the input or with --reference."
+            f"is {shape}. If it is an image, give it as the input or with --reference.{field_map}"
         )
     return ndim
 
