@@ -9,14 +9,20 @@ from warpcli.errors import WarpError
 if TYPE_CHECKING:
     from warpcli.commands.warp import Warped, warp_file
     from warpcli.ops.warp import warp
+    from warpcli.ops.warp_matrix import warp_matrix
 
-__all__ = ["WarpError", "Warped", "warp", "warp_file"]
+__all__ = ["WarpError", "Warped", "warp", "warp_file", "warp_matrix"]
 
 # Python started in the source folder finds this copy first, and needs the compiled kernels of the installed one.
 __path__ = extend_path(__path__, __name__)
 
 # Imported on first use, so that `warp --help` does not wait for NumPy.
-_HOMES = {"Warped": "warpcli.commands.warp", "warp": "warpcli.ops.warp", "warp_file": "warpcli.commands.warp"}
+_HOMES = {
+    "Warped": "warpcli.commands.warp",
+    "warp": "warpcli.ops.warp",
+    "warp_file": "warpcli.commands.warp",
+    "warp_matrix": "warpcli.ops.warp_matrix",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """How the package tells its user about a problem."""
 
+import re
 from importlib import import_module
 from types import ModuleType
 
@@ -13,6 +14,13 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise WarpError(
-            f"{purpose} needs {module}. Install it with: pip install '.[{extra}]' (in the warp source folder)"
-        ) from error
+        raise WarpError(f"{purpose} needs {module}. Install it with: {install_command(extra)}") from error
+
+
+def install_command(extra: str) -> str:
+    """It names the extra's own packages, so it needs neither warp's source nor its wheel."""
+    from importlib.metadata import requires
+
+    split = (line.partition(";") for line in requires("warpcli") or ())
+    needed = (f"'{package.strip()}'" for package, _, marker in split if re.search(f"extra == .{extra}.$", marker))
+    return f"pip install {' '.join(needed)}"

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from warpcli._native import Gate
 from warpcli.errors import WarpError
+from warpcli.machine import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,8 +19,7 @@ Team = Callable[[Callable[[], None], int], None]  # calls a function on up to th
 
 MAX_THREADS = 256
 _UNFINISHED = object()
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_DEFAULT_THREADS = min(_CORES, MAX_THREADS)
+_DEFAULT_THREADS = min(usable_cores(), MAX_THREADS)
 _limit: ContextVar[int] = ContextVar("threads", default=_DEFAULT_THREADS)
 _team: ContextVar[Team | None] = ContextVar("team", default=None)
 _stops: ContextVar[tuple[threading.Event, ...]] = ContextVar("stops", default=())

@@ -56,7 +56,7 @@ def test_the_real_bindings_pass_on_every_call_with_the_drivers_own_nvrtc(on_stub
     ("before", "advice"),
     [
         ("nvrtc.version()", "NVRTC 13 was loaded first"),
-        ("nvrtc.metadata.distributions = lambda name: []", "pip install '.[cuda12]'"),
+        ("nvrtc.metadata.distributions = lambda name: []", "nvidia-cuda-nvrtc-cu12"),
     ],
 )
 def test_a_cuda_12_driver_with_nvrtc_13_is_told_what_helps(on_stub, before, advice):

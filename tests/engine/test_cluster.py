@@ -1,8 +1,10 @@
 import math
 import os
+import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from support.cluster import Processes, closed_address, cluster, process_id  # noqa: F401
 from warpcli import WarpError
 from warpcli.engine import cluster as module
+from warpcli.engine import workers
 from warpcli.engine.cluster import connect
 
 # ruff: noqa: F811 (fixtures are imported)
@@ -24,7 +27,7 @@ def results_of(joined, function, tasks, lost=None):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(module, "CONNECT_SECONDS", 1)
-    monkeypatch.setattr(module, "RESTART_SECONDS", 0.5)
+    monkeypatch.setattr(workers, "RESTART_SECONDS", 0.5)
 
 
 def test_tasks_are_drawn_only_as_results_come_back(cluster):
@@ -66,6 +69,29 @@ def test_a_killed_workers_tasks_go_to_the_other(cluster):
         joined.run(process_id, [0.03] * 20, report)
     assert len(results) == 20
     assert set(results[-6:]) == {cluster.workers[1].pid}
+
+
+@contextmanager
+def frozen(process):
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+def test_work_goes_on_without_a_frozen_worker_and_ends_with_a_frozen_scheduler(cluster, impatient, monkeypatch):
+    sick, healthy = cluster.workers
+    address = cluster.address.removeprefix("tcp://")
+    with connect(address, []) as joined:
+        assert set(results_of(joined, process_id, [0.05] * 8)) <= {sick.pid, healthy.pid}
+        monkeypatch.setattr(workers, "SILENT_SECONDS", 3)
+        with frozen(sick):
+            assert results_of(joined, process_id, [0.01] * 8) == [healthy.pid] * 8
+            with connect(address, []) as late:
+                assert results_of(late, process_id, [0.01] * 4) == [healthy.pid] * 4
+        with frozen(cluster.scheduler), pytest.raises(WarpError, match="scheduler stopped answering"):
+            results_of(joined, abs, [1])
 
 
 def test_a_cluster_that_cannot_do_the_work_says_why(tmp_path, impatient, monkeypatch):

@@ -14,9 +14,10 @@ from support.cluster import closed_address, cluster, wait_until  # noqa: F401
 from support.stores import contents, load_zarr, save_ome, save_zarr, tiny_tiles, zarr  # noqa: F401
 from warpcli import warp_file
 from warpcli.engine.warper import Warper
+from warpcli.io.images.zarr.output import ZarrOutput
 
 JOURNAL = Path("out.zarr.partial/warp-journal")
-HEADER, RECORD = 16, 8
+HEADER, RECORD = 16, 16
 SMALL = ["small.zarr", "-t", "shift.txt,coords", "-o", "out.zarr"]
 
 
@@ -109,6 +110,34 @@ def test_resuming_notices_another_job_or_other_inputs(small, monkeypatch, change
     warp_file("small.zarr", "shift.txt,coords", "fresh.npy", fill=9 * bool(extra))
     np.testing.assert_array_equal(load_zarr("out.zarr"), np.load("fresh.npy"))
     assert np.array_equal(load_zarr("out.zarr"), small) == (change == "nothing")
+
+
+@pytest.mark.usefixtures("tiny_tiles")
+@pytest.mark.parametrize("pattern", ["*/c/0/0/0", "*/zarr.json"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 0), lambda path: os.truncate(path, 9)])
+def test_what_a_partial_store_has_lost_is_written_again(small, monkeypatch, pattern, damage):
+    fill_disk_at_third_tile(monkeypatch)
+    damage(next(JOURNAL.parent.glob(pattern)))
+    succeeds(*SMALL)
+    np.testing.assert_array_equal(load_zarr("out.zarr"), small)
+
+
+@pytest.mark.usefixtures("tiny_tiles")
+def test_a_chunk_that_goes_missing_during_the_run_is_noticed_and_coarser_levels_are_made_again(rng, monkeypatch):
+    save_ome("in.ome.zarr", rng.integers(1, 255, (600, 600), np.uint8), "yx", (1, 1), chunks=(100, 100))
+    words = ["in.ome.zarr", "-r", "in.ome.zarr", "--threads", "1", "-o"]
+    succeeds(*words, "expected.ome.zarr")
+    real = ZarrOutput.shrink
+
+    def purge_first(store, *arguments):
+        (store.folder / "0/c/0/0").unlink(missing_ok=True)
+        real(store, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ZarrOutput, "shrink", purge_first)
+        assert "went missing" in refused(*words, "out.ome.zarr")
+    assert "resuming" in succeeds(*words, "out.ome.zarr").stderr
+    assert contents(Path("out.ome.zarr")) == contents(Path("expected.ome.zarr"))
 
 
 @pytest.mark.usefixtures("tiny_tiles")

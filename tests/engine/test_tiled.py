@@ -189,3 +189,25 @@ def test_the_count_of_unknown_pixels_does_not_depend_on_which_tile_holds_a_nan(t
             tmp_path / "ones.npy", tmp_path / "field.npy", tmp_path / "out.npy", memory=memory, **options
         )
         assert warped.unknown == np.count_nonzero(np.load(tmp_path / "out.npy") == 0) > 0
+
+
+def advice_for(*words):
+    return refused(*words).split("--memory ")[1].split()[0]
+
+
+@pytest.mark.parametrize("output", ["out.npy", "out.png", "out.zarr"])
+def test_the_first_limit_that_is_advised_works(output):
+    np.save("wide.npy", np.zeros((2500, 2500, 3), np.uint8))
+    succeeds("wide.npy", "-t", "shift:0,0", "-o", "wide.png")
+    words = ["wide.png", "-t", "shift:1,0", "-o", output, "--memory"]
+    succeeds(*words, advice_for(*words, "1M"))
+
+
+def test_a_field_is_refused_before_it_is_decoded_and_a_batch_heeds_the_limit(monkeypatch):
+    np.save("picture.npy", np.full((1500, 1500), 7, np.uint8))
+    np.savez_compressed("flow.npz", flow=np.zeros((1500, 1500, 2), np.float32))
+    words = ["batch", "picture.npy", "-t", "flow.npz", "--out-dir", "out", "--memory"]
+    assert "flow.npz: it is read whole" in refused(*words, "100M")
+    assert "--jobs" in refused(*words, "1G", "--jobs", 2)
+    succeeds(*words, advice_for(*words, "100M"))
+    assert (np.load("out/picture.npy") == 7).all()

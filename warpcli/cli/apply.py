@@ -7,16 +7,18 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json, print_path
+from warpcli.cli.sections import Sectioned
 from warpcli.errors import WarpError
 from warpcli.io.inflating import inflating_ahead
 from warpcli.notes import is_quiet
 from warpcli.threads import thread_count
 
 
-@click.command("apply", context_settings={"allow_extra_args": True})
+@click.command("apply", cls=Sectioned, context_settings={"allow_extra_args": True})
 @click.argument("input", type=flags.FILE)
 @flags.transforms
 @flags.reference
+@flags.grid
 @click.option(
     "-o",
     "--output",
@@ -35,13 +37,11 @@ from warpcli.threads import thread_count
     metavar="A-B",
     help="Only these frames, both included: by their numbers in a sequence such as in.%04d.png, or from 0 in a video.",
 )
+@click.option("--compare", is_flag=True, help="Report the mean error and PSNR against the reference, inside the mask.")
 @flags.sampling
 @flags.reading
-@click.option(
-    "--memory",
-    metavar="SIZE",
-    help="Keep the process, or each Dask worker, within this much, such as 512M or 8G, by working tile by tile.",
-)
+@flags.layer
+@flags.memory
 @flags.scheduler
 @flags.running
 def command(as_json: bool, **arguments: Any) -> None:
@@ -64,8 +64,12 @@ def command(as_json: bool, **arguments: Any) -> None:
         result = warp_file(**arguments)
     if as_json:
         print_json(result)
-    elif not is_quiet():
+        return
+    if not is_quiet():
         print_path(result.output)
+    if found := result.comparison:
+        error, psnr = ("none" if figure is None else f"{figure:.4g}" for figure in (found.mean_error, found.psnr))
+        click.echo(f"Mean error: {error}. PSNR in dB: {psnr}. Pixels compared: {found.pixels}.")
 
 
 def _gzipped_field(arguments: dict[str, Any]) -> Path | None:

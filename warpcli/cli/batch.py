@@ -11,6 +11,7 @@ import click
 
 from warpcli.cli import flags
 from warpcli.cli.printing import print_json
+from warpcli.cli.sections import Sectioned
 from warpcli.notes import is_quiet
 
 if TYPE_CHECKING:
@@ -18,10 +19,11 @@ if TYPE_CHECKING:
     from warpcli.commands.batch.run import Batch
 
 
-@click.command("batch")
+@click.command("batch", cls=Sectioned)
 @click.argument("inputs", nargs=-1, type=click.Path(readable=False), metavar="[INPUT]...")
 @flags.transforms
 @flags.reference
+@flags.grid
 @click.option(
     "--out-dir", type=click.Path(readable=False), metavar="DIR", help="Where results go, under their inputs' names."
 )
@@ -33,12 +35,20 @@ if TYPE_CHECKING:
     help="A CSV file with a row for each job: input, output, field (or field1, field2, ...), and optionally reference, "
     "mode and padding. Its paths are relative to it, and flags fill its empty cells.",
 )
+@click.option(
+    "--mask",
+    type=flags.FILE,
+    metavar="DIR",
+    help="Also write each job's mask into this folder, under its output's name; as PNG where that format is lossy.",
+)
 @click.option("--skip-existing", is_flag=True, help="Keep outputs that exist, as when finishing an interrupted run.")
 @click.option("--dry-run", is_flag=True, help="Check the plan and print it, writing nothing.")
 @click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="How many at once. Default: one for each core.")
+@flags.memory
 @flags.scheduler
 @flags.sampling
 @flags.reading
+@flags.layer
 @flags.running
 def command(
     inputs: tuple[str, ...],
@@ -47,9 +57,11 @@ def command(
     out_dir: str | None,
     ext: str | None,
     manifest: Path | None,
+    mask: Path | None,
     skip_existing: bool,
     dry_run: bool,
     jobs: int | None,
+    memory: str | None,
     scheduler: str | None,
     as_json: bool,
     **settings: Any,
@@ -68,19 +80,27 @@ def command(
         raise click.UsageError("A manifest names its own inputs and outputs. Leave out INPUT, --out-dir and --ext.")
     if not manifest and not (inputs and out_dir):
         raise click.UsageError("Give INPUT... and --out-dir, or else --manifest.")
-    from warpcli.commands.batch.listing import list_jobs
+    from warpcli.commands.batch.listing import list_jobs, with_mask
     from warpcli.commands.batch.manifest import read_manifest
     from warpcli.commands.batch.run import Batch
+    from warpcli.engine.budget import parse_memory, share_freed_memory
     from warpcli.engine.inputs import parse_specs
     from warpcli.engine.request import Request
     from warpcli.options.settings import Settings
 
+    limit = None if memory is None else parse_memory(memory)
+    if limit is not None:
+        share_freed_memory()
     defaults = Request(specs=parse_specs(transforms), reference=reference, settings=Settings(**settings))
     if manifest:
         listed = read_manifest(manifest, defaults)
     else:
         listed = list_jobs(inputs, defaults, Path(str(out_dir)), ext, resuming=skip_existing)
-    batch = Batch(listed, defaults, manifest, skip_existing=skip_existing, at_once=jobs, scheduler=scheduler)
+    if mask:
+        listed = [with_mask(job, mask) for job in listed]
+    batch = Batch(
+        listed, defaults, manifest, skip_existing=skip_existing, at_once=jobs, scheduler=scheduler, memory=limit
+    )
     if dry_run:
         _print_plan(batch, as_json)
         batch.note_missing_files()

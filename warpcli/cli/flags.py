@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from warpcli.notes import quietly
-from warpcli.options.choices import BACKENDS, DTYPES, HEADER_FORMS
+from warpcli.options.choices import BACKENDS, COMPONENT_LAYOUTS, DTYPES, HEADER_FORMS, REORIENTED
 from warpcli.options.conventions import CONVENTIONS
 from warpcli.options.sampling import IMAGE_MODES, PADDINGS
 from warpcli.options.settings import Settings
@@ -43,6 +43,11 @@ def _number(text: str) -> float:
         raise click.BadParameter(f"{text!r} is not a number.") from None
 
 
+def _fill(text: str) -> float | tuple[float, ...]:
+    numbers = tuple(map(_number, text.split(",")))
+    return numbers if len(numbers) > 1 else numbers[0]
+
+
 def _silence(context: click.Context, _: click.Parameter, quiet: bool) -> None:
     context.with_resource(quietly(quiet))
 
@@ -62,8 +67,8 @@ transforms = click.option(
     multiple=True,
     type=click.Path(readable=False),
     metavar="FILE",
-    help="A field or matrix; repeat it for a chain, in antsApplyTransforms order. Modifiers follow commas: "
-    "FILE,inverse or FILE,CONVENTION.",
+    help="A field, matrix, calibration or registration, or a name such as rotate:12. Repeat it for a chain, in "
+    "antsApplyTransforms order. Modifiers follow commas: FILE,inverse or FILE,CONVENTION.",
 )
 reference = click.option(
     "-r",
@@ -102,14 +107,37 @@ padding = click.option(
     "--padding",
     **completing(PADDINGS),
     help=f"What lies outside the input: {', '.join(PADDINGS)}; or one for each axis, x first, as in wrap,border. "
-    "Default: fov for NIfTI and MGH, else zeros.",
+    "Default: fov for a scan and for a resize, else zeros.",
 )
 fill = click.option(
     "--fill",
-    type=_number,
+    type=_fill,
     default="0",
     metavar="VALUE",
-    help="The value outside the input, and at unknown positions. Default: 0.",
+    help="The value outside the input and at unknown positions, or one for each channel: 255,255,255. Default: 0.",
+)
+antialias = click.option(
+    "--antialias/--no-antialias",
+    default=None,
+    help="Average what is shrunk. Default: only when --size or --spacing resizes, and not in nearest mode.",
+)
+modulate = click.option("--modulate", is_flag=True, help="Multiply by the Jacobian determinant, which keeps totals.")
+reorient = click.option(
+    "--reorient",
+    **completing(REORIENTED),
+    help="tensor or vector: turn the values with the anatomy. If the file does not say how it holds them, name its "
+    f"tool, as in tensor,fsl: {', '.join(COMPONENT_LAYOUTS)}.",
+)
+quality = click.option("--quality", type=int, metavar="N", help="From 1 to 100, for JPEG, WebP, AVIF and video.")
+layer = click.option("--layer", metavar="NAME", help="Of an EXR input: a layer, a part, or channels joined by +.")
+size = click.option(
+    "--size",
+    metavar="WxH",
+    help="The output's pixels, as in 1280x720 or 96x96x64. Alone it resizes; with a transform, a picture gets a canvas "
+    "of that size. `fit` is the smallest canvas that holds the whole result.",
+)
+spacing = click.option(
+    "--spacing", metavar="S", help="The output's voxel size, as in 3 or 1,1,2.5. The field of view stays."
 )
 dtype = click.option(
     "--dtype",
@@ -120,10 +148,15 @@ straight_alpha = click.option("--straight-alpha", is_flag=True, help="Blend colo
 backend = click.option(
     "--backend", default=Settings.backend, **completing(BACKENDS), help="auto (default), cpu or cuda."
 )
+memory = click.option(
+    "--memory",
+    metavar="SIZE",
+    help="Keep the process, or each Dask worker, within this much, such as 512M or 8G, by working tile by tile.",
+)
 scheduler = click.option(
     "--scheduler",
     metavar="ADDRESS",
-    help="Run on a Dask cluster: tcp://HOST:PORT joins one whose workers share your storage; local starts one here.",
+    help="Run on a Dask cluster: HOST:PORT joins one whose workers share your storage; local starts one here.",
 )
 json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
@@ -142,5 +175,6 @@ quiet = click.option(
 
 reading = together(convention, align_corners, resize_field, header_form)  # how transform files are understood
 chain = together(transforms, reference, reading)
-sampling = together(mode, padding, fill, dtype, straight_alpha)
+grid = together(size, spacing)
+sampling = together(mode, padding, fill, antialias, straight_alpha, dtype, quality, modulate, reorient)
 running = together(backend, threads, json, quiet)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from warpcli.cli.hints import without_absent_flags
+from warpcli.cli.sections import write_sections
 from warpcli.errors import WarpError
 
 if TYPE_CHECKING:
@@ -62,10 +63,7 @@ class Program(click.Group):
         formatter.write_usage(ctx.command_path, "COMMAND [ARGS]...", prefix="   or: ")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        params = (*self._load(DEFAULT).params, *self.get_params(ctx))
-        records = [param.get_help_record(ctx) for param in params if isinstance(param, click.Option)]
-        with formatter.section("Options"):
-            formatter.write_dl([record for record in records if record], col_max=24)
+        write_sections((*self._load(DEFAULT).params, *self.get_params(ctx)), ctx, formatter)
         with formatter.section(f"Commands (see {ctx.command_path} COMMAND --help)"):
             formatter.write_dl([(name, summary) for name, (_, summary) in self.table.items()])
 

@@ -8,16 +8,18 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import DTypeLike
 
-from warpcli.engine.budget import check_openable, parse_memory
+from warpcli.commands.likeness import Likeness, measure_likeness
+from warpcli.engine.budget import admitting, parse_memory
 from warpcli.engine.inputs import PathLike, open_together, parse_specs
-from warpcli.engine.names import check_names, default_output, files_behind
+from warpcli.engine.names import check_names, default_output, files_behind, guard_companions
 from warpcli.engine.plan import Plan, plan_request, plan_warp
 from warpcli.engine.request import Request
-from warpcli.engine.run import run_plan
+from warpcli.engine.run import Resources, run_plan
 from warpcli.errors import WarpError
 from warpcli.io.files import Outputs
 from warpcli.io.temporaries import remove_leftovers
 from warpcli.notes import quietly
+from warpcli.options.canvas import SizeLike, SpacingLike
 from warpcli.options.settings import Settings
 from warpcli.threads import thread_limit
 
@@ -40,9 +42,11 @@ class Warped:
     backend: str
     unknown: int  # output pixels with no known position, which hold the fill
     seconds: float
+    antialias: bool = False
+    comparison: Likeness | None = None  # with the reference, under `compare`
 
     @classmethod
-    def _of(cls, plan: Plan, preview: Path | None, unknown: int, seconds: float) -> "Warped":
+    def _of(cls, plan: Plan, preview: Path | None, unknown: int, seconds: float, likeness: Likeness | None) -> "Warped":
         result = plan.result
         sampling = plan.sampling
         return cls(
@@ -60,12 +64,14 @@ class Warped:
             backend=plan.backend.name,
             unknown=unknown,
             seconds=round(seconds, 3),
+            antialias=plan.antialias,
+            comparison=likeness,
         )
 
 
 def warp_file(
     input: PathLike,
-    transforms: PathLike | Sequence[PathLike],
+    transforms: PathLike | Sequence[PathLike] = (),
     output: PathLike | None = None,
     *,
     reference: PathLike | None = None,
@@ -73,14 +79,22 @@ def warp_file(
     align_corners: bool = False,
     resize_field: bool = False,
     header_form: str = Settings.header_form,
+    layer: str | None = None,
+    size: SizeLike | None = None,
+    spacing: SpacingLike | None = None,
     mode: str = Settings.mode,
     padding: str | Sequence[str] | None = None,
-    fill: float = Settings.fill,
+    fill: float | Sequence[float] = 0,
+    antialias: bool | None = None,
+    modulate: bool = False,
+    reorient: str | None = None,
+    quality: int | None = None,
     dtype: DTypeLike | None = None,
     straight_alpha: bool = False,
     frames: str | range | None = None,
     mask: PathLike | None = None,
     preview: PathLike | None = None,
+    compare: bool = False,
     backend: str = Settings.backend,
     threads: int | None = None,
     memory: int | str | None = None,
@@ -115,25 +129,28 @@ def warp_file(
         mask=_path(mask),
         settings=settings,
     )
-    if not (request.specs or request.reference):
-        raise WarpError(f"{input}: there is nothing to warp it by. Give a transform with -t, or a grid with -r.")
+    if not request.has_work:
+        raise WarpError(
+            f"{input}: there is nothing to warp it by. Give a transform with -t, or a grid with -r or --size."
+        )
     limit = None if memory is None else parse_memory(memory)
     preview = _path(preview)
     written = [request.output, request.mask, preview]
     check_names(written, [input, request.reference], request.specs)
     remove_leftovers(files_behind(written))
-    with quietly(quiet), thread_limit(threads), Outputs() as outputs:
+    with quietly(quiet), thread_limit(threads), Outputs(request.paths) as outputs:
         if limit is None:
             plan = plan_warp(request, *open_together(input, request.specs, request.reference, settings))
         else:  # nothing may be decoded before it is known to fit
-            check_openable(input, request.specs, limit)
-            plan = plan_request(request)
+            plan = plan_request(request, admitting(request, limit))
+        guard_companions(plan.companions, written, outputs)
         if preview:
             from warpcli.commands.preview import write_preview
 
             write_preview(plan, preview, outputs, limit)
-        unknown = run_plan(plan, outputs, limit, scheduler)
-    return Warped._of(plan, preview, unknown, perf_counter() - start)
+        likeness = measure_likeness(plan, limit) if compare else None
+        unknown = run_plan(plan, outputs, Resources(memory=limit, scheduler=scheduler))
+    return Warped._of(plan, preview, unknown, perf_counter() - start, likeness)
 
 
 def _path(name: PathLike | None) -> Path | None:

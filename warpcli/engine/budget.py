@@ -3,36 +3,39 @@
 import ctypes
 import platform
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import prod
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from warpcli.engine.inputs import open_source
 from warpcli.engine.plan import Plan
+from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels, bytes_of, size_text
 from warpcli.geometry.steps import arrays_of
-from warpcli.io.files import memory_limit, reading, suffix
+from warpcli.io.files import memory_limit, suffix
 from warpcli.io.images import format_named, is_written_in_order
-from warpcli.io.images.nifti.header import is_nifti, read_header, stored_array
-from warpcli.io.images.npy import read_npy_header
 from warpcli.io.images.raw import MAX_CONVERTED_BYTES
 from warpcli.io.images.sequence import one_frame
 from warpcli.io.lazy import MAPPED_BYTES, chunk_bytes, is_in_memory
 from warpcli.io.stores import STORE_SUFFIXES
-from warpcli.io.transforms import TransformSpec
+from warpcli.io.transforms.kinds.base import Admit
+from warpcli.notes import quietly
+from warpcli.ops.antialias import SAMPLES_AT_ONCE
 from warpcli.ops.sampling.source import LEAST_SIDE, held_bytes
 from warpcli.threads import thread_count
+
+Arranged = TypeVar("Arranged")
 
 MEBIBYTE = 1 << 20
 OVERHEAD = 96 * MEBIBYTE  # Python, its libraries, and what the allocator keeps back
 WORKER_MEMORY = 1024 * MEBIBYTE  # for each thread of a Dask worker, unless --memory says otherwise
 DASK_BYTES = 48 * MEBIBYTE  # what Dask adds to a worker's process
 POSITION_BYTES = 320 * MEBIBYTE  # the most that are kept
-_TORCH_BYTES = 512 * MEBIBYTE  # which reading a .pt file imports
+_USUAL_WORK_BYTES = 192 * MEBIBYTE  # more than one thread needs for a tile
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([kmgt])i?b?|(\d+) *b?")
 _PIECES = [1 << bits for bits in range(18, 13, -1)]  # points that are sampled at once, from the fastest down
 _SMALL_FIELD_BYTES = 4 * MEBIBYTE  # is held whole
@@ -41,6 +44,7 @@ _CACHE_BYTES_A_THREAD = 512 * MEBIBYTE  # more gains nothing
 _THREADS_SHARE = 0.4  # of the room, where the rest can hold decoded chunks
 _USABLE_SHARE = 0.8  # of what is left: freed blocks leave gaps
 _SORTING_BYTES = 80  # for each point, where they are scattered over more than a region
+_NEIGHBOUR_BYTES = 256  # for each point whose slopes or footprint are worked out
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 _CONVERT = "as Zarr, little-endian .npy or uncompressed .nii, which are read by region"
 
@@ -53,41 +57,61 @@ def parse_memory(size: int | str) -> int:
     return int(match[3]) if match[3] else int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2])))
 
 
-def require_memory(path: Path, what: str, needed: int, memory: int, remedy: str = "") -> None:
-    if OVERHEAD + needed > memory:
-        least = -(-(OVERHEAD + needed) // MEBIBYTE)
-        raise WarpError(
+class Shortfall(WarpError):
+    """Something does not fit in the memory that was given, and would in `least` bytes."""
+
+    def __init__(self, path: Path, what: str, memory: int, least: int, remedy: str = "") -> None:
+        super().__init__(path, what, memory, least, remedy)
+        self.least = -(-least // MEBIBYTE) * MEBIBYTE
+
+    def __str__(self) -> str:
+        path, what, memory, _, remedy = self.args
+        return (
             f"{path}: {what} does not fit in {memory / MEBIBYTE:.0f}M of memory. "
-            f"Give --memory {least}M or more{f', or {remedy}' if remedy else ''}."
+            f"Give --memory {self.least // MEBIBYTE}M or more{f', or {remedy}' if remedy else ''}."
         )
 
 
-def check_openable(input: Path, transforms: Iterable[TransformSpec], memory: int) -> None:
-    """Refuse a file that opening would load whole, before it is opened. Of images, only a .npy is ever loaded so."""
-    for path, is_transform in [(input, False), *((spec.path, True) for spec in transforms)]:
-        with reading(path, "a transform" if is_transform else "an image"):
-            needed = _loaded_bytes(path, is_transform) if path.is_file() else 0
-        if needed > _SMALL_FIELD_BYTES:
-            require_memory(path, "it is read whole, which", needed, memory, f"save it {_CONVERT}")
+def require_memory(path: Path, what: str, needed: int, memory: int, remedy: str = "") -> None:
+    if OVERHEAD + needed > memory:
+        raise Shortfall(path, what, memory, OVERHEAD + needed, remedy)
 
 
-def _loaded_bytes(path: Path, is_transform: bool) -> int:
-    with path.open("rb") as file:
-        if file.peek(6).startswith(b"\x93NUMPY"):
-            shape, _, dtype = read_npy_header(path, file)
-            return 0 if dtype.isnative else 2 * prod(shape) * dtype.itemsize
-    if not is_transform:
-        return 0
-    if not is_nifti(path):
-        return path.stat().st_size
-    header = read_header(path)
-    array = stored_array(path, header, tuple(map(int, header.get_data_shape())))
-    converted = array.dtype != array.stored or array.scaling is not None
-    return (
-        0
-        if array.mapped and not converted
-        else array.frame_bytes + converted * prod(array.shape) * array.dtype.itemsize
-    )
+def fitted(arrange: Callable[[int], Arranged], memory: int) -> Arranged:
+    """`arrange(memory)`. If that falls short, the error advises an amount that is enough for every part of it."""
+    try:
+        return arrange(memory)
+    except Shortfall as first:
+        while True:
+            try:
+                arrange(first.least)
+            except Shortfall as further:
+                first.least = further.least
+            else:
+                raise
+
+
+def admitting(request: Request, memory: int, besides: int = 0) -> Admit:
+    """Refuses a transform file that would not fit beside the others, before it is decoded."""
+    peaks: dict[Path, int] = {}
+
+    def admit(path: Path, needed: int) -> None:
+        peaks[path] = max(needed, peaks.get(path, 0))
+        least = OVERHEAD + besides + sum(peaks.copy().values())
+        if needed > _SMALL_FIELD_BYTES and least > memory:
+            advice = least + _rest_of_job(request)
+            raise Shortfall(path, "it is read whole, which", memory, advice, f"save it {_CONVERT}")
+
+    return admit
+
+
+def _rest_of_job(request: Request) -> int:
+    """A generous guess, for a job that cannot be planned yet."""
+    if request.input is None:
+        return _USUAL_WORK_BYTES
+    with quietly():
+        source = open_source(request.input, None, request.settings)
+    return max(source.loading_bytes, format_named(request.output).encoding_bytes(source)) + _USUAL_WORK_BYTES
 
 
 def is_held_whole(values: Pixels) -> bool:
@@ -96,12 +120,12 @@ def is_held_whole(values: Pixels) -> bool:
 
 def source_bytes(plan: Plan, shape: tuple[int, ...]) -> int:
     """What it takes to hold a box of the input, ready to be sampled."""
-    weighted = (
-        plan.sampling.alpha_weighted and plan.sampling.interpolator.prefiltered
-    )  # and so premultiplied in float64
-    stored = np.dtype(float) if weighted else plan.source.dtype
-    dtype = np.dtype(float) if weighted else plan.result.dtype
-    return held_bytes((*shape, plan.source.channels), stored, plan.sampling, dtype)
+    weighted = plan.sampling.alpha_weighted and plan.sampling.interpolator.prefiltered  # premultiplied, in float64
+    if weighted:
+        return held_bytes((*shape, plan.source.channels), np.dtype(float), plan.sampling, np.dtype(float))
+    held = held_bytes((*shape, plan.source.channels), plan.source.dtype, plan.sampling, plan.sampled_type)
+    is_held_twice = plan.source.copied_channels or plan.sampled_channels > plan.source.channels
+    return held * 3 if is_held_twice else held
 
 
 def memory_for(plan: Plan) -> int | None:
@@ -213,7 +237,7 @@ def _frame_bytes(plan: Plan) -> int:
 
 
 def _chain_bytes(plan: Plan) -> int:
-    libraries = _TORCH_BYTES if any(file.format == "PyTorch tensor" for file in plan.transforms.files) else 0
+    libraries = sum(file.held_bytes for file in plan.transforms.files)
     arrays = sum(map(bytes_of, filter(is_held_whole, arrays_of(plan.chain))))
     return libraries + arrays + sum(step.nbytes for step in plan.chain)
 
@@ -231,6 +255,10 @@ def _region_bytes(plan: Plan, piece: int) -> int:
 def _thread_bytes(plan: Plan, tile_points: int, piece: int, chunk: int) -> int:
     pixel = plan.result.channels * plan.result.dtype.itemsize
     point = _SORTING_BYTES + 2 * pixel + sum(step.point_bytes for step in plan.chain)
+    if plan.antialias or plan.finishes:
+        point += _NEIGHBOUR_BYTES + 24 * plan.sampled_channels
+    if plan.antialias:
+        piece = max(piece, SAMPLES_AT_ONCE)
     sampling = piece * point + 2 * _region_bytes(plan, piece) + max(MAPPED_BYTES, 3 * chunk)
     return tile_points * pixel + max(sampling, 4 * tile_points * pixel)  # or encoding it, or halving it for a pyramid
 

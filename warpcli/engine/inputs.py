@@ -7,12 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from warpcli.engine.canvas import blank, fitted, is_placed, resized, respaced
 from warpcli.geometry.grid import Pixels
 from warpcli.io.files import reading
 from warpcli.io.images import open_image
 from warpcli.io.images.image import Image
 from warpcli.io.images.nifti.header import is_nifti, read_header
 from warpcli.io.transforms import BoundChain, TransformFile, TransformSpec, bind, open_transform
+from warpcli.io.transforms.kinds.base import Admit, admit_all
 from warpcli.options.settings import Settings
 from warpcli.threads import parallel_map
 
@@ -37,14 +39,16 @@ class Transforms:
     _references: dict[int | None, Image] = field(default_factory=dict)  # by the dimension that it was opened for
 
     @classmethod
-    def open(cls, specs: tuple[TransformSpec, ...], reference: Path | None, settings: Settings) -> "Transforms":
-        files = parallel_map(partial(open_transform, header_form=settings.header_form), specs)
+    def open(
+        cls, specs: tuple[TransformSpec, ...], reference: Path | None, settings: Settings, admit: Admit = admit_all
+    ) -> "Transforms":
+        files = parallel_map(partial(open_transform, header_form=settings.header_form, admit=admit), specs)
         return cls(specs, tuple(files), reference, settings)
 
     @property
     def ndim(self) -> int | None:
-        """The dimension that the files show, if they do."""
-        return next((file.ndim for file in self.files if file.ndim), None)
+        """The dimension that the files show, if they do, or else `--size`."""
+        return next((file.ndim for file in self.files if file.ndim), len(self.settings.sides) or None)
 
     def reference(self, source: Image | None = None) -> Image | None:
         if self.given_reference or self.reference_path is None:
@@ -56,12 +60,30 @@ class Transforms:
             self._references[ndim] = open_image(self.reference_path, header_form=self.settings.header_form, ndim=ndim)
         return self._references[ndim]
 
+    def resizes(self, source: Image | None) -> bool:
+        """Whether the output's field of view is to be cut into other pixels. If not, `--size` is that of a canvas."""
+        if not self.settings.sides:
+            return bool(self.settings.lengths)
+        images = (source, *(file.image for file in self.files))
+        return not self.specs or self.reference(source) is not None or any(each and is_placed(each) for each in images)
+
     def bind(self, source: Image | None) -> BoundChain:
+        settings = self.settings
+        if settings.sides and not self.resizes(source):
+            return self._bind(source, blank(settings.sides, source))
+        bound = self._bind(source, self.reference(source))
+        if settings.fits:
+            bound = fitted(bound, source)
+        if settings.sides and bound.has_grid:
+            bound = resized(bound, settings.sides)
+        return respaced(bound, settings.lengths, source) if settings.lengths and bound.has_grid else bound
+
+    def _bind(self, source: Image | None, reference: Image | None) -> BoundChain:
         return bind(
             self.specs,
             self.files,
             source,
-            self.reference(source),
+            reference,
             convention=self.settings.convention,
             align_corners=self.settings.align_corners,
             resize_field=self.settings.resize_field,
@@ -72,7 +94,13 @@ class Transforms:
 def open_source(path: Path, ndim: int | None, settings: Settings) -> Image:
     """The image to be warped by transforms of `ndim` dimensions."""
     return open_image(
-        path, header_form=settings.header_form, keep_palette=settings.copies, ndim=ndim, frames=settings.frame_range
+        path,
+        header_form=settings.header_form,
+        keep_palette=settings.copies,
+        layer=settings.layer,
+        components=bool(settings.reorient),
+        ndim=ndim,
+        frames=settings.frame_range,
     )
 
 

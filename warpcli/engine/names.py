@@ -6,7 +6,7 @@ from itertools import product
 from pathlib import Path
 
 from warpcli.errors import WarpError
-from warpcli.io.files import check_outputs, suffix
+from warpcli.io.files import Outputs, check_outputs, suffix
 from warpcli.io.images import input_files, output_files
 from warpcli.io.sequences import Sequence, sequence_files
 from warpcli.io.stores import STORE_SUFFIXES, is_store
@@ -57,3 +57,10 @@ def check_names(outputs: Iterable[Path | None], images: Iterable[Path | None], s
         check_outputs(files_behind(outputs), files_read(images) + transforms)
     except OSError as error:
         raise WarpError(f"{error.filename}: {error.strerror}.") from error
+
+
+def guard_companions(companions: list[Path], names: Iterable[Path | None], outputs: Outputs) -> None:
+    """Files that other files name are inputs too, but are known only once those are open."""
+    if companions:
+        check_outputs(files_behind(names), companions)
+        outputs.inputs.add(companions)

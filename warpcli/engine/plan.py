@@ -7,6 +7,7 @@ import numpy as np
 
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.interface import Backend
+from warpcli.engine.finishing import finishes_for
 from warpcli.engine.inputs import Transforms, open_source
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
@@ -14,7 +15,10 @@ from warpcli.geometry.steps import Chain
 from warpcli.io.images import check_writable, format_named
 from warpcli.io.images.image import Image, World, no_frames
 from warpcli.io.images.sequence import output_sequence
+from warpcli.io.transforms.kinds.base import Admit, admit_all
 from warpcli.notes import note
+from warpcli.ops.finishes import Finish
+from warpcli.ops.sampling.rounding import unrounded_type
 from warpcli.options.choices import DTYPES, one_of
 from warpcli.options.sampling import Sampling
 from warpcli.options.settings import Settings
@@ -30,6 +34,8 @@ class Plan:
     backend: Backend
     result: Image  # describes the output; running the plan supplies its frames
     transforms: Transforms
+    antialias: bool = False
+    finishes: tuple[Finish, ...] = ()
 
     @property
     def output(self) -> Path:
@@ -58,6 +64,30 @@ class Plan:
         )
 
     @property
+    def sampled_type(self) -> np.dtype:
+        """Values that are to be finished are not rounded until then."""
+        return unrounded_type(self.source.dtype, self.result.dtype) if self.finishes else self.result.dtype
+
+    @property
+    def sampled_channels(self) -> int:
+        return self.source.channels + sum(finish.extra_channels for finish in self.finishes)
+
+    @property
+    def written(self) -> dict[Path, Image]:
+        return {self.output: self.result} | ({self.mask: self.mask_image} if self.mask else {})
+
+    @property
+    def companions(self) -> list[Path]:
+        """The files that it reads because other files name them."""
+        opened = [self.source, self.transforms.reference(self.source), *self.transforms.files]
+        return [path for each in opened if each for path in each.companions]
+
+    @property
+    def paths(self) -> list[Path]:
+        """All that it reads."""
+        return self.request.paths + self.companions
+
+    @property
     def mask_image(self) -> Image:
         result = self.result
         return Image(
@@ -73,9 +103,9 @@ class Plan:
         )
 
 
-def plan_request(request: Request) -> Plan:
+def plan_request(request: Request, admit: Admit = admit_all) -> Plan:
     assert request.input
-    transforms = request.open_transforms()
+    transforms = request.open_transforms(admit)
     return plan_warp(request, open_source(request.input, transforms.ndim, request.settings), transforms)
 
 
@@ -88,21 +118,42 @@ def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
     if bound.grid.ndim != source.grid.ndim:
         raise WarpError(f"{source.path}: it is {source.grid.ndim}D, but the transforms are {bound.grid.ndim}D.")
     corners = settings.align_corners or any(spec.align_corners for spec in transforms.specs)
-    sampling = _sampling(source, settings, corners)
+    resizes = transforms.resizes(source)
+    sampling = _sampling(source, settings, bound.padding or _usual_padding(source, resizes), corners)
+    sampling.fills(source.channels)
     dtype = result_type(source, settings)
     check_fill(sampling, dtype)
     palette = source.palette if dtype == np.uint8 else None
     result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=no_frames)
-    backend = choose_backend(settings.backend)
-    plan = Plan(request, source, bound.chain, bound.conventions, sampling, backend, result, transforms)
+    if settings.quality is not None:
+        if not format_named(request.output).lossy:
+            raise WarpError(f"{request.output}: this format loses nothing, so it has no --quality.")
+        result = replace(result, quality=settings.quality)
+    sampled = source.with_overscan or source
+    plan = Plan(
+        request=request,
+        source=sampled,
+        chain=bound.chain,
+        conventions=bound.conventions,
+        sampling=sampling,
+        backend=choose_backend(settings.backend),
+        result=result,
+        transforms=transforms,
+        antialias=resizes and sampling.mode != "nearest" if settings.antialias is None else settings.antialias,
+        finishes=finishes_for(sampled, result, settings),
+    )
     check_writable(result, plan.output)
     if plan.mask:
         check_writable(plan.mask_image, plan.mask)
     return plan
 
 
-def _sampling(source: Image, settings: Settings, align_corners: bool) -> Sampling:
-    padding = settings.padding or ("fov" if source.world is World.RAS else "zeros")
+def _usual_padding(source: Image, resizes: bool) -> str:
+    return "fov" if source.world is World.RAS or resizes else "zeros"
+
+
+def _sampling(source: Image, settings: Settings, usual_padding: str, align_corners: bool) -> Sampling:
+    padding = settings.padding or usual_padding
     sampling = Sampling.parse(settings.mode, padding, settings.fill, source.grid.ndim, align_corners)
     has_alpha = source.alpha and source.grid.ndim == 2 and source.channels in (2, 4)
     weighted = has_alpha and not settings.copies and not settings.straight_alpha
@@ -114,10 +165,18 @@ def result_type(source: Image, settings: Settings) -> np.dtype:
         return np.dtype(one_of("dtype", settings.dtype, DTYPES))
     colour = source.dtype == np.uint8 and source.channels > 1
     is_scan = source.world is World.RAS and not colour
-    return np.dtype(np.float32) if is_scan and not settings.copies else source.dtype
+    return (
+        np.dtype(np.float32)
+        if is_scan and (settings.modulate or settings.reorient or not settings.copies)
+        else source.dtype
+    )
 
 
 def check_fill(sampling: Sampling, dtype: np.dtype) -> None:
     sampling.check_fill(dtype.name)
-    if dtype.kind in "iu" and not np.iinfo(dtype).min <= sampling.fill <= np.iinfo(dtype).max:
-        note(f"The fill {sampling.fill} is outside the range of {dtype.name} and is clipped. --dtype can widen that.")
+    if dtype.kind not in "iu":
+        return
+    limits = np.iinfo(dtype)
+    for value in dict.fromkeys(sampling.fill_values):
+        if not limits.min <= value <= limits.max:
+            note(f"The fill {value} is outside the range of {dtype.name} and is clipped. --dtype can widen that.")

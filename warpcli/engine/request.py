@@ -6,6 +6,7 @@ from pathlib import Path
 from warpcli.engine.inputs import Transforms
 from warpcli.engine.names import check_names, files_read
 from warpcli.io.transforms import TransformSpec, transform_files
+from warpcli.io.transforms.kinds.base import Admit, admit_all
 from warpcli.options.settings import Settings
 
 
@@ -30,6 +31,11 @@ class Request:
         """All that the job reads."""
         return files_read([self.input]) + self.chain_paths
 
+    @property
+    def has_work(self) -> bool:
+        settings = self.settings
+        return bool(self.specs or self.reference) or settings.size is not None or settings.spacing is not None
+
     def under(self, folder: Path) -> "Request":
         """With its relative names starting from `folder`."""
         return replace(
@@ -45,5 +51,5 @@ class Request:
         """Refuse outputs that cannot be written or would replace a file that the job reads."""
         check_names([self.output, self.mask], [self.input, self.reference, *also_read], self.specs)
 
-    def open_transforms(self) -> Transforms:
-        return Transforms.open(self.specs, self.reference, self.settings)
+    def open_transforms(self, admit: Admit = admit_all) -> Transforms:
+        return Transforms.open(self.specs, self.reference, self.settings, admit)

@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from hashlib import sha256
 from importlib.metadata import version
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,30 +20,43 @@ import numpy as np
 from warpcli.engine.plan import Plan
 from warpcli.errors import WarpError
 from warpcli.io.images.zarr.array import DamagedChunk
+from warpcli.io.stamps import InputChanged, stamp
 from warpcli.io.stores import JOURNAL, is_store, remove
 from warpcli.io.temporaries import lock_file
 from warpcli.notes import note
 
+JOURNAL_BYTES_A_TILE = 32  # of memory, while an earlier journal is read
+_VERSION = 2  # is part of the fingerprint, so the records of another are never read
 _NAME_LENGTH = 16
 _STORES = "[0-9a-f]" * _NAME_LENGTH
-_RECORD = np.dtype([("tile", "<u4"), ("unknown", "<i4")])
+_RECORD = np.dtype([("tile", "<u4"), ("unknown", "<i4"), ("stored", "<u8")])
+_UNWRITTEN = -1
 
 
 class Journal:
-    """For each tile, how many of its pixels have no known position; -1 until the tile is written."""
+    """For each tile that is written, how many of its pixels have no known position, and the bytes of its files."""
 
-    def __init__(self, tiles: int, file: BinaryIO | None = None) -> None:
-        self.unknown, self._file = np.full(tiles, -1, np.int32), file
+    def __init__(self, tiles: int, file: BinaryIO) -> None:
+        self.unknown = np.full(tiles, _UNWRITTEN, np.int32)
+        self.stored = np.zeros(tiles, np.uint64)
+        self._file = file
 
     @property
     def done(self) -> int:
-        return int(np.count_nonzero(self.unknown >= 0))
+        return int(np.count_nonzero(self.unknown != _UNWRITTEN))
 
-    def record(self, tile: int, unknown: int) -> None:
-        if self._file:
-            self._file.write(np.array((tile, unknown), _RECORD).tobytes())
-            self._file.flush()
+    def has(self, tile: int) -> bool:
+        return bool(self.unknown[tile] != _UNWRITTEN)
+
+    def record(self, tile: int, unknown: int, stored: int) -> None:
+        self._file.write(np.array((tile, unknown, stored), _RECORD).tobytes())
+        self._file.flush()
         self.unknown[tile] = unknown
+        self.stored[tile] = stored
+
+    def forget(self, tile: int) -> None:
+        if self.has(tile):
+            self.record(tile, _UNWRITTEN, 0)
 
 
 def partial_folder(output: Path) -> Path:
@@ -56,25 +68,17 @@ def fingerprint(plan: Plan, layout: object) -> str:
     places = [image.grid.affine.tolist() for image in (plan.source, plan.result)]
     specs = plan.transforms.specs
     # Files count by where they are, so that the command may be repeated from another folder.
-    paths = [path.resolve() for path in plan.request.paths]
-    readings = [replace(spec, path=Path(), src=spec.src and Path(), ref=spec.ref and Path()) for spec in specs]
-    job = version("warpcli"), paths, readings, plan.settings, plan.conventions, plan.sampling, places, layout
-    digest = sha256(ascii(job).encode())
-    for path in chain.from_iterable(map(_files_in, paths)):
-        with suppress(FileNotFoundError):  # a link to nothing, which is refused only if it is read
-            status = os.stat(path)  # noqa: PTH116 (a store may have millions)
-            digest.update(ascii((path, status.st_size, status.st_mtime_ns)).encode())
-    return digest.hexdigest()[:_NAME_LENGTH]
+    files = [(path.resolve(), stamp(path)) for path in plan.paths]
+    readings = [
+        replace(spec, path=_as_named(spec.path), src=spec.src and Path(), ref=spec.ref and Path()) for spec in specs
+    ]
+    job = _VERSION, version("warpcli"), files, readings, plan.settings, plan.conventions, plan.sampling, places, layout
+    return sha256(ascii(job).encode()).hexdigest()[:_NAME_LENGTH]
 
 
-def _files_in(path: Path) -> Iterator[str]:
-    if not is_store(path):
-        if path.is_file():
-            yield str(path)
-        return
-    for folder, subfolders, files in os.walk(path, followlinks=True):
-        subfolders.sort()
-        yield from (f"{folder}/{name}" for name in sorted(files))
+def _as_named(path: Path) -> Path:
+    """A transform such as rotate:12 is no file, and its name is all there is of it."""
+    return Path() if path.exists() else Path(path.name)
 
 
 @contextmanager
@@ -90,11 +94,12 @@ def resuming(output: Path, name: str, tiles: int) -> Iterator[Journal]:
     with (folder / JOURNAL).open("a+b") as file:
         if not lock_file(file):
             raise WarpError(f"{output}: another run is writing it. Wait for that, or choose another name.")
-        journal, keep = _read(output, file, name, tiles), False
+        journal = _read(output, file, name, tiles)
+        keep = False
         try:
             yield journal
         except BaseException as error:
-            if keep := journal.done > 0 and not isinstance(error, DamagedChunk):
+            if keep := journal.done > 0 and not isinstance(error, DamagedChunk | InputChanged):
                 note(f"{folder} holds {journal.done} of {tiles} tiles. The same command finishes the rest.")
             raise
         finally:
@@ -120,15 +125,16 @@ def _read(output: Path, file: BinaryIO, name: str, tiles: int) -> Journal:
     journal = Journal(tiles, file)
     folder = partial_folder(output)
     file.seek(0)
-    earlier, content = file.read(_NAME_LENGTH), file.read()
+    earlier = file.read(_NAME_LENGTH)
+    content = file.read()
     records = np.frombuffer(content, _RECORD, len(content) // _RECORD.itemsize)  # the last may be cut short
     if earlier == name.encode() and records.size and records["tile"].max() < tiles and is_store(folder / name):
-        journal.unknown[records["tile"]] = records["unknown"]
+        for column, values in (("unknown", journal.unknown), ("stored", journal.stored)):
+            values[records["tile"]] = records[column]  # a tile's last record counts
         file.truncate(_NAME_LENGTH + records.nbytes)
-        note(f"{output}: resuming an interrupted run, which wrote {journal.done} of {tiles} tiles.")
         return journal
-    if records.size and earlier != name.encode():
-        note(f"{output}: the job or its inputs have changed since a run was interrupted, so it starts again.")
+    if content and earlier != name.encode():
+        note(f"{output}: the job, its inputs or warp have changed since a run was interrupted, so it starts again.")
     file.truncate(0)
     _clear(folder)
     file.write(name.encode())

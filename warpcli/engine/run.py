@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from warpcli.engine.budget import DASK_BYTES, WORKER_MEMORY, Budget, memory_for, share_freed_memory, too_large
+from warpcli.engine.budget import DASK_BYTES, WORKER_MEMORY, Budget, fitted, memory_for, share_freed_memory, too_large
 from warpcli.engine.executors import Executor, PerProcess, Threads
-from warpcli.engine.hints import hint_at_labels
+from warpcli.engine.hints import hint_at_positions, hint_at_values
 from warpcli.engine.plan import Plan, plan_request
 from warpcli.engine.request import Request
 from warpcli.engine.sinks import Pass, Sink, Target, Tile, sink_for, takes_tiles
@@ -23,7 +23,6 @@ from warpcli.errors import WarpError
 from warpcli.geometry.tiles import Box
 from warpcli.io.files import Outputs
 from warpcli.io.images import format_named, is_written_in_order
-from warpcli.io.images.image import Image
 from warpcli.notes import note, quietly
 from warpcli.ops.chains.cache import PositionCache
 from warpcli.progress import Progress
@@ -32,19 +31,18 @@ from warpcli.threads import thread_count
 _TILES_A_TASK = 32  # at most, on a cluster. They are neighbours, and share chunks of the input
 
 
-def run_plan(
-    plan: Plan,
-    outputs: Outputs,
-    memory: int | None = None,
-    scheduler: str | None = None,
-    cache: PositionCache | None = None,
-) -> int:
-    """Write the result and its mask among `outputs`. Returns how many output pixels have no known position.
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    memory: int | None = None  # for the whole process, or on a cluster for that of each worker
+    besides: int = 0  # bytes of that memory which the caller holds
+    scheduler: str | None = None
+    cache: PositionCache | None = None  # of the positions that other runs may share
 
-    On a cluster, `memory` is for each worker's process. `cache` holds the positions that other runs may share.
-    """
+
+def run_plan(plan: Plan, outputs: Outputs, resources: Resources) -> int:
+    """Write the result and its mask among `outputs`. Returns how many output pixels have no known position."""
     try:
-        unknown = _write(plan, outputs, memory, scheduler, cache)
+        unknown = _write(plan.in_stored_planes(), outputs, resources)
     except MemoryError as error:
         raise too_large(plan) from error
     plan.backend.trim()
@@ -54,28 +52,49 @@ def run_plan(
     return unknown
 
 
-def _write(plan: Plan, outputs: Outputs, memory: int | None, scheduler: str | None, cache: PositionCache | None) -> int:
-    limit = _default_memory(plan, scheduler) if memory is None else memory
-    images = {plan.output: plan.result} | ({plan.mask: plan.mask_image} if plan.mask else {})
-    if scheduler is not None:
-        _check_shareable(images)
-    sinks = [sink_for(plan, image, path, limit) for path, image in images.items()]
-    tile_points = max(sink.tile_points for sink in sinks)
+def _write(plan: Plan, outputs: Outputs, resources: Resources) -> int:
+    if resources.scheduler:
+        _check_shareable(plan)
+    sinks, budget = _arrange(plan, resources)
     with ExitStack() as stack:
-        if scheduler is None:
-            crew = _crew_here(plan, limit, tile_points, cache)
+        if resources.scheduler:
+            crew = _crew_on_cluster(plan, resources, _tile_points(sinks), stack)
         else:
-            crew = _crew_on_cluster(plan, memory, tile_points, scheduler, stack)
+            crew = _crew_here(plan, budget, resources.cache)
         for sink in sinks:
             stack.enter_context(sink.open(outputs))
         with Progress(sum(sink.tile_count for sink in sinks), "tile", plan.output.name) as progress:
-            unknown = [crew.write(sink, sink.path == plan.mask, progress) for sink in sinks]
+
+            def advance(tiles: int) -> None:
+                progress.advance(tiles)
+                outputs.inputs.check_now_and_then()
+
+            unknown = [crew.write(sink, sink.path == plan.mask, advance) for sink in sinks]
         del crew  # its memory goes to the encoders, which may run as the sinks close
     return unknown[0]
 
 
-def _default_memory(plan: Plan, scheduler: str | None) -> int | None:
-    return memory_for(plan) if scheduler is None else WORKER_MEMORY
+def _arrange(plan: Plan, resources: Resources) -> tuple[list[Sink], Budget]:
+    """On a cluster, this refuses at once what each worker would."""
+
+    def sinks_within(memory: int | None) -> list[Sink]:
+        return [sink_for(plan, image, path, memory) for path, image in plan.written.items()]
+
+    def within(memory: int) -> tuple[list[Sink], Budget]:
+        sinks = sinks_within(memory)
+        if resources.scheduler:
+            return sinks, Budget.within(plan, memory, _tile_points(sinks), 1, DASK_BYTES)
+        besides = resources.besides + sum(sink.held_bytes for sink in sinks)
+        return sinks, Budget.within(plan, memory, _tile_points(sinks), thread_count(), besides)
+
+    if resources.memory is None and resources.scheduler:
+        return sinks_within(WORKER_MEMORY), Budget.unbounded()
+    memory = memory_for(plan) if resources.memory is None else resources.memory
+    return (sinks_within(None), Budget.unbounded()) if memory is None else fitted(within, memory)
+
+
+def _tile_points(sinks: list[Sink]) -> int:
+    return max(sink.tile_points for sink in sinks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +120,7 @@ class _Crew:
     worker: PerProcess[_Worker]
     cluster: Executor | None = None
 
-    def write(self, sink: Sink, is_mask: bool, progress: Progress) -> int:
+    def write(self, sink: Sink, is_mask: bool, advance: Callable[[int], None]) -> int:
         """Returns how many pixels have no known position, in the frame that has most."""
         unknown = Counter(sink.unknown_before)
 
@@ -111,7 +130,7 @@ class _Crew:
                     work.record(tile, count)
                     if count:
                         unknown[tile.frame] += count
-                progress.advance(len(tiles))
+                advance(len(tiles))
 
             if self.cluster:
                 length = min(max(work.per_frame // (4 * self.cluster.threads), 1), _TILES_A_TASK)
@@ -128,24 +147,24 @@ class _Crew:
         return max(unknown.values(), default=0)
 
 
-def _crew_here(plan: Plan, memory: int | None, tile_points: int, cache: PositionCache | None) -> _Crew:
-    budget = Budget.unbounded() if memory is None else Budget.within(plan, memory, tile_points, thread_count())
+def _crew_here(plan: Plan, budget: Budget, cache: PositionCache | None) -> _Crew:
     warper = Warper(plan, budget, None if budget.is_bounded else cache)
-    hint_at_labels(plan, warper.reader.to_judge_by(warper.frame(0).pixels))
+    hint_at_values(plan, warper.reader.to_judge_by(warper.frame(0).pixels))
+    if cache is None or cache.is_new((plan.result.grid.key, plan.source.grid.key, plan.request.specs)):
+        hint_at_positions(plan, warper.routes(0), by_region=budget.is_bounded)
     worker = _Worker.of(warper)
     return _Crew(PerProcess(lambda: worker, worker))
 
 
-def _crew_on_cluster(plan: Plan, memory: int | None, tile_points: int, scheduler: str, stack: ExitStack) -> _Crew:
+def _crew_on_cluster(plan: Plan, resources: Resources, tile_points: int, stack: ExitStack) -> _Crew:
     """Each worker opens the job's files for itself. Only the names of tiles go out, and only counts come back."""
     from warpcli.engine.cluster import connect
 
-    if memory is not None:  # refuse now what each worker would
-        Budget.within(plan, memory, tile_points, 1, DASK_BYTES)
+    assert resources.scheduler
     request = plan.request.under(Path.cwd())
     folders = [path.parent for path in (request.output, request.mask) if path]
-    cluster = stack.enter_context(connect(scheduler, [*request.paths, *folders]))
-    return _Crew(PerProcess(partial(_open_on_worker, request, memory, tile_points)), cluster)
+    cluster = stack.enter_context(connect(resources.scheduler, [*request.paths, *folders]))
+    return _Crew(PerProcess(partial(_open_on_worker, request, resources.memory, tile_points)), cluster)
 
 
 def _open_on_worker(request: Request, memory: int | None, tile_points: int) -> _Worker:
@@ -159,8 +178,8 @@ def _open_on_worker(request: Request, memory: int | None, tile_points: int) -> _
     return _Worker.of(Warper(plan, budget, alone=False))
 
 
-def _check_shareable(images: dict[Path, Image]) -> None:
-    for path, image in images.items():
+def _check_shareable(plan: Plan) -> None:
+    for path, image in plan.written.items():
         if not takes_tiles(path) or is_written_in_order(image, path):
             raise WarpError(f"{path}: workers cannot share the writing of this format. Write Zarr, .npy or .nii.")
 

@@ -13,18 +13,19 @@ import numpy as np
 
 from warpcli.engine.budget import MEBIBYTE, require_memory
 from warpcli.engine.plan import Plan
-from warpcli.engine.resume import Journal, fingerprint, partial_folder, resuming
+from warpcli.engine.resume import JOURNAL_BYTES_A_TILE, Journal, fingerprint, partial_folder, resuming
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
-from warpcli.geometry.tiles import Box, box_shape, cut, tile_count, tiles, whole
+from warpcli.geometry.tiles import TILE_POINTS, Box, box_shape, cut, tile_count, tiles, whole
 from warpcli.io.files import Outputs, suffix
 from warpcli.io.images import format_named, is_written_in_order, write_image
 from warpcli.io.images.image import Image
 from warpcli.io.images.raw import RawArray
 from warpcli.io.images.raw_output import RawOutput, tile_of_rows
 from warpcli.io.lazy import BlockCache, Regions
-from warpcli.io.stores import STORE_SUFFIXES, check_replaceable
+from warpcli.io.stores import STORE_SUFFIXES, check_replaceable, remove
 from warpcli.io.temporaries import temporary_for
+from warpcli.notes import note
 
 MAX_TILES = 1 << 24
 _FILE_TILE_BYTES = 2 * MEBIBYTE, 32 * MEBIBYTE  # the least and the most
@@ -63,6 +64,7 @@ Execute = Callable[[Pass], None]
 class Sink(ABC):
     tile_points: int
     tile_count: int  # that are left to write, once it is open
+    held_bytes = 0  # of memory, for as long as it is open
 
     def __init__(self, image: Image, path: Path) -> None:
         self.image = image
@@ -82,9 +84,9 @@ class Sink(ABC):
 class MemorySink(Sink):
     """Each frame is computed as the format's writer asks for it."""
 
-    def __init__(self, image: Image, path: Path) -> None:
+    def __init__(self, image: Image, path: Path, tile_points: int) -> None:
         super().__init__(image, path)
-        self._boxes = tiles(image.grid.shape)
+        self._boxes = tiles(image.grid.shape, tile_points)
         self.tile_points = prod(box_shape(self._boxes[0]))
         self.tile_count = len(self._boxes) * image.frame_count
 
@@ -170,6 +172,7 @@ class StoreSink(Sink):
         self._counts = [tile_count(shape, self._store.tile) for shape in self._store.shapes]
         self.tile_points = prod(map(min, self._store.tile, image.grid.shape))
         self.tile_count = _within_limit(sum(self._counts) * image.frame_count, image, path)
+        self.held_bytes = JOURNAL_BYTES_A_TILE * self.tile_count
 
     @contextmanager
     def open(self, outputs: Outputs) -> Iterator[None]:
@@ -177,15 +180,49 @@ class StoreSink(Sink):
         name = fingerprint(self._plan, (self._is_mask, store.levels, store.tile, store.dtype))
         self._store = store = replace(store, folder=partial_folder(self.path).absolute() / name)
         with outputs.writing(self.path) as temporary, resuming(self.path, name, self.tile_count) as self._journal:
-            if not self._journal.done:
+            if self._journal.done:
+                self._keep_what_is_whole()
+            if self._journal.done:
+                done = self._journal.done
+                note(f"{self.path}: resuming an interrupted run, which wrote {done} of {self.tile_count} tiles.")
+            else:
+                remove(store.folder)
                 store.create()
             self.tile_count -= self._journal.done
             self.unknown_before = self._unknown_in(self._journal)
             yield
+            outputs.inputs.check()
+            if not self._keep_what_is_whole():
+                raise WarpError(f"{store.folder.parent}: some of its files went missing while it was being written.")
             for torn in store.folder.rglob("*.partial"):  # the chunks that killed writers were at
                 torn.unlink(missing_ok=True)
             check_replaceable(self.path)  # hours may have passed, and a refusal now still keeps the tiles
             store.folder.rename(temporary)
+
+    def _keep_what_is_whole(self) -> bool:
+        """Forget each tile whose files are not as they were written. Returns whether there was none."""
+        journal = self._journal
+        described = self._store.is_described()
+        is_whole = described
+        for level in range(len(self._counts)):
+            trusted = is_whole  # a coarser level may have been made from the gap in a finer one
+            for tile in self._tiles(level):
+                if not (trusted and journal.has(tile.number) and self._stored(tile) == journal.stored[tile.number]):
+                    is_whole = is_whole and not journal.has(tile.number)
+                    journal.forget(tile.number)
+                    for file in self._files(tile) if described else ():
+                        file.unlink(missing_ok=True)
+        return is_whole
+
+    def _files(self, tile: Tile) -> list[Path]:
+        return self._store.chunk_files(tile.level, tile.frame, tile.box)
+
+    def _stored(self, tile: Tile) -> int:
+        """The bytes of its files. An empty one counts, as it differs from none."""
+        return sum(file.stat().st_size + 1 for file in self._files(tile) if file.exists())
+
+    def _record(self, tile: Tile, unknown: int) -> None:
+        self._journal.record(tile.number, unknown, self._stored(tile))
 
     def _unknown_in(self, journal: Journal) -> dict[int, int]:
         finest = journal.unknown[: self._counts[0] * self.image.frame_count].clip(0)
@@ -198,8 +235,8 @@ class StoreSink(Sink):
             target: Target = _FileTarget(store.write, self.image.channels, self.image.dtype)
             if level:
                 target = _CoarserLevel(partial(store.shrink, level))
-            left = (tile for tile in self._tiles(level) if self._journal.unknown[tile.number] < 0)
-            execute(Pass(target, left, count, lambda tile, unknown: self._journal.record(tile.number, unknown)))
+            left = (tile for tile in self._tiles(level) if not self._journal.has(tile.number))
+            execute(Pass(target, left, count, self._record))
 
     def _tiles(self, level: int) -> Iterator[Tile]:
         number = sum(self._counts[:level]) * self.image.frame_count
@@ -225,8 +262,16 @@ def takes_tiles(path: Path) -> bool:
 
 def sink_for(plan: Plan, image: Image, path: Path, memory: int | None) -> Sink:
     if memory is None or is_written_in_order(image, path):
-        return MemorySink(image, path)
+        return MemorySink(image, path, _tile_points(plan))
     return StoreSink(image, path, plan) if suffix(path) in STORE_SUFFIXES else FileSink(image, path, memory)
+
+
+def _tile_points(plan: Plan) -> int:
+    """Fewer where each takes many samples, so that threads can share even a small result."""
+    if not plan.antialias:
+        return TILE_POINTS
+    reduction = prod(plan.source.grid.size) // prod(plan.result.grid.size)
+    return max(1, TILE_POINTS // max(4, reduction // 4))
 
 
 def _within_limit(count: int, image: Image, path: Path) -> int:

@@ -12,15 +12,22 @@ from warpcli.caching import cached_property
 from warpcli.engine.budget import Budget
 from warpcli.engine.plan import Plan
 from warpcli.engine.reader import Reader
-from warpcli.geometry.grid import Pixels
+from warpcli.geometry.grid import Grid, Pixels
 from warpcli.geometry.steps import Chain, for_frame
-from warpcli.geometry.tiles import Box, box_shape, compact, cut, within
+from warpcli.geometry.tiles import TILE_POINTS, Box, box_shape, compact, cut, within
+from warpcli.ops.antialias import Antialias
 from warpcli.ops.chains.cache import PositionCache
-from warpcli.ops.chains.coverage import count_unknown, inside
+from warpcli.ops.chains.coverage import beyond, count_unknown, inside
+from warpcli.ops.chains.footprints import is_affine
 from warpcli.ops.chains.route import Route
+from warpcli.ops.fields.jacobian import jacobian_matrices
 from warpcli.ops.sampling.alpha import WeightedSpline
+from warpcli.ops.sampling.positions import Positions
+from warpcli.ops.sampling.regions import ByRegion
+from warpcli.ops.sampling.rounding import rounded
 from warpcli.ops.sampling.source import Source
 
+_FINISHED_AT_ONCE = 1 << 13  # pixels whose working arrays fit a processor's cache
 _ROW = 128  # kernels slow down on shorter rows
 
 
@@ -38,12 +45,26 @@ class Routes:
         start = replace(Route.from_pixels(self.plan.backend, self.plan.result.grid), solvers=self.tiles.solvers)
         return start.through(self.chain).into(self.plan.source.grid)
 
+    @cached_property
+    def antialias(self) -> Antialias:
+        plan = self.plan
+        return Antialias(self.tiles, self.points, plan.result.grid, plan.source.grid, plan.sampling)
+
+    def slopes(self, box: Box) -> np.ndarray:
+        """From the output's indices to the input's, as a `Finish` takes them."""
+        if is_affine(self.tiles):
+            return self.tiles.mapping.carry[:-1, :-1, None]
+        ndim = len(box)
+        by_index = jacobian_matrices(self.tiles, Grid.of_pixels(self.plan.result.grid.size), box)
+        return by_index.reshape(ndim, ndim, -1)
+
 
 @dataclass(frozen=True, eq=False)
 class Frame:
     number: int
     pixels: Pixels
     source: Source
+    unblended: Source | None  # for the channels that hold IDs
 
 
 class Warper:
@@ -74,14 +95,29 @@ class Warper:
                 latest = -1
             self._frame = None  # its memory goes to the next
             pixels = next(islice(self._coming, number - latest - 1, None))
-            self._frame = Frame(number, pixels, self._source(pixels))
+            self._frame = Frame(number, pixels, self._source(pixels), self._unblended(pixels))
             return self._frame
 
     def _source(self, pixels: Pixels) -> Source:
         plan = self.plan
-        if plan.sampling.alpha_weighted and plan.sampling.interpolator.prefiltered:
-            return WeightedSpline(plan.backend, pixels, plan.sampling)
-        return Source(plan.backend, pixels, plan.sampling, plan.result.dtype)
+        sampling = plan.sampling
+        for finish in plan.finishes:
+            if isinstance(pixels, ByRegion):
+                pixels = replace(pixels, pixels=finish.prepare(pixels.pixels))
+            else:
+                pixels = finish.prepare(pixels)
+            if finish.extra_channels:
+                sampling = sampling._replace(fill=0)
+        if sampling.alpha_weighted and sampling.interpolator.prefiltered:
+            return WeightedSpline(plan.backend, pixels, sampling)
+        return Source(plan.backend, pixels, sampling, plan.sampled_type)
+
+    def _unblended(self, pixels: Pixels) -> Source | None:
+        plan = self.plan
+        if not plan.source.copied_channels:
+            return None
+        nearest = plan.sampling._replace(mode="nearest", alpha_weighted=False)
+        return Source(plan.backend, pixels, nearest, plan.result.dtype)
 
     def routes(self, frame: int) -> Routes:
         frame = frame if self._moves else 0
@@ -95,27 +131,77 @@ class Warper:
 
     def fill(self, frame: int, box: Box, pixels: np.ndarray) -> int:
         """Compute a box of the result. Returns how many of its pixels have no known position, if those are new."""
-        source = self.frame(frame).source
-        route = self.routes(frame).tiles
+        held = self.frame(frame)
+        routes = self.routes(frame)
         unknown = 0
         for piece in self._pieces(box):
-            positions = route.tile(piece)
-            source.sample_into(positions, pixels[within(piece, box)])
+            positions = routes.tiles.tile(piece)
+            self._compute(held, routes, piece, positions, pixels[within(piece, box)])
             if frame == 0 or self._moves:
                 unknown += count_unknown(self.plan.backend, positions)
         if self.budget.is_bounded:
             self.reader.count_computed(prod(box_shape(box)))
         return unknown
 
-    def fill_points(self, frame: int, indices: np.ndarray, pixels: np.ndarray) -> None:
-        """Compute the result at any of its pixels, (ndim, *shape) and x first."""
-        self.frame(frame).source.sample_into(self.routes(frame).points.at(indices), pixels)
+    def _compute(self, frame: Frame, routes: Routes, box: Box, positions: Positions, pixels: np.ndarray) -> None:
+        plan = self.plan
+        values = np.empty((*box_shape(box), plan.sampled_channels), plan.sampled_type) if plan.finishes else pixels
+        if plan.antialias:
+            routes.antialias.sample_into(frame.source, box, positions, values)
+        else:
+            frame.source.sample_into(positions, values)
+        if plan.finishes:
+            pixels[...] = self._finished(values, routes.slopes(box), positions)
+        if frame.unblended:
+            copies = np.empty_like(pixels)
+            frame.unblended.sample_into(positions, copies)
+            pixels[..., plan.source.copied_channels] = copies[..., plan.source.copied_channels]
 
-    def mask(self, box: Box) -> np.ndarray:
-        """Which pixels of a box have a known position inside the input, in every frame."""
+    def _finished(self, values: np.ndarray, slopes: np.ndarray, positions: Positions) -> np.ndarray:
+        plan = self.plan
+        rows = values.reshape(-1, values.shape[-1])
+        result = np.empty((len(rows), plan.result.channels), values.dtype)
+        with np.errstate(all="ignore"):
+            for start in range(0, len(rows), _FINISHED_AT_ONCE):
+                part = slice(start, start + _FINISHED_AT_ONCE)
+                channels = rows[part].T
+                for finish in plan.finishes:
+                    channels = finish(channels, slopes if slopes.shape[-1] == 1 else slopes[..., part])
+                result[part] = channels.T
+        # The fill is neither an amount nor a direction.
+        is_fill = np.isnan(slopes).any(axis=(0, 1))
+        if any(plan.sampling.fill_values):
+            is_fill = is_fill | beyond(plan.backend, positions, plan.source.grid, plan.sampling).ravel()
+        np.copyto(result, np.array(plan.sampling.fills(result.shape[-1]), result.dtype), where=is_fill[:, None])
+        return rounded(result, plan.result.dtype).reshape(*values.shape[:-1], -1)
+
+    def fill_points(self, frame: int, indices: np.ndarray, pixels: np.ndarray) -> None:
+        """Compute the result at any of its pixels, (ndim, *shape) and x first. What NaN gives is not defined."""
+        plan = self.plan
+        known = ~np.isnan(indices).any(axis=0)
+        if not known.any():
+            return None
+        if not (plan.antialias or plan.finishes or plan.source.copied_channels):
+            return self.frame(frame).source.sample_into(self.routes(frame).points.at(indices), pixels)
+        # These need a pixel's neighbours, so the tiles that hold the points are computed.
+        wanted = indices[::-1, known].astype(int)
+        values = np.empty((wanted.shape[1], pixels.shape[-1]), pixels.dtype)
+        around = tuple(slice(int(along.min()), int(along.max()) + 1) for along in wanted)
+        for box in cut(around, compact(box_shape(around), TILE_POINTS, (1,) * len(around))):
+            first = np.array([side.start for side in box])[:, None]
+            members = ((wanted >= first) & (wanted < first + np.array(box_shape(box))[:, None])).all(axis=0)
+            if members.any():
+                tile = np.empty((*box_shape(box), pixels.shape[-1]), pixels.dtype)
+                self.fill(frame, box, tile)
+                values[members] = tile[tuple(wanted[:, members] - first)]
+        pixels[...] = 0
+        pixels[known] = values
+
+    def mask(self, box: Box, frames: Iterable[int] | None = None) -> np.ndarray:
+        """Which pixels of a box have a known position inside the input, in all of `frames`: by default, every one."""
         plan = self.plan
         found = np.ones(box_shape(box), bool)
-        for frame in range(plan.source.frame_count if self._moves else 1):
+        for frame in frames or range(plan.source.frame_count if self._moves else 1):
             route = self.routes(frame).tiles
             for piece in self._pieces(box):
                 found[within(piece, box)] &= inside(plan.backend, route.tile(piece), plan.source.grid, plan.sampling)

@@ -157,7 +157,7 @@ def _names(mode: str, padding: str | Sequence[str], fill: float) -> tuple[str, s
     """The mode and the padding as an operator's schema takes them."""
     if isinstance(fill, Tensor):
         raise TypeError("fill must be a number, not a Tensor: it has no derivative.")
-    if isinstance(fill, list | tuple) or getattr(fill, "ndim", 0):
+    if isinstance(fill, list | tuple) or getattr(fill, "ndim", 0) > 0:
         raise WarpError("On tensors, fill must be one number, which every channel takes.")
     mode = one_of("mode", mode, MODE_NAMES)
     if isinstance(padding, tuple | list):

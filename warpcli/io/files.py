@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from math import prod
 from pathlib import Path
 from types import TracebackType
@@ -13,8 +14,10 @@ from typing import Any
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
 from warpcli.io.commit import commit, discard, writing
+from warpcli.io.stamps import InputChanged, Stamps
 from warpcli.io.stores import STORE_SUFFIXES, check_apart, check_finished, check_replaceable, is_store
 from warpcli.io.temporaries import temporary_for
+from warpcli.machine import usable_memory
 from warpcli.options.choices import MAX_SIDE
 
 MAX_BYTES_IN_MEMORY = 2**36
@@ -56,10 +59,10 @@ def header_path(path: Path) -> Path:
     return stored_partner(path) if pair_half(path) == ".img" else path
 
 
+@cache
 def memory_limit() -> int:
     """In bytes. The system may promise more memory than it has, and then kill the process that uses it."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else None
-    return min(installed or MAX_BYTES_IN_MEMORY, MAX_BYTES_IN_MEMORY)
+    return min(usable_memory() or MAX_BYTES_IN_MEMORY, MAX_BYTES_IN_MEMORY)
 
 
 def check_size(path: Path, shape: tuple[int, ...], itemsize: int) -> None:
@@ -155,9 +158,13 @@ class CheckedFile(io.BufferedWriter):
 
 
 class Outputs:
-    """Files that appear under their names together when the `with` block ends well, and not at all otherwise."""
+    """Files that appear under their names together when the `with` block ends well, and not at all otherwise.
 
-    def __init__(self) -> None:
+    It ends well only if `inputs` have stayed as they were, so it should begin before they are read.
+    """
+
+    def __init__(self, inputs: Iterable[Path] = ()) -> None:
+        self.inputs = Stamps(inputs)
         self._staged: dict[Path, Path] = {}
         self._temporaries = ExitStack()
         self._shared_name: Path | None = None
@@ -188,5 +195,7 @@ class Outputs:
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
         with self._temporaries:
+            if error is None or (isinstance(error, WarpError) and not isinstance(error, InputChanged)):
+                self.inputs.check()  # a file that changed is the true cause of one that seemed damaged
             if error is None:
                 commit(self._staged)

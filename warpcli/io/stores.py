@@ -13,8 +13,8 @@ from warpcli.errors import WarpError
 STORE_SUFFIXES = (".zarr", ".ome.zarr")
 JOURNAL = "warp-journal"  # lies beside a store for as long as it is unfinished
 _MARKS = ("zarr.json", ".zarray", ".zgroup")
-_FINDER_FILE = ".DS_Store"
-_DESCRIPTIONS = (*_MARKS, ".zattrs", ".zmetadata", _FINDER_FILE)
+FINDER_FILE = ".DS_Store"
+_DESCRIPTIONS = (*_MARKS, ".zattrs", ".zmetadata", FINDER_FILE)
 _CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
 
 
@@ -101,7 +101,7 @@ def _obstacle(path: Path) -> str | None:
             return "it is write-protected"
         if link := next((folder / name for name in (*subfolders, *files) if (folder / name).is_symlink()), None):
             return f"it holds the link {link.relative_to(path)}"
-        expected = _DESCRIPTIONS if folder == array or folder in groups else (_FINDER_FILE,)
+        expected = _DESCRIPTIONS if folder == array or folder in groups else (FINDER_FILE,)
         for file in (folder / file for file in files if file not in expected):
             if not (array and _CHUNK_KEY.fullmatch(file.relative_to(array).as_posix())):
                 return f"it holds {file.relative_to(path)}, which is no part of its image"

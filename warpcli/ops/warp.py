@@ -61,7 +61,7 @@ def warp(
     padding = tuple(padding) if isinstance(padding, list | np.ndarray) else padding
     options = (convention, mode, padding, fill if type(fill) is int else plain_fill(fill), bool(align_corners))
     with thread_limit(threads):
-        if out is None or _can_write_directly(out, image, field):
+        if out is None or can_write_directly(out, image, field):
             out = _warp(device, image, field, options, out)
         else:
             out[...] = _warp(device, image, field, options, np.empty(out.shape, out.dtype.name))
@@ -119,7 +119,7 @@ def _check_shapes(image: tuple[int, ...], field: tuple[int, ...], convention: st
     return ndim
 
 
-def _can_write_directly(out: np.ndarray, image: np.ndarray, field: np.ndarray) -> bool:
+def can_write_directly(out: np.ndarray, image: np.ndarray, field: np.ndarray) -> bool:
     if not isinstance(out, np.ndarray) or not out.flags.writeable:
         raise WarpError("out must be a writable NumPy array.")
     flattens = field.ndim <= MAX_DIMS + 1 or out.flags.c_contiguous

@@ -6,7 +6,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from warpcli.errors import WarpError
-from warpcli.options.choices import BACKENDS, DTYPES, HEADER_FORMS, one_of
+from warpcli.options.canvas import SizeLike, SpacingLike, parse_size, parse_spacing
+from warpcli.options.choices import BACKENDS, COMPONENT_LAYOUTS, DTYPES, HEADER_FORMS, REORIENTED, one_of
 from warpcli.options.conventions import CONVENTIONS
 from warpcli.options.sampling import Sampling
 
@@ -21,9 +22,16 @@ class Settings:
     align_corners: bool = False
     resize_field: bool = False
     header_form: str = "sform"
+    layer: str | None = None
+    size: SizeLike | None = None
+    spacing: SpacingLike | None = None
     mode: str = "linear"
     padding: str | Sequence[str] | None = None
-    fill: float = 0
+    fill: float | Sequence[float] = 0
+    antialias: bool | None = None
+    modulate: bool = False
+    reorient: str | None = None
+    quality: int | None = None
     dtype: str | None = None
     straight_alpha: bool = False
     frames: str | range | None = None
@@ -32,6 +40,11 @@ class Settings:
     def __post_init__(self) -> None:
         self._any_sampling()
         _frame_range(self.frames)
+        if self.size is not None and self.spacing is not None and self.sides:
+            raise WarpError("--size and --spacing each settle the other. Give one of them.")
+        _ = self.sides, self.lengths, self.reorientation
+        if self.quality is not None and self.quality not in range(1, 101):
+            raise WarpError(f"quality must be a whole number from 1 to 100, not {self.quality!r}.")
         for name, choices in _CHOICES.items():
             if value := getattr(self, name):
                 one_of(name.replace("_", " "), value, choices)
@@ -54,6 +67,28 @@ class Settings:
     @property
     def frame_range(self) -> range | None:
         return _frame_range(self.frames)
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        """Those that `size` gives, if it gives any."""
+        return () if self.size is None else parse_size(self.size)
+
+    @property
+    def fits(self) -> bool:
+        return self.size is not None and not self.sides
+
+    @property
+    def lengths(self) -> tuple[float, ...]:
+        """Those that `spacing` gives."""
+        return () if self.spacing is None else parse_spacing(self.spacing)
+
+    @property
+    def reorientation(self) -> tuple[str, str]:
+        """What `reorient` says is to be turned, and the tool that stored it. Either may be empty."""
+        if self.reorient is None:
+            return "", ""
+        kind, _, tool = str(self.reorient).partition(",")
+        return one_of("reorientation", kind, REORIENTED), tool and one_of("layout", tool, COMPONENT_LAYOUTS)
 
     def _any_sampling(self) -> Sampling:
         padding = self.padding or "zeros"

@@ -6,7 +6,7 @@ from importlib import import_module, metadata
 from types import ModuleType
 from typing import Any
 
-from warpcli.errors import WarpError
+from warpcli.errors import WarpError, install_command
 
 _OLDEST_GPU = (6, 0)  # the first to add doubles atomically
 _OLDEST_GPU_OF_CUDA_13 = (7, 5)
@@ -17,8 +17,8 @@ def import_bindings(name: str) -> ModuleType:
         return import_module(f"cuda.bindings.{name}")
     except ImportError as error:
         raise WarpError(
-            "The CUDA backend needs cuda-bindings. Install it with: pip install '.[cuda13]' (in the warp source "
-            "folder), or '.[cuda12]' if nvidia-smi shows CUDA 12."
+            f"The CUDA backend needs cuda-bindings. {_advice(13)} or, if nvidia-smi shows CUDA 12, with: "
+            f"{install_command('cuda12')}"
         ) from error
 
 
@@ -62,7 +62,7 @@ def _loaded_major() -> int:
 
 
 def _advice(cuda: int) -> str:
-    return f"Install it with: pip install '.[cuda{cuda}]' (in the warp source folder)"
+    return f"Install it with: {install_command(f'cuda{cuda}')}"
 
 
 @cache

@@ -16,7 +16,9 @@ def check_jobs(jobs: Sequence[Job], manifest: Path | None) -> None:
     """Jobs run in any order, so none may write a file that another writes or that any reads."""
     writers: dict[object, Job] = {}
     for job in jobs:
-        for path in files_behind([job.output]):
+        if job.request.mask and identity(job.request.mask) == identity(job.output):
+            raise WarpError(f"{job.output}: its mask would replace it. Give --mask a folder of its own.")
+        for path in files_behind(job.written):
             if (first := writers.setdefault(identity(path), job)) is not job:
                 remedy = "Give each its own output" if manifest else "Name each output in a --manifest"
                 raise WarpError(f"{path}: {_title(first)} and {_title(job)} both have this output. {remedy}.")
@@ -30,7 +32,8 @@ def check_jobs(jobs: Sequence[Job], manifest: Path | None) -> None:
                 raise WarpError(f"{writer.output}: the output of {_title(writer)} would replace {role}. {remedy}.")
         if is_store(path):
             stores[identity(path)] = path
-    for folder, job in {job.output.parent: job for job in jobs}.items():
+    folders = {path.parent: job for job in jobs for path in job.written}
+    for folder, job in folders.items():
         for key in around(folder):
             if other := writers[key].output if key in writers else stores.get(key):
                 raise WarpError(f"{job.output}: it lies inside {other}, which the batch uses. Put it elsewhere.")

@@ -1,25 +1,31 @@
 """One job of a batch, and doing it: the same on a thread here as on a worker of a cluster."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
+from threading import Lock
 from time import perf_counter
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from warpcli.backends.choice import choose_backend
 from warpcli.caching import Cache
-from warpcli.engine.budget import POSITION_BYTES
+from warpcli.engine.budget import POSITION_BYTES, admitting
 from warpcli.engine.inputs import Transforms, open_source
-from warpcli.engine.names import check_names
+from warpcli.engine.names import check_names, files_read, guard_companions
 from warpcli.engine.plan import plan_warp
 from warpcli.engine.request import Request
-from warpcli.engine.run import run_plan
+from warpcli.engine.run import Resources, run_plan
 from warpcli.errors import WarpError
 from warpcli.io.files import Outputs
 from warpcli.io.images.image import Image
+from warpcli.io.stamps import Stamps
 from warpcli.io.transforms import TransformFile, TransformSpec, open_transform
+from warpcli.io.transforms.kinds.base import admit_all
 from warpcli.notes import holding_notes
 from warpcli.ops.chains.cache import PositionCache
 from warpcli.threads import parallel_map
+
+Content = TypeVar("Content")
 
 
 class Job(NamedTuple):
@@ -35,6 +41,10 @@ class Job(NamedTuple):
     def output(self) -> Path:
         return self.request.output
 
+    @property
+    def written(self) -> list[Path]:
+        return [path for path in (self.request.output, self.request.mask) if path]
+
 
 class Outcome(NamedTuple):
     status: str  # ok, skipped or failed
@@ -43,23 +53,33 @@ class Outcome(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-class JobRunner:
-    """Does jobs on any number of threads, with what they share: the latest `files` that were read, and positions."""
+class _Opened(NamedTuple, Generic[Content]):
+    content: Content
+    stamps: Stamps  # from before it was read
 
-    def __init__(self, files: int) -> None:
-        self._files = Cache[TransformFile](files)
-        self._references = Cache[dict[int | None, Image]](files)
-        self._positions = PositionCache(POSITION_BYTES)
+
+class JobRunner:
+    """Does jobs on any number of threads, with what they share: the latest `files` that were read, and positions.
+
+    Under a limit on memory, it does one job at a time and keeps nothing between them.
+    """
+
+    def __init__(self, files: int, memory: int | None = None, besides: int = 0) -> None:
+        kept = files if memory is None else 0
+        self._files = Cache[_Opened[TransformFile]](kept)
+        self._references = Cache[_Opened[dict[int | None, Image]]](kept)
+        self._resources = Resources(memory=memory, besides=besides, cache=PositionCache(POSITION_BYTES))
+        self._turn: AbstractContextManager[object] = nullcontext() if memory is None else Lock()
 
     def check(self, request: Request) -> None:
         """Raise what would fail every job with this chain and reference, whatever its input."""
         choose_backend(request.settings.backend)
-        self._transforms(request).reference()
+        self._transforms(request, Stamps()).reference()
 
     def __call__(self, request: Request) -> Outcome:
         start = perf_counter()
         problem = None
-        with holding_notes() as notes:
+        with holding_notes() as notes, self._turn:
             try:
                 self._warp(request)
             except WarpError as error:
@@ -70,16 +90,30 @@ class JobRunner:
 
     def _warp(self, request: Request) -> None:
         assert request.input
-        check_names([request.output], (), ())  # the whole batch has been checked for clashes
-        transforms = self._transforms(request)
-        plan = plan_warp(request, open_source(request.input, transforms.ndim, request.settings), transforms)
-        with Outputs() as outputs:
-            run_plan(plan, outputs, cache=self._positions)
+        check_names([request.output, request.mask], (), ())  # the whole batch has been checked for clashes
+        with Outputs(files_read([request.input])) as outputs:
+            transforms = self._transforms(request, outputs.inputs)
+            plan = plan_warp(request, open_source(request.input, transforms.ndim, request.settings), transforms)
+            guard_companions(plan.companions, plan.written, outputs)
+            run_plan(plan, outputs, self._resources)
 
-    def _transforms(self, request: Request) -> Transforms:
-        def read(spec: TransformSpec) -> TransformFile:
-            return self._files.get(spec, partial(open_transform, spec, header_form=request.settings.header_form))
+    def _transforms(self, request: Request, stamps: Stamps) -> Transforms:
+        """Adds to `stamps` how their files were when they were read, perhaps for an earlier job."""
+        memory = self._resources.memory
+        admit = admit_all if memory is None else admitting(request, memory, self._resources.besides)
 
-        files = tuple(parallel_map(read, request.specs))
-        opened = self._references.get(request.reference, dict)
-        return Transforms(request.specs, files, request.reference, request.settings, _references=opened)
+        def read(spec: TransformSpec) -> _Opened[TransformFile]:
+            before = Stamps(spec.paths)
+            file = open_transform(spec, header_form=request.settings.header_form, admit=admit)
+            before.add(file.companions)
+            return _Opened(file, before)
+
+        files = parallel_map(lambda spec: self._files.get(spec, partial(read, spec)), request.specs)
+        references = self._references.get(
+            request.reference, lambda: _Opened({}, Stamps(files_read([request.reference])))
+        )
+        for file in files:
+            stamps.include(file.stamps)
+        stamps.include(references.stamps)
+        contents = tuple(file.content for file in files)
+        return Transforms(request.specs, contents, request.reference, request.settings, _references=references.content)

@@ -12,7 +12,7 @@ from warpcli.engine.names import standalone_name
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.io.files import identity, pair_half, stored_partner, suffix
-from warpcli.io.images import IMAGE_SUFFIXES
+from warpcli.io.images import IMAGE_SUFFIXES, format_named
 from warpcli.io.stores import is_store
 from warpcli.io.transforms.spec import natural_order
 from warpcli.options.choices import one_of
@@ -24,8 +24,10 @@ def list_jobs(
     inputs: Sequence[str], defaults: Request, folder: Path, extension: str | None, resuming: bool
 ) -> list[Job]:
     """Each result has its input's name, in `folder`. When `resuming`, earlier results are not taken for inputs."""
-    if not (defaults.specs or defaults.reference):
-        raise WarpError("There is nothing to warp the inputs by. Give a transform with -t, or a grid with -r.")
+    if not defaults.has_work:
+        raise WarpError(
+            "There is nothing to warp the inputs by. Give a transform with -t, or a grid with -r or --size."
+        )
     if extension is not None:
         extension = one_of("extension", "." + extension.strip().lstrip("."), IMAGE_SUFFIXES)
     transforms = {identity(spec.path) for spec in defaults.specs}
@@ -36,6 +38,12 @@ def list_jobs(
         if not (pair_half(path) == ".img" and stored_partner(path) in paths)  # a pair is one image
     ]
     return _without_results(jobs, set(map(Path, inputs))) if resuming else jobs
+
+
+def with_mask(job: Job, folder: Path) -> Job:
+    is_lossy = suffix(job.output) in IMAGE_SUFFIXES and format_named(job.output).lossy
+    name = _result_name(job.output, ".png" if is_lossy else None)
+    return job._replace(request=replace(job.request, mask=folder / name))
 
 
 def _result_name(path: Path, extension: str | None) -> str:
@@ -71,7 +79,9 @@ def _matches(text: str) -> list[Path]:
     """A folder that exists is taken as it is spelt, even if it is called `scans [old]`."""
     pattern = Path(os.path.expanduser(text))
     root = nearest_existing(pattern.parent)
-    escaped = str(glob.escape(str(root)) / pattern.relative_to(root)) + "/" * text.endswith("/")
+    escaped = str(glob.escape(str(root)) / pattern.relative_to(root))
+    if text.endswith("/"):
+        escaped += "/"
     return list(map(Path, glob.glob(escaped, recursive=True)))
 
 

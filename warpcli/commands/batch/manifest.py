@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 from warpcli.commands.batch.job import Job
@@ -11,13 +11,13 @@ from warpcli.errors import WarpError
 from warpcli.io.text.tables import Table, read_table
 from warpcli.io.transforms import TransformSpec
 from warpcli.notes import note
-from warpcli.options.settings import Settings
 
 _COLUMNS = ("input", "output", "reference", "mode", "padding")
 _FIELD = re.compile(r"field[ _-]?([0-9]{0,9})")
 # A column with one of these names is meant to change the result, so passing over it would be a misreading.
 _SYNONYMS = ("affine", "fields", "flow", "interp", "interpolation", "matrix", "ref", "transform", "transforms", "warp")
-_FLAGS = {*(each.name.replace("_", "") for each in fields(Settings)), *_SYNONYMS}
+_SETTINGS = ("aligncorners", "backend", "convention", "dtype", "fill", "headerform", "resizefield", "straightalpha")
+_FLAGS = {*_COLUMNS[3:], *_SETTINGS, *_SYNONYMS}
 _STREAMS = ("/dev", "/dev/fd", "/proc/self/fd")  # where the shell's pipes appear to lie
 _NOT_A_NAME = re.compile("[\0-\x1f\udc80-\udcff]")  # control characters, and bytes that are not UTF-8
 
@@ -80,7 +80,7 @@ def _request(folder: Path, defaults: Request, reference: str, mode: str, padding
     request = Request(
         specs=specs, reference=folder / _name(reference) if reference else defaults.reference, settings=settings
     )
-    if not (request.specs or request.reference):
+    if not request.has_work:
         raise WarpError("it has no field. Give one in a column named field, or with -t for every row.")
     return request
 

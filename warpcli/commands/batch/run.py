@@ -8,6 +8,7 @@ from pathlib import Path
 
 from warpcli.commands.batch.checks import check_jobs, nearest_existing
 from warpcli.commands.batch.job import Job, JobRunner, Outcome
+from warpcli.engine.budget import DASK_BYTES, share_freed_memory
 from warpcli.engine.cluster import connect
 from warpcli.engine.executors import Executor, PerProcess, Threads
 from warpcli.engine.names import files_behind
@@ -20,6 +21,7 @@ from warpcli.progress import Progress
 from warpcli.threads import MAX_THREADS, thread_count, thread_limit
 
 MAX_NOTES = 10
+_JOB_BYTES = 2048  # of memory, for each job in the list
 PROBED_JOBS = 200  # whose files each worker must see; a missing mount shows long before that
 
 
@@ -35,7 +37,12 @@ class Batch:
         skip_existing: bool,
         at_once: int | None,
         scheduler: str | None,
+        memory: int | None,
     ) -> None:
+        if memory is not None and scheduler is None:
+            if at_once not in (None, 1):
+                raise WarpError("Under --memory, jobs run one at a time, each on all threads. Leave out --jobs.")
+            at_once = 1
         check_jobs(jobs, manifest)
         self.jobs = jobs
         self.skipped = {job.output for job in jobs if skip_existing and _is_finished(job)}
@@ -45,7 +52,8 @@ class Batch:
         self._at_once = min(at_once or thread_count(), len(self._pending), MAX_THREADS)
         # The files of the jobs that are under way, and of one more.
         self._files = (self._at_once + 1) * max([1, *(len(job.request.specs) for job in self._pending)])
-        self._runner = JobRunner(self._files)
+        self._memory = memory
+        self._runner = JobRunner(self._files, memory, _JOB_BYTES * len(jobs))
         # A file named by a flag is there for every job, so a fault in it is the whole run's. Workers read their own.
         if self._pending and scheduler is None:
             self._runner.check(defaults)
@@ -76,7 +84,7 @@ class Batch:
                 report(job, outcome)
                 progress.advance()
 
-            runner = PerProcess(partial(JobRunner, self._files), self._runner)
+            runner = PerProcess(partial(_runner_on_worker, self._files, self._memory), self._runner)
             executor.run(partial(_do, runner, folder), self._pending, finished, _lost)
 
     def _executor(self, stack: ExitStack) -> tuple[Executor, Path | None]:
@@ -85,18 +93,20 @@ class Batch:
             return Threads(max(1, self._at_once)), None
         with thread_limit(self._at_once):
             cluster = stack.enter_context(connect(self._scheduler, _shared_paths(self._pending)))
-        cluster.run(_check_on_worker, [self._defaults.under(Path.cwd())], lambda task, result: None)
+        cluster.run(
+            partial(_check_on_worker, self._memory), [self._defaults.under(Path.cwd())], lambda task, result: None
+        )
         return cluster, Path.cwd()
 
     def _make_folders(self) -> None:
-        for folder in dict.fromkeys(job.output.parent for job in self._pending):
+        for folder in dict.fromkeys(path.parent for job in self._pending for path in job.written):
             try:
                 folder.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise WarpError(f"{folder}: this folder cannot be made ({error.strerror}).") from error
 
     def _remove_leftovers(self) -> None:
-        remove_leftovers(files_behind(job.output for job in self.jobs))
+        remove_leftovers(files_behind(path for job in self.jobs for path in job.written))
 
 
 class _Notes:
@@ -118,7 +128,7 @@ def _missing(paths: Iterable[Path]) -> list[Path]:
 
 def _is_finished(job: Job) -> bool:
     """An output gets its name only once it is whole. An empty file is some other program's failure."""
-    paths = files_behind([job.output])
+    paths = files_behind(job.written)
     return all(path.stat().st_size if os.path.isfile(path) else is_store(path) for path in paths)  # noqa: PTH113
 
 
@@ -137,9 +147,15 @@ def _lost(job: Job) -> Outcome:
     return Outcome("failed", f"{job.input}: workers kept dying on it. They may need more memory.")
 
 
-def _check_on_worker(defaults: Request) -> None:
+def _runner_on_worker(files: int, memory: int | None) -> JobRunner:
+    if memory is not None:
+        share_freed_memory()
+    return JobRunner(files, memory, DASK_BYTES)
+
+
+def _check_on_worker(memory: int | None, defaults: Request) -> None:
     with quietly():
-        JobRunner(0).check(defaults)
+        _runner_on_worker(0, memory).check(defaults)
 
 
 def _shared_paths(jobs: list[Job]) -> list[Path]:

@@ -14,6 +14,7 @@ from warpcli.geometry.grid import Pixels
 from warpcli.io.files import check_size, reading
 from warpcli.io.inflating import INFLATE_BYTES, is_gzipped, open_inflated, read_into, take_inflated
 from warpcli.io.lazy import copy_out
+from warpcli.io.mapped import map_file
 
 MAX_DEFLATE_RATIO = 1032  # a match of 258 bytes in two bits
 SLAB_BYTES = 1 << 23
@@ -108,9 +109,7 @@ class RawArray:
     def _mapped_frames(self) -> Iterator[Pixels]:
         # One mapping for each frame, so that the pages of earlier frames leave the process.
         for index in range(self.count):
-            frame = np.asarray(
-                np.memmap(self.path, self.stored, "r", self.offset + index * self.frame_bytes, self.shape)
-            )
+            frame = map_file(self.path, self.stored, self.offset + index * self.frame_bytes, self.shape)
             if self.frame_bytes > MAX_CONVERTED_BYTES and not self._is_ready(frame):
                 yield _ConvertedOnRead(self, frame)
             else:

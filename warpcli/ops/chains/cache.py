@@ -34,7 +34,7 @@ class PositionCache:
         rest = chain[len(steps) :]
         start = Route.from_grid(backend, grid)
         key = backend.name, grid.key, *(step.key for step in steps)
-        if not steps or not self._limit or not (reused or self._was_asked_for(key)):
+        if not steps or not self._limit or (not reused and self.is_new(key)):
             return start.through(steps), rest
         room = min(self._limit, (backend.room() or 4 * self._limit) // 4)
         allowance = min(room, prod(grid.size) * grid.ndim * _BYTES_AN_AXIS)
@@ -46,9 +46,10 @@ class PositionCache:
 
         return self._routes.get(key, keeping, min(self._limit, allowance + kept_alive)), rest
 
-    def _was_asked_for(self, key: Hashable) -> bool:
+    def is_new(self, key: Hashable) -> bool:
+        """True for the first caller with this key, of late."""
         caller = object()
-        return self._first_callers.get(key, lambda: caller) is not caller
+        return self._first_callers.get(key, lambda: caller) is caller
 
 
 def _costly_start(chain: Chain) -> Chain:

@@ -28,3 +28,11 @@ def inside(backend: Backend, positions: Positions, grid: Grid, sampling: Samplin
         else:
             found &= (along >= 0) & (along <= size - 1)
     return found
+
+
+def beyond(backend: Backend, positions: Positions, grid: Grid, sampling: Sampling) -> np.ndarray:
+    """Whether each position is unknown, or past an outer face where the padding is the fill."""
+    found = np.zeros(positions.shape, bool)
+    for along, size, padding in zip(coordinates(backend, positions), grid.size, sampling.padding_rules, strict=True):
+        found |= ~((along >= -0.5) & (along < size - 0.5)) if padding.fills else np.isnan(along)
+    return found

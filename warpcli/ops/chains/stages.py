@@ -24,6 +24,11 @@ from warpcli.threads import parallel_map
 Stage = Callable[[Positions], Positions]
 
 
+def field_source(backend: Backend, step: Field) -> Source:
+    """The field's vectors, ready to be read at any position in its pixels."""
+    return Source(backend, step.values, field_sampling(step), vector_type(step), prefiltered=True)
+
+
 @dataclass(frozen=True, eq=False)
 class OwnVectors:
     """The points are the field's own pixels, so their vectors are a view of it."""
@@ -46,8 +51,7 @@ class SampledVectors:
 
     @cached_property
     def source(self) -> Source:
-        step = self.step
-        return Source(self.backend, step.values, field_sampling(step), vector_type(step), prefiltered=True)
+        return field_source(self.backend, self.step)
 
     def __call__(self, positions: Positions) -> Positions:
         with self.loading:

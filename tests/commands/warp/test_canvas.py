@@ -1,0 +1,156 @@
+"""--size, --spacing and the antialiasing that comes with them."""
+
+from pathlib import Path
+
+import cv2
+import nibabel
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from support.cli import refused, succeeds
+from support.stores import tiny_tiles  # noqa: F401
+from warpcli import warp_file
+
+OBLIQUE = np.array([[0.8, -0.6, 0, 5], [0.6, 0.8, 0, -7], [0, 0, 1, 3], [0, 0, 0, 1]])
+
+
+@pytest.fixture(autouse=True)
+def photo(here, rng):
+    photo = rng.integers(0, 255, (24, 36, 3), np.uint8)
+    Image.fromarray(photo).save("photo.png")
+    return photo
+
+
+def warped(*words):
+    succeeds(*words, "-o", "out.npy")
+    return np.load("out.npy")
+
+
+def test_size_alone_resizes_as_opencv_does(photo):
+    smaller = warped("photo.png", "--size", "12x6", "--dtype", "float32")
+    np.testing.assert_allclose(
+        smaller, cv2.resize(photo.astype("f4"), (12, 6), interpolation=cv2.INTER_AREA), atol=1e-3
+    )
+    for size, flags in [((90, 50), []), ((9, 8), ["--no-antialias"])]:
+        found = warped("photo.png", "--size", "{} X {}".format(*size), "--dtype", "float32", *flags)
+        np.testing.assert_allclose(found, cv2.resize(photo.astype("f4"), size), atol=1e-2)
+    np.testing.assert_array_equal(warped("photo.png", "--size", "12x8", "--mode", "nearest"), photo[1::3, 1::3])
+
+
+def test_with_a_transform_size_is_a_canvas(photo):
+    found = warped("photo.png", "-t", "shift:2,1", "--size", "40x20", "--fill", "255,0,7")
+    expected = cv2.warpAffine(photo, np.array([[1.0, 0, 2], [0, 1, 1]]), (40, 20), borderValue=(255, 0, 7))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_fit_holds_the_whole_result_and_no_more(photo):
+    np.testing.assert_array_equal(warped("photo.png", "-t", "rotate:90", "--size", "fit"), np.rot90(photo))
+    np.testing.assert_array_equal(warped("photo.png", "-t", "shift:100,-50", "--size", "FIT"), photo)
+    turned = warped("photo.png", "-t", "rotate:30", "--size", "fit", "--dtype", "float32")
+    assert turned.shape[:2] == (np.ceil(24 * 3**0.5 / 2 + 18), np.ceil(36 * 3**0.5 / 2 + 12))
+    assert turned.sum() == pytest.approx(photo.sum(), rel=0.005)
+
+
+def test_spacing_keeps_the_field_of_view_and_averages(rng):
+    volume = rng.random((12, 9, 15), np.float32)
+    nibabel.Nifti1Image(volume, OBLIQUE).to_filename("t1.nii")
+    for flags in (["--spacing", "3"], ["--size", "4x3x5"], ["--spacing", "3,3,3", "--memory", "300M"]):
+        result = nibabel.load(succeeds("t1.nii", *flags, "--json").json["output"])
+        np.testing.assert_allclose(result.get_fdata(), volume.reshape(4, 3, 3, 3, 5, 3).mean((1, 3, 5)), atol=1e-5)
+        np.testing.assert_allclose(
+            result.affine, OBLIQUE @ [[3, 0, 0, 1], [0, 3, 0, 1], [0, 0, 3, 1], [0, 0, 0, 1]], atol=1e-5
+        )
+    result = nibabel.load(warp_file("t1.nii", spacing=(2.5, 1, 0.7)).output)
+    assert result.shape == (5, 9, 21)
+    np.testing.assert_allclose(result.header.get_zooms(), (2.5, 1, 0.7), atol=1e-6)
+    np.testing.assert_allclose(result.affine @ [2, 4, 10, 1], OBLIQUE @ [5.5, 4, 7, 1], atol=1e-5)
+
+
+def test_spacing_counts_in_a_calibrated_stacks_own_unit():
+    metadata = {"axes": "ZYX", "spacing": 2.0, "unit": "um"}
+    tifffile.imwrite("stack.tif", np.ones((6, 16, 24), "u2"), imagej=True, resolution=(2, 2), metadata=metadata)
+    succeeds("stack.tif", "--spacing", "1,1,1", "-o", "even.tif")
+    with tifffile.TiffFile("even.tif") as file:
+        assert file.asarray().shape == (12, 8, 12)
+        assert (file.imagej_metadata["spacing"], file.pages[0].resolution) == (1, (1, 1))
+
+
+def test_colours_are_averaged_by_their_alpha():
+    pixels = np.zeros((2, 2, 4), np.uint8)
+    pixels[:] = 0, 255, 0, 0
+    pixels[0, 0] = 200, 0, 0, 200
+    Image.fromarray(pixels).save("sprite.png")
+    assert warped("sprite.png", "--size", "1x1").tolist() == [[[200, 0, 0, 50]]]
+
+
+def test_samples_with_no_position_count_for_nothing_and_a_seam_stays_sharp():
+    np.save("flat.npy", np.full((40, 40), 9.0))
+    positions = 3.0 * np.stack(np.meshgrid(np.arange(1, 11), np.arange(1, 11)), axis=-1)
+    positions[4, 4] = np.nan
+    np.save("map.npy", positions)
+    found = warped("flat.npy", "-t", "map.npy,map", "--antialias")
+    np.testing.assert_allclose(found, np.where(np.isnan(positions[..., 0]), 0, 9))
+    flow = np.zeros((24, 36, 2))
+    flow[:, 18:, 0] = -15
+    np.save("tear.npy", flow)
+    np.testing.assert_array_equal(
+        warped("photo.png", "-t", "tear.npy", "--antialias"), warped("photo.png", "-t", "tear.npy")
+    )
+
+
+@pytest.mark.parametrize("mode", ["linear", "label"])
+def test_tiles_equal_the_whole(rng, request, mode):
+    np.save("volume.npy", rng.integers(0, 4, (40, 60, 64)).astype(np.float32))
+    np.save("coarse.npy", rng.normal(0, 0.3, (4, 4, 4, 3)))
+    np.savetxt("shrink.txt", np.diag([1.8, 1.2, 1, 1]))
+    words = ["volume.npy", "-t", "coarse.npy", "--resize-field", "-t", "shrink.txt,map", "--antialias", "--mode", mode]
+    whole = warped(*words)
+    request.getfixturevalue("tiny_tiles")
+    np.testing.assert_array_equal(warped(*words, "--memory", "300M"), whole)
+
+
+def test_a_batch_takes_a_size_and_writes_masks(photo):
+    Image.fromarray(photo).save("other.jpg")
+    succeeds(
+        "batch", "photo.png", "other.jpg", "-t", "shift:2,0", "--size", "5x3", "--out-dir", "out", "--mask", "seen"
+    )
+    assert Image.open("out/other.jpg").size == (5, 3)
+    for name in ("photo.png", "other.png"):
+        assert np.array(Image.open(Path("seen", name))).tolist() == [[0, 0, 255, 255, 255]] * 3
+    assert "folder of its own" in refused("batch", "photo.png", "--size", "5x3", "--out-dir", "out", "--mask", "out")
+    assert "would replace" in refused("batch", "photo.png", "--size", "5x3", "--out-dir", "out", "--mask", ".")
+
+
+def test_a_preview_and_a_quality_go_with_a_resize():
+    sizes = []
+    for quality in (10, 95):
+        succeeds("photo.png", "--size", "18x12", "--quality", quality, "-o", "out.jpg", "--preview", "sheet.png")
+        sizes.append(Path("out.jpg").stat().st_size)
+    assert sizes[0] < sizes[1]
+    assert Image.open("sheet.png").width > 36
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--size", "0x5"], "from 1 to"),
+        (["--size", "99999999999x5"], "from 1 to"),
+        (["--size", "4000000x4000000"], "memory"),
+        (["--size", "12"], "WIDTHxHEIGHT"),
+        (["--size", "1.5x2"], "WIDTHxHEIGHT"),
+        (["--size", "4x4x4"], "3 numbers"),
+        (["--spacing", "0"], "positive"),
+        (["--spacing", "nan"], "positive"),
+        (["--spacing", "1e-12"], "past the limit"),
+        (["--spacing", "2", "--size", "4x4"], "one of them"),
+        (["--size", "4x4", "--fill", "1,2"], "2 values"),
+        (["--size", "4x4", "--quality", "80"], "no --quality"),
+        (["--size", "fit", "-t", "horizon.txt,inverse"], "no bounds"),
+    ],
+)
+def test_bad_requests_are_refused(words, cause):
+    np.savetxt("horizon.txt", [[1, 0, 0], [0, 1, 0], [0, -0.09, 1]])
+    assert cause in refused("photo.png", *words)
+    assert not Path("photo_warped.png").exists()

@@ -1,0 +1,32 @@
+"""Help that lists a command's options in groups, with the everyday ones first."""
+
+from collections.abc import Iterable
+
+import click
+
+# By the names of the options' parameters. Any other stands under "Options".
+_SECTIONS = {
+    "The output's grid": ("reference", "size", "spacing"),
+    "Sampling": ("mode", "padding", "fill", "antialias", "straight_alpha"),
+    "Values": ("dtype", "quality", "modulate", "reorient"),
+    "Checking the result": ("mask", "preview", "compare"),
+    "Reading the files": ("convention", "align_corners", "resize_field", "header_form", "layer", "frames"),
+    "Running": ("jobs", "memory", "scheduler", "backend", "threads", "as_json", "quiet", "version", "help"),
+}
+
+
+def write_sections(params: Iterable[click.Parameter], context: click.Context, formatter: click.HelpFormatter) -> None:
+    sections: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Options", *_SECTIONS)}
+    for param in params:
+        if isinstance(param, click.Option) and (record := param.get_help_record(context)):
+            title = next((title for title, names in _SECTIONS.items() if param.name in names), "Options")
+            sections[title].append(record)
+    for title, records in sections.items():
+        if records:
+            with formatter.section(title):
+                formatter.write_dl(records, col_max=24)
+
+
+class Sectioned(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_sections(self.get_params(ctx), ctx, formatter)

@@ -1,0 +1,41 @@
+"""How many cores and how much memory this process may use: the machine's, or less in a container or a Slurm job."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from math import ceil
+from pathlib import Path
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for group in _control_groups(root, "cpu"):
+        words = _words(group / "cpu.max") or _words(group / "cpu.cfs_quota_us") + _words(group / "cpu.cfs_period_us")
+        if len(words) == 2 and words[0].isdecimal():  # no limit is "max", or -1
+            cores = min(cores, ceil(int(words[0]) / int(words[1])))
+    return cores
+
+
+def usable_memory(root: Path = Path("/")) -> int | None:
+    """In bytes, if the system says."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")] if hasattr(os, "sysconf") else []
+    for group in _control_groups(root, "memory"):
+        words = _words(group / "memory.max") + _words(group / "memory.limit_in_bytes")
+        limits += [int(word) for word in words if word.isdecimal()]
+    return min(limits, default=None)
+
+
+def _control_groups(root: Path, controller: str) -> Iterator[Path]:
+    """The folder of the process's own cgroup, and those above it, whose limits hold too."""
+    for line in _words(root / "proc/self/cgroup", "\n"):
+        _, controllers, name = line.split(":", 2)
+        if controllers == "" or controller in controllers.split(","):  # version 2 names none
+            mount = root / "sys/fs/cgroup" / controllers
+            own = Path(name.lstrip("/"))
+            yield from (mount / folder for folder in (own, *own.parents))
+
+
+def _words(path: Path, separator: str | None = None) -> list[str]:
+    with suppress(OSError):
+        return [word for word in os.fsdecode(path.read_bytes()).split(separator) if word]
+    return []

@@ -1,0 +1,166 @@
+"""Where a chain shrinks the image, each pixel is the mean of samples spread over it, each through the whole chain.
+
+Along each axis there are as many as one step of the output is long in the input. Of the steps to the two neighbours
+the shorter counts, so a seam stays sharp. No bit of the result depends on how the output is cut into tiles.
+"""
+
+from collections.abc import Iterator
+from math import prod
+
+import numpy as np
+
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.tiles import Box, box_shape
+from warpcli.ops.chains.coverage import count_unknown
+from warpcli.ops.chains.footprints import footprints_at, footprints_in, is_affine, lattice
+from warpcli.ops.chains.route import Route, coordinates
+from warpcli.ops.sampling.positions import Positions
+from warpcli.ops.sampling.rounding import rounded, unrounded_type
+from warpcli.ops.sampling.source import Source
+from warpcli.options.sampling import Sampling
+
+SAMPLES_AT_ONCE = 1 << 16
+_SAMPLES_A_TILE = 1 << 20  # so that threads can share even a small result
+_SLACK = 0.999  # so that rounding does not add a sample to a step of exactly 2
+_LEAST_WEIGHT = 1e-6  # so that a transparent region keeps its own colour
+_PROBES = 4096  # pixels, from which the cost is estimated
+_SAMPLES_AN_INPUT_PIXEL = 8  # the most that are spent, besides
+_SAMPLES_AN_OUTPUT_PIXEL = 64
+
+
+class Antialias:
+    """`tiles` and `points` lead to the input's pixels: one from the output's grid, and one from anywhere in it."""
+
+    def __init__(self, tiles: Route, points: Route, output: Grid, input: Grid, sampling: Sampling) -> None:
+        self._tiles = tiles
+        self._points = points
+        self._size = output.size
+        self._input_size = input.size
+        self._sampling = sampling
+        self.most = 2 * max(input.size)  # samples along one axis
+        if sampling.interpolator.copies:  # all the votes of a pixel are counted at once
+            self.most = min(self.most, int(SAMPLES_AT_ONCE ** (1 / output.ndim)))
+        probed = lattice(output.size, round(_PROBES ** (1 / output.ndim)))
+        wanted = self._counts(*footprints_at(points, output.size, probed)).astype(float)
+        affordable = _SAMPLES_AN_OUTPUT_PIXEL + _SAMPLES_AN_INPUT_PIXEL * prod(input.size) / prod(output.size)
+        while wanted.clip(max=self.most).prod(axis=0).mean() > affordable:
+            self.most = min(self.most * 7 // 8, int(wanted.max()) - 1)
+        self.falls_short = bool((wanted > self.most).any(axis=0).mean() > 0.05)
+        self.tile_points = max(1, int(_SAMPLES_A_TILE / max(wanted.clip(max=self.most).prod(axis=0).mean(), 16)))
+
+    def sample_into(self, source: Source, box: Box, positions: Positions, pixels: np.ndarray) -> None:
+        """Fill `pixels` with a box of the result. `positions` are those of its pixels' centres."""
+        shape = box_shape(box)
+        first = np.array([side.start for side in reversed(box)], float)[:, None]
+
+        def indices(members: np.ndarray) -> np.ndarray:
+            return first + np.unravel_index(members, shape)[::-1]
+
+        if is_affine(self._tiles):
+            centres = coordinates(self._tiles.backend, positions).reshape(len(shape), -1)
+            lengths = np.linalg.norm(self._tiles.mapping.carry[:-1, :-1], axis=0)[:, None]
+        elif min(self._size) > 1:
+            centres, lengths = footprints_in(self._tiles, self._size, box)
+        else:
+            centres, lengths = footprints_at(self._points, self._size, indices(np.arange(prod(shape))))
+        counts = self._counts(centres, lengths)
+        if (counts == 1).all(axis=0).any():
+            source.sample_into(positions, pixels)
+        for count, members in _groups(counts):
+            batch = max(1, SAMPLES_AT_ONCE // prod(count))
+            for start in range(0, len(members), batch):
+                chosen = members[start : start + batch]
+                pixels[np.unravel_index(chosen, shape)] = self._combined(source, indices(chosen), count, pixels)
+
+    def _counts(self, centres: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Of samples along each axis, (ndim, pixels). One is enough where all would be the fill."""
+        lengths = np.nan_to_num(lengths, nan=1, posinf=self.most).clip(max=2 * self.most)
+        reach = lengths.sum(axis=0) + self._sampling.interpolator.radius
+        needed = np.isfinite(centres).all(axis=0)
+        for along, size, padding in zip(centres, self._input_size, self._sampling.padding_rules, strict=True):
+            if padding.fills:
+                needed &= (along > -reach) & (along < size + reach)
+        return np.where(needed, np.ceil(_SLACK * lengths).clip(1, self.most).astype(np.int64), 1)
+
+    def _combined(self, source: Source, indices: np.ndarray, count: tuple[int, ...], like: np.ndarray) -> np.ndarray:
+        """The values (pixels, channels) of pixels that all take `count` samples."""
+        if self._sampling.interpolator.copies:
+            offsets = _offsets(count, 0)
+            return _majority(self._samples(source, indices, offsets, like.shape[-1], like.dtype)[0])
+        real = unrounded_type(source.dtype, like.dtype)
+        totals = np.zeros((indices.shape[1], like.shape[-1]))
+        weights = np.zeros_like(totals)
+        with np.errstate(all="ignore"):
+            for start in range(0, prod(count), SAMPLES_AT_ONCE):
+                values, known = self._samples(source, indices, _offsets(count, start), like.shape[-1], real)
+                weight = self._weights(values, known)
+                if weight is not None:
+                    values = np.where(weight == 0, 0, values * weight)
+                totals += _sum(values)
+                weights += len(values) if weight is None else _sum(weight)
+            means = np.where(weights > 0, totals / weights, self._sampling.fills(like.shape[-1]))
+        return rounded(means, like.dtype)
+
+    def _samples(
+        self, source: Source, indices: np.ndarray, offsets: np.ndarray, channels: int, dtype: np.dtype
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Values (samples, pixels, channels), and which have a known position, unless all have."""
+        points = offsets[:, :, None] + indices[:, None]
+        positions = self._points.at(points.reshape(len(points), -1))
+        values = np.empty((*points.shape[1:], channels), dtype)
+        source.sample_into(positions, values.reshape(-1, channels))
+        backend = self._points.backend
+        if not self._points.stages or not count_unknown(backend, positions):
+            return values, None
+        return values, ~np.isnan(coordinates(backend, positions)).any(axis=0).reshape(*points.shape[1:], 1)
+
+    def _weights(self, values: np.ndarray, known: np.ndarray | None) -> np.ndarray | None:
+        """A sample with no position counts for nothing, and a colour counts as much as it is opaque."""
+        if known is None and not self._sampling.alpha_weighted:
+            return None
+        weights = np.ones_like(values)
+        if self._sampling.alpha_weighted:
+            weights[..., :-1] = np.maximum(values[..., -1:], 0) + _LEAST_WEIGHT
+        return weights if known is None else np.where(known, weights, 0)
+
+
+def _groups(counts: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+    """Each combination of counts but all ones, and the pixels that have it."""
+    limits = tuple(counts.max(axis=1) + 1)
+    several = np.flatnonzero((counts > 1).any(axis=0))
+    keys = np.ravel_multi_index(tuple(counts[:, several]), limits)
+    order = np.argsort(keys.astype(np.min_scalar_type(prod(map(int, limits)))), kind="stable")
+    for members in np.split(several[order], np.flatnonzero(np.diff(keys[order])) + 1):
+        if len(members):
+            yield tuple(counts[:, members[0]].tolist()), members
+
+
+def _offsets(count: tuple[int, ...], start: int) -> np.ndarray:
+    """From a pixel's centre to as many of its samples as are taken at once, (ndim, samples)."""
+    numbers = np.arange(start, min(start + SAMPLES_AT_ONCE, prod(count)))
+    return (np.array(np.unravel_index(numbers, count[::-1])[::-1]) + 0.5) / np.array(count)[:, None] - 0.5
+
+
+def _sum(values: np.ndarray) -> np.ndarray:
+    """Over the first axis, in place and by halves. NumPy's own order would depend on the other axes."""
+    left = len(values)
+    while left > 1:
+        half = left // 2
+        values[:half] += values[left - half : left]
+        left -= half
+    return values[0]
+
+
+def _majority(votes: np.ndarray) -> np.ndarray:
+    """The commonest of each pixel's values (samples, pixels, channels); of equals, the smallest."""
+    winners = votes[0].copy()
+    split = np.flatnonzero((votes != winners).any(axis=(0, 2)))
+    ballots = votes[:, split].swapaxes(0, 1)
+    order = np.lexsort(np.moveaxis(ballots, -1, 0)[::-1])
+    ballots = np.take_along_axis(ballots, order[..., None], axis=1)
+    places = np.arange(len(votes))
+    starts_run = np.ones(order.shape, bool)
+    starts_run[:, 1:] = (ballots[:, 1:] != ballots[:, :-1]).any(axis=-1)
+    run_lengths = places - np.maximum.accumulate(np.where(starts_run, places, 0), axis=1)
+    winners[split] = ballots[np.arange(len(split)), run_lengths.argmax(axis=1)]
+    return winners

@@ -1,0 +1,117 @@
+"""`warpcli.warp_matrix`: a NumPy array warped by an affine matrix or a homography."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from warpcli.backends.buffers import MAX_DIMS, check_type
+from warpcli.backends.choice import choose_backend
+from warpcli.backends.interface import Backend
+from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.mapping import Mapping
+from warpcli.geometry.steps import Affine
+from warpcli.geometry.tiles import tiles
+from warpcli.ops.antialias import Antialias
+from warpcli.ops.chains.route import Route
+from warpcli.ops.sampling.positions import Positions
+from warpcli.ops.sampling.source import Source
+from warpcli.ops.warp import can_write_directly
+from warpcli.options.choices import MAX_SIDE, one_of
+from warpcli.options.sampling import Sampling
+from warpcli.threads import parallel_map, thread_limit
+
+
+def warp_matrix(
+    image: ArrayLike,
+    matrix: ArrayLike,
+    shape: Sequence[int] | None = None,
+    *,
+    convention: str = "map",
+    mode: str = "linear",
+    padding: str | Sequence[str] = "zeros",
+    fill: float | Sequence[float] = 0,
+    antialias: bool = False,
+    backend: str = "auto",
+    threads: int | None = None,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Sample `image` at `matrix @ (x, y, 1)` for each pixel (x, y) of the result. No field is built.
+
+    The matrix leads from the result to the image, as OpenCV's does under `WARP_INVERSE_MAP`.
+
+    Args:
+        image: (*spatial) or (*spatial, channels), of any integer or floating type, or bool.
+        matrix: (ndim, ndim + 1) for an affine, or (ndim + 1, ndim + 1), which may be a homography. ndim is 1 to 3.
+        shape: The result's spatial shape, in array order. By default that of `out`, or else the image's.
+        convention: `map` (x first, as in OpenCV) or `coords` (array-axis order, as in SciPy).
+        antialias: Where the matrix shrinks the image, give each pixel the mean of all that it covers.
+
+    The other arguments are those of `warp`.
+
+    >>> warp_matrix(np.array([[10, 20, 30]]), [[1, 0, 0.5], [0, 1, 0]], padding="border")
+    array([[15, 25, 30]])
+    """
+    image = np.asarray(image)
+    matrix = _x_first(matrix, convention)
+    ndim = len(matrix) - 1
+    if image.ndim not in (ndim, ndim + 1):
+        raise WarpError(
+            f"This matrix needs an image with {ndim} axes, or {ndim + 1} with channels last, "
+            f"but the image's shape is {image.shape}."
+        )
+    is_direct = out is not None and can_write_directly(out, image, matrix)
+    shape = _result_shape(image if out is None else out, shape, ndim) + image.shape[ndim:]
+    if out is not None and out.shape != shape:
+        raise WarpError(f"The result's shape is {shape}, but out's is {out.shape}.")
+    dtype = image.dtype if out is None else out.dtype
+    check_type(image.dtype)
+    check_type(dtype)
+    sampling = Sampling.parse(mode, padding, fill, ndim)
+    sampling.check_fill(dtype.name)
+    result = out if out is not None and is_direct else np.empty(shape, dtype.name)
+    device = choose_backend(backend)
+    with thread_limit(threads):
+        pixels, written = (array if image.ndim > ndim else array[..., None] for array in (image, result))
+        source = Source(device, pixels, sampling, result.dtype)
+        if antialias and pixels.size and written.size:
+            _sample_antialiased(device, source, matrix, Grid.of_pixels(image.shape[:ndim][::-1]), written)
+        else:
+            source.sample_into(Positions(Mapping.of(matrix).interned(), shape[:ndim]), written)
+    device.trim()
+    if out is None or is_direct:
+        return result
+    out[...] = result
+    return out
+
+
+def _x_first(matrix: ArrayLike, convention: str) -> np.ndarray:
+    given = np.asarray(matrix)
+    rows, columns = given.shape if given.ndim == 2 else (0, 0)
+    if not (1 <= columns - 1 <= MAX_DIMS and rows in (columns - 1, columns)):
+        raise WarpError(f"The matrix must be 2x3 or 3x3 for a picture and 3x4 or 4x4 for a volume, not {given.shape}.")
+    if given.dtype.kind not in "iuf" or not np.isfinite(given).all():
+        raise WarpError("The matrix must hold finite, real numbers.")
+    square = np.eye(columns)
+    square[:rows] = given
+    if one_of("convention", convention, ("map", "coords")) == "map":
+        return square
+    order = [*reversed(range(columns - 1)), columns - 1]
+    return square[np.ix_(order, order)]
+
+
+def _result_shape(like: np.ndarray, shape: Sequence[int] | None, ndim: int) -> tuple[int, ...]:
+    sides = np.asarray(like.shape[:ndim] if shape is None else shape)
+    if sides.shape != (ndim,) or sides.dtype.kind not in "iu" or sides.min() < 0 or sides.max() > MAX_SIDE:
+        raise WarpError(f"shape must be {ndim} whole numbers of up to {MAX_SIDE}, in array order, not {shape!r}.")
+    return tuple(sides.tolist())
+
+
+def _sample_antialiased(device: Backend, source: Source, matrix: np.ndarray, input: Grid, pixels: np.ndarray) -> None:
+    grid = Grid.of_pixels(pixels.shape[-2::-1])
+    starts = Route.from_grid(device, grid), Route.from_pixels(device, grid)
+    of_tiles, of_points = (start.through((Affine(matrix),)).into(input) for start in starts)
+    antialias = Antialias(of_tiles, of_points, grid, input, source.sampling)
+    boxes = tiles(grid.shape, antialias.tile_points)
+    parallel_map(lambda box: antialias.sample_into(source, box, of_tiles.tile(box), pixels[box]), boxes)
