@@ -64,7 +64,7 @@ def run_in_child(words, mishap=None, at=-1):
         sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
         signal.alarm(120)
         sys.addaudithook(watch)
-        main(words)
+        main.main(words)
     except SystemExit as end:
         status = end.code
     finally:

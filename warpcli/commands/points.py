@@ -13,7 +13,6 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, lps_flip
 from warpcli.geometry.steps import Affine, Chain
 from warpcli.geometry.tiles import tiles
-from warpcli.io.files import Outputs
 from warpcli.io.images.image import Image, World
 from warpcli.io.points import recognise_points
 from warpcli.io.points.file import PointFile
@@ -37,8 +36,7 @@ class Carried:
 
 def carry_points(path: Path, request: Request, space: str | None, follow_image: bool) -> Carried:
     space = space and one_of("space", space, POINT_SPACES)
-    request.check_names(path)
-    with Outputs() as outputs:
+    with request.outputs(path) as outputs:
         format = recognise_points(path)
         format.check_output(request.output)
         placed = PlacedChain.open(request.open_transforms(), request.input)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from warpcli.backends.choice import choose_backend
-from warpcli.engine.names import check_names, default_output, files_behind
+from warpcli.backends.interface import Backend
+from warpcli.engine.names import default_output, job_outputs
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous, size_text
 from warpcli.geometry.pool_windows import Windows, adaptive, fixed
 from warpcli.io.files import Outputs, memory_limit
 from warpcli.io.images import check_writable, open_image, write_image
 from warpcli.io.images.image import ChannelMeaning, Image
-from warpcli.io.temporaries import remove_leftovers
 from warpcli.notes import note
 from warpcli.ops.pooling import pool_pixels
 from warpcli.options.choices import DTYPES, one_of
@@ -97,10 +97,18 @@ def pool_file(
 ) -> Pooled:
     start = perf_counter()
     output = output or default_output(input, "pooled")
-    check_names([output], [input], ())
-    source = _open(input, header_form, window_flags.ndim)
-    device = choose_backend(backend)
-    windows = window_flags.windows(source)
+    with job_outputs([output], [input]) as outputs:
+        source = _open(input, header_form, window_flags.ndim)
+        device = choose_backend(backend)
+        result = _write_pooled(source, window_flags.windows(source), dtype, device, output, outputs)
+    seconds = round(perf_counter() - start, 3)
+    counts = int(source.channels), int(source.frame_count)
+    return Pooled(input, output, result.grid.size, *counts, result.dtype.name, device.name, seconds)
+
+
+def _write_pooled(
+    source: Image, windows: tuple[Windows, ...], dtype: str | None, device: Backend, output: Path, outputs: Outputs
+) -> Image:
     dtype = source.dtype.name if dtype is None else one_of("dtype", dtype, DTYPES)
     progress = Progress(source.frame_count, "frame", output.name)
 
@@ -113,14 +121,12 @@ def pool_file(
     size = result.grid.size
     check_writable(result, output)
     if source.frame_bytes > memory_limit():
-        raise WarpError(f"{input}: pooling holds a whole frame, and there is not enough memory for one. Crop it first.")
+        raise WarpError(f"{source.path}: there is not enough memory for a whole frame, which pooling holds. Crop it.")
     if prod(size) * source.channels * max(source.dtype.itemsize, result.dtype.itemsize) > memory_limit():
         raise WarpError(f"{output}: there is not enough memory for {size_text(size)} pixels. Ask for fewer.")
-    remove_leftovers(files_behind([output]))
-    with Outputs() as outputs, progress:
+    with progress:
         write_image(result, output, outputs)
-    seconds = round(perf_counter() - start, 3)
-    return Pooled(input, output, size, int(source.channels), int(source.frame_count), dtype, device.name, seconds)
+    return result
 
 
 def _open(path: Path, header_form: str, ndim: int | None) -> Image:

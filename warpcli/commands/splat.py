@@ -61,9 +61,7 @@ class Splatted:
 def splat_file(request: Request, blend: str, weight: Path | None) -> Splatted:
     start = perf_counter()
     blend = one_of("blend", blend, BLENDS)
-    also_read = [weight] if weight else []
-    request.check_names(*also_read)
-    with Outputs() as outputs:
+    with request.outputs(weight) as outputs:
         job = _Job.open(request, blend, weight)
         with Progress(job.source.frame_count, "frame", request.output.name) as progress:
             holes = job.write_result(outputs, progress)

@@ -11,13 +11,11 @@ from numpy.typing import DTypeLike
 from warpcli.commands.likeness import Likeness, measure_likeness
 from warpcli.engine.budget import admitting, parse_memory
 from warpcli.engine.inputs import PathLike, open_together, parse_specs
-from warpcli.engine.names import check_names, default_output, files_behind, guard_companions
+from warpcli.engine.names import default_output, job_outputs
 from warpcli.engine.plan import Plan, plan_request, plan_warp
 from warpcli.engine.request import Request
 from warpcli.engine.run import Resources, run_plan
 from warpcli.errors import WarpError
-from warpcli.io.files import Outputs
-from warpcli.io.temporaries import remove_leftovers
 from warpcli.notes import quietly
 from warpcli.options.canvas import SizeLike, SpacingLike
 from warpcli.options.settings import Settings
@@ -135,15 +133,12 @@ def warp_file(
         )
     limit = None if memory is None else parse_memory(memory)
     preview = _path(preview)
-    written = [request.output, request.mask, preview]
-    check_names(written, [input, request.reference], request.specs)
-    remove_leftovers(files_behind(written))
-    with quietly(quiet), thread_limit(threads), Outputs(request.paths) as outputs:
+    staging = job_outputs([request.output, request.mask, preview], [input, request.reference], request.specs)
+    with quietly(quiet), thread_limit(threads), staging as outputs:
         if limit is None:
             plan = plan_warp(request, *open_together(input, request.specs, request.reference, settings))
         else:  # nothing may be decoded before it is known to fit
             plan = plan_request(request, admitting(request, limit))
-        guard_companions(plan.companions, written, outputs)
         if preview:
             from warpcli.commands.preview import write_preview
 

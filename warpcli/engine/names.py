@@ -1,7 +1,8 @@
 """The names of a job's files."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from warpcli.io.files import Outputs, check_outputs, suffix
 from warpcli.io.images import input_files, output_files
 from warpcli.io.sequences import Sequence, sequence_files
 from warpcli.io.stores import STORE_SUFFIXES, is_store
+from warpcli.io.temporaries import remove_leftovers
 from warpcli.io.transforms import TransformSpec, transform_files
 
 
@@ -41,9 +43,10 @@ def files_behind(outputs: Iterable[Path | None]) -> list[Path]:
     return [file for name in names for file in output_files(name)]
 
 
-def files_read(inputs: Iterable[Path | None]) -> list[Path]:
+def files_read(images: Iterable[Path | None], specs: Iterable[TransformSpec] = ()) -> list[Path]:
     """The files that are read under these names."""
-    return [file for path in inputs if path for file in input_files(path)]
+    of_images = [file for path in images if path for file in input_files(path)]
+    return of_images + [file for spec in specs for file in transform_files(spec)]
 
 
 def check_names(outputs: Iterable[Path | None], images: Iterable[Path | None], specs: Iterable[TransformSpec]) -> None:
@@ -53,14 +56,17 @@ def check_names(outputs: Iterable[Path | None], images: Iterable[Path | None], s
         if sequence and sequence.number_of(other.name) is not None:
             check_outputs([sequence.name.with_name(other.name), other], [])
     try:
-        transforms = [path for spec in specs for path in transform_files(spec)]
-        check_outputs(files_behind(outputs), files_read(images) + transforms)
+        check_outputs(files_behind(outputs), files_read(images, specs))
     except OSError as error:
         raise WarpError(f"{error.filename}: {error.strerror}.") from error
 
 
-def guard_companions(companions: list[Path], names: Iterable[Path | None], outputs: Outputs) -> None:
-    """Files that other files name are inputs too, but are known only once those are open."""
-    if companions:
-        check_outputs(files_behind(names), companions)
-        outputs.inputs.add(companions)
+@contextmanager
+def job_outputs(
+    outputs: Collection[Path | None], images: Collection[Path | None], specs: Collection[TransformSpec] = ()
+) -> Iterator[Outputs]:
+    """The start of every command that writes: names are checked, and the inputs are watched from here on."""
+    check_names(outputs, images, specs)
+    remove_leftovers(files_behind(outputs))
+    with Outputs(files_read(images, specs)) as staged:
+        yield staged

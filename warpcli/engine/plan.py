@@ -77,17 +77,6 @@ class Plan:
         return {self.output: self.result} | ({self.mask: self.mask_image} if self.mask else {})
 
     @property
-    def companions(self) -> list[Path]:
-        """The files that it reads because other files name them."""
-        opened = [self.source, self.transforms.reference(self.source), *self.transforms.files]
-        return [path for each in opened if each for path in each.companions]
-
-    @property
-    def paths(self) -> list[Path]:
-        """All that it reads."""
-        return self.request.paths + self.companions
-
-    @property
     def mask_image(self) -> Image:
         result = self.result
         return Image(

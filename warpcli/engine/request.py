@@ -1,11 +1,13 @@
 """A job by the names of its files. It can be pickled, so another process can do the same job."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from warpcli.engine.inputs import Transforms
-from warpcli.engine.names import check_names, files_read
-from warpcli.io.transforms import TransformSpec, transform_files
+from warpcli.engine.names import files_read, job_outputs
+from warpcli.io.files import Outputs
+from warpcli.io.transforms import TransformSpec
 from warpcli.io.transforms.kinds.base import Admit, admit_all
 from warpcli.options.settings import Settings
 
@@ -24,7 +26,7 @@ class Request:
     @property
     def chain_paths(self) -> list[Path]:
         """The files of the reference and the transforms."""
-        return files_read([self.reference]) + [path for spec in self.specs for path in transform_files(spec)]
+        return files_read([self.reference], self.specs)
 
     @property
     def paths(self) -> list[Path]:
@@ -47,9 +49,9 @@ class Request:
             mask=self.mask and folder / self.mask,
         )
 
-    def check_names(self, *also_read: Path) -> None:
-        """Refuse outputs that cannot be written or would replace a file that the job reads."""
-        check_names([self.output, self.mask], [self.input, self.reference, *also_read], self.specs)
+    def outputs(self, *also_read: Path | None) -> AbstractContextManager[Outputs]:
+        """Refuses outputs that cannot be written or would replace a file that the job reads."""
+        return job_outputs([self.output, self.mask], [self.input, self.reference, *also_read], self.specs)
 
     def open_transforms(self, admit: Admit = admit_all) -> Transforms:
         return Transforms.open(self.specs, self.reference, self.settings, admit)

@@ -68,7 +68,7 @@ def fingerprint(plan: Plan, layout: object) -> str:
     places = [image.grid.affine.tolist() for image in (plan.source, plan.result)]
     specs = plan.transforms.specs
     # Files count by where they are, so that the command may be repeated from another folder.
-    files = [(path.resolve(), stamp(path)) for path in plan.paths]
+    files = [(path.resolve(), stamp(path)) for path in plan.request.paths]
     readings = [
         replace(spec, path=_as_named(spec.path), src=spec.src and Path(), ref=spec.ref and Path()) for spec in specs
     ]

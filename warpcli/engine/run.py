@@ -41,6 +41,7 @@ class Resources:
 
 def run_plan(plan: Plan, outputs: Outputs, resources: Resources) -> int:
     """Write the result and its mask among `outputs`. Returns how many output pixels have no known position."""
+    outputs.inputs.add(plan.source.companions)
     try:
         unknown = _write(plan.in_stored_planes(), outputs, resources)
     except MemoryError as error:

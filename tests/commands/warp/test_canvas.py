@@ -137,7 +137,7 @@ def test_a_preview_and_a_quality_go_with_a_resize():
     [
         (["--size", "0x5"], "from 1 to"),
         (["--size", "99999999999x5"], "from 1 to"),
-        (["--size", "4000000x4000000"], "memory"),
+        (["--size", "900000x900000"], "memory"),
         (["--size", "12"], "WIDTHxHEIGHT"),
         (["--size", "1.5x2"], "WIDTHxHEIGHT"),
         (["--size", "4x4x4"], "3 numbers"),

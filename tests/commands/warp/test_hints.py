@@ -16,7 +16,7 @@ def photo(here, rng):
     moving = np.zeros((100, 200, 2))
     moving[30:70, 80:120, 0] = 20
     np.save("moving.npy", moving)
-    np.save("smooth.npy", 3 * np.sin(np.load("lens.npy") / 20))
+    np.save("smooth.npy", 3 * np.sin(np.load("lens.npy") * np.pi / [199, 99]))
     np.savetxt("matlab.txt", np.transpose([[0.98, 0.17, 12], [-0.17, 0.98, 30], [0, 0, 1]]))
     np.save("unit.npy", photo / 255)
     np.save("deep.npy", photo * np.uint16(200))

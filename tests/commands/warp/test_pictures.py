@@ -334,6 +334,8 @@ def test_json_describes_the_result_and_warp_file_returns_the_same(photo, flow):
         "padding": ["zeros", "zeros"],
         "backend": "cpu",
         "unknown": 0,
+        "antialias": False,
+        "comparison": None,
     }
     result = warpcli.warp_file("in.png", "flow.npy", "library.png", backend="cpu")
     assert (result.output, result.size) == (Path("library.png"), (WIDTH, HEIGHT))

@@ -95,7 +95,7 @@ def test_a_pickle_is_never_loaded(line):
     ("shape", "words"),
     [
         ((30, 40, 3), ["2 components", "(30, 40, 3)"]),
-        ((2, 30, 40, 2), ["(2, 30, 40, 2)"]),
+        ((2, 30, 40, 2), ["2 fields", "frame=0"]),
         ((30, 40), ["disparity"]),
         ((15, 20, 2), ["20x15", "40x30", "--resize-field", "--reference"]),
         ((40, 30, 2), ["30x40", "40x30", "wrong order"]),

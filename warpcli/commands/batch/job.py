@@ -11,7 +11,7 @@ from warpcli.backends.choice import choose_backend
 from warpcli.caching import Cache
 from warpcli.engine.budget import POSITION_BYTES, admitting
 from warpcli.engine.inputs import Transforms, open_source
-from warpcli.engine.names import check_names, files_read, guard_companions
+from warpcli.engine.names import check_names, files_read
 from warpcli.engine.plan import plan_warp
 from warpcli.engine.request import Request
 from warpcli.engine.run import Resources, run_plan
@@ -94,7 +94,6 @@ class JobRunner:
         with Outputs(files_read([request.input])) as outputs:
             transforms = self._transforms(request, outputs.inputs)
             plan = plan_warp(request, open_source(request.input, transforms.ndim, request.settings), transforms)
-            guard_companions(plan.companions, plan.written, outputs)
             run_plan(plan, outputs, self._resources)
 
     def _transforms(self, request: Request, stamps: Stamps) -> Transforms:
@@ -103,10 +102,8 @@ class JobRunner:
         admit = admit_all if memory is None else admitting(request, memory, self._resources.besides)
 
         def read(spec: TransformSpec) -> _Opened[TransformFile]:
-            before = Stamps(spec.paths)
-            file = open_transform(spec, header_form=request.settings.header_form, admit=admit)
-            before.add(file.companions)
-            return _Opened(file, before)
+            before = Stamps(files_read((), [spec]))
+            return _Opened(open_transform(spec, header_form=request.settings.header_form, admit=admit), before)
 
         files = parallel_map(lambda spec: self._files.get(spec, partial(read, spec)), request.specs)
         references = self._references.get(

@@ -9,9 +9,9 @@ from warpcli.backends.choice import choose_backend
 from warpcli.commands.field.chain import PlacedChain, open_input, write_map
 from warpcli.commands.field.stand_in import own_image, place_with_stand_in, stated_conventions
 from warpcli.engine.inputs import Transforms
+from warpcli.engine.names import job_outputs
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
-from warpcli.io.files import Outputs
 from warpcli.io.images import format_named
 from warpcli.io.images.image import Image
 from warpcli.notes import note
@@ -35,9 +35,7 @@ class Compared:
 
 def compare(request: Request, output: Path | None) -> Compared:
     """The request's transforms are the estimate and then the truth."""
-    if output:
-        request.check_names()
-    with Outputs() as outputs:
+    with job_outputs([output], [request.input, request.reference], request.specs) as outputs:
         transforms = request.open_transforms()
         source = open_input(transforms, request.input)
         pair = _each_alone(transforms)
@@ -81,8 +79,7 @@ class Occluded:
 
 def occlusion(request: Request) -> Occluded:
     """The request's transforms are the forward one and then the backward one."""
-    request.check_names()
-    with Outputs() as outputs:
+    with request.outputs() as outputs:
         forward, backward = _place_there_and_back(request)
         image = forward.map_image(np.dtype(np.uint8), request.output)
         backend = choose_backend(request.settings.backend)

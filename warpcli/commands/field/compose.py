@@ -37,8 +37,7 @@ class Composed:
 
 def compose(request: Request, to: str | None) -> Composed | WrittenMatrix:
     to = checked_convention(to, request.output)
-    request.check_names()
-    with Outputs() as outputs:
+    with request.outputs() as outputs:
         transforms = request.open_transforms()
         if holds_matrix(request.output):
             return write_matrix(transforms, to, request, outputs)

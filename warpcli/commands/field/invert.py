@@ -9,7 +9,6 @@ from warpcli.commands.field.compose import Composed, checked_convention, write_f
 from warpcli.commands.field.matrix import WrittenMatrix, write_matrix
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
-from warpcli.io.files import Outputs
 from warpcli.io.transforms import TransformSpec
 from warpcli.io.transforms.writing import holds_matrix, writable_conventions
 from warpcli.notes import note
@@ -29,9 +28,8 @@ class Inverted(Composed):
 
 def invert(request: Request, to: str | None) -> Inverted | WrittenMatrix:
     to = checked_convention(to, request.output)
-    request.check_names()
     spec = request.specs[-1]
-    with Outputs() as outputs:
+    with request.outputs() as outputs:
         transforms = replace(request, specs=_undone(request.specs)).open_transforms()
         if holds_matrix(request.output):
             return write_matrix(transforms, to, request, outputs, offset_first=-spec.offset)

@@ -9,7 +9,6 @@ from warpcli.backends.choice import choose_backend
 from warpcli.commands.field.chain import write_map
 from warpcli.commands.field.stand_in import place_with_stand_in
 from warpcli.engine.request import Request
-from warpcli.io.files import Outputs
 from warpcli.notes import note
 from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
 
@@ -29,8 +28,7 @@ class Jacobian:
 
 
 def jacobian(request: Request, log: bool) -> Jacobian:
-    request.check_names()
-    with Outputs() as outputs:
+    with request.outputs() as outputs:
         placed = place_with_stand_in(request.open_transforms(), request.input, place_matters=False)
         image = placed.map_image(np.dtype(np.float32), request.output)
         values = jacobian_determinants(choose_backend(request.settings.backend), placed.steps, placed.grid)

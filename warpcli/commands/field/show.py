@@ -80,8 +80,7 @@ def show_field(request: Request, scale: float | None = None, bare: bool = False)
     if scale is not None and not 0 < scale < np.inf:
         raise WarpError(f"--scale is the length that gets the full colour, so it must be more than 0, not {scale:g}.")
     sheet.check_picture_name(request.output)
-    request.check_names()
-    with Outputs() as outputs:
+    with request.outputs() as outputs:
         placed = place_with_stand_in(request.open_transforms(), request.input)
         placed.require_grid()
         draw = _draw_colouring if bare else _draw_sheet
