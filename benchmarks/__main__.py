@@ -18,6 +18,7 @@ SUITES = (
     "pooling",
     "commands",
     "fields",
+    "registration",
     "steps",
     "splat",
     "diagnose",

@@ -45,16 +45,16 @@ def cases(threads: int, folder: Path) -> Iterator[Case]:
     rng = np.random.default_rng(0)
     registered = partial(_registration_case, threads, folder)
 
-    brain, grid = _brain(BRAIN, rng), _centred(BRAIN, 1)
-    _save_registration(folder, BRAIN, grid, rng)
-    _save(folder / "brain.nii.gz", brain, grid)
+    brain, grid = noisy_brain(BRAIN, rng), centred_grid(BRAIN, 1)
+    save_registration(folder, BRAIN, grid, rng)
+    save_nifti(folder / "brain.nii.gz", brain, grid)
     yield registered("1 mm brain, field + affine", "brain.nii.gz", "linear", 2.5)
-    _save(folder / "labels.nii.gz", _parcels(brain > 0, 100, rng), grid)
+    save_nifti(folder / "labels.nii.gz", _parcels(brain > 0, 100, rng), grid)
     yield registered("100 labels, field + affine", "labels.nii.gz", "label", 10)
 
-    _save_registration(folder, SERIES_TARGET, _centred(SERIES_TARGET, 2), rng)
-    series = _brain(SERIES[:3], rng)[..., None] + np.abs(rng.normal(0, 10, SERIES))
-    _save(folder / "series.nii.gz", series.astype(np.int16), _centred(SERIES[:3], (3, 3.6, 4.7)))
+    save_registration(folder, SERIES_TARGET, centred_grid(SERIES_TARGET, 2), rng)
+    series = noisy_brain(SERIES[:3], rng)[..., None] + np.abs(rng.normal(0, 10, SERIES))
+    save_nifti(folder / "series.nii.gz", series.astype(np.int16), centred_grid(SERIES[:3], (3, 3.6, 4.7)))
     yield registered("100 frames, field + affine", "series.nii.gz", "linear", 6)
 
 
@@ -98,11 +98,11 @@ def _registration_case(threads: int, folder: Path, name: str, image: str, mode: 
     return Case(name, command, peer_name, Command(*words, ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=threads), check, target)
 
 
-def _centred(size: tuple[int, ...], spacing: float | tuple[float, ...]) -> np.ndarray:
+def centred_grid(size: tuple[int, ...], spacing: float | tuple[float, ...]) -> np.ndarray:
     return nibabel.affines.from_matvec(np.eye(3) * spacing, -np.multiply(size, spacing) / 2)
 
 
-def _save(path: Path, values: np.ndarray, affine: np.ndarray, intent: str = "none") -> None:
+def save_nifti(path: Path, values: np.ndarray, affine: np.ndarray, intent: str = "none") -> None:
     image = nibabel.Nifti1Image(values, affine)
     image.set_qform(affine, "scanner")
     image.set_sform(affine, "scanner")
@@ -114,7 +114,7 @@ def _stretched(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     return ndimage.zoom(values.astype(np.float32), np.divide(size, values.shape), order=1)
 
 
-def _brain(size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+def noisy_brain(size: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
     """The sample brain with a scanner's noise, which is what makes real files slow to compress."""
     return _stretched(nibabel.load(SAMPLE_BRAIN).get_fdata(), size) * rng.uniform(3.8, 4.2, size).astype(np.float32)
 
@@ -126,9 +126,9 @@ def _parcels(inside: np.ndarray, count: int, rng: np.random.Generator) -> np.nda
     return seeds[tuple(nearest)] * inside
 
 
-def _save_registration(folder: Path, size: tuple[int, ...], grid: np.ndarray, rng: np.random.Generator) -> None:
+def save_registration(folder: Path, size: tuple[int, ...], grid: np.ndarray, rng: np.random.Generator) -> None:
     """A reference, a smooth field of about 4 voxels on it, and an affine."""
-    _save(folder / "field.nii.gz", smooth(size, 4 * float(grid[0, 0]))[..., None, :], grid, "vector")
-    _save(folder / "ref.nii.gz", _brain(size, rng), grid)
+    save_nifti(folder / "field.nii.gz", smooth(size, 4 * float(grid[0, 0]))[..., None, :], grid, "vector")
+    save_nifti(folder / "ref.nii.gz", noisy_brain(size, rng), grid)
     matrix = np.eye(3) + rng.normal(0, 0.03, (3, 3))
     sitk.WriteTransform(sitk.AffineTransform(matrix.ravel(), (2, -3, 1)), folder / "affine.mat")

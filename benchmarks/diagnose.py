@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.commands import BRAIN, _centred, _save_registration
+from benchmarks.commands import BRAIN, centred_grid, save_registration
 from benchmarks.harness import WARP, Case, Command
 from warpcli import warp_file
 from warpcli.commands.diagnose import diagnose
@@ -13,7 +13,7 @@ from warpcli.options.settings import Settings
 
 
 def cases(threads: int, folder: Path) -> Iterator[Case]:
-    _save_registration(folder, BRAIN, _centred(BRAIN, 1), np.random.default_rng(0))
+    save_registration(folder, BRAIN, centred_grid(BRAIN, 1), np.random.default_rng(0))
     source, field, affine, target = (folder / n for n in ("ref.nii.gz", "field.nii.gz", "affine.mat", "target.nii.gz"))
     warp_file(source, [field, affine], target)
     right, scrambled = ("-t", str(field), "-t", str(affine)), ("-t", f"{affine},inverse", "-t", str(field))
