@@ -23,9 +23,11 @@ from warpcli.io.transforms.kinds.base import Admit, OpenRequest, Reader, Transfo
 from warpcli.io.transforms.kinds.matrices import Matrices
 from warpcli.io.transforms.kinds.numbered import read_numbered
 from warpcli.io.transforms.spec import TransformSpec, folder_files
+from warpcli.notes import quietly
 
 _START_BYTES = 4096
 _LINE = rb"(?:\xef\xbb\xbf|[^\x00]*[\r\n])?[ \t]*"  # the start of any line of a text
+_IMAGE_HEADER = NRRD_START + b"|" + METAIMAGE_START
 _ELASTIX_ENTRY = rb"""(\([ \t]*)?(Transform[ \t=]+["']|(FixedImageDimension|TransformParameters)[ \t=])"""
 
 # A name that is no file, and the module and function that read it. The first match wins.
@@ -41,7 +43,7 @@ _BY_CONTENT = (
     (rb"\x80.\x8a\x0a", "arrays", "read_pt"),
     (rb"\x89HDF|MATLAB 7\.3", "hdf5", "read_hdf5"),
     (rb"MATLAB \d|.{20}(\w*Transform\w*_\d_\d|fixed)\x00", "itk", "read_itk_mat"),
-    (NRRD_START + b"|" + METAIMAGE_START, "itk_images", "read_image_field"),
+    (_IMAGE_HEADER, "itk_images", "read_image_field"),
     (rb"\x1f\x8b|\x00\x00[\x00-\x05]\x01|\x3f\x80\x00\x00", "freesurfer", "read_warp"),
     (_LINE + rb"(?i:nxforms)[ \t]*=", "freesurfer", "read_lta"),
     (_LINE + _ELASTIX_ENTRY, "elastix", "read_elastix"),
@@ -85,12 +87,15 @@ def open_transform(spec: TransformSpec, *, header_form: str = "sform", admit: Ad
 
 def transform_files(spec: TransformSpec) -> list[Path]:
     """All that `open_transform` reads, and so no output may replace."""
-    return [file for path in spec.paths for file in _with_earlier_stages(path)]
+    return [file for path in spec.paths for file in _with_companions(path)]
 
 
-def _with_earlier_stages(path: Path) -> list[Path]:
-    with suppress(WarpError, OSError):  # whoever opens it says what is wrong
-        if path.is_file() and re.match(_LINE + _ELASTIX_ENTRY, _start(path), re.DOTALL):
+def _with_companions(path: Path) -> list[Path]:
+    with suppress(WarpError, OSError), quietly():  # whoever opens it says what is wrong
+        start = _start(path) if path.is_file() else b""
+        if re.match(_IMAGE_HEADER, start, re.DOTALL):
+            return [path, *open_image(path).companions]
+        if re.match(_LINE + _ELASTIX_ENTRY, start, re.DOTALL):
             from warpcli.io.transforms.readers.elastix import stage_paths
 
             return stage_paths(path)
