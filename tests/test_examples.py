@@ -41,7 +41,15 @@ def test_an_example_prints_its_closed_form(name, capsys):
 
 
 @pytest.mark.parametrize(
-    "module", ["ops.warp", "functional.sampling", "functional.pooling", "functional.splatting", "functional.patching"]
+    "module",
+    [
+        "ops.warp",
+        "ops.warp_matrix",
+        "functional.sampling",
+        "functional.pooling",
+        "functional.splatting",
+        "functional.patching",
+    ],
 )
 def test_docstring_examples_run(module):
     result = doctest.testmod(import_module(f"warpcli.{module}"))

@@ -64,6 +64,8 @@ class Workers:
 
     def _look(self) -> set[str]:
         listed = answer_of(partial(self._client.scheduler_info, n_workers=-1))["workers"]
+        if self._client.status != "running":  # then that is only what it last heard
+            raise ConnectionError
         frozen = {worker for worker, facts in listed.items() if self._is_silent(worker, facts["last_seen"])}
         for worker in frozen - self.frozen:
             note(f"The worker {worker} has stopped answering, and gets no more work.")

@@ -43,12 +43,13 @@ def test_modulation_keeps_a_tissue_maps_total(flags, request):
     tissue = np.exp(-(x**2 + y**2 + z**2) / 40)
     affine = nibabel.affines.from_matvec(np.eye(3), [-19.5] * 3)
     save("tissue.nii", tissue, affine)
-    side = 2 if "--spacing" in flags else 1  # of an output voxel. The field bends as much within one in either case
-    bends = side * np.stack([2 * np.sin(x / side / 6), 1.5 * np.sin((y / 7 + x / 9) / side)], axis=-1)
-    save("field.nii", np.concatenate([bends, 0.2 * z[..., None]], axis=-1), affine)
+    bends = [2 * np.sin(x / 6), 1.5 * np.sin(y / 7 + x / 9)]
+    if "--spacing" in flags:  # three-point differences are exact for a parabola, however far apart
+        bends = [0.3 * x + x**2 / 300, 0.2 * y + x * y / 300]
+    save("field.nii", np.stack([*bends, 0.2 * z], axis=-1), affine)
     np.savetxt("mirror.txt", np.diag([-1, 1, 1, 1]))
     words = ["tissue.nii", "-t", "field.nii,ras", *flags]
-    voxel = side**3
+    voxel = 8 if "--spacing" in flags else 1
     assert warped(*words).sum() * voxel < 0.7 * tissue.sum()
     whole = warped(*words, "--modulate")
     assert whole.sum() * voxel == pytest.approx(tissue.sum(), rel=0.002)
