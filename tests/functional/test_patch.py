@@ -65,6 +65,7 @@ def test_results_have_torchs_values_and_strides(ndim):
     ]
     if ndim > 1:
         calls.append(lambda image: F.grid_sample(input=image, grid=grid, align_corners=False))
+        calls.append(lambda image: F.grid_sample(image, grid[(..., *[slice(1)] * ndim, slice(None))], "nearest"))
     for call in calls:
         for laid_out in (image, channels_last(image), channels_last(image)[..., 1:], image.mT):
             theirs = call(laid_out)

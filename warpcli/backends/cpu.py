@@ -1,12 +1,12 @@
 """The CPU backend: chooses an instruction set and shares each job out among threads."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise, product
+from posix import environ  # what os.environ wraps, which would take a tenth of a small call to miss a name
 
 import numpy as np
 
@@ -28,7 +28,7 @@ _chosen_set: ContextVar[str | None] = ContextVar("instruction_set", default=None
 
 def instruction_set() -> str:
     """The fastest that this processor has, unless `using_instruction_set` or else WARP_ISA names another."""
-    name = _chosen_set.get() or os.environ.get("WARP_ISA", "").lower() or _SUPPORTED[-1]
+    name = _chosen_set.get() or environ.get(b"WARP_ISA", b"").decode("latin-1").lower() or _SUPPORTED[-1]
     if name not in _SUPPORTED:
         raise WarpError(f"WARP_ISA is {name!r}, but this processor offers only: {', '.join(_SUPPORTED)}.")
     return name
@@ -138,7 +138,8 @@ def light_call(step: Job | PoolJob | Layout) -> Callable[[str, Sequence[int]], N
     if not 0 < step.cost < 2 * _LEAST_SHARE:
         return None
     share = _pool_shares(step, 1)[0] if isinstance(step, PoolJob) else (0, block_count(step), 0, step.channels, *_ALL)
-    return lambda isa, addresses: _native.run(isa, step.kernel, step.packed, addresses, share)
+    kernel, packed = step.kernel, step.packed
+    return lambda isa, addresses: _native.run(isa, kernel, packed, addresses, share)
 
 
 def _share_count(job: Job | PoolJob, threads: int) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
@@ -14,7 +15,8 @@ _KEPT = 256
 
 Place = tuple[int, int]  # which of the call's arrays, and how many bytes past its first element
 Step = tuple[Job | PoolJob | Layout, list[Place | None]]  # a job to run or a layout to clear, and its arrays
-LightStep = tuple[Callable[[str, Sequence[int]], None], list[Place]]
+Addresses = Callable[[Sequence[int]], Sequence[int]]  # a step's, from where the call's arrays start
+LightStep = tuple[Callable[[str, Sequence[int]], None], Addresses]
 
 
 class Script(NamedTuple):
@@ -27,9 +29,9 @@ class Script(NamedTuple):
     def replay(self, backend: Backend, starts: Sequence[int]) -> None:
         """On arrays at these addresses, laid out like those that it was recorded on."""
         if self.light_steps:
-            isa = cast(CpuBackend, backend).isa
-            for call, known in self.light_steps:
-                call(isa, [starts[array] + skip for array, skip in known])
+            isa = backend.isa  # type: ignore[attr-defined]
+            for call, addresses_from in self.light_steps:
+                call(isa, addresses_from(starts))
             return
         for step, places in self.steps:
             addresses = [starts[place[0]] + place[1] if place else 0 for place in places]
@@ -62,8 +64,17 @@ def _light_steps(steps: list[Step]) -> list[LightStep]:
             return []
         count = max(index for index, place in enumerate(places) if place) + 1
         # A kernel knows an absent array by its type, so any address will do.
-        light_steps.append((call, [place or (0, 0) for place in places[:count]]))
+        light_steps.append((call, _addresses([place or (0, 0) for place in places[:count]])))
     return light_steps
+
+
+def _addresses(places: list[Place]) -> Addresses:
+    arrays, skips = zip(*places, strict=True)
+    if any(skips):
+        return lambda starts: [starts[array] + skip for array, skip in places]
+    if len(arrays) == 1:
+        return itemgetter(slice(arrays[0], arrays[0] + 1))
+    return itemgetter(*arrays)
 
 
 class _Recorder:

@@ -131,9 +131,13 @@ def replay(script: Script, tensors: Sequence[Tensor]) -> Any:
     """The result of an operator's script, on the tensor arguments that are not None."""
     new = tensors[0].new_empty_strided
     results = []
+    starts = []  # comprehensions and `map` are slower on so few
     for shape, strides, dtype, _ in script.results:
-        results.append(new(shape, strides) if dtype is None else new(shape, strides, dtype=dtype))
-    starts = list(map(Tensor.data_ptr, (*results, *tensors)))
+        result = new(shape, strides) if dtype is None else new(shape, strides, dtype=dtype)
+        results.append(result)
+        starts.append(result.data_ptr())
+    for tensor in tensors:
+        starts.append(tensor.data_ptr())
     if script.light_steps:
         script.replay(CPU, starts)
     else:

@@ -11,6 +11,7 @@ from torch.overrides import handle_torch_function
 from warpcli.errors import WarpError
 from warpcli.functional import pooling as our_pooling
 from warpcli.functional.sampling import grid_sample
+from warpcli.functional.tensors import is_channels_last
 from warpcli.functional.torch_private import has_own_kernels, is_overridden, script_as, transforms_exceed_ours
 
 Function = Callable[..., Any]
@@ -106,7 +107,10 @@ def _can_stand_in(tensors: list[Tensor]) -> bool:
 def _grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
 ) -> Tensor:
-    return grid_sample(input, grid, mode, padding_mode, align_corners).contiguous()
+    result = grid_sample(input, grid, mode, padding_mode, align_corners)
+    if is_channels_last(input):  # `contiguous` would leave the strides of a single point as they are
+        return result.clone(memory_format=torch.contiguous_format)
+    return result.contiguous()
 
 
 def _pooling(name: str) -> Function:
