@@ -257,7 +257,7 @@ def test_bad_tensors_raise_what_torch_raises(image, grid, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"mode": "area"}, "Unknown mode"),
+        ({"mode": "area"}, "Unknown mode .* nearest, linear, cubic, bilinear"),
         ({"mode": None}, "Unknown mode"),
         ({"mode": "bspline"}, "no derivatives"),
         ({"mode": "label"}, "no derivatives"),

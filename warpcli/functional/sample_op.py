@@ -25,13 +25,12 @@ from torch import Tensor
 
 from warpcli.backends.buffers import Buffer
 from warpcli.backends.interface import Backend
-from warpcli.errors import WarpError
 from warpcli.functional.kernel_op import KernelOp
 from warpcli.functional.operators import Operator, batch_size
 from warpcli.functional.tensors import DTYPE_NAMES, as_buffer, is_channels_last, new_result
 from warpcli.ops.sampling import kernels
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options.sampling import Sampling
+from warpcli.options.sampling import Sampling, differentiable_mode
 
 _FIELD, _IMAGE, _COTANGENT, _FIRST = range(4)
 _SETTINGS_GIVEN = slice(5, 11)  # from `convention` to `like_torch`
@@ -80,12 +79,7 @@ class Call(NamedTuple):
 def parse_sampling(
     mode: str, padding: str, fill: float, ndim: int, align_corners: bool, ties_to_even: bool, dtype: torch.dtype
 ) -> Sampling:
-    sampling = Sampling.parse(mode, padding, fill, ndim, align_corners)
-    if not sampling.interpolator.differentiable:
-        raise WarpError(
-            f"Mode {sampling.mode!r} has no derivatives, so it is not offered for tensors. "
-            "Use nearest, linear or cubic, or warpcli.warp on NumPy arrays."
-        )
+    sampling = Sampling.parse(differentiable_mode(mode), padding, fill, ndim, align_corners)
     sampling.check_fill(DTYPE_NAMES[dtype])
     return sampling._replace(ties_to_even=ties_to_even, keeps_nan=dtype.is_floating_point)
 

@@ -17,7 +17,7 @@ from warpcli.functional.tensors import TensorError, check_tensors, whole_numbers
 from warpcli.functional.torch_private import is_overridden
 from warpcli.options.choices import one_of
 from warpcli.options.conventions import ARRAY_CONVENTIONS, DISPLACEMENT_CONVENTIONS
-from warpcli.options.sampling import MODE_ALIASES, MODE_NAMES, MODES
+from warpcli.options.sampling import MODES, differentiable_mode
 
 _HALVES = (torch.float16, torch.bfloat16)
 
@@ -159,7 +159,7 @@ def _names(mode: str, padding: str | Sequence[str], fill: float) -> tuple[str, s
         raise TypeError("fill must be a number, not a Tensor: it has no derivative.")
     if isinstance(fill, list | tuple) or getattr(fill, "ndim", 0) > 0:
         raise WarpError("On tensors, fill must be one number, which every channel takes.")
-    mode = one_of("mode", mode, MODE_NAMES)
+    mode = differentiable_mode(mode)
     if isinstance(padding, tuple | list):
         return mode, ",".join(map(str, padding))
     return mode, str(padding)
@@ -167,7 +167,7 @@ def _names(mode: str, padding: str | Sequence[str], fill: float) -> tuple[str, s
 
 def _for_labels(field: Tensor, input: Tensor, mode: str) -> Tensor:
     """Labels can follow a field that is being trained, though an integer result carries no derivative."""
-    if not input.is_floating_point() and MODES[MODE_ALIASES.get(mode, mode)].copies:
+    if not input.is_floating_point() and MODES[mode].copies:
         return field.detach()
     return field
 

@@ -64,6 +64,17 @@ COPYING_MODES = tuple(name for name, mode in MODES.items() if mode.copies)
 DIFFERENTIABLE_MODES = tuple(name for name, mode in MODES.items() if mode.differentiable)
 
 
+def differentiable_mode(name: str) -> str:
+    """The name in `DIFFERENTIABLE_MODES` of a mode that a user chose for tensors."""
+    if name in IMAGE_MODES and not MODES[name].differentiable:
+        raise WarpError(
+            f"Mode {name!r} has no derivatives, so it is not offered for tensors. "
+            f"Choose from: {', '.join(DIFFERENTIABLE_MODES)}."
+        )
+    name = one_of("mode", name, (*DIFFERENTIABLE_MODES, *MODE_ALIASES))
+    return MODE_ALIASES.get(name, name)
+
+
 Fill = float | tuple[float, ...]  # one number for every channel, or one for each
 
 

@@ -240,7 +240,8 @@ def test_the_plot_marks_only_what_is_wrong(picture, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--mode", "bspline"], "Unknown mode"),
+        (["--mode", "lanczos"], "has no derivatives"),
+        (["--mode", "area"], "Unknown mode"),
         (["--order", 3], "--order"),
         (["--impl", "ops.py:sample"], "package.module:function"),
         (["--impl", "support.planted_bugs:absent"], "cannot be imported"),

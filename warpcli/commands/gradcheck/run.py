@@ -25,7 +25,7 @@ from warpcli.errors import WarpError, require
 from warpcli.io.files import Outputs, suffix
 from warpcli.notes import note
 from warpcli.options.choices import CHECKED_OPS, DERIVED_OPS, one_of
-from warpcli.options.sampling import DIFFERENTIABLE_MODES, MODE_ALIASES, PADDINGS
+from warpcli.options.sampling import DIFFERENTIABLE_MODES, PADDINGS, differentiable_mode
 from warpcli.options.settings import Settings
 
 _CROP = (24, 21, 18)
@@ -105,8 +105,8 @@ def _names(what: str, given: Sequence[str], choices: Sequence[str]) -> list[str]
 
 
 def _modes(given: Sequence[str]) -> list[str]:
-    names = _names("mode", given, [*DIFFERENTIABLE_MODES, *MODE_ALIASES])
-    return list(dict.fromkeys(MODE_ALIASES.get(name, name) for name in names))
+    modes = [differentiable_mode(name) for each in given for name in each.split(",")]
+    return list(dict.fromkeys(modes or DIFFERENTIABLE_MODES))
 
 
 def _ops(given: Sequence[str], implementation: Implementation) -> list[str]:
