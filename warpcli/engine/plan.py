@@ -54,7 +54,7 @@ class Plan:
         stored = self.source.as_stored
         if stored is None or not format_named(self.output).streams or self.result.dtype != self.source.dtype:
             return self
-        if output_sequence(self.result, self.output):
+        if self.finishes or output_sequence(self.result, self.output):  # a finish scales amounts of light
             return self
         return replace(
             self,

@@ -120,7 +120,8 @@ def _check_format(image: Image, path: Path) -> None:
     if format is None or obstacle:
         problem = f"{format.name} cannot hold {obstacle}" if format else "its extension names no image format"
         fitting = [other.suffixes[0] for other in FORMATS if not other.obstacle(image)]
-        remedy = f" For a file a frame, write NAME.%04d{suffix(path)}." if image.numbers and format else ""
+        fits_apart = image.numbers and format and not format.obstacle(one_frame(image))
+        remedy = f" For a file a frame, write NAME.%04d{suffix(path)}." if fits_apart else ""
         raise WarpError(f"{path}: {problem}. This result fits in: {', '.join(fitting)}.{remedy}")
 
 

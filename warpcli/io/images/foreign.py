@@ -22,6 +22,7 @@ class Foreign:
 
 _BIO_FORMATS = "Bio-Formats' bfconvert, to .ome.tif"
 _MAGICK = "ImageMagick, to PNG or TIFF"
+_FFMPEG = "ffmpeg -i FILE -c copy clip.mkv"
 DICOM = Foreign("DICOM", (".dcm", ".dicom", ".ima"), rb".{128}DICM", "dcm2niix, to NIfTI")
 FOREIGN = (
     DICOM,
@@ -37,6 +38,11 @@ FOREIGN = (
     Foreign("JPEG XL", (".jxl",), rb"\0\0\0\x0cJXL ", _MAGICK),
     Foreign("a Photoshop document", (".psd", ".psb"), rb"8BPS", _MAGICK),
     Foreign("Radiance HDR", (), rb"#\?(RADIANCE|RGBE)", "OpenImageIO's oiiotool, to EXR"),
+    Foreign("an MPEG program stream", (".mpg", ".mpeg", ".vob"), None, "ffmpeg -i FILE -c copy clip.ts"),
+    Foreign("Flash video", (".flv",), None, _FFMPEG),
+    Foreign("Windows Media video", (".wmv", ".asf"), None, _FFMPEG),
+    Foreign("Ogg video", (".ogv",), None, _FFMPEG),
+    Foreign("a bare video stream", (".h264", ".264", ".h265", ".hevc"), None, "ffmpeg -i FILE -c copy clip.mp4"),
 )
 
 

@@ -14,7 +14,9 @@ from warpcli.io.files import suffix
 
 # FFmpeg would also open playlists, which name other files and URLs. None of these formats does.
 _DEMUXERS = "mov,matroska,avi,mpegts,mxf,yuv4mpegpipe"
-_MUXERS = {".m4v": "mp4", ".mkv": "matroska", ".ts": "mpegts", ".mts": "mpegts", ".y4m": "yuv4mpegpipe"}
+_MUXERS = {".m4v": "mp4", ".mkv": "matroska", ".y4m": "yuv4mpegpipe"} | dict.fromkeys(
+    (".ts", ".mts", ".m2ts"), "mpegts"
+)
 # FFmpeg does not say which codecs these take.
 _CODECS = {
     "mpegts": {"h264", "hevc", "mpeg2video", "mpeg4", "aac", "ac3", "eac3", "mp2", "mp3", "opus", "dts"},

@@ -36,8 +36,8 @@ class Encoder:
         return options | dict.fromkeys(self.knobs, str(round(worst * (best / worst) ** (quality / 100))))
 
 
-# The slower presets hold forty frames and more, which is over 400 MB at 1080p.
-_X264 = Encoder("libx264", ("crf",), (51, 13), {"preset": "veryfast"}, {"qp": "0"})
+# At 1080p each frame that x264 holds takes 7 MB. Slower presets look forty frames ahead, and its own queue adds more.
+_X264 = Encoder("libx264", ("crf",), (51, 13), {"preset": "veryfast", "x264-params": "sync-lookahead=0"}, {"qp": "0"})
 _X265_QUIET = "log-level=none"
 _QUANTISER = ("qmin", "qmax")
 _PRORES = {"Proxy": "0", "LT": "1", "Standard": "2", "HQ": "3", "4444": "4", "XQ": "5"}
@@ -55,7 +55,7 @@ ENCODERS = {
         ),
     ),
     "vp9": (Encoder("libvpx-vp9", ("crf",), (63, 16), {"cpu-used": "5", "row-mt": "1"}, {"lossless": "1"}),),
-    "vp8": (Encoder("libvpx", ("crf", *_QUANTISER), (63, 4), {"cpu-used": "5", "b": "1G"}),),
+    "vp8": (Encoder("libvpx", ("crf", *_QUANTISER), (63, 4), {"cpu-used": "5", "b": "1G", "auto-alt-ref": "0"}),),
     "av1": (Encoder("libsvtav1", ("crf",), (63, 18), {"preset": "9"}),),
     "prores": (Encoder("prores", profiles=_PRORES),),
     "dnxhd": (Encoder("dnxhd", options={"profile": "dnxhr_hq"}, profiles=_DNXHR),),
@@ -111,9 +111,19 @@ def _choices(wish: Wish, container: av.container.OutputContainer) -> Iterator[Ch
     for codec in dict.fromkeys((wish.codec, exact, *_USUAL)) if len(taken) > 1 else taken:
         for encoder in ENCODERS.get(codec, ()) if codec in taken else ():
             if encoder.name in av.codecs_available and wish.size[0] >= encoder.least_width:
-                formats = av.Codec(encoder.name, "w").video_formats
-                names = [each.name for each in formats] if formats else [wish.pixel_format, "yuv444p"]
-                yield from (Choice(str(codec), encoder, name) for name in names)
+                yield from (Choice(str(codec), encoder, name) for name in _pixel_formats(encoder, wish, format))
+
+
+def _pixel_formats(encoder: Encoder, wish: Wish, container_format: str) -> list[str]:
+    """Those that the encoder takes and the container can store."""
+    if container_format == "yuv4mpegpipe":
+        layout = Layout.of(wish.pixel_format)
+        return ["gray", "gray16le"] if layout.channels == 1 else [replace(layout, channels=3, is_yuv=True).planar]
+    listed = av.Codec(encoder.name, "w").video_formats
+    names = [each.name for each in listed] if listed else [wish.pixel_format, "yuv444p"]
+    if encoder.name.startswith("libvpx") and container_format not in ("matroska", "webm"):
+        return [name for name in names if Layout.of(name).channels < 4]
+    return names
 
 
 def _losses(choice: Choice, wish: Wish) -> tuple[int, ...]:

@@ -16,6 +16,7 @@ _MATRICES = {1: Colorspace.ITU709, 4: Colorspace.FCC, 7: Colorspace.SMPTE240M, 9
 _MATRICES |= dict.fromkeys((2, 5, 6), Colorspace.ITU601)
 _BAND_ROWS = 64  # stay in the cache
 _UNSPECIFIED = 2
+STUDIO_RANGE = 1
 _FULL_RANGE = 2
 
 
@@ -92,12 +93,13 @@ class Converter:
         """Without `colours`, the matrix and range stay as they are."""
         colours = colours or Colours.of(frame)
         stays = colours.colorspace == frame.colorspace
+        untagged_range = STUDIO_RANGE if frame.color_range and Layout.of(format).is_yuv else 0  # as players read it
         return self._reformatter.reformat(
             frame,
             format=format,
             dst_colorspace=None if stays else _MATRICES.get(colours.colorspace),
             src_color_range=frame.color_range,
-            dst_color_range=colours.color_range,
+            dst_color_range=colours.color_range or untagged_range,
             interpolation=_CAREFUL,
             threads=1,
         )

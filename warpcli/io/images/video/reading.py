@@ -6,6 +6,7 @@ from fractions import Fraction
 from functools import partial
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -19,7 +20,7 @@ from warpcli.io.files import check_size, reading
 from warpcli.io.images.image import Image, StoredPlanes
 from warpcli.io.images.video.clip import KIND, Clip, Timeline
 from warpcli.io.images.video.containers import check_whole, matches_ffv1_checksums, open_input
-from warpcli.io.images.video.planes import Colours, Converter, from_planes
+from warpcli.io.images.video.planes import Colours, Converter, Layout, from_planes
 from warpcli.io.overlap import ahead
 from warpcli.io.sequences import chosen_frames
 from warpcli.notes import note
@@ -29,6 +30,7 @@ DEFAULT_RATE = Fraction(25)
 MAX_CODEC_THREADS = 16  # each holds frames of its own
 _HELD_FRAMES = 12  # besides those: references, reordering, and conversions
 _A_PACKET_A_FRAME = ("h264", "hevc", "vp9", "av1", "ffv1", "png", "qtrle")
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own leave it out
 _PROGRESSIVE = 1  # FFmpeg's number for that field order
 _STRICT = {"err_detect": "crccheck+explode"}  # by default a decoder hides damage
 _LOST_SIDE_DATA = {
@@ -155,7 +157,7 @@ def _describe(stream: VideoStream, first: av.VideoFrame, turn: _Turn, *, is_trim
         timeline=Timeline(stream.time_base or 1 / rate, rate),
         codec=stream.codec_context.codec.canonical_name,
         profile=stream.profile,
-        pixel_format=first.format.name,
+        pixel_format=_pixel_format(stream, first),
         colours=Colours.of(first),
         is_lossless=_is_lossless(stream, first),
         pixel_aspect=1 / aspect if aspect and turn.transposed else aspect,
@@ -163,6 +165,18 @@ def _describe(stream: VideoStream, first: av.VideoFrame, turn: _Turn, *, is_trim
         has_sound=bool(stream.container.streams.audio),
         lost=tuple(text for name, text in _LOST_SIDE_DATA.items() if name in found),
     )
+
+
+def _pixel_format(stream: VideoStream, first: av.VideoFrame) -> str:
+    if _alpha_decoder(stream):
+        return replace(Layout.of(first.format.name), channels=4).planar
+    return "bgr24" if first.format.has_palette else first.format.name  # blended colours are in no palette
+
+
+def _alpha_decoder(stream: VideoStream) -> str | None:
+    """WebM keeps alpha as a second stream of pictures, beside each packet."""
+    tags = {name.lower(): value for name, value in stream.metadata.items()}
+    return _ALPHA_DECODERS.get(stream.codec_context.codec.canonical_name) if tags.get("alpha_mode") == "1" else None
 
 
 def _is_lossless(stream: VideoStream, first: av.VideoFrame) -> bool:
@@ -179,10 +193,7 @@ def _is_lossless(stream: VideoStream, first: av.VideoFrame) -> bool:
 def _decoded(path: Path, timeline: Timeline, size: tuple[int, int], wanted: range) -> Iterator[av.VideoFrame]:
     with reading(path, KIND), open_input(path) as container:
         stream = video_stream(path, container)
-        stream.codec_context.options = dict(_STRICT)
-        stream.thread_type = "AUTO"
-        stream.thread_count = codec_threads()
-        frames = container.decode(stream)
+        frames = _strictly_decoded(container, stream)
         delay = 0
         for number in range(wanted.stop):
             frame = next(frames, None)
@@ -198,6 +209,16 @@ def _decoded(path: Path, timeline: Timeline, size: tuple[int, int], wanted: rang
                 timeline.add(frame.pts if _has_times(container) else (frame.dts or 0) - delay, frame.duration)
             if number in wanted:
                 yield frame
+
+
+def _strictly_decoded(container: InputContainer, stream: VideoStream) -> Iterator[av.VideoFrame]:
+    name = _alpha_decoder(stream)
+    decoder: Any = av.CodecContext.create(name, "r") if name else stream.codec_context
+    decoder.options = dict(_STRICT)
+    decoder.thread_type = "AUTO"
+    decoder.thread_count = codec_threads()
+    for packet in container.demux(stream):
+        yield from decoder.decode(packet)
 
 
 def _arrays(frames: Iterator[av.VideoFrame], clip: Clip, turn: _Turn) -> Generator[np.ndarray, None, None]:

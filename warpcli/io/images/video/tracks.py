@@ -15,7 +15,7 @@ from warpcli.io.images.video.containers import codecs_taken
 from warpcli.io.images.video.reading import video_stream
 from warpcli.notes import note
 
-_STALE_TAG = re.compile("rotate|encoder|duration|.*_brands?$|minor_version|_statistics|bps|number_of_", re.IGNORECASE)
+_STALE_TAG = re.compile("(?i)rotate|alpha_mode|encoder|duration|.*_brands?$|minor_version|_statistics|bps|number_of_")
 _SOUND_BITS = 96_000  # a second, for each channel
 _USUAL_RATE = 48_000
 _SOUND_ENCODERS = {"webm": "libopus", "mxf": "pcm_s24le"}  # which take only that rate

@@ -14,14 +14,13 @@ from warpcli.io.images.picture import picture_metadata
 from warpcli.io.images.video.clip import Clip, Timeline
 from warpcli.io.images.video.containers import open_input, open_output
 from warpcli.io.images.video.encoders import DEFAULT_QUALITY, LOSSLESS, Choice, Wish, choose
-from warpcli.io.images.video.planes import Colours, Converter, Layout, from_picture, to_planes
+from warpcli.io.images.video.planes import STUDIO_RANGE, Colours, Converter, Layout, from_picture, to_planes
 from warpcli.io.images.video.reading import DEFAULT_RATE
 from warpcli.io.images.video.tracks import Tracks
 from warpcli.io.overlap import behind
 from warpcli.notes import note
 
 _BT709 = 1
-_STUDIO_RANGE = 1
 _FINEST_MPEG4_TICK = Fraction(1, 60_000)
 _CODECS_WITH_ASPECT = ("h264", "hevc", "mpeg4", "mpeg2video", "mjpeg")
 _CONSTANT_RATE = ("avi", "mxf", "yuv4mpegpipe")
@@ -131,6 +130,8 @@ def _suit_container(output: OutputContainer, context: av.VideoCodecContext, choi
         output.container_options["movie_timescale"] = str(context.time_base.denominator)  # or a start is rounded
         if choice.codec == "hevc":
             context.codec_tag = "hvc1"  # Apple's players open no other
+    if output.format.name == "yuv4mpegpipe":
+        output.container_options["strict"] = "unofficial"  # for more than 8 bits
     if output.format.name == "avi":
         context.max_b_frames = 0  # it has no times by which to put them back in order
 
@@ -173,7 +174,7 @@ def _colours(clip: Clip | None, pixel_format: str) -> Colours:
     if is_yuv == bool(clip and clip.layout.is_yuv):
         return colours
     if is_yuv:
-        return colours._replace(colorspace=_BT709, color_range=_STUDIO_RANGE)
+        return colours._replace(colorspace=_BT709, color_range=STUDIO_RANGE)
     return Colours(color_primaries=colours.color_primaries, color_trc=colours.color_trc)
 
 
@@ -185,6 +186,8 @@ def _tell_losses(image: Image, wish: Wish, choice: Choice, output: OutputContain
             f"{image.path}: the result is {choice.codec} in {choice.pixel_format}, because this format cannot be "
             f"written as {wish.codec or 'video'} in {wish.pixel_format} at {size_text(wish.size)} pixels."
         )
+    elif wish.codec is None and choice.codec == "ffv1" and wish.quality != LOSSLESS and given.channels == 4:
+        note(f"{image.path}: to keep its alpha, the result is ffv1, which few players show. WebM and MOV suit alpha.")
     if image.quality and not choice.encoder.knobs and choice.encoder.lossless is None:
         note(f"{image.path}: {choice.codec} keeps its profile's quality, whatever --quality says.")
     clip = _clip_of(image)
