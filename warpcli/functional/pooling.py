@@ -27,6 +27,7 @@ def max_pool1d(
 ) -> Any:
     """`max_pool2d` for (N, C, L) or (C, L).
 
+    >>> import torch
     >>> max_pool1d(torch.tensor([[1.0, 5.0, 2.0, 0.0, 3.0]]), 2, padding="same")
     tensor([[5., 2., 3.]])
     """
@@ -75,6 +76,7 @@ def max_pool3d(
 def adaptive_max_pool1d(input: Tensor, output_size: OutputSizes, return_indices: bool = False) -> Any:
     """`adaptive_max_pool2d` for (N, C, L) or (C, L).
 
+    >>> import torch
     >>> adaptive_max_pool1d(torch.tensor([[1.0, 2.0, 9.0, 4.0, 3.0]]), 2, return_indices=True)
     (tensor([[9., 9.]]), tensor([[2, 2]]))
     """
