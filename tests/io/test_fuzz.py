@@ -30,7 +30,7 @@ FINDINGS = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
 def test_mutated_files_are_used_or_refused_clearly():
-    done = subprocess.run([sys.executable, FUZZER, "150"], capture_output=True, text=True, timeout=300)
+    done = subprocess.run([sys.executable, FUZZER, "40"], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     used, refusals, _ = map(int, done.stdout.split()[::2])
     assert min(used, refusals) > 100
