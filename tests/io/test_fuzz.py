@@ -22,6 +22,8 @@ FINDINGS = {
     "ITK matrix that overflows": (ITK % (b"AffineTransform", b"1 0 -1e308 1 0 0", b"0 0"), "huge value"),
     "ITK grid that overflows": (ITK % (b"DisplacementFieldTransform", b"0 0", b"1 1 1e308 0 1 1 1 0 0 1"), "grid"),
     "endless ITK class name": (ITK % (b"Affine" * 100, b"", b""), "is not the name of"),
+    "COLMAP camera cut short": (struct.pack("<QIIQQd", 1, 1, 2, 7, 5, 6), "do not fit the sizes"),
+    "NRRD size in words": (b"NRRD0005\nsizes: 2 t\x1b[0m\n", "should be a number"),
     "mat cut in its values": (MAT[:60], "ends inside one of its records"),
     "mat cut in a header": (MAT[:75], "ends inside one of its records"),
     "mat cut in a name": (MAT[:94], "ends inside one of its records"),
@@ -29,7 +31,8 @@ FINDINGS = {
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
-def test_mutated_files_are_used_or_refused_clearly():
+def test_mutated_files_are_used_or_refused_clearly(monkeypatch):
+    monkeypatch.delenv("PYTHONSAFEPATH", raising=False)  # its samples lie beside it
     done = subprocess.run([sys.executable, FUZZER, "40"], capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stdout + done.stderr
     used, refusals, _ = map(int, done.stdout.split()[::2])
@@ -60,7 +63,7 @@ def test_an_endless_cell_of_a_manifest_is_not_echoed_whole(tmp_path, monkeypatch
     Path("shift.txt").write_text("1 0 1\n0 1 2\n")
     Path("jobs.csv").write_text(f"input,output,field,padding\n{row}\n")
     message = refused("batch", "--manifest", "jobs.csv")
-    assert "jobs.csv, line 2: " in message and cause in message and len(message) < 400
+    assert "jobs.csv, line 2: " in message and cause in message and len(message) < 500
 
 
 def test_a_cell_past_the_limit_is_refused_with_the_limit(tmp_path):

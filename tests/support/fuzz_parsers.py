@@ -34,9 +34,12 @@ WORDS = [*NUMBERS, *(bytes([byte]) for byte in b'\0\xff\n\r\t ,;|:"#%[]()=.-eE_'
 BINARY = [struct.pack("<i", value) for value in (0, -1, 1, 2**31 - 1, -(2**31), 2**16, 2**28)]
 BINARY += [struct.pack(kind, value) for kind in ("<f", "<d") for value in (np.nan, np.inf, 3e38, -3e38, 1e-45)]
 BINARY += [struct.pack("<d", 1.7e308)]
-NAMES_THE_PLACE = re.compile(r"^mutant: |\bline [0-9]")
+# The picture also serves as a detached header's data, and an output's extension must fit the points' format.
+NAMES_THE_PLACE = re.compile(r"^(mutant|picture\.npy|out\.[a-z.]+): |\bline [0-9]")
 # Python's and NumPy's own words, which tell a user nothing.
-JARGON = re.compile("buffer|unpack|reshape|index|not convert|field larger|new-line|SVD|Singular|enough memory|Error")
+JARGON = re.compile(
+    "buffer|unpack|reshape|index|not convert|field larger|new-line|SVD|Singular|enough memory|[a-z]Error"
+)
 
 
 def warp(image, transform, output="out.npy", reference=None):
@@ -117,7 +120,7 @@ def outcome(data, use):
 
 
 def difference(original, data):
-    start = len(os.path.commonprefix([original, data]))
+    start = next((at for at, byte in enumerate(data) if original[at : at + 1] != bytes([byte])), len(data))
     return f"{original[:12]} at {start} of {len(data)} bytes: {data[max(0, start - 30) : start + 50]}"
 
 

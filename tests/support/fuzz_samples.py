@@ -121,7 +121,8 @@ def transforms():
 def nrrd(encoding, data, vectors=False):
     axis = [b"4", b"3 ", b"none ", b"vector "] if vectors else [b"3", b"", b"", b""]
     header = (
-        b"NRRD0005\ntype: float\ndimension: %s\nspace: LPS\nsizes: %s2 3 2\nspace directions: %s(2,0,0) (0,3,0.5) (0,0,1)"
+        b"NRRD0005\ntype: float\ndimension: %s\nspace: LPS\nsizes: %s2 3 2\n"
+        b"space directions: %s(2,0,0) (0,3,0.5) (0,0,1)"
         b"\nkinds: %sdomain domain domain\nendian: little\nspace origin: (-4,-9,0)\nSegment0_Extent:=0 1 0 2 0 1\n"
     )
     return header % tuple(axis) + b"encoding: %s\n\n" % encoding + data

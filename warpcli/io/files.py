@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -24,6 +25,12 @@ MAX_BYTES_IN_MEMORY = 2**36
 PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")
 _OME_SUFFIXES = (".ome.zarr", ".ome.tif", ".ome.tiff", ".ome.btf")
 _DOUBLE_SUFFIXES = (".nii.gz", ".hdr.gz", ".img.gz", ".seg.nrrd", ".seq.nrrd", *_OME_SUFFIXES)
+# Python's and NumPy's words for a damaged file, and ours.
+_PLAIN_CAUSES = (
+    (r"(?:could not convert string|invalid literal for int)[^']*'([^']{0,40})", r"'\1' should be a number"),
+    (r"unpack\w* requires|buffer (is too|size must)|cannot reshape", "its values do not fit the sizes that it states"),
+    (r"cannot convert float|\w+ index out of range|$", "one of its entries is empty or impossible"),
+)
 
 
 def suffix(path: Path) -> str:
@@ -71,7 +78,7 @@ def check_size(path: Path, shape: tuple[int, ...], itemsize: int) -> None:
         raise WarpError(f"{path}: its size is {size_text(shape)}, so it holds no pixels.")
     if max(shape, default=1) > MAX_SIDE or prod(shape) * itemsize > MAX_BYTES_IN_MEMORY:
         raise WarpError(
-            f"{path}: its size, {size_text(shape)}, is past the limit of {MAX_SIDE} a side "
+            f"{path}: its size, {size_text(shape):.100}, is past the limit of {MAX_SIDE} a side "
             f"and {MAX_BYTES_IN_MEMORY >> 30} GiB an array."
         )
 
@@ -92,8 +99,18 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except MemoryError as error:
         raise WarpError(f"{path}: there is not enough memory for the size that it claims.") from error
     except Exception as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        cause = _plain_cause(error)
         raise WarpError(f"{path}: cannot be read as {kind}; it may be damaged or cut short ({cause}).") from error
+
+
+def _plain_cause(error: Exception) -> str:
+    """A library's message may quote the file, whose control characters must not reach the terminal."""
+    text = " ".join(str(error).split())[:200]
+    text = "".join(letter if letter.isprintable() else "?" for letter in text)
+    for pattern, plain in _PLAIN_CAUSES:
+        if match := re.match(pattern, text):
+            return match.expand(plain)
+    return text
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -13,6 +14,15 @@ from support.cli import succeeds
 
 LISTING = Path(os.environ.get("WARP_GOLDEN_DIR", ""), "tools", "cases.json")
 CASES = json.loads(LISTING.read_text()) if LISTING.is_file() else []
+
+
+def read(name):
+    """The values and their placement. SimpleITK has no type for tensors."""
+    if name.endswith(".nii.gz"):
+        image = nibabel.load(name)
+        return image.get_fdata(), image.affine
+    image = sitk.ReadImage(name)
+    return sitk.GetArrayFromImage(image), image.GetOrigin() + image.GetSpacing() + image.GetDirection()
 
 
 def test_no_case_is_missing(golden):
@@ -24,11 +34,10 @@ def test_the_result_is_the_tools_own(golden, here, case):
     for path in (golden / "tools" / case["name"]).iterdir():
         shutil.copyfile(path, path.name)
     succeeds(*case["warp_args"])
-    found, expected = sitk.ReadImage(case["warp_args"][-1]), sitk.ReadImage(case["expected"])
-    values, expected_values = sitk.GetArrayFromImage(found), sitk.GetArrayFromImage(expected)
+    values, affine = read(case["warp_args"][-1])
+    expected_values, expected_affine = read(case["expected"])
     assert values.shape == expected_values.shape
     margin = case.get("ignore_outer_layers", 0)
     inner = (slice(margin, -margin or None),) * 3
     assert np.abs(values.astype(float) - expected_values)[inner].max() <= case["atol"]
-    for placement in ("GetOrigin", "GetSpacing", "GetDirection"):
-        np.testing.assert_allclose(getattr(found, placement)(), getattr(expected, placement)(), atol=1e-4)
+    np.testing.assert_allclose(affine, expected_affine, atol=1e-4)

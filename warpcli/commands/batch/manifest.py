@@ -65,8 +65,8 @@ def _check_other_columns(table: Table, known: list[int | None]) -> None:
     for name in others:
         if re.sub("[ _0-9-]", "", name) in _FLAGS:
             raise WarpError(
-                f"{table.path}: a manifest cannot have the column {name!r}. Its columns are {', '.join(_COLUMNS)}, "
-                "and field or field1, field2, ...; other choices are flags, for the whole run."
+                f"{table.path}: a manifest cannot have the column {name!r:.40}. Its columns are "
+                f"{', '.join(_COLUMNS)}, and field or field1, field2, ...; other choices are flags, for the whole run."
             )
     if others:
         note(f"{table.path}: these columns are not used: {', '.join(map(repr, others))}.")

@@ -11,6 +11,7 @@ from numpy.polynomial import Polynomial
 from warpcli.caching import cached_property
 from warpcli.geometry.steps.formula import Formula
 
+_NEGLIGIBLE = 1e-100  # a coefficient by which the search for roots cannot divide
 _CANCELLING = 0.01  # a zero and a pole that lie this close, for their size, undo each other
 _GUESSES = 2048
 
@@ -55,8 +56,8 @@ class Lens(Formula):
     @cached_property
     def _radial_factor(self) -> tuple[Polynomial, Polynomial]:
         """As a fraction in r². A fitted rational model often has a pole beside a zero, which is no turning point."""
-        above = Polynomial([1, *self.numerator]).trim()
-        below = Polynomial([1, *self.denominator]).trim()
+        above = Polynomial([1, *self.numerator]).trim(_NEGLIGIBLE)
+        below = Polynomial([1, *self.denominator]).trim(_NEGLIGIBLE)
         zeros = above.roots().astype(complex)
         poles = below.roots().astype(complex)
         close = np.abs(zeros[:, None] - poles) < _CANCELLING * np.abs(poles)
@@ -69,7 +70,7 @@ class Lens(Formula):
         """The r² at which `r * factor` stops growing."""
         above, below = self._radial_factor
         slope = above * below + Polynomial([0, 2]) * (above.deriv() * below - above * below.deriv())
-        ends = np.concatenate([slope.trim().roots(), below.roots()])
+        ends = np.concatenate([slope.trim(_NEGLIGIBLE).roots(), below.roots()])
         return float(ends.real[(ends.imag == 0) & (ends.real > 0)].min(initial=inf))
 
     @cached_property

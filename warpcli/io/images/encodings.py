@@ -43,6 +43,7 @@ def _decoded(start: int, decoder: Callable[[BinaryIO], Any], path: Path) -> Iter
             yield stream
 
 
+@np.errstate(over="ignore")
 def _parsed(dtype: np.dtype, file: BinaryIO) -> io.BytesIO:
     values = io.BytesIO()
     rest = b""

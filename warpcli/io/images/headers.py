@@ -14,6 +14,7 @@ from warpcli.io.images.raw import PLAIN, Encoding, RawArray, slabs
 from warpcli.io.images.volume import VolumeMetadata, is_invertible, volume_grid, world_affine
 
 MAX_HEADER_BYTES = 1 << 22
+MAX_LENGTH = 1e15  # in a matrix, so that the product of two still fits a NIfTI's float32
 _WIDENED = {"bool": "uint8", "float16": "float32"}
 _PLANE = [0, 1, 3]
 
@@ -58,7 +59,7 @@ def affine_of_axes(path: Path, axes: np.ndarray, origin: np.ndarray) -> np.ndarr
             normal = np.cross(linear[:, 0], linear[:, 1])
             linear[:, 2] = normal / np.linalg.norm(normal)
     affine = homogeneous(linear, np.append(origin, 0)[:3])
-    if not is_invertible(affine):
+    if not ((np.abs(affine) <= MAX_LENGTH).all() and is_invertible(affine)):
         raise WarpError(f"{path}: its voxel-to-world matrix cannot be inverted, so its voxels have no position.")
     return affine
 

@@ -70,13 +70,16 @@ class _Header:
         words = self.text(name).split()
         if len(words) != default.size:
             raise WarpError(f"{self.path}: its {name} has {len(words)} numbers, where {default.size} are needed.")
-        return np.array(words, float).reshape(default.shape)
+        numbers = np.array(words, float)
+        if not (np.abs(numbers) <= headers.MAX_LENGTH).all():
+            raise WarpError(f"{self.path}: its {name} holds NaN or a huge value, so its voxels have no position.")
+        return numbers.reshape(default.shape)
 
 
 def read(path: Path, request: ReadRequest) -> Image:
     header = _Header(path)
     if (kind := header.text("ObjectType", "Image")).lower() != "image":
-        raise WarpError(f"{path}: it is a MetaIO {kind:.40}, not an image.")
+        raise WarpError(f"{path}: it is a MetaIO {kind!r:.40}, not an image.")
     values = _values(header)
     count = len(header.text("DimSize").split())
     spacing = header.numbers("ElementSpacing", header.numbers("ElementSize", np.ones(count)))
@@ -94,7 +97,7 @@ def _values(header: _Header) -> Values:
         raise ValueError(f"NDims is {header.text('NDims')}, and DimSize has {len(sizes)} numbers")
     type_name = header.text("ElementType").upper().removesuffix("_ARRAY")
     if type_name not in _TYPES:
-        raise WarpError(f"{path}: its ElementType, {type_name:.40}, is not a type of number.")
+        raise WarpError(f"{path}: its ElementType, {type_name!r:.40}, is not a type of number.")
     stored = np.dtype(_TYPES[type_name]).newbyteorder(">" if header.is_true("BinaryDataByteOrderMSB") else "<")
     name = header.text("ElementDataFile")
     if re.match(r"LIST(\s|$)|.*%\d*d.*(\s+-?\d+){3}$", name):

@@ -114,7 +114,8 @@ def _read_header(path: Path) -> tuple[Fields, dict[str, str], int]:
             keys[pair[1]] = pair[2]
         else:
             field_lines.append(_tidied(line))
-    fields = dict(pynrrd.read_header(field_lines))
+    with np.errstate(all="ignore"):  # a size that is no integer is refused below
+        fields = dict(pynrrd.read_header(field_lines))
     for name in ("type", "dimension", "sizes", "encoding"):
         if name not in fields:
             raise WarpError(f"{path}: its header has no '{name}' field.")

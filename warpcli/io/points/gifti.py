@@ -79,4 +79,6 @@ def _to_scanner(array: Any) -> np.ndarray | None:
         matrix = np.reshape(system.xform, (4, 4))
     else:
         return None
+    if not np.isfinite(matrix).all():
+        raise ValueError("the place of its volume holds NaN or an infinite value")
     return None if np.allclose(matrix, np.eye(4)) else matrix

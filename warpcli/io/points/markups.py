@@ -36,7 +36,7 @@ class Markups(PointFile):
                 del entry["position"]
                 entry["positionStatus"] = "undefined"
             else:
-                entry["position"] = (np.round(point / factors, DECIMALS) + 0.0).tolist()
+                entry["position"] = [round(value, DECIMALS) + 0.0 for value in (point / factors).tolist()]
         measurements = (each for markup in self.document["markups"] for each in markup.get("measurements") or ())
         if any("value" in measurement for measurement in measurements):
             note(f"{path}: the lengths, angles and areas that it records are still those of the old points.")

@@ -3,11 +3,13 @@
 nibabel reads the header. Its writer would lose repeated keys and empty streamlines, so the file's own bytes are kept.
 """
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from nibabel.streamlines import Field, TckFile
+from nibabel.streamlines.tractogram_file import HeaderWarning
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
@@ -31,7 +33,7 @@ class Tracks(PointFile):
 
 
 def read(path: Path, ndim: int) -> Tracks:
-    with path.open("rb") as file:
+    with path.open("rb") as file, warnings.catch_warnings(action="error", category=HeaderWarning):  # or it would guess
         fields = TckFile.load(file, lazy_load=True).header
         file.seek(0)
         header = file.read(int(fields["file"].split()[1]))

@@ -1,5 +1,6 @@
 """TrackVis streamlines. They count from the corner of the image that the header describes; nibabel gives RAS."""
 
+import io
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +29,7 @@ class TrackVis(PointFile):
             note(f"{path}: its header still describes the old image. For the new one's, give --input and --reference.")
         else:
             header = header | _placement(grid)
-        with outputs.writing(path) as temporary, CheckedFile(temporary) as file:
+        with outputs.writing(path) as temporary, CheckedFile(temporary) as file, np.errstate(over="ignore"):
             TrkFile(self._with_points(points), header).save(file)
 
     def _with_points(self, points: np.ndarray) -> Tractogram:
@@ -62,8 +63,19 @@ def _placement(grid: Grid) -> dict[str, Any]:
     }
 
 
+class _BoundedReader(io.BufferedReader):
+    """A read takes the memory for as many bytes as a streamline claims, before it finds that they are not there."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._size = path.stat().st_size
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size and min(size, self._size))
+
+
 def read(path: Path, ndim: int) -> TrackVis:
-    with path.open("rb") as file, warnings.catch_warnings(record=True) as caught:
+    with _BoundedReader(path) as file, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         claimed = TrkFile.load(file, lazy_load=True).header[Field.NB_STREAMLINES]
         file.seek(0)

@@ -28,8 +28,8 @@ def check_commas(path: Path, cells: Sequence[tuple[int, str]], separator: str | 
     line, text = commas[0]
     if dotted := next((cell for cell in cells if "." in cell[1]), None):
         raise WarpError(
-            f"{path}: line {line} has {text} and line {dotted[0]} has {dotted[1]}. Use one decimal mark, and "
-            "none between thousands."
+            f"{path}: line {line} has {text!r:.40} and line {dotted[0]} has {dotted[1]!r:.40}. Use one decimal mark, "
+            "and none between thousands."
         )
     # Spreadsheets divide cells with semicolons just where the comma is the decimal mark.
     if separator != ";" and all(_LIKE_THOUSANDS.fullmatch(text) for _, text in commas):

@@ -16,7 +16,6 @@ from warpcli.io.images.image import AxisOrder, ChannelMeaning, Image, ReadReques
 from warpcli.io.images.nifti import header as nifti
 from warpcli.io.images.raw_output import RawOutput
 from warpcli.io.images.volume import VolumeMetadata, volume_grid, world_affine
-from warpcli.notes import note
 
 CIFTI_INTENTS = range(3000, 3100)
 SYMMETRIC_MATRIX = 1005
@@ -118,8 +117,6 @@ def _new_header(image: Image) -> nifti.Header:
     elif image.time_step and image.frame_count > 1:
         header["pixdim"][4] = image.time_step
         header.set_xyzt_units(int(header["xyzt_units"]), "sec")
-    if header["intent_code"].item() in _MEANINGS:
-        note(f"{image.path}: its vectors are moved but not turned. To join transforms, use warp field compose.")
     return header
 
 

@@ -153,8 +153,8 @@ def _resampling(stage: _Stage) -> str:
     (order,) = stage.numbers("FinalBSplineInterpolationOrder", 1, np.array([3.0]))
     (fill,) = stage.numbers("DefaultPixelValue", 1, np.zeros(1))
     orders = {"FinalNearestNeighborInterpolator": 0, "FinalLinearInterpolator": 1}
-    order = orders.get(stage.word("ResampleInterpolator", ""), order)
-    mode = {0: "nearest", 1: "linear", 3: "bspline"}.get(int(order))
+    modes = {0: "nearest", 1: "linear", 3: "bspline"}
+    mode = modes.get(orders.get(stage.word("ResampleInterpolator", ""), int(order)))
     return f"; transformix samples as --mode {mode} --fill {fill:g}" if mode else ""
 
 

@@ -88,4 +88,4 @@ def _camera(model: str, size: tuple[int, ...], numbers: Sequence[float]) -> Came
 
 
 def _unknown_model(model: str) -> str:
-    return f"the camera model {model[:40]} is not supported. These are: {', '.join(_READ_MODELS)}."
+    return f"the camera model {model[:40]!r} is not supported. These are: {', '.join(_READ_MODELS)}."

@@ -162,7 +162,7 @@ def _size(entries: _Entries) -> tuple[int, ...] | None:
     size = entries.numbers(_SIZE, 2) if width is None or height is None else np.r_[width, height]
     if size is None:
         return None
-    if not (size % 1 == 0).all():
+    if not all(side.is_integer() for side in size.tolist()):
         raise WarpError("its image size is not two whole numbers.")
     return tuple(map(int, size))
 
