@@ -23,13 +23,14 @@ class TrackVis(PointFile):
     tractogram: Tractogram
     unknown_points = "are left out, as is any streamline that has no others"
 
+    @np.errstate(all="ignore")  # nibabel computes in float32, which a damaged point may overflow
     def write(self, points: np.ndarray, grid: Grid | None, path: Path, outputs: Outputs) -> None:
         header = self.header
         if grid is None:
             note(f"{path}: its header still describes the old image. For the new one's, give --input and --reference.")
         else:
             header = header | _placement(grid)
-        with outputs.writing(path) as temporary, CheckedFile(temporary) as file, np.errstate(over="ignore"):
+        with outputs.writing(path) as temporary, CheckedFile(temporary) as file:
             TrkFile(self._with_points(points), header).save(file)
 
     def _with_points(self, points: np.ndarray) -> Tractogram:
@@ -84,6 +85,8 @@ def read(path: Path, ndim: int) -> TrackVis:
         if "vox_to_ras" in message:
             raise WarpError(f"{path}: its header has no vox_to_ras, so it does not say where its streamlines lie.")
         note(f"{path}: {message}")
+    if not (loaded.header[Field.VOXEL_SIZES] > 1e-30).all():
+        raise WarpError(f"{path}: its header has no voxel sizes, so it does not say where its streamlines lie.")
     count = loaded.header[Field.NB_STREAMLINES]
     if count < claimed:
         raise WarpError(f"{path}: it holds {count} of its {claimed} streamlines; it may be cut short.")
