@@ -83,13 +83,15 @@ def command(
     from warpcli.commands.batch.listing import list_jobs, with_mask
     from warpcli.commands.batch.manifest import read_manifest
     from warpcli.commands.batch.run import Batch
-    from warpcli.engine.budget import parse_memory, share_freed_memory
+    from warpcli.engine.budget import keep_freed_memory, parse_memory, share_freed_memory
     from warpcli.engine.inputs import parse_specs
     from warpcli.engine.request import Request
     from warpcli.options.settings import Settings
 
     limit = None if memory is None else parse_memory(memory)
-    if limit is not None:
+    if limit is None:
+        keep_freed_memory()
+    else:
         share_freed_memory()
     defaults = Request(specs=parse_specs(transforms), reference=reference, settings=Settings(**settings))
     if manifest:

@@ -146,7 +146,7 @@ def memory_for(plan: Plan) -> int | None:
 def too_large(plan: Plan) -> WarpError:
     return WarpError(
         f"{plan.output}: there is not enough memory for a result of {size_text(plan.result.grid.size)} pixels "
-        f"({plan.result.frame_bytes / 2**30:.1f} GiB). Give a smaller --reference."
+        f"({plan.result.frame_bytes / 2**30:.1f} GiB). Ask for a smaller one."
     )
 
 
@@ -276,8 +276,15 @@ def share_freed_memory() -> None:
 
     Either adds up to more than the work itself. These settings last as long as the process.
     """
+    _tune_allocator({_M_ARENA_MAX: 1, _M_MMAP_THRESHOLD: 12 * MEBIBYTE, _M_TRIM_THRESHOLD: 24 * MEBIBYTE})
+
+
+def keep_freed_memory() -> None:
+    """For one job after another. glibc would hand each picture's memory back, and fault it in again for the next."""
+    _tune_allocator({_M_MMAP_THRESHOLD: 32 * MEBIBYTE, _M_TRIM_THRESHOLD: 64 * MEBIBYTE})
+
+
+def _tune_allocator(settings: dict[int, int]) -> None:
     if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_MMAP_THRESHOLD, 12 * MEBIBYTE)
-        mallopt(_M_TRIM_THRESHOLD, 24 * MEBIBYTE)
+        for setting, value in settings.items():
+            ctypes.CDLL(None).mallopt(setting, value)

@@ -278,6 +278,6 @@ def _within_limit(count: int, image: Image, path: Path) -> int:
     if count > MAX_TILES:
         raise WarpError(
             f"{path}: a result of {size_text(image.grid.size)} pixels is past the limit of {MAX_TILES} tiles. "
-            "Give a smaller --reference."
+            "Ask for a smaller one."
         )
     return count

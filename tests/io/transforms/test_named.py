@@ -89,10 +89,11 @@ def test_a_view_has_no_seam_and_nothing_behind_it(here):
     ("text", "centre", "radius"), [("polar", (29.5, 19.5), 20), ("polar:x=22,y=18,radius=15", (22, 18), 15)]
 )
 def test_polar_matches_opencv(text, centre, radius):
-    ramps = pixel_indices(60, 40).astype(np.float32)
-    expected = cv2.warpPolar(ramps, (25, 70), centre, radius, cv2.INTER_LINEAR)
+    finer = 16  # OpenCV rounds its positions to 1/32 of a pixel, so it is given smaller pixels
+    ramps = pixel_indices(60 * finer, 40 * finer).astype(np.float32) / finer
+    expected = cv2.warpPolar(ramps, (25, 70), np.multiply(centre, finer), radius * finer, cv2.INTER_LINEAR)
     found = pulled(text, picture(60, 40), picture(25, 70))
-    np.testing.assert_allclose(found, expected, atol=1 / 60)  # some versions round to 1/32 of a pixel
+    np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("text", ["shift:2,-3", "rotate:33", "scale:2,0.5", QUAD, "view:yaw=170,roll=9", "polar"])
