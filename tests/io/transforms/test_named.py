@@ -91,7 +91,7 @@ def test_a_view_has_no_seam_and_nothing_behind_it(here):
 def test_polar_matches_opencv(text, centre, radius):
     finer = 16  # OpenCV rounds its positions to 1/32 of a pixel, so it is given smaller pixels
     ramps = pixel_indices(60 * finer, 40 * finer).astype(np.float32) / finer
-    expected = cv2.warpPolar(ramps, (25, 70), np.multiply(centre, finer), radius * finer, cv2.INTER_LINEAR)
+    expected = cv2.warpPolar(ramps, (25, 70), [finer * x for x in centre], radius * finer, cv2.INTER_LINEAR)
     found = pulled(text, picture(60, 40), picture(25, 70))
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
