@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -63,6 +63,10 @@ def _tensors(rng: np.random.Generator) -> np.ndarray:
     return (tensors * inside[..., None]).astype(np.float32)[:, :, :, None]
 
 
+def _eigenvalues(tensors: np.ndarray) -> np.ndarray:
+    return np.linalg.eigvalsh(tensors[..., [[0, 1, 3], [1, 2, 4], [3, 4, 5]]])
+
+
 def _tensor_cases(threads: int, folder: Path) -> Iterator[Case]:
     source, reference, field, affine, ours, theirs = (
         folder / name for name in ("dti.nii.gz", "ref.nii.gz", "field.nii.gz", "affine.mat", "a.nii.gz", "b.nii.gz")
@@ -72,15 +76,18 @@ def _tensor_cases(threads: int, folder: Path) -> Iterator[Case]:
     save_registration(folder, SERIES_TARGET, grid, rng)
     save_nifti(source, _tensors(rng), grid, "symmetric matrix")
 
-    def check(tolerance: float, *_: None) -> None:
-        # ANTs blends the background into the brain's edge, and takes a field's slopes to first order only.
+    def check(measure: Callable[[np.ndarray], np.ndarray], *_: None) -> None:
         found, expected = _values(ours), _values(theirs)
-        inside = minimum_filter(found.any(axis=(3, 4)), 5)
-        agree(tolerance, 0.99)(found[inside], expected[inside])
+        inside = minimum_filter(found.any(axis=(3, 4)), 7)  # ANTs blends the background into the brain's edge
+        agree(1e-6, 0.99)(measure(found[inside]), measure(expected[inside]))
 
-    for name, transforms, tolerance in (("affine", [affine], 1e-6), ("field + affine", [field, affine], 2e-4)):
+    # ANTs takes a field's slopes to first order only, so through one the directions differ.
+    for name, transforms, measure in (
+        ("affine", [affine], np.ravel),
+        ("field + affine", [field, affine], _eigenvalues),
+    ):
         chain = ["-r", reference, *(word for transform in transforms for word in ("-t", transform))]
         command = Command(WARP, source, *chain, "--reorient", "tensor", "-o", ours, "--threads", threads)
         words = ["antsApplyTransforms", "-d", 3, "-e", 2, "--float", 1, "-i", source, *chain, "-o", theirs]
         peer = Command(*words, ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=threads)
-        yield Case(f"Tensors at 2 mm, {name}", command, "antsApplyTransforms -e 2", peer, partial(check, tolerance), 3)
+        yield Case(f"Tensors at 2 mm, {name}", command, "antsApplyTransforms -e 2", peer, partial(check, measure), 3)

@@ -2,9 +2,10 @@
 
     python tests/real/make.py [TOOL ...]
 
-It needs ANTs, NiftyReg, AFNI and transformix on PATH, and the packages itk-elastix and surfa (FreeSurfer's library).
-The files that are checked in came from ANTs 2.6.5, NiftyReg 1.5.69, AFNI 25.0.00, transformix 5.0.1, itk-elastix 0.25.4
-and surfa 0.6.3. Each tool's folder gets a cases.json, with the arguments of `warp` that must give each result.
+It needs ANTs, NiftyReg, AFNI, MRtrix3 and transformix on PATH, and the packages itk-elastix and surfa (FreeSurfer's
+library). The files that are checked in came from ANTs 2.6.5, NiftyReg 1.5.69, AFNI 25.0.00, MRtrix 3.0.3, transformix
+5.0.1, itk-elastix 0.25.4 and surfa 0.6.3. Each tool's folder gets a cases.json, with the arguments of `warp` that must
+give each result.
 """
 
 import contextlib
@@ -215,6 +216,33 @@ def freesurfer():
     yield "by_warp", "moving.nii.gz -t warp.mgz"
 
 
+def mrtrix():
+    """Tensors that are fitted before and after mrtransform turns a scan and its gradients.
+
+    FSL's are fitted as dtifit does it, to the bvecs that MRtrix exports for FSL.
+    """
+    gradients = np.r_[[[0, 0, 0]], Rotation.random(12, 0).apply([1, 0, 0])]
+    np.savetxt("grad.b", np.c_[gradients, 1000 * gradients.any(axis=1)])
+    fibre = Rotation.random(random_state=1).as_matrix() * np.sqrt([17e-4, 5e-4, 2e-4])
+    signal = 1000 * np.exp(-1000 * ((gradients @ fibre) ** 2).sum(axis=1))
+    save("dwi.nii", np.tile(signal, (4, 4, 4, 1)).astype("f4"), anatomy((4, 4, 4), [9, 8, 10], [6, -14, 19], 0)[1])
+    save("small.nii.gz", np.zeros((2, 2, 2), "f4"), anatomy((2, 2, 2), [-2, 3, 2], [-15, 8, 3], 0)[1])
+    turn = Rotation.from_rotvec([0.5, -0.9, 0.7]).as_matrix()
+    np.savetxt("turn.txt", nibabel.affines.from_matvec(turn, [4, -7, 3] - turn @ [4, -7, 3]))
+    run("mrconvert dwi.nii -grad grad.b before.mif")
+    run("mrtransform before.mif -linear turn.txt -template small.nii.gz -interp linear -reorient_fod no after.mif")
+    for when, like in (("before", "dwi.nii"), ("after", "small.nii.gz")):
+        run(f"dwi2tensor {when}.mif - | mrcalc - 1e5 -mult - | mrconvert - -strides {like} mrtrix_{when}.nii.gz")
+        run(f"mrconvert {when}.mif -strides {like} -export_grad_fsl {when}.bvec {when}.bval {when}.nii")
+        scan = nibabel.load(f"{when}.nii")
+        x, y, z = np.loadtxt(f"{when}.bvec")[:, 1:]
+        design = np.transpose([x * x, 2 * x * y, 2 * x * z, y * y, 2 * y * z, z * z])
+        decay = np.log(scan.get_fdata()[..., :1] / scan.get_fdata()[..., 1:])
+        save(f"fsl_{when}.nii.gz", (100 * decay @ np.linalg.pinv(design).T).astype("f4"), scan.affine)
+    for tool in ("mrtrix", "fsl"):
+        yield f"{tool}_after", f"{tool}_before.nii.gz -r small.nii.gz -t turn.txt,ras --reorient tensor,{tool}"
+
+
 def keep(word, folder):
     """Copy the transform that an argument names, with elastix's earlier stages."""
     path = Path(word.strip("[]").partition(",")[0])
@@ -227,7 +255,7 @@ def keep(word, folder):
 def main(names):
     with contextlib.chdir(HERE):
         make_images()
-    for tool in (ants, elastix, niftyreg, afni, freesurfer):
+    for tool in (ants, elastix, niftyreg, afni, freesurfer, mrtrix):
         if names and tool.__name__ not in names:
             continue
         folder = HERE / tool.__name__

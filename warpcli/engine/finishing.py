@@ -12,7 +12,7 @@ from warpcli.io.images.image import Image
 from warpcli.notes import note
 from warpcli.ops.finishes import Finish
 from warpcli.ops.finishes.modulation import Modulation
-from warpcli.ops.finishes.reorientation import Reorientation, TensorTurn, VectorTurn
+from warpcli.ops.finishes.reorientation import FibreTurn, Reorientation, TensorTurn, VectorTurn
 from warpcli.options.settings import Settings
 
 
@@ -22,12 +22,13 @@ class _Layout(NamedTuple):
     tensor_order: tuple[str, ...]
     in_world: bool = False  # along RAS, and not along the image's own axes
     left_handed: bool = False  # the first of the image's axes is reversed if that makes them so
+    fibres: bool = False  # its vectors are eigenvectors or peaks, whose signs mean nothing
 
 
 _LAYOUTS = {
     "ants": _Layout(LOWER_ROWS),
-    "fsl": _Layout(UPPER_ROWS, left_handed=True),
-    "mrtrix": _Layout(("xx", "yy", "zz", "xy", "xz", "yz"), in_world=True),
+    "fsl": _Layout(UPPER_ROWS, left_handed=True, fibres=True),
+    "mrtrix": _Layout(("xx", "yy", "zz", "xy", "xz", "yz"), in_world=True, fibres=True),
 }
 
 
@@ -61,13 +62,14 @@ def _grids_in_space(source: Image, result: Image) -> tuple[Grid, Grid]:
 
 def _reorientation(source: Image, result: Image, settings: Settings) -> Reorientation:
     kind, tool = settings.reorientation
-    count = len(VECTOR_ORDER if kind == "vector" else LOWER_ROWS)
+    names = VECTOR_ORDER if kind == "vector" else LOWER_ROWS
+    count = len(names)
     if source.grid.ndim != 3 or source.channels != count:
         raise WarpError(
             f"{source.path}: --reorient {kind} needs a volume with {count} values in each voxel, "
             f"but this is {source.grid.ndim}D and has {source.channels}."
         )
-    stated = None if tool else source.components
+    stated = source.components
     if not (tool or stated):
         choices = ", ".join(f"{kind},{name}" for name in _LAYOUTS)
         raise WarpError(
@@ -77,13 +79,16 @@ def _reorientation(source: Image, result: Image, settings: Settings) -> Reorient
     layout = _LAYOUTS[tool or "ants"]
     to_ras = np.eye(3) if layout.in_world else None
     order = VECTOR_ORDER if kind == "vector" else layout.tensor_order
-    if stated:
-        order = stated.order
+    if stated and not tool:
         to_ras = stated.to_ras
+    if stated and layout is _LAYOUTS["ants"]:  # ITK stores a tensor in the order of the file's format
+        order = stated.order
     before, after = (_component_axes(grid, layout, to_ras) for grid in _grids_in_space(source, result))
-    if kind == "vector":
-        return VectorTurn(input_axes=before, output_axes=after, order=order)
-    return TensorTurn(input_axes=before, output_axes=after, order=order, blends=not settings.copies)
+    places = tuple(map(order.index, names))
+    if kind == "vector" and not layout.fibres:
+        return VectorTurn(input_axes=before, output_axes=after, places=places)
+    turn = FibreTurn if kind == "vector" else TensorTurn
+    return turn(input_axes=before, output_axes=after, places=places, blends=not settings.copies)
 
 
 def _component_axes(grid: Grid, layout: _Layout, to_ras: np.ndarray | None) -> np.ndarray:

@@ -27,7 +27,7 @@ from warpcli.ops.sampling.regions import ByRegion
 from warpcli.ops.sampling.rounding import rounded
 from warpcli.ops.sampling.source import Source
 
-_FINISHED_AT_ONCE = 1 << 13  # pixels whose working arrays fit a processor's cache
+_FINISHED_AT_ONCE = 1 << 15  # pixels whose working arrays fit a processor's cache
 _ROW = 128  # kernels slow down on shorter rows
 
 

@@ -1,6 +1,7 @@
 """--modulate and --reorient, against totals and rotations that are known in closed form."""
 
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from support.cli import refused, succeeds
 from support.stores import tiny_tiles  # noqa: F401
-from warpcli.ops.finishes.eigen import eigen
+from warpcli.ops.finishes.eigen import PLACES, eigen
 
 pytestmark = pytest.mark.usefixtures("here")
 CENTRED = nibabel.affines.from_matvec(np.eye(3), [-2, -2, -2])
@@ -92,6 +93,26 @@ def test_under_a_shear_a_fibre_follows_the_tissue_and_a_vector_only_turns():
     assert "--reorient vector" in succeeds("arrows.nii", "-t", "pull.txt,ras").stderr
 
 
+@pytest.mark.parametrize("mode", ["linear", "nearest"])
+@pytest.mark.parametrize(("tool", "to_world"), [("fsl", [-1, 1, 1]), ("mrtrix", [1, 1, 1])])
+def test_an_eigenvector_follows_the_tissue_whatever_its_sign(rng, tool, to_world, mode):
+    shear = np.array([[1, 0, 0], [0.5, 1, 0], [0, 0.2, 2]])
+    save_push(shear)
+    save("v1.nii", rng.choice([-1, 1], (5, 5, 5, 1)) * np.multiply([1, 2, 2], to_world))
+    found = warped("v1.nii", "-t", "pull.txt,ras", "--reorient", f"vector,{tool}", "--mode", mode)[1:4, 1:4, 1:4]
+    along = shear @ [1, 2, 2]
+    expected = 3 * along / np.linalg.norm(along) * to_world
+    np.testing.assert_allclose(found * np.sign(found[..., 2:]), np.broadcast_to(expected, found.shape), atol=1e-5)
+
+
+def test_a_nrrd_keeps_its_own_order_when_ants_is_named():
+    header = {"kinds": ["3D-symmetric-matrix", "domain", "domain", "domain"]}
+    nrrd.write("dti.nrrd", np.tile(packed(FIBRE, "fsl")[:, None, None, None], (1, 3, 3, 3)), header)
+    save_push([[0, -1, 0], [1, 0, 0], [0, 0, 1]])
+    succeeds("dti.nrrd", "-t", "pull.txt,ras", "--reorient", "tensor,ants", "-o", "out.nrrd")
+    np.testing.assert_allclose(nrrd.read("out.nrrd")[0][:, 0, 0, 0], [5e-4, 0, 0, 17e-4, 0, 2e-4], atol=1e-9)
+
+
 def test_logarithms_are_blended_and_the_background_is_not():
     turn = Rotation.random(random_state=1).as_matrix()
     other = turn @ FIBRE @ turn.T
@@ -113,13 +134,16 @@ def test_turned_tiles_equal_the_whole(rng, request):
 
 
 @pytest.mark.parametrize("values", [None, (1, 1, 1), (2, 1, 1), (2, 2, 1), (1 + 1e-9, 1, 1), (0, 0, 0), (3, 0, -3)])
-def test_eigenvectors_match_lapack_even_where_values_are_equal(rng, values):
-    turns = np.r_[Rotation.random(200, 0).as_matrix(), [np.eye(3)]]
-    lengths = rng.normal(size=(201, 1, 3)) if values is None else np.array(values, float)
+@pytest.mark.parametrize(("dtype", "atol"), [(np.float64, 1e-12), (np.float32, 4e-6)])
+def test_eigenvectors_match_lapack_even_where_values_are_equal(rng, values, dtype, atol):
+    turns = np.r_[Rotation.random(200, 0).as_matrix(), Rotation.create_group("O").as_matrix().round()]
+    lengths = rng.normal(size=(len(turns), 1, 3)) if values is None else np.array(values, float)
     matrices = turns * lengths @ turns.swapaxes(1, 2)
-    found, axes = eigen(matrices.transpose(1, 2, 0))
-    np.testing.assert_allclose(found.T, np.linalg.eigvalsh(matrices)[:, ::-1], atol=1e-12)
-    np.testing.assert_allclose(np.einsum("kn,kin,kjn->nij", found, axes, axes), matrices, atol=1e-12)
+    entries = [matrices[:, row, column].astype(dtype) for row, column in PLACES]
+    found = eigen(entries)
+    np.testing.assert_allclose(np.transpose(found.values), np.linalg.eigvalsh(matrices)[:, ::-1], atol=atol)
+    np.testing.assert_allclose(found.matrix(), entries, atol=atol)
+    assert found.first[0].dtype == dtype
 
 
 @pytest.mark.parametrize(

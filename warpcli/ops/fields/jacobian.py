@@ -11,7 +11,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Chain
 from warpcli.geometry.tiles import Box, tiles
 from warpcli.ops.chains.route import Route, coordinates
-from warpcli.ops.matrices import determinant, dot
+from warpcli.ops.matrices import determinant, times
 from warpcli.threads import parallel_map
 
 _THICKNESS = 16
@@ -50,10 +50,10 @@ def jacobian_matrices(route: Route, grid: Grid, box: Box) -> np.ndarray:
     """
     around = _Neighbours.of(route, grid, box, reach=1)
     with np.errstate(all="ignore"):
-        by_index = [around.three_point_slope(axis) for axis in range(grid.ndim)]
-        to_index = np.linalg.inv(grid.affine[:-1, :-1])
-        matrices = np.stack([dot(column, by_index) for column in to_index.T], axis=1)
-    np.copyto(matrices, np.nan, where=around.unknown)
+        by_index = np.stack([around.three_point_slope(axis) for axis in range(grid.ndim)])
+        matrices = times(np.linalg.inv(grid.affine[:-1, :-1]).T, by_index).swapaxes(0, 1)
+    if (unknown := around.unknown).any():
+        np.copyto(matrices, np.nan, where=unknown)
     return matrices
 
 

@@ -1,5 +1,6 @@
-"""`--reorient`: vectors and diffusion tensors turn with the anatomy, by the rules of ANTs 2.6."""
+"""`--reorient`: vectors and diffusion tensors turn with the anatomy, by the rules of ANTs 2.6 and FSL's vecreg."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,13 @@ import numpy as np
 
 from warpcli.geometry.grid import Pixels
 from warpcli.ops.finishes import Finish
-from warpcli.ops.finishes.eigen import cross, eigen, times, unit
-from warpcli.ops.matrices import dot
+from warpcli.ops.finishes.eigen import PLACES, Arrays, Eigen, cross, eigen, plus, scaled, unit
+from warpcli.ops.matrices import dot, times
 from warpcli.threads import parallel_map
 
 _POLAR_STEPS = 8  # of Newton's method, which settles a stretch of a million to one
 _SMALLEST_SHARE = 1e-6  # of the largest eigenvalue, to which the others are raised so that they have a logarithm
-_CHUNK = 1 << 13  # tensors whose working arrays fit a processor's cache
+_CHUNK = 1 << 16  # voxels that are made ready at once
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,109 +23,130 @@ class Reorientation(Finish):
 
     input_axes: np.ndarray
     output_axes: np.ndarray
-    order: tuple[str, ...]  # of the channels: "x", or "xy"
+    places: tuple[int, ...]  # the channel of x, y and z, or of each entry of a matrix as `eigen` lists them
 
     def push(self, slopes: np.ndarray) -> np.ndarray:
-        """What the chain does to a direction, on its way from the input to the output."""
-        from_input = _product(_inverse(slopes), np.linalg.inv(self.input_axes)[..., None])
-        return _product(self.output_axes[..., None], from_input)
-
-    @property
-    def places(self) -> list[list[int]]:
-        return [["xyz".index(letter) for letter in name] for name in self.order]
+        """What the chain does to a direction on its way from the input to the output, but for a positive factor."""
+        adjugate = _cofactors(slopes).swapaxes(0, 1)
+        adjugate *= np.sign(dot(adjugate[0], slopes[:, 0]))
+        to_output = times(self.output_axes, adjugate)
+        return times(np.linalg.inv(self.input_axes).T, to_output.swapaxes(0, 1)).swapaxes(0, 1)
 
 
 class VectorTurn(Reorientation):
-    """By the rotation in the chain's slopes, so that lengths stay."""
+    """Arrows turn by the rotation in the chain's slopes, so that their lengths stay."""
 
     def __call__(self, values: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        axes = [axis for (axis,) in self.places]
-        return times(_rotation(self.push(slopes)), values[np.argsort(axes)])[axes]
+        places = list(self.places)
+        values[places] = _applied(_rotation(self.push(slopes)), list(values[places]))
+        return values
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TensorTurn(Reorientation):
-    """The first eigenvector follows the chain, and the second as nearly as it can. Eigenvalues stay.
+class _TissueTurn(Reorientation):
+    """For values that are blended in another form, a symmetric matrix.
 
-    A mode that blends takes the tensors' logarithms. A tensor of zeros has none, so a further channel says where there
-    are tensors, and the background of a masked image is never mixed into them.
+    A further channel says where there are values, so that the background of a masked image is never mixed into them.
     """
 
     blends: bool
 
+    @abstractmethod
+    def blendable(self, values: Arrays) -> Arrays: ...
+
+    @abstractmethod
+    def turned(self, values: Arrays, push: np.ndarray) -> Arrays:
+        """If the mode blends, `values` are in the blendable form."""
+
     @property
     def extra_channels(self) -> int:  # type: ignore[override]
-        return int(self.blends)
+        return len(PLACES) + 1 - len(self.places) if self.blends else 0
 
     def prepare(self, pixels: Pixels) -> Pixels:
-        return _Logarithms(pixels, self) if self.blends else pixels
+        return _Blendable(pixels, self) if self.blends else pixels
 
     def __call__(self, values: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        result = np.zeros((len(self.order), values.shape[1]), values.dtype)
+        result = np.zeros((values.shape[1], len(self.places)), values.dtype)
         held = np.flatnonzero(values[-1] >= 0.5 if self.blends else values.any(axis=0))
-        values = values[:, held]
-        lengths, (first, second, _) = eigen(self.matrices(values[:-1] / values[-1] if self.blends else values))
-        push = self.push(slopes if slopes.shape[-1] == 1 else slopes[..., held])
-        first = unit(times(push, first))
-        second = times(push, second)
-        second = unit(second - dot(first, second) * first)
-        axes = np.array([first, second, cross(first, second)])
-        result[:, held] = self.channels(np.exp(lengths) if self.blends else lengths, axes)
-        return result
+        if not held.size:
+            return result.T
+        values = values.T.take(held, axis=0).T
+        parts = scaled(list(values[:-1]), 1 / values[-1]) if self.blends else [values[at] for at in self.places]
+        if slopes.shape[-1] > 1:
+            slopes = slopes.take(held, axis=-1)
+        turned = self.turned(parts, self.push(slopes.astype(values.dtype)))
+        result[held] = np.stack([turned[at] for at in np.argsort(self.places)], axis=-1)
+        return result.T
 
-    def matrices(self, channels: np.ndarray) -> np.ndarray:
-        matrices = np.empty((3, 3, channels.shape[1]))
-        for values, (row, column) in zip(channels, self.places, strict=True):
-            matrices[row, column] = matrices[column, row] = values
-        return matrices
 
-    def channels(self, lengths: np.ndarray, axes: np.ndarray) -> list[np.ndarray]:
-        scaled = lengths[:, None] * axes
-        return [dot(scaled[:, row], axes[:, column]) for row, column in self.places]
+class TensorTurn(_TissueTurn):
+    """The first eigenvector follows the chain, and the second as nearly as it can. Logarithms are blended."""
+
+    def blendable(self, values: Arrays) -> Arrays:
+        tensors = eigen(values)
+        lengths = np.abs(tensors.values)  # noise makes some negative
+        lengths = np.maximum(lengths, _SMALLEST_SHARE * lengths.max(axis=0))
+        return tensors._replace(values=list(np.log(lengths))).matrix()
+
+    def turned(self, values: Arrays, push: np.ndarray) -> Arrays:
+        lengths, first, second = eigen(values)
+        first = unit(_applied(push, first))
+        second = _applied(push, second)
+        second = unit(plus(second, -dot(first, second), first))
+        return Eigen(list(map(np.exp, lengths)) if self.blends else lengths, first, second).matrix()
+
+
+class FibreTurn(_TissueTurn):
+    """A direction whose sign means nothing follows the chain. Opposite signs would cancel, so squares are blended."""
+
+    def blendable(self, values: Arrays) -> Arrays:
+        direction = unit(values)
+        return [values[row] * direction[column] for row, column in PLACES]
+
+    def turned(self, values: Arrays, push: np.ndarray) -> Arrays:
+        if not self.blends:
+            return scaled(unit(_applied(push, values)), np.sqrt(dot(values, values)))
+        lengths, direction, _ = eigen(values)
+        return scaled(unit(_applied(push, direction)), lengths[0] + lengths[1] + lengths[2])
 
 
 @dataclass(frozen=True, eq=False)
-class _Logarithms:
+class _Blendable:
     pixels: Pixels
-    turn: TensorTurn
+    turn: _TissueTurn
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (*self.pixels.shape[:-1], self.pixels.shape[-1] + 1)
+        return (*self.pixels.shape[:-1], len(PLACES) + 1)
 
     @property
     def dtype(self) -> np.dtype:
         return np.result_type(np.float32, self.pixels.dtype)
 
     def __getitem__(self, box: Any, /) -> np.ndarray:
-        tensors = self.pixels[box]
-        rows = tensors.reshape(-1, tensors.shape[-1])
+        stored = self.pixels[box]
+        rows = stored.reshape(-1, stored.shape[-1])
         result = np.zeros((len(rows), self.shape[-1]), self.dtype)
 
-        def take_logarithms(start: int) -> None:
-            channels = rows[start : start + _CHUNK].T
-            held = np.flatnonzero(channels.any(axis=0) & np.isfinite(channels).all(axis=0))
-            lengths, axes = eigen(self.turn.matrices(channels[:, held]))
-            lengths = np.abs(lengths)  # noise makes some negative
-            lengths = np.maximum(lengths, _SMALLEST_SHARE * lengths.max(axis=0))
-            result[start + held, :-1] = np.transpose(self.turn.channels(np.log(lengths), axes))
-            result[start + held, -1] = 1
+        @np.errstate(all="ignore")
+        def convert(start: int) -> None:
+            chunk = rows[start : start + _CHUNK].astype(self.dtype, copy=False)
+            sizes = np.einsum("ij->i", np.abs(chunk))
+            held = np.flatnonzero((sizes > 0) & (sizes < np.inf))
+            channels = np.ascontiguousarray(chunk.take(held, axis=0).T)
+            parts = self.turn.blendable([channels[at] for at in self.turn.places])
+            result[start + held] = np.stack([*parts, np.ones(len(held), self.dtype)], axis=-1)
 
-        parallel_map(take_logarithms, range(0, len(rows), _CHUNK))
-        return result.reshape(*tensors.shape[:-1], -1)
+        parallel_map(convert, range(0, len(rows), _CHUNK))
+        return result.reshape(*stored.shape[:-1], -1)
 
 
-def _product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.array([[dot(row, second[:, column]) for column in range(3)] for row in first])
+def _applied(matrices: np.ndarray, vectors: Arrays) -> Arrays:
+    return [dot(row, vectors) for row in matrices]
 
 
 def _cofactors(matrices: np.ndarray) -> np.ndarray:
     return np.array([cross(matrices[row - 2], matrices[row - 1]) for row in range(3)])
-
-
-def _inverse(matrices: np.ndarray) -> np.ndarray:
-    cofactors = _cofactors(matrices)
-    return cofactors.swapaxes(0, 1) / dot(matrices[0], cofactors[0])
 
 
 def _rotation(matrices: np.ndarray) -> np.ndarray:
