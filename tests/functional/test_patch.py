@@ -64,8 +64,9 @@ def test_results_have_torchs_values_and_strides(ndim):
         lambda image: getattr(F, f"max_pool{ndim}d")(image[0], 2, return_indices=True),
     ]
     if ndim > 1:
+        one_point = random_case(ndim, points=(1,) * ndim)[1]
         calls.append(lambda image: F.grid_sample(input=image, grid=grid, align_corners=False))
-        calls.append(lambda image: F.grid_sample(image, grid[(..., *[slice(1)] * ndim, slice(None))], "nearest"))
+        calls.append(lambda image: F.grid_sample(image, one_point, align_corners=False))
     for call in calls:
         for laid_out in (image, channels_last(image), channels_last(image)[..., 1:], image.mT):
             theirs = call(laid_out)
@@ -89,6 +90,15 @@ def test_what_we_refuse_gets_torchs_own_answer():
             library_code(RAMP.cdouble(), GRID.cdouble())
         with pytest.raises(ValueError, match=r"nn\.functional\.grid_sample"):
             F.grid_sample(RAMP, GRID, "bspline")
+
+
+def test_tensors_that_do_not_match_are_refused_as_by_torch():
+    with patch():
+        for image, grid in [(RAMP.float(), GRID), (RAMP.int(), GRID), (RAMP, GRID.expand(2, -1, -1, -1))]:
+            with pytest.raises(RuntimeError, match=r"scalar type|not implemented|dtype|same batch size"):
+                library_code(image, grid)
+        with torch.autocast("cpu"):
+            assert slopes(lambda image, grid: library_code(image.bfloat16(), grid.float())) == OURS
 
 
 def test_three_nested_derivatives_and_functionalize_go_to_torch():

@@ -106,11 +106,21 @@ def _can_stand_in(tensors: list[Tensor]) -> bool:
 
 def _grid_sample(
     input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool | None = None
-) -> Tensor:
+) -> Tensor | None:
+    if not _match(input, grid):
+        return None
     result = grid_sample(input, grid, mode, padding_mode, align_corners)
     if is_channels_last(input):  # `contiguous` would leave the strides of a single point as they are
         return result.clone(memory_format=torch.contiguous_format)
     return result.contiguous()
+
+
+def _match(input: Tensor, grid: Tensor) -> bool:
+    """Libraries count on torch to refuse tensors that do not match, though warp could sample them."""
+    if not (isinstance(input, Tensor) and isinstance(grid, Tensor) and input.is_floating_point()):
+        return False
+    types_match = input.dtype == grid.dtype or torch.is_autocast_enabled(input.device.type)
+    return types_match and input.shape[:1] == grid.shape[:1]
 
 
 def _pooling(name: str) -> Function:
