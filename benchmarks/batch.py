@@ -26,8 +26,8 @@ for name in os.listdir(inputs):
 
 def cases(threads: int, folder: Path) -> Iterator[Case]:
     yield _case("200 1080p PNGs, one field", 200, (1080, 1920), threads, folder, 2.0 if threads > 1 else None)
-    for count in (1_000, 10_000):
-        yield _case(f"{count:,} 64x64 PNGs, one field", count, (64, 64), threads, folder, None)
+    for count in (3_000, 10_000):
+        yield _case(f"{count:,} 64x64 PNGs, one field", count, (64, 64), threads, folder, 0.7)
 
 
 def _case(name: str, count: int, shape: tuple[int, int], threads: int, folder: Path, target: float | None) -> Case:
@@ -46,7 +46,7 @@ def _case(name: str, count: int, shape: tuple[int, int], threads: int, folder: P
         for number in range(0, count, count // 9):
             agree(1)(*(cv2.imread(side / f"{number}.png") for side in (ours, theirs)))
         ratio = np.divide(*(sum(path.stat().st_size for path in side.iterdir()) for side in (ours, theirs)))
-        assert target is None or ratio <= LARGEST_PNG, f"our files are {ratio:.2f} times the size of OpenCV's"
+        assert ratio <= LARGEST_PNG, f"our files are {ratio:.2f} times the size of OpenCV's"
 
     command = Command(WARP, "batch", inputs, "-t", flow, "--padding", "border", "--out-dir", ours, "--threads", threads)
     loop = Command(sys.executable, "-c", OPENCV_LOOP, inputs, flow, theirs, OPENCV_FOR_THREADS_NUM=threads)

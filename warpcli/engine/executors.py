@@ -1,4 +1,4 @@
-"""Who does the tasks of a run, be they tiles or the jobs of a batch: threads here, or the workers of a cluster."""
+"""Who does the tasks of a run, be they tiles or the jobs of a batch: threads, forks or the workers of a cluster."""
 
 import os
 import threading

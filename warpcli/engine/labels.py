@@ -1,5 +1,7 @@
 """Noticing a label map before it is blended into values that mean nothing."""
 
+from functools import reduce
+
 import numpy as np
 
 from warpcli.geometry.grid import Pixels
@@ -23,9 +25,9 @@ def looks_like_labels(frame: Pixels) -> bool:
         return False
     spread = [slice(size // (2 * _ROWS), None, -(-size // _ROWS)) for size in frame.shape[:-2]]
     rows = frame[(*spread, slice(_ROW_LENGTH))].astype(float)
-    if not (np.isfinite(rows).all() and np.array_equal(rows, np.rint(rows))):
+    if frame.dtype.kind == "f" and not (np.isfinite(rows).all() and np.array_equal(rows, np.rint(rows))):
         return False
-    steps = np.abs(np.diff(rows, axis=-2)).max(axis=-1)
+    steps = reduce(np.maximum, np.abs(np.diff(rows, axis=-2)).T).T  # NumPy is slow to reduce a short last axis
     at_edges = steps[..., :-2] > 0
     jumps = steps[..., :-2][at_edges]
     lasts_one = steps[..., 1:-1][at_edges] == 0

@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from pathlib import Path
 from types import TracebackType
@@ -33,6 +33,7 @@ _PLAIN_CAUSES = (
 )
 
 
+@lru_cache(maxsize=64)  # each job asks some twenty times
 def suffix(path: Path) -> str:
     """The extension in lower case, with both parts of a double one such as `.nii.gz`."""
     name = path.name.lower()

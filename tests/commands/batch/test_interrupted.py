@@ -14,7 +14,9 @@ import pytest
 from support.batch import assert_shifted, names, picture, save_pictures, save_shift, statuses
 from support.cli import WARP, refused, succeeds, warp
 from support.cluster import closed_address, cluster, wait_until  # noqa: F401
+from warpcli.commands.batch.run import MANY_JOBS
 from warpcli.engine import cluster as cluster_module
+from warpcli.engine.forks import CAN_FORK
 from warpcli.io.images.formats import FORMATS
 from warpcli.io.temporaries import TEMPORARY_PREFIX
 
@@ -188,3 +190,33 @@ def test_an_unreachable_scheduler_leaves_nothing_behind(batch, monkeypatch):
     monkeypatch.setattr(cluster_module, "CONNECT_SECONDS", 0.2)
     assert "no Dask scheduler answers" in refused(*batch, "--out-dir", "new", "--scheduler", closed_address())
     assert not Path("new").exists()
+
+
+@pytest.fixture
+def thumbnails(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_pictures("in", 2 * MANY_JOBS)
+    save_shift("field.npy", 5)
+    Path("out").mkdir()
+    return "batch", "in", "-t", "field.npy", "--padding", "wrap", "--out-dir", "out", "--jobs", "2"
+
+
+@pytest.mark.skipif(not CAN_FORK, reason="only Linux forks")
+@pytest.mark.parametrize("victim", ["parent", "child"])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_thumbnails_go_to_forks_that_end_with_the_run(thumbnails, victim, number):
+    import psutil
+
+    with started(*thumbnails) as process:
+        parent = psutil.Process(process.pid)
+        wait_until(lambda: len(parent.children()) == 2)
+        children = parent.children()
+        (parent if victim == "parent" else children[0]).send_signal(number)
+        message = process.communicate(timeout=60)[1]  # which waits for the children too, as they share its pipe
+    assert ("--skip-existing" in message) if victim == "child" else (message == "")
+    assert len(assert_whole()) < 2 * MANY_JOBS
+    Path("in/7.png").write_bytes(b"damaged")
+    Path("out/7.png").unlink(missing_ok=True)
+    rerun = warp(*thumbnails, "--skip-existing", "--json")
+    assert [name for name, status in statuses(rerun.stdout).items() if status == "failed"] == ["7.png"]
+    assert len(assert_whole()) == len(names("out")) == 2 * MANY_JOBS - 1

@@ -6,11 +6,14 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from warpcli.backends.choice import choose_backend
+from warpcli.backends.cpu import CPU
 from warpcli.commands.batch.checks import check_jobs, nearest_existing
 from warpcli.commands.batch.job import Job, JobRunner, Outcome
 from warpcli.engine.budget import DASK_BYTES, share_freed_memory
 from warpcli.engine.cluster import connect
 from warpcli.engine.executors import Executor, PerProcess, Threads
+from warpcli.engine.forks import CAN_FORK, Forks
 from warpcli.engine.names import files_behind
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
@@ -22,6 +25,8 @@ from warpcli.threads import MAX_THREADS, thread_count, thread_limit
 
 MAX_NOTES = 10
 _JOB_BYTES = 2048  # of memory, for each job in the list
+MANY_JOBS = 200
+_SMALL_BYTES = 1 << 17
 PROBED_JOBS = 200  # whose files each worker must see; a missing mount shows long before that
 
 
@@ -90,7 +95,8 @@ class Batch:
     def _executor(self, stack: ExitStack) -> tuple[Executor, Path | None]:
         """Also the folder that names start from, for workers that have another current one."""
         if not self._pending or self._scheduler is None:
-            return Threads(max(1, self._at_once)), None
+            kind = Forks if self._at_once > 1 and _are_many_and_small(self._pending, self._defaults) else Threads
+            return kind(max(1, self._at_once)), None
         with thread_limit(self._at_once):
             cluster = stack.enter_context(connect(self._scheduler, _shared_paths(self._pending)))
         cluster.run(
@@ -120,6 +126,17 @@ class _Notes:
             if message not in self._shown and len(self._shown) <= MAX_NOTES:
                 note(message if len(self._shown) < MAX_NOTES else "There are more notes, which are not shown.")
                 self._shown.add(message)
+
+
+def _are_many_and_small(jobs: list[Job], defaults: Request) -> bool:
+    """And can be done by forks, which cannot use a GPU."""
+    if not CAN_FORK or len(jobs) < MANY_JOBS or choose_backend(defaults.settings.backend) is not CPU:
+        return False
+    return all(os.path.isfile(job.input) and job.input.stat().st_size < _SMALL_BYTES for job in _probed(jobs))  # noqa: PTH113
+
+
+def _probed(jobs: list[Job]) -> list[Job]:
+    return jobs[:: -(-len(jobs) // PROBED_JOBS)]
 
 
 def _missing(paths: Iterable[Path]) -> list[Path]:
@@ -159,7 +176,8 @@ def _check_on_worker(memory: int | None, defaults: Request) -> None:
 
 
 def _shared_paths(jobs: list[Job]) -> list[Path]:
-    sample = jobs[:: -(-len(jobs) // PROBED_JOBS)]
     return [
-        path for job in sample for path in (job.input, *job.request.chain_paths, nearest_existing(job.output.parent))
+        path
+        for job in _probed(jobs)
+        for path in (job.input, *job.request.chain_paths, nearest_existing(job.output.parent))
     ]
