@@ -42,12 +42,14 @@ def test_scipy(backend, rng, padding, mode, order, shape):
 )
 def test_opencv(backend, rng, padding, mode, flag):
     points = rng.uniform(-5, [45, 35], (20, 50, 2)).astype(np.float32)
-    for dtype, tolerance in (("float32", 3e-4), ("uint8", 1), ("uint16", 1)):
+    for dtype, rounding in (("float32", 0), ("uint8", 0.5), ("uint16", 0.5)):
         image = rng.uniform(0, 255, (30, 40, 3)).astype(dtype)
-        expected = cv2.remap(image, points, None, flag, borderMode=OPENCV[padding], borderValue=(9, 9, 9))
+        # In float32, as OpenCV's 8-bit cubic on Arm is less exact than one rounding.
+        expected = cv2.remap(np.float32(image), points, None, flag, borderMode=OPENCV[padding], borderValue=(9, 9, 9))
+        if rounding:
+            expected = expected.clip(0, np.iinfo(dtype).max)
         found = warp(image, points, convention="map", mode=mode, padding=padding, fill=9, backend=backend)
-        assert_allclose(found.astype(float), expected, rtol=0, atol=tolerance)
-        assert np.mean(np.abs(found.astype(float) - expected) > 0.5) < 0.002
+        assert_allclose(found.astype(float), expected, rtol=0, atol=rounding + 3e-4)
 
 
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
