@@ -42,13 +42,15 @@ def cases(threads: int, folder: Path) -> Iterator[Case]:
     numpy = Command(sys.executable, "-c", "import numpy")
     yield Case("warp --help", Command(WARP, "--help"), "import numpy", numpy, lambda *_: None, 1.0)
     yield _photo_case(threads, folder)
+    if shutil.which("convert"):
+        yield _antialias_case(threads, folder)
     rng = np.random.default_rng(0)
     registered = partial(_registration_case, threads, folder)
 
     brain, grid = noisy_brain(BRAIN, rng), centred_grid(BRAIN, 1)
     save_registration(folder, BRAIN, grid, rng)
     save_nifti(folder / "brain.nii.gz", brain, grid)
-    yield registered("1 mm brain, field + affine", "brain.nii.gz", "linear", 2.5)
+    yield registered("1 mm brain, field + affine", "brain.nii.gz", "linear", 3.5)
     save_nifti(folder / "labels.nii.gz", _parcels(brain > 0, 100, rng), grid)
     yield registered("100 labels, field + affine", "labels.nii.gz", "label", 10)
 
@@ -74,6 +76,26 @@ def _photo_case(threads: int, folder: Path) -> Case:
     command = Command(WARP, source, "-t", flow, "--padding", "border", "-o", ours, "--threads", threads)
     script = Command(sys.executable, "-c", OPENCV_SCRIPT, source, flow, theirs, OPENCV_FOR_THREADS_NUM=threads)
     return Case("4K photo PNG + .npy flow", command, "OpenCV script", script, check, 1.3, rounds=5)
+
+
+def _antialias_case(threads: int, folder: Path) -> Case:
+    """The photo's top shrinks twice, and its bottom a little. ImageMagick filters by default."""
+    source, matrix, ours, theirs = (folder / name for name in ("photo.png", "pull.txt", "ours.png", "theirs.png"))
+    corners = np.float32([[0, 0], [1920, 0], [1920, 1080], [0, 1080]])
+    seen = np.float32([[20, 20], [3820, 20], [3000, 2140], [840, 2140]])
+    np.savetxt(matrix, cv2.getPerspectiveTransform(corners - 0.5, seen - 0.5))
+    pairs = " ".join(f"{x:g},{y:g}" for pair in zip(seen, corners, strict=True) for x, y in pair)
+
+    def check(*_: None) -> None:
+        assert cv2.PSNR(cv2.imread(ours), cv2.imread(theirs)) > 35  # their filters differ
+
+    command = Command(
+        WARP, source, "-t", matrix, "--size", "1920x1080", "--antialias", "-o", ours, "--threads", threads
+    )
+    words = ["convert", source, "-define", "distort:viewport=1920x1080+0+0", "-distort", "Perspective", pairs]
+    fast_png = ["-quality", 11]  # as ours is; its default would spend most of the time compressing
+    peer = Command(*words, *fast_png, theirs, MAGICK_THREAD_LIMIT=threads)
+    return Case("4K photo to 1080p, antialiased homography", command, "ImageMagick -distort", peer, check, 2)
 
 
 def _registration_case(threads: int, folder: Path, name: str, image: str, mode: str, target: float) -> Case:

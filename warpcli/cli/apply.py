@@ -1,5 +1,8 @@
 """`warp apply`, which is also plain `warp`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +59,9 @@ def command(as_json: bool, **arguments: Any) -> None:
             "-o FILE. For many inputs, use `warp batch`."
         )
     with inflating_ahead(_gzipped_field(arguments)):
-        from warpcli.commands.warp import warp_file
-        from warpcli.engine.budget import share_freed_memory
+        with _collector_paused():
+            from warpcli.commands.warp import warp_file
+            from warpcli.engine.budget import share_freed_memory
 
         if arguments["memory"] is not None:  # only here is the process ours to change
             share_freed_memory()
@@ -78,3 +82,13 @@ def _gzipped_field(arguments: dict[str, Any]) -> Path | None:
         return None
     names = (word.partition(",")[0] for word in arguments["transforms"])
     return next((Path(name) for name in names if name.lower().endswith(".nii.gz")), None)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing makes many objects and no garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -94,12 +94,12 @@ def _nothing_shown(plan: Plan, found: np.ndarray, lengths: np.ndarray, inside: n
     cure = "Check the transforms' direction, order and units: `warp diagnose` tries each reading."
     if any(map(_looks_transposed, plan.chain)):
         cure = "A matrix has its shift in the last row, as MATLAB's do. If so, add ,transpose to its name."
-        if np.median(lengths[:, known].max(axis=0)) < 0.01:
+        if _median(lengths[:, known].max(axis=0)) < 0.01:
             return f"nearly all of it shows one pixel of the input. {cure}"
     if any(rule.repeats for rule in plan.sampling.padding_rules):
         return None
     # A small input may rightly leave most of a large reference empty.
-    covered = np.median(lengths[:, known].prod(axis=0)) * prod(plan.result.grid.size)
+    covered = _median(lengths[:, known].prod(axis=0)) * prod(plan.result.grid.size)
     expected = known.sum() * min(1, prod(plan.source.grid.size) / max(covered, 1))
     if expected >= _LEAST_EXPECTED and inside.sum() < 0.05 * expected:
         return f"nearly all of it lies outside the input, and holds only padding. {cure}"
@@ -115,7 +115,7 @@ def _hint_at_aliasing(plan: Plan, lengths: np.ndarray) -> None:
     shrunk = longest[longest > _ALIASED_LENGTH]
     if len(shrunk) > len(longest) / 4:
         note(
-            f"{plan.output}: the input is shrunk {np.median(shrunk):.2g} times, so fine detail will be aliased. "
+            f"{plan.output}: the input is shrunk {_median(shrunk):.2g} times, so fine detail will be aliased. "
             "To average it, add --antialias."
         )
 
@@ -128,3 +128,8 @@ def _folded_share(step: InverseField, route: Route, probes: int) -> float:
     end = route.function_of((step.field, step))(start)
     with np.errstate(invalid="ignore"):
         return float(np.mean(np.abs(np.linalg.solve(grid.affine[:-1, :-1], end - start)).max(axis=0) > 1))
+
+
+def _median(values: np.ndarray) -> float:
+    """NumPy's own imports its masked arrays, which takes longer than all these checks."""
+    return float(np.sort(values)[len(values) // 2])

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from hashlib import sha256
-from importlib.metadata import version
 from pathlib import Path
 from typing import BinaryIO
 
@@ -65,6 +64,8 @@ def partial_folder(output: Path) -> Path:
 
 def fingerprint(plan: Plan, layout: object) -> str:
     """Changes with any choice that shapes the result, and with the size or date of any file that it is made from."""
+    from importlib.metadata import version  # slow, and only stores need it
+
     places = [image.grid.affine.tolist() for image in (plan.source, plan.result)]
     specs = plan.transforms.specs
     # Files count by where they are, so that the command may be repeated from another folder.

@@ -51,26 +51,24 @@ class Antialias:
     def sample_into(self, source: Source, box: Box, positions: Positions, pixels: np.ndarray) -> None:
         """Fill `pixels` with a box of the result. `positions` are those of its pixels' centres."""
         shape = box_shape(box)
-        first = np.array([side.start for side in reversed(box)], float)[:, None]
-
-        def indices(members: np.ndarray) -> np.ndarray:
-            return first + np.unravel_index(members, shape)[::-1]
-
+        indices = np.stack(np.broadcast_arrays(*np.ogrid[box][::-1]), dtype=float).reshape(len(shape), -1)
         if is_affine(self._tiles):
             centres = coordinates(self._tiles.backend, positions).reshape(len(shape), -1)
             lengths = np.linalg.norm(self._tiles.mapping.carry[:-1, :-1], axis=0)[:, None]
         elif min(self._size) > 1:
             centres, lengths = footprints_in(self._tiles, self._size, box)
         else:
-            centres, lengths = footprints_at(self._points, self._size, indices(np.arange(prod(shape))))
+            centres, lengths = footprints_at(self._points, self._size, indices)
         counts = self._counts(centres, lengths)
+        rows = np.empty((prod(shape), pixels.shape[-1]), pixels.dtype)
         if (counts == 1).all(axis=0).any():
-            source.sample_into(positions, pixels)
+            source.sample_into(positions, rows.reshape(pixels.shape))
         for count, members in _groups(counts):
             batch = max(1, SAMPLES_AT_ONCE // prod(count))
             for start in range(0, len(members), batch):
                 chosen = members[start : start + batch]
-                pixels[np.unravel_index(chosen, shape)] = self._combined(source, indices(chosen), count, pixels)
+                _as_items(rows)[chosen] = _as_items(self._combined(source, indices.take(chosen, axis=1), count, rows))
+        pixels[...] = rows.reshape(pixels.shape)
 
     def _counts(self, centres: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Of samples along each axis, (ndim, pixels). One is enough where all would be the fill."""
@@ -89,7 +87,7 @@ class Antialias:
             return _majority(self._samples(source, indices, offsets, like.shape[-1], like.dtype)[0])
         real = unrounded_type(source.dtype, like.dtype)
         totals = np.zeros((indices.shape[1], like.shape[-1]))
-        weights = np.zeros_like(totals)
+        weights: np.ndarray | int = 0
         with np.errstate(all="ignore"):
             for start in range(0, prod(count), SAMPLES_AT_ONCE):
                 values, known = self._samples(source, indices, _offsets(count, start), like.shape[-1], real)
@@ -97,9 +95,11 @@ class Antialias:
                 if weight is not None:
                     values = np.where(weight == 0, 0, values * weight)
                 totals += _sum(values)
-                weights += len(values) if weight is None else _sum(weight)
-            means = np.where(weights > 0, totals / weights, self._sampling.fills(like.shape[-1]))
-        return rounded(means, like.dtype)
+                weights = weights + (len(values) if weight is None else _sum(weight).astype(float))
+            totals /= weights
+        if not np.all(weights):
+            np.copyto(totals, self._sampling.fills(like.shape[-1]), where=weights == 0)
+        return rounded(totals, like.dtype)
 
     def _samples(
         self, source: Source, indices: np.ndarray, offsets: np.ndarray, channels: int, dtype: np.dtype
@@ -126,13 +126,20 @@ class Antialias:
 
 def _groups(counts: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
     """Each combination of counts but all ones, and the pixels that have it."""
-    limits = tuple(counts.max(axis=1) + 1)
-    several = np.flatnonzero((counts > 1).any(axis=0))
-    keys = np.ravel_multi_index(tuple(counts[:, several]), limits)
-    order = np.argsort(keys.astype(np.min_scalar_type(prod(map(int, limits)))), kind="stable")
-    for members in np.split(several[order], np.flatnonzero(np.diff(keys[order])) + 1):
-        if len(members):
-            yield tuple(counts[:, members[0]].tolist()), members
+    limits = (counts.max(axis=1) + 1).tolist()
+    keys = np.zeros(counts.shape[1], np.min_scalar_type(prod(limits)))  # small ones sort in one pass
+    for along, limit in zip(counts, limits, strict=True):
+        keys = keys * limit + along.astype(keys.dtype)
+    order = np.argsort(keys, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        count = tuple(counts[:, members[0]].tolist())
+        if prod(count) > 1:
+            yield count, members
+
+
+def _as_items(rows: np.ndarray) -> np.ndarray:
+    """Each row as one item, which NumPy moves many times faster than a few channels."""
+    return np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
 
 
 def _offsets(count: tuple[int, ...], start: int) -> np.ndarray:

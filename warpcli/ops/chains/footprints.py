@@ -13,7 +13,7 @@ def is_affine(route: Route) -> bool:
 
 def lattice(size: tuple[int, ...], count: int) -> np.ndarray:
     """The indices (ndim, points) of up to `count` pixels along each axis, evenly spread."""
-    along = [np.unique((np.arange(count) + 0.5) * side // count) for side in size]
+    along = [(np.arange(min(count, side)) + 0.5) * side // min(count, side) for side in size]
     return np.stack(np.meshgrid(*along, indexing="ij")).reshape(len(size), -1)
 
 

@@ -13,8 +13,7 @@ def unrounded_type(*types: np.dtype) -> np.dtype:
 
 
 def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """`values` are (*points, channels)."""
     if values.dtype == dtype:
         return values
-    converted = convert(CPU, CPU.upload(as_batch(values)), dtype.name)
-    return np.moveaxis(CPU.download(converted)[0], 0, -1)
+    converted = convert(CPU, CPU.upload(as_batch(values.reshape(-1, 1))), dtype.name)
+    return CPU.download(converted).reshape(values.shape)
