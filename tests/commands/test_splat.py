@@ -73,6 +73,17 @@ def test_each_blend_matches_add_at(rng, shape, blend, spread):
     np.testing.assert_array_equal(np.load("mask.npy") > 0, truth != -9)
 
 
+@pytest.mark.parametrize("spread", [39, 490, 5000])
+def test_softmax_of_float32_loses_no_pixel_however_far_the_weights_spread(rng, spread):
+    values = rng.normal(size=(11, 14)).astype(np.float32)
+    flow = rng.integers(-200, 200, (11, 14, 2)) / 64  # exact in float32
+    weights = rng.random((11, 14)) * spread
+    np.save("weights.npy", weights)
+    found = splatted(values, flow, "--blend", "softmax", "--weight", "weights.npy")
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, expected(values, flow, "softmax", weights), atol=1e-5)
+
+
 @pytest.mark.parametrize("shape", [(13, 9), (5, 8, 7)])
 def test_the_sum_is_the_adjoint_of_a_warp(rng, shape):
     pushed, pulled = rng.normal(size=(2, *shape))

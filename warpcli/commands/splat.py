@@ -14,7 +14,7 @@ from warpcli.backends.choice import choose_backend
 from warpcli.backends.cpu import CPU
 from warpcli.backends.interface import Backend
 from warpcli.engine.inputs import Transforms, open_source
-from warpcli.engine.plan import check_fill, result_type
+from warpcli.engine.plan import check_fill, mask_for, result_type
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, size_text
@@ -141,19 +141,8 @@ class _Job:
 
     @property
     def _mask_image(self) -> Image:
-        result = self.result
-        return Image(
-            result.path,
-            result.format,
-            result.grid,
-            np.dtype(np.uint8),
-            1,
-            no_frames,
-            series_shape=result.series_shape if self._varies else (),
-            world=result.world,
-            axis_order=result.axis_order,
-            space=result.space or self.source,
-        )
+        mask = mask_for(self.result, self.source)
+        return replace(mask, series_shape=self.result.series_shape) if self._varies else mask
 
     def write_result(self, outputs: Outputs, progress: Progress) -> list[int]:
         """Returns how many holes each frame has."""

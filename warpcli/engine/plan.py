@@ -78,18 +78,22 @@ class Plan:
 
     @property
     def mask_image(self) -> Image:
-        result = self.result
-        return Image(
-            result.path,
-            result.format,
-            result.grid,
-            np.dtype(np.uint8),
-            1,
-            no_frames,
-            world=result.world,
-            axis_order=result.axis_order,
-            space=result.space or self.source,
-        )
+        return mask_for(self.result, self.source)
+
+
+def mask_for(result: Image, source: Image) -> Image:
+    """Describes one frame of flags that lies where the result does."""
+    return Image(
+        result.path,
+        result.format,
+        result.grid,
+        np.dtype(np.uint8),
+        1,
+        no_frames,
+        world=result.world,
+        axis_order=result.axis_order,
+        space=result.space or source,
+    )
 
 
 def plan_request(request: Request, admit: Admit = admit_all) -> Plan:

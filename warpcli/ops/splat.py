@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from warpcli.backends.buffers import as_batch
 from warpcli.backends.interface import Backend
 from warpcli.caching import cached_property
+from warpcli.geometry.grid import homogeneous
 from warpcli.geometry.mapping import Mapping
 from warpcli.ops.chains.route import coordinates
 from warpcli.ops.sampling.kernels import scatter
@@ -17,6 +19,7 @@ from warpcli.ops.sampling.positions import Positions
 from warpcli.options.sampling import Sampling
 
 SAFE_EXPONENTS = 40  # within this range, exp(weight - largest) times a small share is still a normal float32
+_SAFE_IN_FLOAT64 = 500
 
 
 class _Push(NamedTuple):
@@ -24,16 +27,15 @@ class _Push(NamedTuple):
 
     positions: Positions
     mode: str
-    factors: np.ndarray | None  # (*positions.shape), which multiply the values. A pixel with 0 pushes nothing
+    factors: np.ndarray | None  # (*positions.shape), in the type of the sums. A pixel with 0 pushes nothing
 
 
-class _Corner(NamedTuple):
-    """The same corner of the cell around each point."""
+class _Side(NamedTuple):
+    """The pixel on one side of each point, along one axis."""
 
-    pixels: np.ndarray  # (ndim, *points), x first
-    live: np.ndarray  # which points give it a share, inside the frame
-    shares: np.ndarray  # of those points
-    targets: np.ndarray  # their pixels, as flat indices
+    step: int  # from the pixel below the point
+    shares: np.ndarray  # 0 outside the frame, and for an unknown point
+    offsets: np.ndarray  # its part of a flat index, which is always inside
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,7 @@ class Splatter:
     backend: Backend
     positions: Positions
     shape: tuple[int, ...]  # of the result
-    dtype: np.dtype  # of the sums: float32 or float64
+    dtype: np.dtype  # of the result: float32 or float64
     blend: str = "mean"  # or sum, softmax or closest
     weights: np.ndarray | None = None  # (*positions.shape). Softmax and closest need them; the others need them >= 0
 
@@ -53,7 +55,7 @@ class Splatter:
         if self.blend != "sum":
             with np.errstate(all="ignore"):
                 sums /= np.where(self.reached, self._shares, 1)
-        return sums
+        return sums.astype(self.dtype, copy=False)
 
     @property
     def reached(self) -> np.ndarray:
@@ -65,7 +67,7 @@ class Splatter:
         return self._add(np.broadcast_to(self.dtype.type(1), (*self.positions.shape, 1)))
 
     def _add(self, values: np.ndarray) -> np.ndarray:
-        each = (self._scatter(values, push) for push in self._pushes())
+        each = (self._scatter(values, push) for push in self._pushes)
         sums = next(each)
         with np.errstate(all="ignore"):
             for more in each:
@@ -73,58 +75,66 @@ class Splatter:
         return sums
 
     def _scatter(self, values: np.ndarray, push: _Push) -> np.ndarray:
+        dtype = self.dtype
         if push.factors is not None:
-            factors = push.factors.astype(self.dtype)[..., None]
+            factors = push.factors[..., None]
+            dtype = factors.dtype
             with np.errstate(all="ignore"):
-                values = np.multiply(values, factors, out=np.zeros(values.shape, self.dtype), where=factors > 0)
+                values = np.multiply(values, factors, out=np.zeros(values.shape, dtype), where=factors > 0)
         backend = self.backend
-        sums = np.empty((*self.shape, values.shape[-1]), self.dtype)
+        sums = np.empty((*self.shape, values.shape[-1]), dtype)
         out = backend.destination(as_batch(sums))
         sampling = Sampling(push.mode, ("zeros",) * len(self.shape))
         scatter(backend, push.positions, sampling, backend.upload(as_batch(values)), [], out)
         backend.download(out, as_batch(sums))
         return sums
 
-    def _pushes(self) -> Iterator[_Push]:
+    @cached_property
+    def _pushes(self) -> list[_Push]:
         if self.weights is None:
-            yield _Push(self.positions, "linear", None)
-            return
+            return [_Push(self.positions, "linear", None)]
         known = np.isfinite(self.weights)
         if self.blend in ("sum", "mean"):
-            yield _Push(self.positions, "linear", np.where(known, self.weights, 0))
-            return
+            return [_Push(self.positions, "linear", np.where(known, self.weights, 0).astype(self.dtype))]
         weights = np.where(known, self.weights.astype(float), -np.inf)
         largest = float(weights.max(where=known, initial=np.finfo(float).min))
-        least = float(weights.min(where=known, initial=largest))
-        if self.blend == "softmax" and largest - least <= SAFE_EXPONENTS:
-            yield _Push(self.positions, "linear", np.exp(weights - largest))
-        else:
-            yield from self._pushes_by_corner(weights)
+        spread = largest - float(weights.min(where=known, initial=largest))
+        if self.blend == "closest" or spread > _SAFE_IN_FLOAT64:
+            return list(self._pushes_by_corner(weights))
+        dtype = self.dtype if spread <= SAFE_EXPONENTS else np.dtype(float)
+        return [_Push(self.positions, "linear", np.exp(weights - largest).astype(dtype))]
 
     def _pushes_by_corner(self, weights: np.ndarray) -> Iterator[_Push]:
         """Each weight counts against the largest that reaches the same pixel, so none overflows or leaves a hole."""
         points = np.where(weights > -np.inf, coordinates(self.backend, self.positions), np.nan)
-        peaks = np.full(self.shape, -np.inf).ravel()
-        for corner in _corners(points, self.shape):
-            np.maximum.at(peaks, corner.targets, weights[corner.live])
-        unmoved = Mapping.of(np.eye(len(points) + 1))
-        for corner in _corners(points, self.shape):
-            with np.errstate(over="ignore"):
-                behind = weights[corner.live] - peaks[corner.targets]
-            factors = np.zeros(weights.shape)
-            factors[corner.live] = corner.shares * (np.exp(behind) if self.blend == "softmax" else behind == 0)
-            at_corner = Positions(unmoved, weights.shape, base=self.backend.upload(corner.pixels[None]))
-            yield _Push(at_corner, "nearest", factors)
+        corners = list(product(*_sides(points, self.shape)))
+        peaks = np.full(prod(self.shape), -np.inf)
+        for corner in corners:
+            shares, targets = _landing(corner)
+            np.maximum.at(peaks, targets.ravel(), np.where(shares > 0, weights, -np.inf).ravel())
+        below = self.backend.upload(np.floor(points)[None])
+        for corner in corners:
+            shares, targets = _landing(corner)
+            with np.errstate(all="ignore"):
+                behind = np.where(shares > 0, weights - peaks[targets], -np.inf)
+            shares *= np.exp(behind) if self.blend == "softmax" else behind == 0
+            to_corner = Mapping.of(homogeneous(np.eye(len(corner)), np.array([side.step for side in corner])))
+            yield _Push(Positions(to_corner, weights.shape, base=below), "nearest", shares.astype(self.dtype))
 
 
-def _corners(points: np.ndarray, shape: tuple[int, ...]) -> Iterator[_Corner]:
-    points = np.where(np.isfinite(points), points, np.nan)
-    low = np.floor(points)
-    per_axis = (-1, *[1] * (points.ndim - 1))
-    size = np.reshape(shape[::-1], per_axis)
-    for steps in product((0, 1), repeat=len(shape)):
-        pixels = low + np.reshape(steps, per_axis)
-        shares = (1 - np.abs(points - pixels)).prod(axis=0)
-        live = (shares > 0) & ((pixels >= 0) & (pixels < size)).all(axis=0)
-        targets = np.ravel_multi_index([along[live].astype(np.intp) for along in pixels[::-1]], shape)
-        yield _Corner(pixels, live, shares[live], targets)
+@np.errstate(all="ignore")
+def _sides(points: np.ndarray, shape: tuple[int, ...]) -> list[list[_Side]]:
+    """Both sides for each axis of points (ndim, *any), x first."""
+    sides: list[list[_Side]] = [[] for _ in shape]
+    for axis, step in product(range(len(shape)), (0, 1)):
+        pixels = np.floor(points[axis]) + step
+        inside = (pixels >= 0) & (pixels < shape[-1 - axis])
+        shares = np.where(inside, 1 - np.abs(points[axis] - pixels), 0)
+        stride = prod(shape[len(shape) - axis :])
+        sides[axis].append(_Side(step, shares, np.where(inside, pixels * stride, 0).astype(np.intp)))
+    return sides
+
+
+def _landing(corner: tuple[_Side, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's share for this corner of its cell, and the flat index of that pixel."""
+    return np.asarray(prod(side.shares for side in corner)), np.asarray(sum(side.offsets for side in corner))

@@ -279,6 +279,12 @@ def test_a_cut_clip_is_an_error_and_leaves_nothing(here, name, muxing, share):
     assert [path.name for path in here.iterdir()] == [name]
 
 
+def test_a_y4m_that_ends_within_a_frame_is_an_error():
+    whole = write_clip("a.y4m", noise("yuv420p"), "rawvideo").read_bytes()
+    Path("a.y4m").write_bytes(whole[:-100])
+    assert "cut short" in refused("a.y4m", *SHIFT)
+
+
 @pytest.mark.parametrize(
     ("name", "codec", "options"),
     [("a.mp4", "libx264", {}), ("a.mkv", "ffv1", {"level": "1"}), ("a.avi", "ffv1", {"level": "3"})],

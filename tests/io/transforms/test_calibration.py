@@ -199,7 +199,7 @@ TWO = "1 PINHOLE 64 48 50 50 32 24\n2 FOV 64 48 50 50 32 24 1\n"
     [
         (TWO, "", "2 cameras: 1, 2"),
         (TWO, ",camera=3", "It holds: 1, 2"),
-        (TWO, ",camera=2", "FOV is not supported. These are: SIMPLE_PINHOLE"),
+        (TWO, ",camera=2", "'FOV' is not supported. These are: SIMPLE_PINHOLE"),
         (TWO + TWO, ",camera=1", "line 3"),
         ("1 RADIAL 64 48 50 32 24\n", "", "5 parameters"),
         (plain(), ",alpha=2", "between 0 and 1"),
@@ -213,7 +213,7 @@ TWO = "1 PINHOLE 64 48 50 50 32 24\n2 FOV 64 48 50 50 32 24 1\n"
         (plain(binning_x=2), "", "binning"),
         (plain(rectification_matrix=[1] * 9), "", "not a rotation"),
         (plain(K=[5, 5, 32, 24], D=[0] * 4, fisheye=True), ",alpha=0", "no frame"),
-        ({"image_width": 64, "K": K.tolist()}, "", "no distortion_coefficients"),
+        ({"camera_matrix": K.tolist()}, "", "no distortion_coefficients"),
         (yaml.dump(plain()) + "D: [0, 0, 0, 0]\n", "", "twice"),
         ('{"frames": 3}', "", "Its keys are: frames"),
         ("D: []\nK: !!python/object/apply:os.mkdir [ran]\n", "", "plain numbers"),

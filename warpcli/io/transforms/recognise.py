@@ -28,6 +28,7 @@ from warpcli.notes import quietly
 _START_BYTES = 4096
 _LINE = rb"(?:\xef\xbb\xbf|[^\x00]*[\r\n])?[ \t]*"  # the start of any line of a text
 _IMAGE_HEADER = NRRD_START + b"|" + METAIMAGE_START
+_CALIBRATION_KEY = rb"\w{0,9}dist\w*|d\d?|image_width|intrinsics|camera_matrix"
 _ELASTIX_ENTRY = rb"""(\([ \t]*)?(Transform[ \t=]+["']|(FixedImageDimension|TransformParameters)[ \t=])"""
 
 # A name that is no file, and the module and function that read it. The first match wins.
@@ -56,7 +57,7 @@ _BY_CONTENT = (
         "read_colmap_text",
     ),
     (rb'(\xef\xbb\xbf)?\s*(%YAML|<\?xml|<opencv_storage|\{\s*["/])', "calibration.opencv", "read_opencv"),
-    (rb"(?im)[^\x00]*^\W{0,9}(\w{0,9}dist\w*|d\d?|image_width|intrinsics):", "calibration.opencv", "read_opencv"),
+    (rb"(?im)[^\x00]*^\W{0,9}(" + _CALIBRATION_KEY + rb"):", "calibration.opencv", "read_opencv"),
     (rb"(?i)[^\x00]*\bto_x\b", "landmarks", "read_pairs"),
     (rb'(?i)[^\x00]*[,;\t][ "]*(true|false)[ "]*[,;\t]', "landmarks", "read_bigwarp"),
     (rb"[^\x00]*\Z|\xff\xfe|\xfe\xff", "matrix_text", "read_matrix_text"),

@@ -69,10 +69,17 @@ def check_whole(path: Path, container: InputContainer) -> None:
                 file.seek(position)
                 position = _NEXT_PART[name](file, size)
             is_whole = position == size
+        elif name == "yuv4mpegpipe":
+            is_whole = _end_of_last_frame(path) == size
         else:
             is_whole = name != "mpegts" or any(size % packet == 0 for packet in (188, 192, 204))
     if not is_whole:
         raise EOFError("it ends in the middle of its data")
+
+
+def _end_of_last_frame(path: Path) -> int:
+    with open_input(path) as container:
+        return max(((packet.pos or 0) + packet.size for packet in container.demux()), default=0)
 
 
 def _after_box(file: BinaryIO, size: int) -> int:
