@@ -61,7 +61,8 @@ def test_diagnose_finds_that_a_file_is_the_wrong_way_round(tool, name):
     copy_real(tool)
     succeeds("moving.nii.gz", "-r", "fixed.nii.gz", "-t", name, "-o", "moved.nii")
     report = succeeds("diagnose", "moved.nii", "-r", "moving.nii.gz", "-t", name, "--json").json
-    assert report
+    assert report["verdict"] == "clear"
+    assert report["best"]["changes"] in (["inverted"], ["input and reference swapped"])
 
 
 def test_the_files_of_several_tools_mix_in_one_chain(rng):

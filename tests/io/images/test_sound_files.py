@@ -181,7 +181,8 @@ def test_a_format_that_is_not_read_is_named_with_its_converter(tmp_path, name, c
     assert tool in refused("info", tmp_path / name)
 
 
-def test_a_folder_of_dicom_slices_is_named(tmp_path):
+@pytest.mark.parametrize("name", ["1.dcm", "IM0001"])
+def test_a_folder_of_dicom_slices_is_named(tmp_path, name):
     (tmp_path / "series").mkdir()
-    (tmp_path / "series" / "1.dcm").write_bytes(bytes(128) + b"DICM")
+    (tmp_path / "series" / name).write_bytes(bytes(128) + b"DICM")
     assert "dcm2niix" in refused(tmp_path / "series", "-r", tmp_path / "series", "-o", tmp_path / "a.nii")

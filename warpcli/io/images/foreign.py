@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from warpcli.errors import WarpError
+from warpcli.io.images.raw import leading_bytes
 
 START_BYTES = 132  # DICOM's signature ends here
 
@@ -56,5 +57,8 @@ def refuse_foreign(path: Path, start: bytes) -> None:
 
 
 def refuse_dicom_folder(folder: Path) -> None:
-    if any(path.name == "DICOMDIR" or path.suffix.lower() in DICOM.suffixes for path in folder.iterdir()):
+    """Scanners often give the slices no extension."""
+    files = sorted(path for path in folder.glob("[!.]*") if path.is_file())
+    named = any(path.name == "DICOMDIR" or path.suffix.lower() in DICOM.suffixes for path in files)
+    if named or (files and leading_bytes(files[0], START_BYTES).endswith(b"DICM")):
         raise DICOM.refusal(folder)

@@ -80,3 +80,14 @@ def test_a_warp_is_in_lps_and_goes_on_past_its_grid(labelled):
     np.testing.assert_allclose(
         carried(points, "-t", "w.nii.gz" if labelled else "w.nii.gz,afni"), np.add(points, [2, -3, 4])
     )
+
+
+def test_a_warp_that_stretches_each_axis_keeps_doing_so_past_its_grid():
+    stretch = np.array([0.1, -0.05, 0.2])
+    affine = nibabel.affines.from_matvec(np.diag([-2, -1, 3]), [4, 5, -6])
+    lps = nibabel.affines.apply_affine(affine, np.moveaxis(np.indices((9, 12, 16)), 0, -1)) * [-1, -1, 1]
+    save_nifti("w.nii", (lps * stretch)[:, :, :, None], affine)
+    points = np.array([[0, 0, 0], [-20, 3, 9], [30, -15, 70], [2, 20, -30]])
+    there = carried(points, "-t", "w.nii,afni")
+    np.testing.assert_allclose(there, points * (1 + stretch), atol=1e-4)
+    np.testing.assert_allclose(carried(there, "-t", "w.nii,afni,inverse"), points, atol=1e-3)

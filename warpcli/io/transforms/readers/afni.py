@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Field
+from warpcli.geometry.steps.combined import Sum
 from warpcli.io.transforms.binding.placement import Placement
 from warpcli.io.transforms.kinds.base import BoundFile, OpenRequest
 from warpcli.io.transforms.kinds.field import DenseField
@@ -15,6 +17,8 @@ from warpcli.io.transforms.spec import TransformSpec
 
 _ATTRIBUTES = 4  # the code of AFNI's NIfTI extension
 _MAX_BYTES = 2**22  # about 20,000 frames
+_RAMP_WIDTHS = 3  # of its grid, by which a warp is carried on past each face
+_NEGLIGIBLE_MILLIMETRES = 1e-3
 
 
 def read_1d(spec: TransformSpec, request: OpenRequest) -> Matrices:
@@ -50,3 +54,43 @@ class AfniWarp(DenseField):
     def as_stored(self, place: Placement) -> tuple[Field, BoundFile]:
         field, bound = super().as_stored(place)
         return replace(field, edge="repeat") if place.convention == "afni" else field, bound
+
+    def bind(self, place: Placement) -> BoundFile:
+        bound = super().bind(place)
+        field = bound.steps[0]
+        if place.convention != "afni" or not isinstance(field, Field):
+            return bound
+        ramps = _ramps(field)
+        if np.abs(ramps.values[...]).max() < _NEGLIGIBLE_MILLIMETRES:  # as where 3dQwarp has left the faces alone
+            return bound
+        return replace(bound, steps=(Sum((field,), (ramps,)),))
+
+
+def _ramps(field: Field) -> Field:
+    """What AFNI adds to the outer vectors: zero inside the grid, and beyond each face that face's mean slope.
+
+    That is linear between the faces, so a field whose pixels are as large as the whole grid holds it exactly.
+    """
+    values = field.values[...]
+    nodes = np.arange(-_RAMP_WIDTHS, _RAMP_WIDTHS + 2)
+    below = np.maximum(-nodes, 0)
+    above = np.maximum(nodes - 1, 0)
+    widths = np.maximum(np.subtract(field.grid.shape, 1), 1)
+    ramps = np.zeros((len(nodes),) * 3 + (3,), np.float32)
+    for axis, width in enumerate(widths):
+        layers = np.moveaxis(values, axis, 0)
+        along = np.outer(below, _outward_slope(layers)) + np.outer(above, _outward_slope(layers[::-1]))
+        np.moveaxis(ramps, axis, -2)[...] += width * along
+    to_index = homogeneous(np.diag(widths[::-1]), -_RAMP_WIDTHS * widths[::-1])
+    return replace(field, values=ramps, grid=Grid(ramps.shape[:3], field.grid.affine @ to_index))
+
+
+def _outward_slope(layers: np.ndarray) -> np.ndarray:
+    """Of the line through the mean vectors of the first three to five layers. A thin warp has none."""
+    count = min(len(layers) // 3, 5)
+    if count < 3:
+        return np.zeros(3)
+    offsets = (count - 1) / 2 - np.arange(count)
+    return np.nan_to_num(
+        offsets @ layers[:count].mean(axis=(1, 2), dtype=float) / (offsets @ offsets), posinf=0, neginf=0
+    )
