@@ -147,6 +147,25 @@ def test_a_stacked_array_gives_each_frame_its_field():
     assert_pulled(14, 3)
 
 
+@pytest.mark.parametrize(("command", "edge"), [((), -1), (("splat",), 0)])
+def test_masks_that_are_named_as_a_sequence_follow_each_frame(command, edge):
+    plates(range(1, 4))
+    flows(range(1, 3))
+    succeeds(*command, "in.%04d.png", "-t", "flow.%04d.npy", "--frames", "1-2", "--mask", "mask.%d.png")
+    for number in (1, 2):
+        row = iio.imread(f"mask.{number}.png")[0]
+        assert (np.count_nonzero(row == 0), row[edge]) == (number, 0)
+
+
+def test_a_splat_takes_the_weights_of_the_chosen_frames():
+    plates(range(1, 4))
+    for number in range(1, 4):
+        np.save(f"weight.{number}.npy", np.full((6, 20), 1 / number))
+    options = "--blend", "sum", "--weight", "weight.%d.npy", "--frames", "2-3", "--dtype", "float32"
+    succeeds("splat", "in.%04d.png", "-t", "shift:0,0", *options, "-o", "out.npy")
+    np.testing.assert_allclose(np.load("out.npy"), [picture(2) / 2, picture(3) / 3], rtol=1e-6)
+
+
 def test_modifiers_apply_to_every_file_of_a_sequence():
     plates([1, 2])
     for number in (1, 2):

@@ -35,11 +35,7 @@ from warpcli.threads import thread_count
 @click.option(
     "--preview", type=flags.FILE, metavar="FILE", help="Also draw a PNG of the input, the result and an overlay."
 )
-@click.option(
-    "--frames",
-    metavar="A-B",
-    help="Only these frames, both included: by their numbers in a sequence such as in.%04d.png, or from 0 in a video.",
-)
+@flags.frames
 @click.option("--compare", is_flag=True, help="Report the mean error and PSNR against the reference, inside the mask.")
 @flags.sampling
 @flags.reading

@@ -128,6 +128,11 @@ reorient = click.option(
     help="tensor or vector: turn the values with the anatomy. If the file does not say how it holds them, name its "
     f"tool, as in tensor,fsl: {', '.join(COMPONENT_LAYOUTS)}.",
 )
+frames = click.option(
+    "--frames",
+    metavar="A-B",
+    help="Only these frames, both included: by their numbers in a sequence such as in.%04d.png, or from 0 in a video.",
+)
 quality = click.option("--quality", type=int, metavar="N", help="From 1 to 100, for JPEG, WebP, AVIF and video.")
 layer = click.option("--layer", metavar="NAME", help="Of an EXR input: a layer, a part, or channels joined by +.")
 size = click.option(

@@ -41,6 +41,8 @@ from warpcli.options.choices import BLENDS
     metavar="FILE",
     help="An image that gives the output's grid. Default: the input's.",
 )
+@flags.frames
+@flags.quality
 @flags.fill
 @flags.dtype
 @flags.straight_alpha

@@ -14,7 +14,7 @@ from warpcli.backends.choice import choose_backend
 from warpcli.backends.cpu import CPU
 from warpcli.backends.interface import Backend
 from warpcli.engine.inputs import Transforms, open_source
-from warpcli.engine.plan import check_fill, mask_for, result_type
+from warpcli.engine.plan import check_fill, mask_for, result_type, with_quality
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, size_text
@@ -23,6 +23,7 @@ from warpcli.geometry.tiles import whole
 from warpcli.io.files import Outputs, memory_limit, suffix
 from warpcli.io.images import check_writable, format_named, open_image, write_image
 from warpcli.io.images.image import AxisOrder, Image, no_frames
+from warpcli.io.images.sequence import output_sequence
 from warpcli.io.transforms import BoundChain
 from warpcli.notes import note
 from warpcli.ops.chains.route import Route
@@ -112,6 +113,7 @@ class _Job:
         weight = _open_weight(weight_path, source, settings.header_form) if weight_path else None
         grid = (target or source).grid
         result = replace(source, grid=grid, dtype=result_type(source, settings), space=target, frames=no_frames)
+        result = with_quality(result, request)
         job = cls(request, blend, source, weight, bound, result, choose_backend(settings.backend))
         job._check()
         return job
@@ -119,7 +121,9 @@ class _Job:
     def _check(self) -> None:
         request = self.request
         source = self.source
-        check_fill(Sampling.parse("linear", "zeros", request.settings.fill, source.grid.ndim), self.result.dtype)
+        sampling = Sampling.parse("linear", "zeros", request.settings.fill, source.grid.ndim)
+        sampling.fills(source.channels)
+        check_fill(sampling, self.result.dtype)
         check_writable(self.result, request.output)
         if request.mask:
             check_writable(self._mask_image, request.mask)
@@ -141,8 +145,9 @@ class _Job:
 
     @property
     def _mask_image(self) -> Image:
-        mask = mask_for(self.result, self.source)
-        return replace(mask, series_shape=self.result.series_shape) if self._varies else mask
+        assert self.request.mask
+        is_sequence = output_sequence(self.result, self.request.mask) is not None
+        return mask_for(self.result, self.source, each_frame=self._varies or is_sequence)
 
     def write_result(self, outputs: Outputs, progress: Progress) -> list[int]:
         """Returns how many holes each frame has."""
@@ -235,6 +240,8 @@ def _disparities(chain: Chain, grid: Grid) -> np.ndarray:
 
 def _open_weight(path: Path, source: Image, header_form: str) -> Image:
     weight = open_image(path, header_form=header_form, ndim=source.grid.ndim)
+    if weight.numbers and source.all_numbers and weight.frame_count not in (1, source.frame_count):  # --frames
+        weight = open_image(path, header_form=header_form, ndim=source.grid.ndim, frames=source.numbers)
     if suffix(path) == ".npy" and source.axis_order is AxisOrder.X_FIRST:
         weight = _transposed(weight)
     if weight.channels != 1 or weight.grid.size != source.grid.size:

@@ -78,12 +78,13 @@ class Plan:
 
     @property
     def mask_image(self) -> Image:
-        return mask_for(self.result, self.source)
+        assert self.mask
+        return mask_for(self.result, self.source, each_frame=output_sequence(self.result, self.mask) is not None)
 
 
-def mask_for(result: Image, source: Image) -> Image:
-    """Describes one frame of flags that lies where the result does."""
-    return Image(
+def mask_for(result: Image, source: Image, *, each_frame: bool) -> Image:
+    """Describes flags that lie where the result does: for each of its frames, or once for all."""
+    mask = Image(
         result.path,
         result.format,
         result.grid,
@@ -94,6 +95,18 @@ def mask_for(result: Image, source: Image) -> Image:
         axis_order=result.axis_order,
         space=result.space or source,
     )
+    if each_frame:
+        return replace(mask, series_shape=result.series_shape, numbers=result.numbers, time_step=result.time_step)
+    return mask
+
+
+def with_quality(result: Image, request: Request) -> Image:
+    if request.settings.quality is None:
+        return result
+    check_writable(result, request.output)
+    if not format_named(request.output).lossy:
+        raise WarpError(f"{request.output}: this format loses nothing, so it has no --quality.")
+    return replace(result, quality=request.settings.quality)
 
 
 def plan_request(request: Request, admit: Admit = admit_all) -> Plan:
@@ -118,10 +131,7 @@ def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
     check_fill(sampling, dtype)
     palette = source.palette if dtype == np.uint8 else None
     result = replace(source, grid=bound.grid, dtype=dtype, palette=palette, space=bound.space, frames=no_frames)
-    if settings.quality is not None:
-        if not format_named(request.output).lossy:
-            raise WarpError(f"{request.output}: this format loses nothing, so it has no --quality.")
-        result = replace(result, quality=settings.quality)
+    result = with_quality(result, request)
     sampled = source.with_overscan or source
     plan = Plan(
         request=request,

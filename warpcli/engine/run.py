@@ -110,9 +110,10 @@ class _Worker:
         return cls(warper, threading.Semaphore(warper.budget.threads))
 
     def fill_mask(self, frame: int, box: Box, pixels: np.ndarray) -> int:
-        path = self.warper.plan.mask
-        assert path
-        pixels[..., 0] = self.warper.mask(box) * np.uint8(format_named(path).mask_value)
+        plan = self.warper.plan
+        assert plan.mask
+        frames = [frame] if plan.mask_image.frame_count > 1 else None
+        pixels[..., 0] = self.warper.mask(box, frames) * np.uint8(format_named(plan.mask).mask_value)
         return 0
 
 
