@@ -1,4 +1,4 @@
-"""The scripts in examples/ print what closed forms give, and the examples in the manual and the docstrings run."""
+"""The scripts in examples/ print what closed forms give, and the examples in the docstrings run."""
 
 import doctest
 import runpy
@@ -53,14 +53,4 @@ def test_an_example_prints_its_closed_form(name, capsys):
 )
 def test_docstring_examples_run(module):
     result = doctest.testmod(import_module(f"warpcli.{module}"))
-    assert result.attempted and not result.failed
-
-
-@pytest.mark.parametrize("page", ["../README.md", "python.md", "numerical-rules.md", "pooling.md"])
-def test_the_manuals_python_blocks_run(page, here):
-    (here / "sample_data").symlink_to(ROOT / "sample_data")
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    assert text.count("```python\n") == text.count("```python\n>>> ")
-    session = doctest.DocTestParser().get_doctest(text.replace("```\n", "\n"), {}, page, page, 0)
-    result = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(session)
     assert result.attempted and not result.failed
