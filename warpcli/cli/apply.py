@@ -68,7 +68,10 @@ def command(as_json: bool, **arguments: Any) -> None:
     if not is_quiet():
         print_path(result.output)
     if found := result.comparison:
-        error, psnr = ("none" if figure is None else f"{figure:.4g}" for figure in (found.mean_error, found.psnr))
+        error = "none" if found.mean_error is None else f"{found.mean_error:.4g}"
+        psnr = "infinite" if found.mean_error == 0 else "none"
+        if found.psnr is not None:
+            psnr = f"{found.psnr:.4g}"
         click.echo(f"Mean error: {error}. PSNR in dB: {psnr}. Pixels compared: {found.pixels}.")
 
 

@@ -25,7 +25,7 @@ _to = click.option(
     **flags.completing(TARGET_CONVENTIONS),
     help=f"The convention to write: {', '.join(TARGET_CONVENTIONS)}.",
 )
-_placing = flags.together(flags.input, flags.reference, flags.reading)
+_placing = flags.together(flags.input, flags.reference, flags.grid, flags.reading)
 request_flags = flags.together(
     click.option("-o", "--output", type=flags.FILE, required=True, metavar="FILE", help="The file to write."), _placing
 )

@@ -154,3 +154,17 @@ def test_bad_requests_are_refused(words, cause):
     np.savetxt("horizon.txt", [[1, 0, 0], [0, 1, 0], [0, -0.09, 1]])
     assert cause in refused("photo.png", *words)
     assert not Path("photo_warped.png").exists()
+
+
+def test_a_fitted_canvas_is_the_same_for_an_image_its_points_and_its_matrix():
+    dot = np.zeros((30, 50))
+    dot[4, 40] = 1
+    np.save("dot.npy", dot)
+    Path("dot.csv").write_text("x,y\n40,4\n")
+    chain = ["-t", "rotate:90", "--size", "fit"]
+    succeeds("dot.npy", *chain, "-o", "turned.npy")
+    succeeds("points", "dot.csv", *chain, "--input", "dot.npy", "--follow-image", "-o", "turned.csv")
+    succeeds("field", "compose", *chain, "--input", "dot.npy", "-o", "pull.txt")
+    np.testing.assert_allclose(np.load("turned.npy"), np.rot90(dot), atol=1e-9)
+    assert np.loadtxt("turned.csv", delimiter=",", skiprows=1) == pytest.approx([4, 9])
+    assert np.loadtxt("pull.txt") @ [4, 9, 1] == pytest.approx([40, 4, 1])
