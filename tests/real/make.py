@@ -185,6 +185,8 @@ def niftyreg():
         source, reference = f"{source}{flat}.nii.gz", f"{reference}{flat}.nii.gz"
         run(f"reg_resample -ref {reference} -flo {source} -trans {name}.nii.gz -inter 1 -pad 0 -res by_{name}.nii.gz")
         yield f"by_{name}", f"{source} -r {reference} -t {name}.nii.gz"
+    run(f"reg_resample {pair} -trans start.txt -inter 1 -pad 0 -res by_matrix.nii.gz")
+    yield "by_matrix", "moving.nii.gz -r fixed.nii.gz -t start.txt,ras"
 
 
 def afni():
