@@ -105,13 +105,17 @@ def test_three_nested_derivatives_and_functionalize_go_to_torch():
     def height(x):
         return F.grid_sample(RAMP.exp(), torch.stack([x, x]).view(1, 1, 1, 2), "bicubic", "zeros", False).sum()
 
-    def attempts():
-        x = torch.tensor(0.1, dtype=torch.float64)
-        return grad(grad(grad(height)))(x), torch.func.functionalize(height)(x)
+    def outcome(function):
+        try:
+            return function(torch.tensor(0.1, dtype=torch.float64)).item()
+        except RuntimeError as error:  # torch 2.11 has no second derivative
+            assert "grid_sampler_2d_backward is not implemented" in str(error)
+            return None
 
-    theirs = attempts()
+    functions = [grad(grad(grad(height))), torch.func.functionalize(height)]
+    theirs = list(map(outcome, functions))
     with patch():
-        assert_close(attempts(), theirs, rtol=0, atol=0)
+        assert list(map(outcome, functions)) == theirs
 
 
 def test_a_compiled_function_follows_the_patch():

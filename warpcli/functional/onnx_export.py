@@ -5,6 +5,7 @@ from torch import Tensor
 
 from warpcli.errors import WarpError
 from warpcli.functional.sample_op import parse_sampling
+from warpcli.functional.torch_private import is_saving_graph
 
 # As torch numbers them.
 _MODES = {"linear": 0, "nearest": 1, "cubic": 2}
@@ -12,8 +13,7 @@ _ZEROS, _BORDER, _REFLECTION = range(3)
 
 
 def is_exporting_onnx() -> bool:
-    is_recording = torch.compiler.is_exporting() or torch.jit.is_tracing()
-    return is_recording and torch.onnx.is_in_onnx_export()  # asked last, as it imports torch.onnx
+    return is_saving_graph() and torch.onnx.is_in_onnx_export()  # asked last, as it imports torch.onnx
 
 
 def as_onnx_grid_sample(

@@ -12,7 +12,13 @@ from warpcli.errors import WarpError
 from warpcli.functional import pooling as our_pooling
 from warpcli.functional.sampling import grid_sample
 from warpcli.functional.tensors import is_channels_last
-from warpcli.functional.torch_private import has_own_kernels, is_overridden, script_as, transforms_exceed_ours
+from warpcli.functional.torch_private import (
+    has_own_kernels,
+    is_overridden,
+    is_saving_graph,
+    script_as,
+    transforms_exceed_ours,
+)
 
 Function = Callable[..., Any]
 
@@ -99,7 +105,7 @@ def _with_fallback(ours: Function, original: Function) -> Function:
 
 def _can_stand_in(tensors: list[Tensor]) -> bool:
     """A traced or exported program has to run where warp is not installed."""
-    if torch.jit.is_tracing() or torch.compiler.is_exporting() or transforms_exceed_ours():
+    if is_saving_graph() or transforms_exceed_ours():
         return False
     return all((tensor.is_cpu or tensor.is_cuda) and not has_own_kernels(tensor) for tensor in tensors)
 

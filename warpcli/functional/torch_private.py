@@ -60,6 +60,13 @@ def is_overridden(*tensors: Tensor) -> bool:
     return has_torch_function(tensors) and not torch.compiler.is_compiling()
 
 
+def is_saving_graph() -> bool:
+    """Whether TorchScript is tracing, or torch.export is running. In torch 2.11, torch.compile claims to export too."""
+    if torch.jit.is_tracing():
+        return True
+    return torch.compiler.is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)
+
+
 def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
