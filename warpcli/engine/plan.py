@@ -16,7 +16,7 @@ from warpcli.io.images import check_writable, format_named
 from warpcli.io.images.image import Image, World, no_frames
 from warpcli.io.images.sequence import output_sequence
 from warpcli.io.transforms.kinds.base import Admit, admit_all
-from warpcli.notes import note
+from warpcli.notes import note, quietly
 from warpcli.ops.finishes import Finish
 from warpcli.ops.sampling.rounding import unrounded_type
 from warpcli.options.choices import DTYPES, one_of
@@ -103,7 +103,8 @@ def mask_for(result: Image, source: Image, *, each_frame: bool) -> Image:
 def with_quality(result: Image, request: Request) -> Image:
     if request.settings.quality is None:
         return result
-    check_writable(result, request.output)
+    with quietly():  # only to refuse an unknown extension. The caller's own check gives the notes
+        check_writable(result, request.output)
     if not format_named(request.output).lossy:
         raise WarpError(f"{request.output}: this format loses nothing, so it has no --quality.")
     return replace(result, quality=request.settings.quality)
