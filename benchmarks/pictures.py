@@ -50,7 +50,7 @@ def matrix_cases() -> Iterator[Case]:
 def volume_cases() -> Iterator[Case]:
     for dtype, mode in [("float32", "linear"), ("int16", "linear"), ("int16", "nearest"), ("float32", "cubic")]:
         yield fortran_order(dtype, mode)
-    for dtype in ("uint8", "int32"):
+    for dtype in ("uint8", "int16"):
         yield label_against_linear(dtype)
 
 

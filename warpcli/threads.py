@@ -30,6 +30,11 @@ def thread_count() -> int:
     return _limit.get()
 
 
+def openmp_address() -> int:
+    """Where C++ can call the caller's team without Python, if that is OpenMP's. Otherwise 0."""
+    return getattr(_team.get(), "address", 0)
+
+
 class thread_limit:
     """`with thread_limit(n):` allows that many; None changes nothing. A generator would slow small calls.
 

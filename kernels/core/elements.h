@@ -89,18 +89,32 @@ WARP_INLINE BFloat to_bfloat(float x) {
   return {static_cast<unsigned short>(x != x ? nan : round_off<16>(bits))};
 }
 
-// Rounds with ties to even, and saturates. NaN becomes 0.
+template <class T>
+constexpr bool is_signed = T(-1) < T(0);
+template <class T>
+constexpr T kHighest = T(~u64(0) >> (64 - 8 * sizeof(T) + is_signed<T>));
+
+// NaN becomes 0.
+template <class T, class V>
+WARP_INLINE V at_least_lowest(V x) {
+  if constexpr (is_signed<T>) x = x == x ? x : V{};
+  return at_least(splat<V>(T(~kHighest<T>)), x);
+}
+
+// to_integer for floats and a type of up to 16 bits. Adding 1.5 * 2^23 leaves the rounded number in the low bits.
+template <class T, class V>
+WARP_INLINE Int<V> to_low_bits(V x) {
+  return bit_cast<Int<V>>(at_most(splat<V>(kHighest<T>), at_least_lowest<T>(x)) + 0x1.8p23f);
+}
+
+// Rounds with ties to even, and saturates.
 template <class T, class Real>
 WARP_INLINE T to_integer(Real x) {
-  constexpr bool is_signed = T(-1) < T(0);
-  constexpr T highest = T(~u64(0) >> (64 - 8 * sizeof(T) + is_signed)), lowest = T(~highest);
-  if constexpr (is_signed) x = x == x ? x : 0;
-  x = x > Real(lowest) ? x : Real(lowest);
   if constexpr (sizeof(T) <= 2 && same_type<Real, float>) {
-    // Adding 1.5 * 2^23 leaves the rounded number in the low bits.
-    return T(bit_cast<int>((x < Real(highest) ? x : Real(highest)) + 0x1.8p23f));
+    return T(to_low_bits<T>(x));
   } else {
-    return x < Real(highest) ? T(WARP_MATH(rint)(double(x))) : highest;
+    x = at_least_lowest<T>(x);
+    return x < Real(kHighest<T>) ? T(WARP_MATH(rint)(double(x))) : kHighest<T>;
   }
 }
 

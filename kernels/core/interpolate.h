@@ -130,10 +130,10 @@ WARP_INLINE V gradient_along(const V (&partials)[partial_count<Dim, Order>], con
 }
 
 // A Source whose taps were read beforehand, in the order of taps.h. This is how padded stencils are summed.
-template <class V, int Channels, int Dim, int K>
+template <class V, int Channels, int Dim, int K, bool Finite = false>
 struct Patch {
   static constexpr int channels = Channels;
-  static constexpr bool finite = false;
+  static constexpr bool finite = Finite;
   using Cursor = int;
 
   const V (&value)[Channels][tap_count<K, Dim>];

@@ -77,6 +77,7 @@ struct Job {
   i64 ndim, batches, channels;
   i64 points[kMaxDims];  // the size of every array but the image
   i64 origin[kMaxDims];  // the index of their first point, when they are a tile of a larger output
+  i64 walk[kMaxDims];    // the axes of the points in the order that a CPU steps along them, fastest first
   Axis axis[kMaxDims];
 
   Form form;

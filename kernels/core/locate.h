@@ -20,11 +20,17 @@ struct Place {
 template <class Real>
 constexpr Real kLastFraction = same_type<Real, float> ? Real(1 - 0x1p-24) : Real(1 - 0x1p-53);
 
-// For |x| < kFar.
+// For |x| < kFar. The fraction may have a narrower type than the position.
+template <class Fraction, class V>
+WARP_INLINE Place<Fraction> split_near_as(V x) {
+  const V whole = floor(x);
+  const Fraction last = splat<Fraction>(kLastFraction<Element<Fraction>>);
+  return {convert<Int<V>>(whole), at_most(convert<Fraction>(x - whole), last)};
+}
+
 template <class V>
 WARP_INLINE Place<V> split_near(V x) {
-  const V whole = floor(x);
-  return {convert<Int<V>>(whole), at_most(x - whole, splat<V>(kLastFraction<Element<V>>))};
+  return split_near_as<V>(x);
 }
 
 template <class V>
@@ -113,23 +119,25 @@ WARP_INLINE V fraction_for_nearest(Place<V> place, V value, const FloatScale& ax
   return select((place.fraction == half) & (past_half != V{}), side, place.fraction);
 }
 
-template <int Dim, class V>
+template <bool HasValues, int Dim, class V>
 WARP_INLINE V matrix_row(const Job& job, int row, const V (&values)[Dim], const V (&base)[Dim]) {
   V sum = splat<V>(job.matrix[row][kShiftColumn]);
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) sum += base[a] * job.matrix[row][kBaseColumn + a];
-  WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) sum += values[a] * job.matrix[row][a];
+  if constexpr (HasValues) {
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) sum += values[a] * job.matrix[row][a];
+  }
   return sum;
 }
 
 // The position of a point under Form::affine and Form::projective.
-template <int Dim, class V>
+template <bool HasValues = true, int Dim, class V>
 WARP_INLINE void transform(const Job& job, const V (&values)[Dim], const V (&base)[Dim], V (&position)[Dim]) {
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) position[a] = matrix_row(job, a, values, base);
+  for (int a = 0; a < Dim; ++a) position[a] = matrix_row<HasValues>(job, a, values, base);
   if (job.form != Form::projective) return;
-  const V divisor = matrix_row(job, Dim, values, base);
+  const V divisor = matrix_row<HasValues>(job, Dim, values, base);
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) position[a] /= divisor;
 }

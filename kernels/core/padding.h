@@ -13,11 +13,15 @@ constexpr int kFilled = -1;  // in place of an index: this tap reads the fill
 
 // A variable index would move the whole job out of a GPU's registers.
 WARP_INLINE Fill fill_of(const Job& job, i64 channel) {
+#ifndef __CUDACC__
+  return job.fill[channel & (kFills - 1)];
+#else
   Fill fill = job.fill[0];
   WARP_UNROLL
   for (int c = 1; c < kFills; ++c)
     if ((channel & (kFills - 1)) == c) fill = job.fill[c];
   return fill;
+#endif
 }
 
 // How many of a stencil's K taps lie below its cell.
@@ -65,10 +69,12 @@ WARP_INLINE void pad(I first, Padding padding, int size, I (&pixel)[K]) {
   }
 }
 
+WARP_INLINE bool is_held_whole(const Axis& axis) { return axis.extent == axis.size && axis.start == 0; }
+
 // Where a pixel lies in memory. The clamp keeps filled taps, and a box that is too small, within the buffer.
 template <class I>
 WARP_INLINE I held_index(I pixel, const Axis& axis) {
-  if (axis.extent == axis.size && axis.start == 0) return at_least(pixel, I{});
+  if (is_held_whole(axis)) return at_least(pixel, I{});
   const I shifted = pixel - int(axis.start);
   return at_most(at_least(select(shifted < 0, shifted + int(axis.size), shifted), I{}), I{} + int(axis.extent - 1));
 }

@@ -18,12 +18,17 @@ struct Tap {
 
 template <int K, int Dim, class Visit>
 WARP_INLINE void for_each_tap(Visit visit) {
-  WARP_UNROLL_ON_GPU
-  for (int z = 0; z < (Dim > 2 ? K : 1); ++z) {
+  if constexpr (K == 2 && Dim > 0) {
+    WARP_UNROLL
+    for (int n = 0; n < tap_count<K, Dim>; ++n) visit(Tap{n, {n % 2, n / 2 % 2, n / 4}});
+  } else {
     WARP_UNROLL_ON_GPU
-    for (int y = 0; y < (Dim > 1 ? K : 1); ++y) {
-      WARP_UNROLL
-      for (int x = 0; x < (Dim > 0 ? K : 1); ++x) visit(Tap{(z * K + y) * K + x, {x, y, z}});
+    for (int z = 0; z < (Dim > 2 ? K : 1); ++z) {
+      WARP_UNROLL_ON_GPU
+      for (int y = 0; y < (Dim > 1 ? K : 1); ++y) {
+        WARP_UNROLL
+        for (int x = 0; x < (Dim > 0 ? K : 1); ++x) visit(Tap{(z * K + y) * K + x, {x, y, z}});
+      }
     }
   }
 }
@@ -72,15 +77,23 @@ WARP_INLINE T vote(const T (&label)[Taps], WeightOf weight_of) {
   WARP_UNROLL
   for (int i = 0; i < Taps; ++i) weight[i] = weight_of(i);
   T winner = label[0];
+  unsigned counted = 0;  // a bit for each tap
   WARP_UNROLL_ON_GPU
   for (int i = 0; i < Taps; ++i) {
+    if (counted >> i & 1) continue;
     decltype(most) total = 0;
     WARP_UNROLL
-    for (int j = 0; j < Taps; ++j) total += i == j || number(label[j]) == number(label[i]) ? weight[j] : 0;
+    for (int j = 0; j < Taps; ++j) {
+      const int same = number(label[j]) == number(label[i]);
+      total += weight[j] * same;
+      counted |= same << j;
+    }
+    if (number(label[i]) != number(label[i])) total = weight[i];  // each NaN stands alone
     if (total > most || (total == most && number(label[i]) < number(winner))) {
       most = total;
       winner = label[i];
     }
+    if (most > 0.51f) break;  // the weights add up to 1
   }
   return winner;
 }

@@ -1,14 +1,17 @@
 // warpcli._native: runs a packed job on the chosen instruction set. Python checks shapes and shares out the work.
 #include <nanobind/nanobind.h>
 
+#include <bit>
 #include <cstring>
 #include <stdexcept>
+#include <vector>
 
 #include <sys/mman.h>
 
 #include "gate.h"
 #include "kernels.h"
 #include "mapping_guard.h"
+#include "turns.h"
 #include "../core/filters.h"
 #include "../core/padding.h"
 #include "../core/pool_job.h"
@@ -57,7 +60,17 @@ const NamedKernel& find_kernel(const char* instruction_set, const char* name) {
   throw std::invalid_argument("no such kernel on this processor");
 }
 
-void run(const char* instruction_set, const char* name, nb::bytes packed, nb::sequence addresses, nb::tuple share) {
+// From its numbers, in order. Those that are left out are 0.
+Share share_from(nb::handle numbers) {
+  i64 fields[sizeof(Share) / sizeof(i64)] = {};
+  const auto given = nb::cast<nb::tuple>(numbers);
+  if (given.size() > std::size(fields)) throw std::invalid_argument("the share does not fit its struct");
+  for (size_t i = 0; i < given.size(); ++i) fields[i] = nb::cast<i64>(given[i]);
+  return std::bit_cast<Share>(fields);
+}
+
+void run(const char* instruction_set, const char* name, nb::bytes packed, nb::sequence addresses, nb::list shares,
+         uintptr_t openmp, unsigned threads) {
   const NamedKernel& kernel = find_kernel(instruction_set, name);
   alignas(Job) char job[sizeof(Job)];
   if (packed.size() != kernel.job_bytes || nb::len(addresses) * sizeof(Array) > packed.size())
@@ -65,10 +78,10 @@ void run(const char* instruction_set, const char* name, nb::bytes packed, nb::se
   std::memcpy(job, packed.c_str(), packed.size());
   Array* array = reinterpret_cast<Array*>(job);
   for (const nb::handle address : addresses) array++->data = reinterpret_cast<char*>(nb::cast<uintptr_t>(address));
-  const auto range = [&](size_t i) { return Range{nb::cast<i64>(share[i]), nb::cast<i64>(share[i + 1])}; };
-  const Share part{range(0), range(2), range(4)};
+  std::vector<Share> parts;
+  for (const nb::handle share : shares) parts.push_back(share_from(share));
   nb::gil_scoped_release release;
-  kernel.run(job, part);
+  take_turns(openmp, threads, parts.size(), [&](size_t turn) { kernel.run(job, parts[turn]); });
 }
 
 uintptr_t address_of(nb::handle array) {
@@ -79,7 +92,12 @@ uintptr_t address_of(nb::handle array) {
   return address;
 }
 
-void clear(uintptr_t address, size_t bytes) { std::memset(reinterpret_cast<void*>(address), 0, bytes); }
+void clear(uintptr_t address, size_t bytes, uintptr_t openmp, unsigned threads) {
+  take_turns(openmp, threads, threads, [&](size_t turn) {
+    const size_t begin = bytes / threads * turn, end = turn + 1 < threads ? begin + bytes / threads : bytes;
+    std::memset(reinterpret_cast<char*>(address) + begin, 0, end - begin);
+  });
+}
 
 // Faulting in a fresh result 4 KiB at a time takes longer than computing it. NumPy asks for this itself; torch does
 // not.

@@ -7,8 +7,7 @@
 
 #include <stdexcept>
 
-#include "lanes.h"
-#include "kernels.h"
+#include "ranges.h"
 #include "../core/elements.h"
 #include "../core/locate.h"
 
@@ -17,33 +16,59 @@ namespace warp::WARP_TARGET {
 struct Block {
   i64 number, batch, at[kMaxDims];
   int count;
+  int along;  // the axis that its points follow
 
   // In elements, to the block's first point.
   i64 offset_in(const Array& array, i64 channel = 0) const {
     return batch * array.batch + channel * array.channel + at[0] * array.stride[0] + at[1] * array.stride[1] +
            at[2] * array.stride[2];
   }
+
+  // In elements, from each point to the next.
+  i64 step_in(const Array& array) const { return array.stride[along]; }
+
+  // A bit for each lane that holds a point, in the vector that starts at point `i`.
+  unsigned lanes_at(int i, int lanes) const { return (1u << at_most(lanes, count - i)) - 1; }
 };
 
-// Blocks are numbered along x, then y, z and the batch.
+WARP_INLINE i64 blocks_per_row(const Job& job) { return (job.points[job.walk[0]] + kBlock - 1) / kBlock; }
+
+// Blocks are numbered along the axes of `job.walk`, and then the batch.
 template <class Visit>
-WARP_INLINE void for_each_block(const i64 (&size)[kMaxDims], Range blocks, Visit visit) {
-  const i64 per_row = (size[0] + kBlock - 1) / kBlock, row = blocks.begin / per_row;
-  Block block{blocks.begin,
-              row / size[1] / size[2],
-              {blocks.begin % per_row * kBlock, row % size[1], row / size[1] % size[2]},
-              0};
+WARP_INLINE void for_each_block(const Job& job, Range blocks, Visit visit) {
+  const int x = int(job.walk[0]), y = int(job.walk[1]), z = int(job.walk[2]);
+  const i64(&size)[kMaxDims] = job.points;
+  const i64 row = blocks.begin / blocks_per_row(job);
+  Block block{blocks.begin, row / size[y] / size[z], {}, 0, x};
+  block.at[x] = blocks.begin % blocks_per_row(job) * kBlock;
+  block.at[y] = row % size[y];
+  block.at[z] = row / size[y] % size[z];
   for (; block.number < blocks.end; ++block.number) {
-    block.count = int(at_most<i64>(size[0] - block.at[0], kBlock));
+    block.count = int(at_most<i64>(size[x] - block.at[x], kBlock));
     visit(block);
-    if ((block.at[0] += kBlock) < size[0]) continue;
-    block.at[0] = 0;
-    if (++block.at[1] < size[1]) continue;
-    block.at[1] = 0;
-    if (++block.at[2] < size[2]) continue;
-    block.at[2] = 0;
+    if ((block.at[x] += kBlock) < size[x]) continue;
+    block.at[x] = 0;
+    if (++block.at[y] < size[y]) continue;
+    block.at[y] = 0;
+    if (++block.at[z] < size[z]) continue;
+    block.at[z] = 0;
     ++block.batch;
   }
+}
+
+// The same in another order, if no field is read: in bands of rows, down one column of blocks at a time. A turned row
+// crosses many rows of the image, and this way the next row finds them still in the first-level cache.
+template <class Visit>
+WARP_INLINE void for_each_block_in_bands(const Job& job, Range blocks, Visit visit) {
+  constexpr int kBandRows = 128;
+  const i64 per_row = blocks_per_row(job);
+  const bool in_bands = !present(job.values) && !present(job.base) && per_row > 2;
+  const i64 band = in_bands ? kBandRows * per_row : length(blocks), run = in_bands ? 1 : band;
+  const i64 step = in_bands ? per_row : band;
+  for (i64 top = blocks.begin; top < blocks.end; top += band)
+    for (i64 column = top; column < top + step; column += run)
+      for (i64 first = column; first < at_most(top + band, blocks.end); first += step)
+        for_each_block(job, {first, first + run}, visit);
 }
 
 // Whether 32 bits can count from any pixel of a channel to any other.

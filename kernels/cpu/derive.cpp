@@ -1,6 +1,9 @@
 // Derivatives with respect to position, of order 1 or 2. With a cotangent, channels are summed and `out` has a
 // component for each axis (reverse mode). Without one, axes are summed along a direction and `out` has the image's
 // channels (forward mode). Order 2 first takes the Hessian along direction 0.
+//
+// With an `image_gradient` this is the whole backward pass, which reads and locates the points once.
+#include "channels.h"
 #include "evaluate.h"
 
 namespace warp::WARP_TARGET {
@@ -75,30 +78,34 @@ class Deriver {
 };
 
 template <class Real, int Dim, class F, int Order>
-void derive_blocks(const Job& job, const Share& share) {
-  const Array& upcoming = present(job.cotangent) ? job.cotangent : job.out;
-  Evaluator<Real, Dim, F, Order> narrow(job, upcoming);
-  Evaluator<Real, Dim, Anywhere<F, Order>, Order> wide(job, upcoming);
-  Deriver<Real, Dim, Order> deriver(job);
-  Located<Real> located;
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
-    locate(job, block, {0, Dim}, located);
+class DeriveStage final : public Stage<Real> {
+ public:
+  explicit DeriveStage(const Job& job) : narrow(job, upcoming(job)), wide(job, upcoming(job)), deriver(job) {}
+
+  void run(const Block& block, const Located<Real>& located) override {
     const bool on_kinks = !narrow.prepare(located);
     if (on_kinks) wide.prepare(located);
     deriver.run(block, [&](Range channels, Line<Real>* lines) {
       narrow.evaluate(block, channels, lines);
       if (on_kinks) wide.evaluate(block, channels, lines);
     });
-  });
-}
+  }
+
+ private:
+  Evaluator<Real, Dim, F, Order> narrow;
+  Evaluator<Real, Dim, Anywhere<F, Order>, Order> wide;
+  Deriver<Real, Dim, Order> deriver;
+
+  static const Array& upcoming(const Job& job) { return present(job.cotangent) ? job.cotangent : job.out; }
+};
 
 // Nearest is flat wherever the position is known.
 template <class Real, int Dim, int Order>
-void derive_nearest(const Job& job, const Share& share) {
-  Deriver<Real, Dim, Order> deriver(job);
-  Located<Real> located;
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
-    locate(job, block, {0, Dim}, located);
+class FlatStage final : public Stage<Real> {
+ public:
+  explicit FlatStage(const Job& job) : deriver(job) {}
+
+  void run(const Block& block, const Located<Real>& located) override {
     deriver.run(block, [&](Range, Line<Real>* lines) {
       for (int i = 0; i < block.count; i += located.lanes) {
         Vector<Real> zero_or_nan{};
@@ -106,21 +113,44 @@ void derive_nearest(const Job& job, const Share& share) {
         for (int line = 0; line < kGroup * partial_count<Dim, Order>; ++line) store(&lines[line][i], zero_or_nan);
       }
     });
+  }
+
+ private:
+  Deriver<Real, Dim, Order> deriver;
+};
+
+template <class Real>
+OwnedStage<Real> make_deriver(const Job& job, const Share& share) {
+  OwnedStage<Real> stage;
+  if constexpr (same_type<Real, float>) stage = make_deriver_across_channels(job, share);
+  if (stage) return stage;
+  with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
+    with_constant<1, 2>(job.order, [&]<int Order>(Constant<Order>) {
+      with_filter(job.mode, [&]<class F>(F) {
+        if constexpr (!F::differentiable) refuse_mode();
+        else if constexpr (F::taps == 1) stage.reset(new FlatStage<Real, Dim, Order>(job));
+        else stage.reset(new DeriveStage<Real, Dim, F, Order>(job));
+      });
+    });
   });
+  return stage;
+}
+
+template <class Real>
+void derive_blocks(const Job& job, const Share& share) {
+  Job adjoint = job;
+  adjoint.image = job.image_gradient;
+  adjoint.order = 0;
+  const OwnedStage<Real> deriver = make_deriver<Real>(job, share);
+  const OwnedStage<Real> scatterer = present(adjoint.image) ? make_scatterer<Real>(adjoint, share) : nullptr;
+  run_stages(job, share, deriver.get(), scatterer.get());
 }
 
 }  // namespace
 
 void derive(const Job& job, const Share& share) {
-  with_real_and_ndim(job, [&]<class Real, int Dim>() {
-    with_constant<1, 2>(job.order, [&]<int Order>(Constant<Order>) {
-      with_filter(job.mode, [&]<class F>(F) {
-        if constexpr (!F::differentiable) refuse_mode();
-        else if constexpr (F::taps == 1) derive_nearest<Real, Dim, Order>(job, share);
-        else derive_blocks<Real, Dim, F, Order>(job, share);
-      });
-    });
-  });
+  if (job.real == Type::f32) derive_blocks<float>(job, share);
+  else derive_blocks<double>(job, share);
 }
 
 }  // namespace warp::WARP_TARGET

@@ -1,7 +1,5 @@
 #include "edge.h"
 
-#include "gather.h"
-
 namespace warp::WARP_TARGET {
 
 template <class Real>

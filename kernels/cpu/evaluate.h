@@ -9,7 +9,10 @@ namespace warp::WARP_TARGET {
 
 constexpr int kGroup = 4;  // channels at a time
 
-// The Source for vectors inside the image. `Adjacent` says that a pixel's neighbour follows its last channel directly.
+// Which of a pixel's neighbours follows its last channel directly, so that one load takes both.
+enum class Next { none, along_x, along_last_axis };
+
+// The Source for vectors inside the image.
 template <class T, int C, bool Adjacent, class V>
 struct Runs {
   static constexpr int channels = C;
@@ -21,7 +24,11 @@ struct Runs {
   i64 stride[kMaxDims];
 
   WARP_INLINE Cursor start() const { return plane; }
-  WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return from + k * stride[axis]; }
+  WARP_INLINE Cursor step(Cursor from, int axis, int k) const {
+    Cursor row = from + k * stride[axis];
+    asm("" : "+r"(row));  // or GCC adds the row's step to each lane's address
+    return row;
+  }
   template <int K>
   WARP_INLINE void read(Cursor row, V (&taps)[K][C]) const {
     V run[K * C];
@@ -35,17 +42,28 @@ struct Runs {
   }
 };
 
+// In Fortran order, taps are read along the last axis. They are still summed along x first, which keeps the bits.
+template <int K, int Dim, class T, class V>
+WARP_INLINE void read_along_last_axis(const Runs<T, 1, false, V>& source, V (&patch)[tap_count<K, Dim>]) {
+  for_each_tap<K, Dim - 1>([&](const Tap& tap) WARP_LAMBDA {
+    V run[K];
+    gather<K>(source.step(source.step(source.plane, 0, tap.along[0]), 1, tap.along[1]), source.offsets, run);
+    WARP_UNROLL
+    for (int k = 0; k < K; ++k) patch[k * tap_count<K, Dim - 1> + tap.number] = run[k];
+  });
+}
+
 template <class Real, int Dim, class F, int Order>
 class Evaluator {
   using V = Vector<Real>;
-  static constexpr int K = F::taps, kPartials = partial_count<Dim, Order>;
+  static constexpr int K = F::taps, kTaps = tap_count<K, Dim>, kPartials = partial_count<Dim, Order>;
   static constexpr bool kIsPicture = Dim == 2 && Order == 0 && !F::spline;
 
  public:
   // `upcoming` is the array that the caller reads or writes after each evaluation.
   Evaluator(const Job& job, const Array& upcoming)
       : job(job), upcoming(upcoming), element_size(size_of(job.image.type)), upcoming_size(size_of(upcoming.type)),
-        interior(job, K) {
+        interior(job, K), memory(job), is_paired(has_paired_taps(job) && !job.alpha_weighted) {
     choose_loop();
     if (inside) interior.allow_overread(job, K);
     else interior.exclude_all();
@@ -65,7 +83,14 @@ class Evaluator {
     const int count = int(channels.end - channels.begin);
     for (int c = 0; inside && c < count; c += inside_channels) {
       const char* next = upcoming.data + block.offset_in(upcoming, channels.begin + c) * upcoming_size;
-      inside(*this, plane(planes, c), next, lines + c * kPartials);
+      inside(*this, plane(planes, c), next, block.step_in(upcoming) * upcoming_size, lines + c * kPartials);
+    }
+    for (int line = 0; sorted.outside.count && line < count * kPartials; ++line) {
+      const V blank = Order == 0 ? splat<V>(fill_of(job, channels.begin + line).value) : V{};
+      for (const int i : sorted.outside) store(&lines[line][i], blank);
+    }
+    if constexpr (K == 2 && Dim > 1 && Order < 2) {
+      if (is_paired) return paired_edge_loop(job, reinterpret_cast<const Real*>(planes), channels, lines);
     }
     for (const int i : sorted.edge) {
       const Edge<Real, Dim, F, Order> edge(job, *located, i);
@@ -83,9 +108,11 @@ class Evaluator {
   const Array& upcoming;
   const int element_size, upcoming_size;
   Interior interior;
+  const MemoryOrder memory;
+  const bool is_paired;
   const Located<Real>* located = nullptr;
   Sorted sorted;
-  void (*inside)(const Evaluator&, const char* plane, const char* next, Line<Real>*) = nullptr;
+  void (*inside)(const Evaluator&, const char* plane, const char* next, i64 next_step, Line<Real>*) = nullptr;
   int inside_channels = 1;
 
   const char* plane(const char* first, i64 channel) const { return first + channel * job.image.channel * element_size; }
@@ -103,21 +130,45 @@ class Evaluator {
       store(&lines[line][i], result.of[line / kPartials][line % kPartials]);
   }
 
-  template <class T, int C, bool Adjacent, bool ByAlpha>
-  static void inside_loop(const Evaluator& self, const char* plane, const char* next, Line<Real>* __restrict lines) {
+  template <class T, int C, Next Neighbour, bool ByAlpha>
+  static void inside_loop(const Evaluator& self, const char* plane, const char* next, i64 next_step,
+                          Line<Real>* __restrict lines) {
+    constexpr bool along_x = Neighbour == Next::along_x;
     const i64(&stride)[kMaxDims] = self.job.image.stride;
-    Runs<T, C, Adjacent, V> source{reinterpret_cast<const T*>(plane), nullptr, {stride[0], stride[1], stride[2]}};
+    Runs<T, C, along_x, V> source{reinterpret_cast<const T*>(plane), nullptr, {stride[0], stride[1], stride[2]}};
+    const MemoryOrder memory = self.memory;
     constexpr int lanes = Lane<V>::count, pixel_bytes = C * sizeof(T);
-    const i64 next_step = self.upcoming.stride[0] * self.upcoming_size;
     const Located<Real>& located = *self.located;
     for (const int i : self.sorted.inside) {
       Weights<V, F, Order> weights[Dim];
       interior_weights_at(located, i, weights);
       source.offsets = &self.sorted.offset[i];
       prefetch_taps<Dim, K, lanes, pixel_bytes>([&](int l) WARP_LAMBDA { return source.plane + source.offsets[l]; },
-                                                source.stride);
+                                                along_x ? source.stride : memory.stride);
       prefetch<lanes * pixel_bytes>(next + i * next_step);
-      keep(sum<ByAlpha>(source, weights), i, lines);
+      if constexpr (Neighbour == Next::along_last_axis) {
+        V patch[1][kTaps];
+        read_along_last_axis<K, Dim>(source, patch[0]);
+        keep(interpolate(Patch<V, 1, Dim, K, decltype(source)::finite>{patch}, weights), i, lines);
+      } else {
+        keep(sum<ByAlpha>(source, weights), i, lines);
+      }
+    }
+  }
+
+  // The small images of a network are mostly edge. For them, one loop does all that edge_vector does.
+  WARP_OUT_OF_LINE void paired_edge_loop(const Job& __restrict job, const Real* planes, Range channels,
+                                         Line<Real>* __restrict lines) const {
+    for (const int i : sorted.edge) {
+      const PairedEdge<Real, Dim, F, Order> edge(job, *located, i);
+      for (int c = 0; c < length(channels); ++c) {
+        const V fill = splat<V>(fill_of(job, channels.begin + c).value);
+        V patch[1][kTaps];
+        edge.read(planes + c * job.image.channel, fill, patch[0]);
+        auto result = interpolate(Patch<V, 1, Dim, K>{patch}, edge.stencil.weights);
+        apply_blanks(job, edge.stencil, channels.begin + c, result);
+        keep(result, i, lines + c * kPartials);
+      }
     }
   }
 
@@ -126,17 +177,17 @@ class Evaluator {
                    Line<Real>* lines) const {
     Partials<V, C, Dim, Order> result = {};
     if (!edge.all_blank()) {
-      V patch[C][tap_count<K, Dim>];
-      for (int c = 0; c < C; ++c) read_taps(job, plane(planes, c), channel + c, edge.taps, tap_count<K, Dim>, patch[c]);
+      V patch[C][kTaps];
+      for (int c = 0; c < C; ++c) read_taps(job, plane(planes, c), channel + c, edge.taps, kTaps, patch[c]);
       result = sum<ByAlpha>(Patch<V, C, Dim, K>{patch}, edge.stencil.weights);
     }
     apply_blanks(job, edge.stencil, channel, result);
     keep(result, i, lines);
   }
 
-  template <class T, int C, bool Adjacent = true, bool ByAlpha = false>
+  template <class T, int C, Next Neighbour = Next::along_x, bool ByAlpha = false>
   void use_inside() {
-    inside = inside_loop<T, C, Adjacent, ByAlpha>;
+    inside = inside_loop<T, C, Neighbour, ByAlpha>;
     inside_channels = C;
   }
 
@@ -145,17 +196,20 @@ class Evaluator {
     const i64 step = job.image.stride[0];
     const bool interleaved = job.image.channel == 1, adjacent = interleaved && step == job.channels;
     if constexpr (kIsPicture && sizeof(T) <= 4 && !same_type<T, short>) {
-      if (adjacent && step == 4 && job.alpha_weighted) return use_inside<T, 4, true, true>();
+      if (adjacent && step == 4 && job.alpha_weighted) return use_inside<T, 4, Next::along_x, true>();
       if (adjacent && with_constant<3, 4>(step, [&]<int C>(Constant<C>) { use_inside<T, C>(); })) return;
     }
     if (job.alpha_weighted) return;
-    if constexpr (sizeof(T) <= 4) {
+    if constexpr (sizeof(T) <= 4 || (K == 2 && Dim > 1)) {
       if (step == 1) return use_inside<T, 1>();
     }
-    if constexpr (same_type<T, float> && Dim > 1 && (Order == 0 || (Order == 1 && K == 2))) {
-      if (interleaved && job.channels % kGroup == 0) return use_inside<T, kGroup, false>();
+    if constexpr (Order == 0 && Dim > 1 && (K == 2 || (Dim == 3 && K == 4 && sizeof(T) <= 4 && !F::spline))) {
+      if (job.image.stride[Dim - 1] == 1) return use_inside<T, 1, Next::along_last_axis>();
     }
-    if constexpr (Order == 0 ? K == 2 || sizeof(T) >= 4 : Order == 1) use_inside<T, 1, false>();
+    if constexpr (same_type<T, float> && Dim > 1 && (Order == 0 || (Order == 1 && K == 2))) {
+      if (interleaved && job.channels % kGroup == 0) return use_inside<T, kGroup, Next::none>();
+    }
+    if constexpr (Order == 0 ? K == 2 || sizeof(T) >= 4 : Order == 1) use_inside<T, 1, Next::none>();
   }
 
   // Each loop named here is compiled for every instruction set, so there are only those that real work needs.
@@ -166,7 +220,8 @@ class Evaluator {
           same_type<T, unsigned char> || same_type<T, unsigned short> || same_type<T, short>;
       constexpr bool for_values =
           same_type<T, Real> || (same_type<Real, float> && is_small_integer && Dim > 1 && !F::spline);
-      constexpr bool for_derivatives = same_type<T, float> && same_type<Real, float> && Dim > 1 && K < 5;
+      constexpr bool for_derivatives =
+          same_type<T, Real> && Dim > 1 && (same_type<T, float> ? K < 5 : K == 2 && Order == 1);
       if constexpr (Order == 0 ? for_values : for_derivatives) choose_loop_for<T>();
     });
   }

@@ -4,8 +4,6 @@
 // to 16 bytes, and shuffles turn those into one vector for each element. That beats gather instructions.
 #pragma once
 
-#include <utility>
-
 #include "lanes.h"
 #include "../core/elements.h"
 
@@ -39,10 +37,10 @@ WARP_INLINE Vector<float, Count> from_quads(MakeQuad quad, int first = 0) {
 // The same shuffle in each 16-byte part. Indices 0 to 3 pick from a, and 4 to 7 from b.
 template <int P0, int P1, int P2, int P3>
 WARP_INLINE Floats shuffle(Floats a, Floats b) {
-  return [&]<int... I>(std::integer_sequence<int, I...>) WARP_LAMBDA -> Floats {
+  return shuffle(a, b, [](int i) {
     constexpr int pick[] = {P0, P1, P2, P3};
-    return __builtin_shufflevector(a, b, (I / 4 * 4 + pick[I % 4] % 4 + pick[I % 4] / 4 * kLanes)...);
-  }(std::make_integer_sequence<int, kLanes>{});
+    return i / 4 * 4 + pick[i % 4] % 4 + pick[i % 4] / 4 * kLanes;
+  });
 }
 
 // A vector whose parts of 4 or 8 bytes are read from `at(0)`, `at(1)`, ...
@@ -116,8 +114,13 @@ template <class T>
 WARP_INLINE Floats unpack(Floats word, int which) {
   constexpr int bits = 8 * sizeof(T);
   if constexpr (same_type<T, float>) return word;
-  else if constexpr (T(-1) < T(0))
+  else if constexpr (is_signed<T>)
     return convert<Floats>(Int<Floats>(Words(word) << (32 - bits * (which + 1))) >> (32 - bits));
+#if defined(__AVX2__) && WARP_VECTOR_BYTES == 32  // one shuffle, for a shift and a mask
+  else if constexpr (bits == 8)
+    return convert<Floats>(Int<Floats>(
+        _mm256_shuffle_epi8(__m256i(word), __m256i(lane_numbers<Words>() % 4 * 4 + (0x80808000u + which)))));
+#endif
   else return convert<Floats>(Int<Floats>((Words(word) >> (bits * which)) & ((1u << bits) - 1)));
 }
 
@@ -131,6 +134,13 @@ WARP_INLINE void gather(const T* base, const Offset* offsets, V* element) {
                         word);
     WARP_UNROLL
     for (int i = 0; i < Count; ++i) element[i] = unpack<T>(word[i / per_word], i % per_word);
+  } else if constexpr (same_type<T, double> && same_type<V, Vector<double>> && Count == 2) {
+    const auto pairs = [&](int first) WARP_LAMBDA {
+      return from_quads([&](int lane) WARP_LAMBDA { return load<Quad>(base + offsets[lane / 2 + first]); });
+    };
+    const Floats a = pairs(0), b = pairs(1);
+    element[0] = V(shuffle<0, 1, 4, 5>(a, b));
+    element[1] = V(shuffle<2, 3, 6, 7>(a, b));
   } else {
     using Number = decltype(+number(T{}));
     WARP_UNROLL

@@ -1,9 +1,10 @@
 // Most vectors of points have every tap inside the image. Those need no padding, and one offset serves all their taps.
+// Others lie well outside, where there is only the fill. The rest are at the edge (edge.h).
 #pragma once
 
 #include "blocks.h"
 #include "gather.h"
-#include "../core/stencil.h"
+#include "../core/taps.h"
 
 namespace warp::WARP_TARGET {
 
@@ -12,6 +13,7 @@ struct Interior {
   int start[kMaxDims], room[kMaxDims];  // `room` indices from `start` on
   int stride[kMaxDims];
   int last_offset = 0x7fffffff;
+  int lowest_cell[kMaxDims], highest_cell[kMaxDims];  // beyond these, a point is outside
 
   Interior(const Job& job, int taps) {
     for (int a = 0; a < job.ndim; ++a) {
@@ -20,6 +22,9 @@ struct Interior {
       start[a] = int(axis.start);
       room[a] = has_short_offsets(job) ? int(at_least<i64>(held - taps + 1, 0)) : 0;
       stride[a] = int(job.image.stride[a]);
+      const bool has_outside = axis.padding == Padding::zeros || axis.padding == Padding::fov;
+      lowest_cell[a] = has_outside ? -(taps / 2) : -0x7fffffff - 1;
+      highest_cell[a] = has_outside ? int(axis.size) - 1 + (taps - 1) / 2 : 0x7fffffff;
     }
   }
 
@@ -33,6 +38,18 @@ struct Interior {
   void exclude_all() { room[0] = 0; }
 };
 
+// In elements, from a stencil's first tap to each of the others.
+template <int K, int Dim>
+struct TapSteps {
+  i64 to[tap_count<K, Dim>];
+
+  WARP_INLINE explicit TapSteps(const Array& image) {
+    for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA {
+      to[tap.number] = tap.along[0] * image.stride[0] + tap.along[1] * image.stride[1] + tap.along[2] * image.stride[2];
+    });
+  }
+};
+
 // A block's vectors, by their first point.
 struct Sorted {
   Line<int> offset;  // of the first tap, for vectors that are inside
@@ -41,37 +58,66 @@ struct Sorted {
     int count;
     const short* begin() const { return first; }
     const short* end() const { return first + count; }
-  } inside, edge;
+  } inside, edge, outside;
 };
 
 // A derivative with kinks takes the narrow stencil for vectors that are off them, and the wide one for the rest.
 enum class Vectors { all, off_kinks, on_kinks };
 
-// Returns whether the two lists hold all of the block.
+template <int Dim, class Real>
+WARP_INLINE bool is_outside(const Interior& interior, const Located<Real>& located, int i) {
+  using V = Vector<Real>;
+  Place<V> place[Dim];
+  located.places_at(i, place);
+  Mask<V> beyond{};
+  V fractions{};
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) {
+    beyond |= (place[a].cell < interior.lowest_cell[a]) | (place[a].cell > interior.highest_cell[a]);
+    fractions += place[a].fraction;
+  }
+  return !any(~beyond) && !any(fractions != fractions);
+}
+
+// Returns whether the lists hold all of the block.
 template <int Dim, Vectors Which = Vectors::all, class Real>
 WARP_INLINE bool sort_vectors(const Interior interior, int taps, const Located<Real>& located, Sorted& sorted) {
   using I = Int<Vector<Real>>;
   using Unsigned = Vector<unsigned, Lane<I>::count>;  // offsets of points outside may wrap around; they are not used
   const int below = (taps - 1) / 2, count = located.count;
-  int inside = 0, edge = 0;
+  int inside = 0, edge = 0, outside = 0;
   for (int i = 0; i < count; i += Lane<I>::count) {
     if (Which != Vectors::all && any(located.template on_kink<Dim>(i)) != (Which == Vectors::on_kinks)) continue;
-    I outside{};
+    I strays{};
     Unsigned offset{};
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) {
       const I tap = load<I>(&located.cell[a][i]) - (below + interior.start[a]);
-      outside |= Unsigned(tap) >= unsigned(interior.room[a]);
+      strays |= Unsigned(tap) >= unsigned(interior.room[a]);
       offset += Unsigned(tap) * unsigned(interior.stride[a]);
     }
     store(&sorted.offset[i], offset);
-    if (any(outside | (I(offset) > interior.last_offset))) sorted.edge.first[edge++] = short(i);
-    else sorted.inside.first[inside++] = short(i);
+    if (!any(strays | (I(offset) > interior.last_offset))) sorted.inside.first[inside++] = short(i);
+    else if (Which != Vectors::on_kinks && is_outside<Dim>(interior, located, i))
+      sorted.outside.first[outside++] = short(i);
+    else sorted.edge.first[edge++] = short(i);
   }
   sorted.inside.count = inside;
   sorted.edge.count = edge;
-  return (inside + edge) * Lane<I>::count >= count;
+  sorted.outside.count = outside;
+  return (inside + edge + outside) * Lane<I>::count >= count;
 }
+
+// The image's strides from the shortest to the longest, in C order or in Fortran order.
+struct MemoryOrder {
+  i64 stride[kMaxDims] = {};
+
+  explicit MemoryOrder(const Job& job, i64 unit = 1) {
+    const i64 last = job.ndim - 1;
+    const bool backwards = __builtin_llabs(job.image.stride[0]) > __builtin_llabs(job.image.stride[last]);
+    for (int a = 0; a <= last; ++a) stride[a] = job.image.stride[backwards ? last - a : a] * unit;
+  }
+};
 
 // Asks for the pixels that a smooth field reads some rows after this vector's, and in a volume some slices after.
 // The processor does not foresee them, as no two rows take quite the same path through memory.

@@ -14,6 +14,8 @@ struct Share {
   Range blocks;    // of points, in the order of blocks.h
   Range channels;  // for the kernels that can be split this way
   Range slab;      // for scatters: the part of the image's last axis that this call alone may write
+  Range derived;   // for `derive`: those of the blocks whose result this call writes. It may only scatter the others
+  const Range* reach;  // for scatters, if known: the part of the image's last axis that each block reaches
 };
 
 // Points go through a kernel in blocks of up to this many, which keeps every stage's buffers in the first-level cache.

@@ -5,6 +5,8 @@
 #include <immintrin.h>
 #endif
 
+#include <utility>
+
 #include "../core/scalar.h"
 
 #define WARP_OUT_OF_LINE __attribute__((noinline))
@@ -59,6 +61,8 @@ WARP_INLINE To convert(From v) {
   if constexpr (same_type<From, Vector<int, 4>> && same_type<To, Vector<double, 4>>)
     return _mm256_cvtepi32_pd(__m128i(v));
   if constexpr (same_type<From, Vector<float, 4>> && same_type<To, Vector<double, 4>>) return _mm256_cvtps_pd(v);
+  if constexpr (same_type<From, decltype(Vector<double, 4>{} < 0)> && same_type<To, Vector<int, 4>>)
+    return To(_mm_shuffle_ps(_mm256_castps256_ps128(__m256(v)), _mm256_extractf128_ps(__m256(v), 1), 0x88));
 #endif
   return __builtin_convertvector(v, To);
 }
@@ -68,25 +72,53 @@ WARP_INLINE V select(M mask, V yes, V no) {
   return convert<decltype(yes < no)>(mask) < 0 ? yes : no;
 }
 
+// Bit i says whether lane i of a 32-bit mask is set.
 template <IsVector M>
-WARP_INLINE bool any(M mask) {
+WARP_INLINE unsigned lane_bits(M mask) {
 #if defined(__AVX512F__)
-  if constexpr (sizeof(M) == 64) return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask)) != 0;
+  if constexpr (sizeof(M) == 64) return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask));
 #endif
 #if defined(__AVX2__)
-  if constexpr (sizeof(M) == 32) return _mm256_movemask_ps(__m256(mask)) != 0;
+  if constexpr (sizeof(M) == 32) return _mm256_movemask_ps(__m256(mask));
 #endif
 #if defined(__SSE2__)
-  if constexpr (sizeof(M) == 16) return _mm_movemask_ps(__m128(mask)) != 0;
+  if constexpr (sizeof(M) == 16) return _mm_movemask_ps(__m128(mask));
+#endif
+  unsigned bits = 0;
+  for (int i = 0; i < Lane<M>::count; ++i) bits |= unsigned(mask[i]) & (1u << i);
+  return bits;
+}
+
+template <IsVector M>
+WARP_INLINE bool any(M mask) {
+#if defined(__SSE2__)
+  if constexpr (sizeof(M) >= 16 && sizeof(M) <= WARP_VECTOR_BYTES) return lane_bits(mask) != 0;
 #endif
   Element<M> all = 0;
   for (int i = 0; i < Lane<M>::count; ++i) all |= mask[i];
   return all != 0;
 }
 
+// Calls `visit(i)` for each set bit, from the lowest on.
+template <class Visit>
+WARP_INLINE void for_each_lane(unsigned bits, Visit visit) {
+  for (; bits; bits &= bits - 1) visit(__builtin_ctz(bits));
+}
+
 #if defined(__AVX2__)  // GCC 12 would compare and blend
+WARP_INLINE Vector<float, 4> at_most(Vector<float, 4> x, Vector<float, 4> limit) { return _mm_min_ps(limit, x); }
 WARP_INLINE Vector<float, 8> at_most(Vector<float, 8> x, Vector<float, 8> limit) { return _mm256_min_ps(limit, x); }
+WARP_INLINE Vector<double, 4> at_most(Vector<double, 4> x, Vector<double, 4> limit) { return _mm256_min_pd(limit, x); }
+WARP_INLINE Vector<float, 8> at_least(Vector<float, 8> x, Vector<float, 8> limit) { return _mm256_max_ps(limit, x); }
 #endif
+
+// Lane i of the result is lane `Source{}(i)` of `low` and `high`, put end to end. It has `Count` lanes, or else V's.
+template <int Count = 0, class V, class Source>
+WARP_INLINE auto shuffle(V low, V high, Source) {
+  return [&]<int... Lanes>(std::integer_sequence<int, Lanes...>) WARP_LAMBDA {
+    return __builtin_shufflevector(low, high, Source{}(Lanes)...);
+  }(std::make_integer_sequence<int, Count ? Count : sizeof(V) / sizeof(low[0])>{});
+}
 
 // For |x| < 2^31.
 template <IsVector V>
@@ -136,9 +168,8 @@ WARP_INLINE I modulo(I x, int period) {
 // 0, 1, 2, ...
 template <class V>
 WARP_INLINE V lane_numbers() {
-  V v{};
-  for (int i = 0; i < Lane<V>::count; ++i) v[i] = Element<V>(i);
-  return v;
+  return []<int... I>(std::integer_sequence<int, I...>)
+             WARP_LAMBDA { return V{Element<V>(I)...}; }(std::make_integer_sequence<int, Lane<V>::count>{});
 }
 
 }  // namespace warp::WARP_TARGET

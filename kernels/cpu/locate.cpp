@@ -12,35 +12,44 @@ constexpr int kDoubles = Lane<Doubles>::count;
 template <class V>
 WARP_INLINE V index_along(const Job& job, const Block& block, int axis) {
   const V first = splat<V>(job.origin[axis] + block.at[axis]);
-  return axis == 0 ? first + lane_numbers<V>() : first;
+  return axis == block.along ? first + lane_numbers<V>() : first;
 }
 
-template <int Dim>
-void transform_block(const Job& job, const Block& block, Line<double>* lines) {
-  Line<double> bases[Dim];
-  const bool has_values = present(job.values), has_base = present(job.base);
-  if (has_values) read(job.values, block, {0, Dim}, lines);
+// Calls `visit(i, position)` for each vector of a block, under Form::affine or Form::projective.
+template <int Dim, bool HasArrays, class Visit>
+WARP_INLINE void transform_block(const Job& job, const Block& block, Visit visit) {
+  Line<double> stored[Dim], bases[Dim];
+  const bool has_values = HasArrays && present(job.values), has_base = HasArrays && present(job.base);
+  if (has_values) read(job.values, block, {0, Dim}, stored);
   if (has_base) read(job.base, block, {0, Dim}, bases);
-  Doubles index[Dim];
+  Doubles index[Dim], advance[Dim];
   WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) index[a] = index_along<Doubles>(job, block, a);
-  for (int i = 0; i < block.count; i += kDoubles, index[0] += kDoubles) {
+  for (int a = 0; a < Dim; ++a) {
+    index[a] = index_along<Doubles>(job, block, a);
+    advance[a] = splat<Doubles>(a == block.along ? kDoubles : 0);
+  }
+  for (int i = 0, count = block.count; i < count; i += kDoubles) {
     Doubles values[Dim], base[Dim], position[Dim];
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) {
-      values[a] = has_values ? load<Doubles>(&lines[a][i]) : Doubles{};
+      values[a] = has_values ? load<Doubles>(&stored[a][i]) : Doubles{};
       base[a] = has_base ? load<Doubles>(&bases[a][i]) : index[a];
+      index[a] += advance[a];
     }
-    transform(job, values, base, position);
-    WARP_UNROLL
-    for (int a = 0; a < Dim; ++a) store(&lines[a][i], position[a]);
+    transform<HasArrays>(job, values, base, position);
+    visit(i, position);
   }
 }
 
 // Positions in pixels; under Form::displacement, still without the index.
 void read_positions(const Job& job, const Block& block, Range axes, Line<double>* lines) {
   if (job.form >= Form::affine) {
-    with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) { transform_block<Dim>(job, block, lines); });
+    with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
+      transform_block<Dim, true>(job, block, [&](int i, const Doubles(&position)[Dim]) WARP_LAMBDA {
+        WARP_UNROLL
+        for (int a = 0; a < Dim; ++a) store(&lines[a][i], position[a]);
+      });
+    });
     return;
   }
   read(job.values, block, axes, lines + axes.begin);
@@ -58,7 +67,7 @@ void split_line(const Job& job, const Block& block, int a, const Line<Position>&
   using Fractions = Vector<Real, Lane<V>::count>;
   const Axis axis = job.axis[a];
   const bool relative = job.form == Form::displacement, ties_to_even = job.ties_to_even;
-  const int count = block.count, advance = relative && a == 0 ? Lane<V>::count : 0;
+  const int count = block.count, advance = relative && a == block.along ? Lane<V>::count : 0;
   Int<V> index = relative ? index_along<Int<V>>(job, block, a) : Int<V>{};
   for (int i = 0; i < count; i += Lane<V>::count, index += advance) {
     Place<V> place = split(load<V>(&line[i]), axis);
@@ -99,7 +108,8 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
   for (int k = 0; k < Dim; ++k) {
     const int a = backwards ? Dim - 1 - k : k;
     const I first = relative ? index_along<I>(job, block, a) : I{};
-    component[k] = {located.cell[a].at, located.fraction[a].at, first, I{} - (relative && a == 0), job.float_scale[a]};
+    component[k] = {located.cell[a].at, located.fraction[a].at, first, I{} - (relative && a == block.along),
+                    job.float_scale[a]};
   }
 
   I fits = ~I{};
@@ -132,7 +142,7 @@ template <Split How>
 bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
   bool done = false;
   with_constant<2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
-    const i64 step = job.values.stride[0], channel = job.values.channel;
+    const i64 step = block.step_in(job.values), channel = job.values.channel;
     if (step == 1) done = locate_dense<How, Dim, false>(job, block, located);
     else if (step == Dim && channel * channel == 1) done = locate_dense<How, Dim, true>(job, block, located);
   });
@@ -145,6 +155,105 @@ bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
   if (job.mode == Mode::nearest)
     return !scaled && !job.ties_to_even && locate_dense<Split::nearest>(job, block, located);
   return scaled ? locate_dense<Split::scaled>(job, block, located) : locate_dense<Split::pixels>(job, block, located);
+}
+
+// A matrix's positions go to places in one loop too. Those loops give up on any that are unknown or very far away.
+template <class V>
+WARP_INLINE auto is_near(V position) {
+  return abs(position) < double(kFar);
+}
+
+template <bool Nearest>
+WARP_INLINE void keep_place(Doubles position, int a, int i, Located<float>& located) {
+  using Fractions = Vector<float, kDoubles>;
+  if constexpr (Nearest) {
+    store(&located.cell[a][i], nearest(split_near(position), Axis{}, false).cell);
+    store(&located.fraction[a][i], Fractions{});
+  } else {
+    const Place<Fractions> place = split_near_as<Fractions>(position);
+    store(&located.cell[a][i], place.cell);
+    store(&located.fraction[a][i], place.fraction);
+  }
+}
+
+template <bool Nearest, int Dim, bool HasArrays>
+WARP_OUT_OF_LINE bool locate_transformed(const Job& __restrict job, const Block& block,
+                                         Located<float>& __restrict located) {
+  auto near = is_near(Doubles{});
+  transform_block<Dim, HasArrays>(job, block, [&](int i, const Doubles(&position)[Dim]) WARP_LAMBDA {
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) {
+      near &= is_near(position[a]);
+      keep_place<Nearest>(position[a], a, i, located);
+    }
+  });
+  return !any(~near);
+}
+
+// An affine of the index, along x. Only one term changes, and the two ends of the block bound the rest of it.
+template <bool Nearest, int Dim>
+WARP_OUT_OF_LINE bool locate_line(const Job& __restrict job, const Block& block, Located<float>& __restrict located) {
+  const int count = block.count;
+  for (int a = 0; a < Dim; ++a) {
+    Doubles index[Dim];
+    WARP_UNROLL
+    for (int b = 0; b < Dim; ++b) index[b] = index_along<Doubles>(job, block, b);
+    auto near = is_near(matrix_row<false>(job, a, index, index));
+#pragma GCC unroll 2
+    for (int i = 0; i < count; i += kDoubles, index[0] += kDoubles)
+      keep_place<Nearest>(matrix_row<false>(job, a, index, index), a, i, located);
+    near &= is_near(matrix_row<false>(job, a, index, index));
+    if (any(~near)) return false;
+  }
+  return true;
+}
+
+// Whether a position is just `base + values`, in doubles, with one base for the whole block, as in affine_sample.
+bool is_shifted_row(const Job& job, const Block& block) {
+  if (job.form != Form::affine || job.base.type != Type::f64 || job.values.type != Type::f64) return false;
+  if (block.step_in(job.base) != 0 || block.step_in(job.values) != 1 || block.count < kDoubles) return false;
+  bool adds = true;
+  for (int a = 0; a < job.ndim; ++a) {
+    const double* row = job.matrix[a];
+    adds &= row[kShiftColumn] == 0;
+    for (int b = 0; b < job.ndim; ++b) adds &= (row[b] == (a == b)) & (row[kBaseColumn + b] == (a == b));
+  }
+  return adds;
+}
+
+template <bool Nearest>
+WARP_OUT_OF_LINE bool locate_shifted_row(const Job& job, const Block& block, Located<float>& located) {
+  auto near = is_near(Doubles{});
+  for (int a = 0; a < job.ndim; ++a) {
+    const double* values = reinterpret_cast<const double*>(job.values.data) + block.offset_in(job.values, a);
+    const double base = reinterpret_cast<const double*>(job.base.data)[block.offset_in(job.base, a)];
+    for_each_group({0, block.count}, kDoubles, [&](i64 i) WARP_LAMBDA {
+      const Doubles position = base + load<Doubles>(values + i);
+      near &= is_near(position);
+      keep_place<Nearest>(position, a, int(i), located);
+    });
+  }
+  return !any(~near);
+}
+
+template <bool Nearest, int Dim>
+bool locate_by_matrix(const Job& job, const Block& block, Located<float>& located) {
+  if (is_shifted_row(job, block)) return locate_shifted_row<Nearest>(job, block, located);
+  if (present(job.values) || present(job.base)) return locate_transformed<Nearest, Dim, true>(job, block, located);
+  if (job.form == Form::affine && block.along == 0) return locate_line<Nearest, Dim>(job, block, located);
+  return locate_transformed<Nearest, Dim, false>(job, block, located);
+}
+
+bool locate_by_matrix(const Job& job, const Block& block, Located<float>& located) {
+  const bool is_nearest = job.mode == Mode::nearest;
+  if (job.form < Form::affine || (is_nearest && job.ties_to_even)) return false;
+  bool done = false;
+  with_constant<2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
+    done = is_nearest ? locate_by_matrix<true, Dim>(job, block, located)
+                      : locate_by_matrix<false, Dim>(job, block, located);
+  });
+  for (int a = 0; done && a < job.ndim; ++a) located.repeat_last(a);
+  return done;
 }
 
 // The lowest and highest index in memory that each point reads, even on a kink.
@@ -179,7 +288,7 @@ template <class Real>
 void locate(const Job& job, const Block& block, Range axes, Located<Real>& located) {
   located.count = block.count;
   if constexpr (same_type<Real, float>) {
-    if (locate_dense(job, block, located)) return;
+    if (locate_dense(job, block, located) || locate_by_matrix(job, block, located)) return;
     if (job.form <= Form::absolute && job.values.type == Type::f32) {
       Line<float> lines[kMaxDims];
       read(job.values, block, axes, lines + axes.begin);
@@ -196,12 +305,13 @@ template void locate(const Job&, const Block&, Range, Located<double>&);
 
 // Writes each point's position to `out`.
 void place(const Job& job, const Share& share) {
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
+  for_each_block(job, share.blocks, [&](const Block& block) {
     Line<double> lines[kMaxDims];
     read_positions(job, block, {0, job.ndim}, lines);
     if (job.form == Form::displacement)
       for (int a = 0; a < job.ndim; ++a)
-        for (int i = 0; i < block.count; ++i) lines[a][i] += double(job.origin[a] + block.at[a] + (a == 0 ? i : 0));
+        for (int i = 0; i < block.count; ++i)
+          lines[a][i] += double(job.origin[a] + block.at[a] + (a == block.along ? i : 0));
     write(job.out, block, {0, job.ndim}, lines);
   });
 }
@@ -210,7 +320,7 @@ void place(const Job& job, const Share& share) {
 // read.
 void reach(const Job& job, const Share& share) {
   const Range axes = share.channels;
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
+  for_each_block(job, share.blocks, [&](const Block& block) {
     Located<float> located;
     locate(job, block, axes, located);
     Range* ranges = reinterpret_cast<Range*>(job.out.data) + block.number * (axes.end - axes.begin);

@@ -1,8 +1,11 @@
-// The modes that copy a pixel instead of blending: nearest and label. They keep every bit of any type.
+// The modes that copy a pixel instead of blending: nearest, and label (label.cpp). They keep every bit of any type.
 #include "edge.h"
 #include "interior.h"
 
 namespace warp::WARP_TARGET {
+
+void pick_labels(const Job&, const Share&);
+
 namespace {
 
 template <class T>
@@ -36,14 +39,15 @@ struct BlankPixels {
 
 // Copies pixels of `Size` bytes, each made of whole elements of `element_size`.
 template <int Size, int Lanes>
-void copy_pixels(const Job& job, const char* from, char* __restrict to, int count, const Sorted& sorted,
+void copy_pixels(const Job& job, const Block& block, const char* from, char* __restrict to, const Sorted& sorted,
                  const Picks& picks, const char* const (&constant)[2]) {
-  const i64 element_size = Size % 2 ? 1 : size_of(job.image.type), step = job.out.stride[0] * element_size;
-  const i64 row = job.image.stride[1] * element_size, slice = job.image.stride[2] * element_size;
+  const i64 element_size = Size % 2 ? 1 : size_of(job.image.type), step = block.step_in(job.out) * element_size;
+  const MemoryOrder memory(job, element_size);
+  const int count = block.count;
   for (const int first : sorted.inside) {
     const auto pixel = [&](int l) WARP_LAMBDA { return from + sorted.offset[first + l] * element_size; };
-    if (job.ndim == 3) prefetch_taps<3, 1, Lanes, Size>(pixel, {0, row, slice});
-    else prefetch_taps<2, 1, Lanes, Size>(pixel, {0, row, slice});
+    if (job.ndim == 3) prefetch_taps<3, 1, Lanes, Size>(pixel, memory.stride);
+    else prefetch_taps<2, 1, Lanes, Size>(pixel, memory.stride);
     prefetch<Size * Lanes>(to + (first + kBlock) * step);
     const auto copy = [&](int l) { store(to + (first + l) * step, load<Bytes<Size>>(pixel(l))); };
     if (first + Lanes <= count) {
@@ -59,6 +63,9 @@ void copy_pixels(const Job& job, const char* from, char* __restrict to, int coun
       store(to + i * step, load<Bytes<Size>>(source));
     }
   }
+  const auto fill = load<Bytes<Size>>(constant[0]);
+  for (const int first : sorted.outside)
+    for (int i = first; i < at_most(first + Lanes, count); ++i) store(to + i * step, fill);
 }
 
 template <class Real, int Dim>
@@ -79,7 +86,7 @@ void nearest_blocks(const Job& job, const Share& share) {
   Located<float> located;
   Sorted sorted;
   Picks picks;
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
+  for_each_block(job, share.blocks, [&](const Block& block) {
     locate(job, block, {0, Dim}, located);
     sort_vectors<Dim>(interior, 1, located, sorted);
     for (const int i : sorted.edge) find_edge_picks<float, Dim>(job, located, i, picks);
@@ -88,8 +95,7 @@ void nearest_blocks(const Job& job, const Share& share) {
       char* to = job.out.data + block.offset_in(job.out, c) * element_size;
       const i64 skip = c % kFills * element_size;
       const auto copy = [&]<int Size>(Constant<Size>) {
-        copy_pixels<Size, kLanes>(job, from, to, block.count, sorted, picks,
-                                  {blank.outside + skip, blank.unknown + skip});
+        copy_pixels<Size, kLanes>(job, block, from, to, sorted, picks, {blank.outside + skip, blank.unknown + skip});
       };
       i64 moved = at_most(job.channels - c, together);
       while (!with_constant<1, 2, 3, 4, 6, 8, 12, 16>(moved * element_size, copy)) --moved;
@@ -98,51 +104,18 @@ void nearest_blocks(const Job& job, const Share& share) {
   });
 }
 
-template <class T, int Dim>
-void vote_vector(const Job& job, const Block& block, int first, const Edge<float, Dim, Filter<Mode::label>, 0>& edge,
-                 const Floats* weight) {
-  for (i64 c = 0; c < job.channels; ++c) {
-    const T fill = load<T>(&job.fill[c % kFills].bits);
-    const T* plane = first_element<T>(job.image, block.batch * job.image.batch + c * job.image.channel);
-    T* out = first_element<T>(job.out, block.offset_in(job.out, c));
-    for (int l = 0; l < at_most(kLanes, block.count - first); ++l) {
-      T& result = out[(first + l) * job.out.stride[0]] = fill;
-      if (edge.stencil.blank[l]) continue;
-      T label[tap_count<2, Dim>];
-      WARP_UNROLL
-      for (int tap = 0; tap < tap_count<2, Dim>; ++tap)
-        label[tap] = edge.taps[tap].filled[l] ? fill : plane[edge.taps[tap].offset[l]];
-      result = vote(label, [&](int tap) -> float { return weight[tap][l]; });
-    }
-  }
-}
-
-template <int Dim>
-void label_blocks(const Job& job, const Share& share) {
-  Located<float> located;
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
-    locate(job, block, {0, Dim}, located);
-    for (int i = 0; i < block.count; i += kLanes) {
-      const Edge<float, Dim, Filter<Mode::label>, 0> edge(job, located, i);
-      Floats weight[tap_count<2, Dim>];
-      for_each_tap<2, Dim>([&](const Tap& tap) { weight[tap.number] = tap_weight<0>(edge.stencil.weights, tap); });
-      with_type(job.image.type, [&]<class T>(Tag<T>) { vote_vector<T>(job, block, i, edge, weight); });
-    }
-  });
-}
-
 template <int Dim>
 void whole_position_blocks(const Job& job, const Share& share) {
   Located<double> located;
   Picks picks;
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
+  for_each_block(job, share.blocks, [&](const Block& block) {
     locate(job, block, {0, Dim}, located);
     for (int i = 0; i < block.count; i += located.lanes) find_edge_picks<double, Dim>(job, located, i, picks);
     for (int i = 0; i < block.count; ++i) {
       bool whole = !picks.blank[i];
       for (int a = 0; a < Dim; ++a) whole &= located.fraction[a][i] == 0;
       for (i64 c = 0; whole && c < job.channels; ++c) {
-        *first_element<i64>(job.out, block.offset_in(job.out, c) + i * job.out.stride[0]) =
+        *first_element<i64>(job.out, block.offset_in(job.out, c) + i * block.step_in(job.out)) =
             *first_element<i64>(job.image, block.batch * job.image.batch + c * job.image.channel + picks.offset[i]);
       }
     }
@@ -152,11 +125,9 @@ void whole_position_blocks(const Job& job, const Share& share) {
 }  // namespace
 
 void pick(const Job& job, const Share& share) {
-  with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
-    if (job.mode == Mode::nearest) nearest_blocks<Dim>(job, share);
-    else if (job.mode == Mode::label) label_blocks<Dim>(job, share);
-    else refuse_mode();
-  });
+  if (job.mode == Mode::label) return pick_labels(job, share);
+  if (job.mode != Mode::nearest) refuse_mode();
+  with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) { nearest_blocks<Dim>(job, share); });
 }
 
 // See copies_whole_positions.

@@ -64,7 +64,7 @@ class Prefilter {
 template <class Real>
 void prefilter_blocks(const Job& job, const Share& share) {
   Prefilter<Real> filter(job);
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
+  for_each_block(job, share.blocks, [&](const Block& block) {
     for (i64 c = 0; c < job.channels; ++c) filter.run(block, c);
   });
 }

@@ -1,4 +1,5 @@
 // The image's values at the job's positions, in the modes that blend.
+#include "channels.h"
 #include "evaluate.h"
 
 namespace warp::WARP_TARGET {
@@ -10,7 +11,7 @@ void sample_blocks(const Job& job, const Share& share) {
   Evaluator<Real, Dim, F, 0> evaluator(job, job.out);
   Located<Real> located;
   Line<Real> lines[kGroup];
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
+  for_each_block_in_bands(job, share.blocks, [&](const Block& block) {
     locate(job, block, {0, Dim}, located);
     evaluator.prepare(located);
     for (i64 c = 0; c < job.channels; c += kGroup) {
@@ -23,6 +24,7 @@ void sample_blocks(const Job& job, const Share& share) {
 }
 
 void sample(const Job& job, const Share& share) {
+  if (sample_across_channels(job, share)) return;
   with_filter(job.mode, [&]<class F>(F) {
     if constexpr (F::copies) refuse_mode();
     else with_real_and_ndim(job, [&]<class Real, int Dim>() { sample_blocks<Real, Dim, F>(job, share); });

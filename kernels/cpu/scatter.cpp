@@ -4,6 +4,7 @@
 // Each call owns some channels and a slab of the image, and adds in the order of the points, those on kinks after the
 // rest of their block. So there is no race and no private copy of the image, and the bits do not depend on how the work
 // was shared out.
+#include "channels.h"
 #include "edge.h"
 #include "interior.h"
 
@@ -16,23 +17,19 @@ class Scatterer {
   static constexpr int K = F::taps, kTaps = tap_count<K, Dim>, kCount = Lane<V>::count;
 
  public:
-  Scatterer(const Job& job, const Share& share)
-      : job(job), share(share), interior(job, K),
+  Scatterer(const Job& job, Range slab)
+      : job(job), slab(slab), interior(job, K),
         along_channels(job.image.channel == 1 && job.cotangent.channel == 1 && job.cotangent.type == job.real &&
-                       share.channels.end - share.channels.begin >= kCount) {
-    const i64* stride = job.image.stride;
-    for_each_tap<K, Dim>([&](const Tap& tap) {
-      step[tap.number] = tap.along[0] * stride[0] + tap.along[1] * stride[1] + tap.along[2] * stride[2];
-    });
-  }
+                       job.channels >= kCount),
+        steps(job.image) {}
 
   void run(const Block& block, const Located<Real>& located) {
     sort_vectors<Dim, F::wide ? Vectors::on_kinks : Vectors::all>(interior, K, located, sorted);
     if (sorted.inside.count + sorted.edge.count == 0) return;
     if constexpr (Order == 1) read_direction(job, block, 0, direction);
-    const i64 group_size = along_channels ? share.channels.end : kGroup;
-    for (i64 c = share.channels.begin; c < share.channels.end; c += group_size) {
-      const Range group{c, at_most(c + group_size, share.channels.end)};
+    const i64 group_size = along_channels ? job.channels : kGroup;
+    for (i64 c = 0; c < job.channels; c += group_size) {
+      const Range group{c, at_most(c + group_size, job.channels)};
       if (!along_channels) read(job.cotangent, block, group, cotangent);
       Real* planes = reinterpret_cast<Real*>(job.image.data) + block.batch * job.image.batch + c * job.image.channel;
       const short *inside = sorted.inside.begin(), *edge = sorted.edge.begin();
@@ -47,10 +44,10 @@ class Scatterer {
  private:
   static constexpr int kGroup = 8;
   const Job& job;
-  const Share& share;
+  const Range slab;
   const Interior interior;
   const bool along_channels;  // channels-last with many channels: vectors run along them, one point at a time
-  i64 step[kTaps];
+  const TapSteps<K, Dim> steps;
   Sorted sorted;
   Line<Real> direction[Dim], cotangent[kGroup];
   alignas(64) Real weight[kTaps][kCount];
@@ -85,40 +82,45 @@ class Scatterer {
 
   WARP_INLINE void add_inside(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
     const Int<V> first = load<Int<V>>(&located.cell[Dim - 1][i]) - taps_below<K>;
-    const Foreign foreign(share.slab, [&](int k) WARP_LAMBDA { return first + k; });
+    const Foreign foreign(slab, [&](int k) WARP_LAMBDA { return first + k; });
     if (!any(!foreign.all)) return;
     Weights<V, F, Order> weights[Dim];
     interior_weights_at(located, i, weights);
     tap_weights(weights, located, i);
-    const auto pixel_of = [first = &sorted.offset[i], step = step](Real* plane, int tap, int l)
+    const auto pixel_of = [first = &sorted.offset[i], step = steps.to](Real* plane, int tap, int l)
                               WARP_LAMBDA { return plane + first[l] + step[tap]; };
-    add(block, i, group, planes, foreign, pixel_of);
+    add(block, i, block.lanes_at(i, kCount), group, planes, foreign, pixel_of);
   }
 
   void add_edge(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
     const Edge<Real, Dim, F, Order> edge(job, located, i);
-    const Foreign foreign(share.slab, [&](int k) WARP_LAMBDA { return edge.stencil.index[Dim - 1][k]; });
-    if (!any(!(foreign.all | edge.stencil.blank))) return;
+    const Foreign foreign(slab, [&](int k) WARP_LAMBDA { return edge.stencil.index[Dim - 1][k]; });
+    const unsigned lanes = block.lanes_at(i, kCount) & ~lane_bits(foreign.all | edge.stencil.blank);
+    if (!lanes) return;
     tap_weights(edge.stencil.weights, located, i);
     for (int tap = 0; tap < kTaps; ++tap) drop(tap, load<Mask<V>>(edge.taps[tap].filled));
     const auto pixel_of = [taps = edge.taps](Real* plane, int tap, int l)
                               WARP_LAMBDA { return plane + taps[tap].offset[l]; };
-    add(block, i, group, planes, foreign, pixel_of);
+    add(block, i, lanes, group, planes, foreign, pixel_of);
   }
 
   WARP_INLINE void drop(int tap, Mask<V> lanes) { store(weight[tap], select(lanes, V{}, load<V>(weight[tap]))); }
 
+  // `lanes` has a bit for each point that adds anything.
   template <class PixelOf>
-  WARP_INLINE void add(const Block& block, int i, Range group, Real* planes, const Foreign& foreign, PixelOf pixel_of) {
-    if (!F::wide && !along_channels && !any(foreign.some)) return add_every_tap(block, i, group, planes, pixel_of);
-    for (int tap = 0; tap < kTaps; ++tap) drop(tap, foreign.slice[tap / (kTaps / K)]);
-    add_where_weighted(block, i, group, planes, pixel_of);
+  WARP_INLINE void add(const Block& block, int i, unsigned lanes, Range group, Real* planes, const Foreign& foreign,
+                       PixelOf pixel_of) {
+    if (any(foreign.some)) {
+      for (int tap = 0; tap < kTaps; ++tap) drop(tap, foreign.slice[tap / (kTaps / K)]);
+    } else if (!F::wide && !along_channels) {
+      return add_every_tap(i, lanes, group, planes, pixel_of);
+    }
+    add_where_weighted(block, i, lanes, group, planes, pixel_of);
   }
 
   // Adding a zero is quicker than a branch, but only for the thread that owns the pixel.
   template <class PixelOf>
-  WARP_INLINE void add_every_tap(const Block& block, int i, Range group, Real* planes, PixelOf pixel_of) {
-    const int lanes = at_most(kCount, block.count - i);
+  WARP_INLINE void add_every_tap(int i, unsigned lanes, Range group, Real* planes, PixelOf pixel_of) {
     for (int c = 0; c < group.end - group.begin; ++c) {
       Real* plane = planes + c * job.image.channel;
       prefetch_taps<Dim, K, kCount, sizeof(Real)>([&](int l) WARP_LAMBDA { return pixel_of(plane, 0, l); },
@@ -132,19 +134,22 @@ class Scatterer {
 
   // Out of line, so that each tap's step has a register.
   template <class PixelOf>
-  static WARP_OUT_OF_LINE void add_terms(Real* plane, const Real (&term)[kTaps][kCount], int lanes, PixelOf pixel_of) {
-    for (int l = 0; l < lanes; ++l) {
+  static WARP_OUT_OF_LINE void add_terms(Real* plane, const Real (&term)[kTaps][kCount], unsigned lanes,
+                                         PixelOf pixel_of) {
+    for_each_lane(lanes, [&](int l) WARP_LAMBDA {
 #pragma GCC unroll 8
       for (int tap = 0; tap < kTaps; ++tap) *pixel_of(plane, tap, l) += term[tap][l];
-    }
+    });
   }
 
   template <class PixelOf>
-  WARP_INLINE void add_where_weighted(const Block& block, int i, Range group, Real* planes, PixelOf pixel_of) {
-    const int channels = int(group.end - group.begin);
-    const i64 channel = job.image.channel;
-    for (int l = 0; l < at_most(kCount, block.count - i); ++l) {
-      const i64 point = block.offset_in(job.cotangent, group.begin) + (i + l) * job.cotangent.stride[0];
+  WARP_INLINE void add_where_weighted(const Block& block, int i, unsigned lanes, Range group, Real* planes,
+                                      PixelOf pixel_of) {
+    const int channels = int(length(group));
+    const i64 channel = job.image.channel, point_step = block.step_in(job.cotangent);
+    const i64 first_point = block.offset_in(job.cotangent, group.begin) + i * point_step;
+    for_each_lane(lanes, [&](int l) WARP_LAMBDA {
+      const i64 point = first_point + l * point_step;
       for (int tap = 0; tap < kTaps; ++tap) {
         const Real w = weight[tap][l];
         if (w == 0) continue;
@@ -153,7 +158,7 @@ class Scatterer {
         else
           for (int c = 0; c < channels; ++c) pixel[c * channel] += w * cotangent[c][i + l];
       }
-    }
+    });
   }
 
   static WARP_INLINE void add_scaled(Real* to, const Real* from, Real factor, int count) {
@@ -164,30 +169,97 @@ class Scatterer {
 };
 
 template <class Real, int Dim, class F, int Order>
-void scatter_blocks(const Job& job, const Share& share) {
-  Scatterer<Real, Dim, F, Order> narrow(job, share);
-  Scatterer<Real, Dim, Anywhere<F, Order>, Order> wide(job, share);
-  // Where the image is shared out in slabs, `out` holds each block's reach along that axis.
-  const Range* reach = present(job.out) ? reinterpret_cast<const Range*>(job.out.data) : nullptr;
-  Located<Real> located;
-  for_each_block(job.points, share.blocks, [&](const Block& block) {
-    if (reach && (reach[block.number].end <= share.slab.begin || reach[block.number].begin >= share.slab.end)) return;
-    locate(job, block, {0, Dim}, located);
+class ScatterStage final : public Stage<Real> {
+ public:
+  ScatterStage(const Job& job, Range slab) : narrow(job, slab), wide(job, slab) {}
+
+  void run(const Block& block, const Located<Real>& located) override {
     narrow.run(block, located);
     if constexpr (has_kinks<F, Order>) wide.run(block, located);
+  }
+
+ private:
+  Scatterer<Real, Dim, F, Order> narrow;
+  Scatterer<Real, Dim, Anywhere<F, Order>, Order> wide;
+};
+
+// Null where there is nothing to add. The stage refers to `job`.
+template <class Real>
+OwnedStage<Real> make_stage(const Job& job, Range slab) {
+  OwnedStage<Real> stage;
+  with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
+    with_filter(job.mode, [&]<class F>(F) {
+      if constexpr (!F::differentiable) refuse_mode();
+      else if (job.order == 0) stage.reset(new ScatterStage<Real, Dim, F, 0>(job, slab));
+      else if constexpr (F::taps > 1) stage.reset(new ScatterStage<Real, Dim, F, 1>(job, slab));
+    });
   });
+  return stage;
 }
+
+// A job that has only some of the channels.
+Job with_channels(Job job, Range channels) {
+  job.image.data += channels.begin * job.image.channel * size_of(job.image.type);
+  job.cotangent.data += channels.begin * job.cotangent.channel * size_of(job.cotangent.type);
+  job.channels = length(channels);
+  return job;
+}
+
+template <class Real>
+class OwnChannels final : public Stage<Real> {
+ public:
+  OwnChannels(const Job& own, Range slab) : job(own), stage(make_stage<Real>(job, slab)) {}
+
+  void run(const Block& block, const Located<Real>& located) override {
+    if (stage) stage->run(block, located);
+  }
+
+ private:
+  const Job job;
+  const OwnedStage<Real> stage;
+};
+
+// Gives the scatterer each block as a job of its own, in which the channels of both arrays lie side by side.
+class AcrossChannels final : public Stage<float> {
+ public:
+  AcrossChannels(const Job& own, Range slab)
+      : image(own, slab, PackedImage::Use::add), cotangent(own.cotangent, own.channels), job(image.job) {
+    job.image.batch = 0;
+    job.cotangent = {nullptr, Type::f32, 0, 1, {cotangent.step()}};
+    stage = make_stage<float>(job, slab);
+  }
+
+  void run(const Block& block, const Located<float>& located) override {
+    job.image.data = reinterpret_cast<char*>(image.pixels(block.batch));
+    job.cotangent.data = reinterpret_cast<char*>(cotangent.read(block));
+    stage->run(Block{0, 0, {}, block.count, 0}, located);
+  }
+
+ private:
+  PackedImage image;
+  PackedPoints cotangent;
+  Job job;
+  OwnedStage<float> stage;
+};
 
 }  // namespace
 
+template <class Real>
+OwnedStage<Real> make_scatterer(const Job& job, const Share& share) {
+  const Job own = with_channels(job, share.channels);
+  if constexpr (same_type<Real, float>) {
+    if (own.order == 0 && suits_channel_lanes(own, own.cotangent, share.blocks))
+      return OwnedStage<Real>(new AcrossChannels(own, share.slab));
+  }
+  return OwnedStage<Real>(new OwnChannels<Real>(own, share.slab));
+}
+
+template OwnedStage<float> make_scatterer(const Job&, const Share&);
+template OwnedStage<double> make_scatterer(const Job&, const Share&);
+
 void scatter(const Job& job, const Share& share) {
-  with_real_and_ndim(job, [&]<class Real, int Dim>() {
-    with_filter(job.mode, [&]<class F>(F) {
-      if constexpr (!F::differentiable) refuse_mode();
-      else if (job.order == 0) scatter_blocks<Real, Dim, F, 0>(job, share);
-      else if constexpr (F::taps > 1) scatter_blocks<Real, Dim, F, 1>(job, share);
-    });
-  });
+  if (job.real == Type::f32) run_stages<float>(job, share, nullptr, make_scatterer<float>(job, share).get());
+  else run_stages<double>(job, share, nullptr, make_scatterer<double>(job, share).get());
 }
 
 }  // namespace warp::WARP_TARGET

@@ -18,15 +18,54 @@ void deinterleave(const T* __restrict from, int count, Line<Real>* __restrict li
   for (int i = 0; i < count * C; i += 64 / sizeof(T)) prefetch<64>(from + count * C + i);  // the next block
 }
 
+template <class Real>
+WARP_OUT_OF_LINE void repeat(Real value, int count, Line<Real>& line) {
+  for (int i = 0; i < count; ++i) line[i] = value;
+}
+
+#if defined(__SSE2__) && !defined(__SSSE3__)
+constexpr bool kShufflesBytes = false;
+#else
+constexpr bool kShufflesBytes = true;
+#endif
+
+// The first three bytes of each word.
+template <class Words>
+WARP_INLINE void store_triples(unsigned char* to, Words words) {
+  constexpr int lanes = Lane<Words>::count;
+  const auto bytes = Vector<unsigned char>(words);
+  const auto quads =
+      Words(shuffle(bytes, bytes, [](int i) { return i / 16 * 16 + (i % 16 / 3 * 4 + i % 16 % 3) % 16; }));
+  const Words packed = shuffle(quads, quads, [](int i) { return (i / 3 * 4 + i % 3) % lanes; });
+  store(to, shuffle<lanes / 2>(packed, packed, [](int i) { return i; }));
+  store(to + 2 * lanes, shuffle<lanes / 4>(packed, packed, [](int i) { return i + lanes / 2; }));
+}
+
+// A vector of 8-bit RGB or RGBA pixels, each put together in a word. The compiler's own way takes three times as long.
+template <int C>
+WARP_INLINE void interleave_bytes(unsigned char* to, int i, const Line<float>* lines) {
+  using Words = Vector<unsigned>;
+  Words words{};
+  WARP_UNROLL
+  for (int c = 0; c < C; ++c)
+    words |= (Words(to_low_bits<unsigned char>(load<Vector<float>>(&lines[c][i]))) & 0xff) << 8 * c;
+  if constexpr (C == 4) store(to + i * C, words);
+  else store_triples(to + i * C, words);
+}
+
 template <int C, class T, class Real>
 void interleave(T* __restrict to, int count, const Line<Real>* __restrict lines) {
+  if constexpr (same_type<T, unsigned char> && (C == 4 || (C == 3 && kShufflesBytes))) {
+    constexpr int lanes = Lane<Vector<float>>::count;
+    if (count >= lanes)
+      return for_each_group({0, count}, lanes, [&](i64 i) WARP_LAMBDA { interleave_bytes<C>(to, int(i), lines); });
+  }
   for (int i = 0; i < count; ++i)
     for (int c = 0; c < C; ++c) to[i * C + c] = to_element<T>(lines[c][i]);
 }
 
 template <class T, class Real>
-void read_as(const T* from, const Array& array, int count, int channels, Line<Real>* lines) {
-  const i64 step = array.stride[0];
+void read_as(const T* from, const Array& array, i64 step, int count, int channels, Line<Real>* lines) {
   if constexpr (is_common_field<T>) {
     const auto whole_pixels = [&]<int C>(Constant<C>) {
       if (array.channel == 1) deinterleave<C, false>(from, count, lines);
@@ -37,14 +76,14 @@ void read_as(const T* from, const Array& array, int count, int channels, Line<Re
   for (int c = 0; c < channels; ++c) {
     const T* channel = from + c * array.channel;
     if (step == 1) deinterleave<1, false>(channel, count, lines + c);
+    else if (step == 0) repeat(Real(number(*channel)), count, lines[c]);
     else
       for (int i = 0; i < count; ++i) lines[c][i] = Real(number(channel[i * step]));
   }
 }
 
 template <class T, class Real>
-void write_as(T* to, const Array& array, int count, int channels, const Line<Real>* lines) {
-  const i64 step = array.stride[0];
+void write_as(T* to, const Array& array, i64 step, int count, int channels, const Line<Real>* lines) {
   if constexpr (is_common_image<T, Real>) {
     const auto whole_pixels = [&]<int C>(Constant<C>) { interleave<C>(to, count, lines); };
     if (step == channels && array.channel == 1 && with_constant<2, 3, 4>(channels, whole_pixels)) return;
@@ -66,16 +105,16 @@ void read(const Array& array, const Block& block, Range channels, Line<Real>* li
   if (block.count % lanes)
     for (int c = 0; c < count; ++c) __builtin_memset(&lines[c][block.count / lanes * lanes], 0, lanes * sizeof(Real));
   with_type(array.type, [&]<class T>(Tag<T>) {
-    read_as(reinterpret_cast<const T*>(array.data) + block.offset_in(array, channels.begin), array, block.count, count,
-            lines);
+    read_as(reinterpret_cast<const T*>(array.data) + block.offset_in(array, channels.begin), array,
+            block.step_in(array), block.count, count, lines);
   });
 }
 
 template <class Real>
 void write(const Array& array, const Block& block, Range channels, const Line<Real>* lines) {
   with_type(array.type, [&]<class T>(Tag<T>) {
-    write_as(reinterpret_cast<T*>(array.data) + block.offset_in(array, channels.begin), array, block.count,
-             int(channels.end - channels.begin), lines);
+    write_as(reinterpret_cast<T*>(array.data) + block.offset_in(array, channels.begin), array, block.step_in(array),
+             block.count, int(channels.end - channels.begin), lines);
   });
 }
 

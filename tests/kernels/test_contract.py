@@ -11,7 +11,7 @@ from warpcli.errors import WarpError
 from warpcli.options.sampling import MODES, PADDING_RULES
 
 BASELINE = _native.instruction_sets()[0]
-NO_BLOCKS = (0,) * 6
+NO_BLOCKS = [(0,) * 6]
 
 
 def test_modes_have_the_same_numbers_and_traits():
@@ -30,7 +30,7 @@ def test_jobs_are_packed_to_the_size_of_their_structs():
 
 def test_a_job_of_another_size_is_refused():
     with pytest.raises(ValueError, match="does not fit"):
-        _native.run(BASELINE, "sample", sampling_job("sample", (1, 1, 4)).packed[:-8], [], NO_BLOCKS)
+        _native.run(BASELINE, "sample", sampling_job("sample", (1, 1, 4)).packed[:-8], [], NO_BLOCKS, 0, 1)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_kernel_never_takes_one_mode_for_another(kernel, mode):
     job = sampling_job(kernel, (1, 1, 4), order=int(kernel == "derive"))
     job = replace(job, sampling=job.sampling._replace(mode=mode))
     with pytest.raises(ValueError, match="does not take this mode"):
-        _native.run(BASELINE, kernel, job.packed, [], NO_BLOCKS)
+        _native.run(BASELINE, kernel, job.packed, [], NO_BLOCKS, 0, 1)
 
 
 def test_a_mode_without_derivatives_is_refused_by_name():

@@ -43,6 +43,10 @@ class Layout(NamedTuple):
         return cls(dtype, shape, tuple(prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
     @property
+    def is_in_fortran_order(self) -> bool:
+        return is_in_fortran_order(self.shape[2:], self.strides[2:])
+
+    @property
     def nbytes(self) -> int:
         return prod(self.shape) * ITEMSIZES[self.dtype]
 
@@ -67,6 +71,12 @@ class Buffer(NamedTuple):
         dtype, shape, (batch, channel, *spatial) = self.layout
         last = (shape[1] - 1) * channel * ITEMSIZES[dtype]
         return self._replace(address=self.address + last, layout=Layout(dtype, shape, (batch, -channel, *spatial)))
+
+
+def is_in_fortran_order(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether the first axis runs faster in memory than the last. Unlike NumPy's flag, it holds for crops too."""
+    steps = [abs(stride) for size, stride in zip(shape, strides, strict=True) if size > 1]
+    return len(steps) > 1 and 0 < steps[0] < steps[-1]
 
 
 def addresses_on(device: str, buffers: Sequence[Buffer | None]) -> list[int]:

@@ -18,11 +18,12 @@ FORMS = ("displacement", "absolute", "scaled", "affine", "projective")
 FILLS = 4  # the most channels of one job whose fills can differ
 _MATRIX_SIZE = (MAX_DIMS + 1) * (2 * MAX_DIMS + 1)
 _SETTINGS = struct.Struct(
-    f"={3 + 2 * MAX_DIMS}q {4 * MAX_DIMS}q q {_MATRIX_SIZE}d d {6 * MAX_DIMS}f 6q {'d2Q' * FILLS} q"
+    f"={3 + 3 * MAX_DIMS}q {4 * MAX_DIMS}q q {_MATRIX_SIZE}d d {6 * MAX_DIMS}f 6q {'d2Q' * FILLS} q"
 )
 
 # A normalised coordinate within two machine epsilons of a pixel centre is that centre.
 _SNAP = {"float32": 2 * 2.0**-23, "float64": 2 * 2.0**-52}
+_SHORTEST_ROW = 8  # points, that are worth walking along in another order
 _FLOAT_LIMIT = 3  # the largest normalised coordinate that is located in float32
 
 
@@ -68,6 +69,22 @@ class Job:
         return x_first(self.shape, 1)
 
     @cached_property
+    def walk(self) -> tuple[int, ...]:
+        """The axes of the points, x first, from the one that a CPU steps along fastest. Most of the arrays decide.
+
+        A scatter's sums depend on the order of the points, so derivatives always start with x.
+        """
+        voters = [layout for layout in self.arrays[:3] if layout and len(layout.shape) == len(self.shape) + 2]
+        in_fortran_order = 2 * sum(layout.is_in_fortran_order for layout in voters) > len(voters)
+        if self.kernel in ("sample", "pick", "place") and in_fortran_order and self.shape[0] >= _SHORTEST_ROW:
+            return *reversed(range(len(self.shape))), *range(len(self.shape), MAX_DIMS)
+        return tuple(range(MAX_DIMS))
+
+    @cached_property
+    def scatters(self) -> bool:
+        return self.kernel == "scatter" or self.arrays.image_gradient is not None
+
+    @cached_property
     def cost(self) -> int:
         """Roughly how many elements the job touches."""
         taps = self.sampling.interpolator.taps**self.mapping.ndim
@@ -105,6 +122,7 @@ class Job:
             self.channels,
             *self.points,
             *x_first(self.origin[::-1], 0),
+            *self.walk,
             *self._axes(),
             FORMS.index(self.form),
             *self._matrix(),

@@ -130,10 +130,16 @@ def current_stream(tensor: Tensor) -> int:
 def torch_team() -> Team | None:
     """torch's own threads, where they can be used. They spin after each operation, and would crowd out any others."""
     if _openmp_parallel and _openmp_process == os.getpid():
-        return _on_openmp
+        return _OPENMP
     return None
 
 
-def _on_openmp(work: Callable[[], None], threads: int) -> None:
-    assert _openmp_parallel
-    _openmp_parallel(_OpenMpTask(lambda _: work()), None, threads, 0)
+class _OpenMpTeam:
+    address = _openmp_parallel and ctypes.cast(_openmp_parallel, ctypes.c_void_p).value
+
+    def __call__(self, work: Callable[[], None], threads: int) -> None:
+        assert _openmp_parallel
+        _openmp_parallel(_OpenMpTask(lambda _: work()), None, threads, 0)
+
+
+_OPENMP = _OpenMpTeam()

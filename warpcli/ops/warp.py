@@ -1,12 +1,13 @@
 """`warpcli.warp`: one NumPy array warped by another."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from warpcli._native import address_of
-from warpcli.backends.buffers import MAX_DIMS, as_batch, check_type, is_addressable
+from warpcli.backends.buffers import MAX_DIMS, as_batch, check_type, is_addressable, is_in_fortran_order
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.interface import Backend
 from warpcli.backends.replay import Scripts
@@ -28,7 +29,7 @@ def warp(
     convention: str = "flow",
     mode: str = "linear",
     padding: str | Sequence[str] = "zeros",
-    fill: float = 0,
+    fill: float | Sequence[float] = 0,
     align_corners: bool = False,
     backend: str = "auto",
     threads: int | None = None,
@@ -42,9 +43,9 @@ def warp(
         convention: Displacements in pixels, with one vector for each pixel of the image: `flow` (x first; x is the
             last spatial axis) or `voxel` (array-axis order). Absolute positions, in any shape: `map` (x first),
             `coords` (array-axis order) or `grid` (x first, normalised to -1..1).
-        mode: `nearest`, `linear`, `cubic`, `bspline` or `label`.
+        mode: `nearest`, `linear`, `cubic`, `lanczos`, `bspline` or `label`.
         padding: `zeros`, `border`, `reflection`, `mirror`, `wrap` or `fov`; or one for each axis, x first.
-        fill: The value outside the image under `zeros` and `fov`.
+        fill: The value outside the image under `zeros` and `fov`; or one for each channel.
         align_corners: For `grid`: whether -1 and 1 are the centres of the edge pixels, not their outer faces.
             As in torch, `reflection` then turns about those centres.
         backend: `auto`, `cpu` or `cuda`.
@@ -52,7 +53,8 @@ def warp(
         out: An array to hold the result. Its type may differ from the image's.
 
     Returns:
-        (*points) or (*points, channels), in the image's type. Integers are rounded and saturated.
+        (*points) or (*points, channels), in the image's type. Integers are rounded and saturated. It is in
+        Fortran order if the image and the field both are.
 
     >>> warp(np.array([10, 20, 30]), np.full((3, 1), 0.5), padding="border")
     array([15, 25, 30])
@@ -83,7 +85,8 @@ def _warp(device: Backend, image: np.ndarray, field: np.ndarray, options: tuple,
     for array in (image, field) if out is None else (image, field, out):
         check_type(array.dtype)
     shape = field.shape[:-1] + image.shape[ndim:]
-    out = np.empty(shape, image.dtype.name) if out is None else out
+    order = result_order((image, ndim), (field, field.ndim - 1))
+    out = np.empty(shape, image.dtype.name, order) if out is None else out
     if out.shape != shape:
         raise WarpError(f"The result's shape is {shape}, but out's is {out.shape}.")
     sampling.check_fill(out.dtype.name)
@@ -92,10 +95,18 @@ def _warp(device: Backend, image: np.ndarray, field: np.ndarray, options: tuple,
     pixels, written = (image, out) if image.ndim > ndim else (image[..., None], out[..., None])
     if field.ndim > MAX_DIMS + 1:
         field, written = field.reshape(-1, ndim), written.reshape(field.size // ndim, written.shape[-1])
-    with _SCRIPTS.recording(key, device, starts, (shape, out.dtype)) as device:
+    with _SCRIPTS.recording(key, device, starts, (shape, out.dtype, order)) as device:
         positions = Positions.from_field(device.upload(as_batch(field)), convention, image.shape[:ndim], align_corners)
         Source(device, pixels, sampling, out.dtype).sample_into(positions, written)
     return out
+
+
+def result_order(*arrays: tuple[np.ndarray, int]) -> Literal["C", "F"]:
+    """Fortran order, as nibabel gives, if all these arrays have it. Each comes with its number of spatial axes."""
+    in_fortran_order = all(
+        ndim <= MAX_DIMS and is_in_fortran_order(array.shape[:ndim], array.strides[:ndim]) for array, ndim in arrays
+    )
+    return "F" if in_fortran_order else "C"
 
 
 def _layout(array: np.ndarray) -> tuple:

@@ -17,7 +17,7 @@ from warpcli.ops.antialias import Antialias
 from warpcli.ops.chains.route import Route
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
-from warpcli.ops.warp import can_write_directly
+from warpcli.ops.warp import can_write_directly, result_order
 from warpcli.options.choices import MAX_SIDE, one_of
 from warpcli.options.sampling import Sampling
 from warpcli.threads import parallel_map, thread_limit
@@ -70,7 +70,7 @@ def warp_matrix(
     check_type(dtype)
     sampling = Sampling.parse(mode, padding, fill, ndim)
     sampling.check_fill(dtype.name)
-    result = out if out is not None and is_direct else np.empty(shape, dtype.name)
+    result = out if out is not None and is_direct else np.empty(shape, dtype.name, result_order((image, ndim)))
     device = choose_backend(backend)
     with thread_limit(threads):
         pixels, written = (array if image.ndim > ndim else array[..., None] for array in (image, result))

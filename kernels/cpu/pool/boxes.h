@@ -1,15 +1,10 @@
 // How pooling kernels walk over their share, which is a box of the array that they write: no two threads meet.
 #pragma once
 
-#include <utility>
-
-#include "../lanes.h"
-#include "../kernels.h"
+#include "../ranges.h"
 #include "../../core/pool_points.h"
 
 namespace warp::WARP_TARGET {
-
-inline i64 length(Range range) { return range.end - range.begin; }
 
 // `Share::blocks` counts images here, and `Share::slab` lies along the slowest axis that is longer than 1.
 struct Box {
@@ -57,12 +52,6 @@ WARP_INLINE void for_each_channel(const Box& box, Visit visit) {
     }
 }
 
-// Visits the start of each group of `size` in a range. The last overlaps the one before, so that none is partial.
-template <class Visit>
-WARP_INLINE void for_each_group(Range range, int size, Visit visit) {
-  for (i64 start = range.begin; start < range.end; start += size) visit(at_most(start, range.end - size));
-}
-
 constexpr int kStrip = 1024;  // columns whose windows are worked out once, for all rows
 
 // Lanes of integers as wide as V's own, so that one comparison chooses both an element and its index.
@@ -81,14 +70,6 @@ WARP_INLINE V load_lanes(const T* from, i64 stride) {
   WARP_UNROLL
   for (int i = 0; i < Lane<V>::count; ++i) v[i] = from[i * stride];
   return v;
-}
-
-// Lane i of the result is lane `Source{}(i)` of `low` and `high`, put end to end.
-template <class V, class Source>
-WARP_INLINE V shuffle(V low, V high, Source) {
-  return [&]<int... Lanes>(std::integer_sequence<int, Lanes...>) WARP_LAMBDA {
-    return __builtin_shufflevector(low, high, Source{}(Lanes)...);
-  }(std::make_integer_sequence<int, Lane<V>::count>{});
 }
 
 // Elements 0, 2, 4, ... It reads nothing past the last of them.
