@@ -100,7 +100,7 @@ def test_a_call_whose_image_is_its_field_does_not_confuse_the_next(rng):
     np.testing.assert_array_equal(warp(image, still), image)
 
 
-@pytest.mark.parametrize("option", [{"fill": (1, 2, 3)}, {"fill": None}, {"padding": None}])
+@pytest.mark.parametrize("option", [{"fill": ("red", 2, 3)}, {"fill": None}, {"padding": None}])
 def test_options_of_the_wrong_type_are_named(option):
     with pytest.raises(WarpError, match=next(iter(option))):
         warp(np.ones((2, 2, 3)), np.zeros((2, 2, 2)), **option)
