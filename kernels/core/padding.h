@@ -11,16 +11,22 @@ namespace warp::WARP_TARGET {
 
 constexpr int kFilled = -1;  // in place of an index: this tap reads the fill
 
-// A variable index would move the whole job out of a GPU's registers.
 WARP_INLINE Fill fill_of(const Job& job, i64 channel) {
-#ifndef __CUDACC__
-  return job.fill[channel & (kFills - 1)];
-#else
-  Fill fill = job.fill[0];
+#ifdef __CUDACC__
+  // A variable index would move the whole job out of a GPU's registers, and the compiler makes one of any plain choice.
+  // Where the fills are known to be equal, nothing is left of this.
+  const Fill first = job.fill[0];
+  u64 value = bit_cast<u64>(first.value), bits = first.bits, unknown_bits = first.unknown_bits;
   WARP_UNROLL
-  for (int c = 1; c < kFills; ++c)
-    if ((channel & (kFills - 1)) == c) fill = job.fill[c];
-  return fill;
+  for (int c = 1; c < kFills; ++c) {
+    const u64 chosen = (int(channel) & (kFills - 1)) == c ? ~u64(0) : 0;
+    value ^= (bit_cast<u64>(job.fill[c].value) ^ bit_cast<u64>(first.value)) & chosen;
+    bits ^= (job.fill[c].bits ^ first.bits) & chosen;
+    unknown_bits ^= (job.fill[c].unknown_bits ^ first.unknown_bits) & chosen;
+  }
+  return {bit_cast<double>(value), bits, unknown_bits};
+#else
+  return job.fill[channel & (kFills - 1)];
 #endif
 }
 

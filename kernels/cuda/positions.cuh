@@ -30,6 +30,9 @@ WARP_INLINE Job specialised(Job job) {
   job.mode = Mode(known.mode);
   if (known.channels) job.channels = known.channels;
   if (known.dense_rows) job.image.stride[0] = 1;
+  WARP_UNROLL
+  for (int c = 1; c < kFills; ++c)
+    if (!known.fills_differ) job.fill[c] = job.fill[0];
   // With the image's own strides, the compiler sees that the two share their offsets.
   char* const gradient = job.image_gradient.data;
   job.image_gradient = typed(job.image, known.types.image_gradient);

@@ -47,7 +47,7 @@ struct Constants {
   } types;
   i64 form, mode;
   i64 repeats[kMaxDims];  // a `Repeats`. Knowing the padding itself would triple the kernels, for little.
-  i64 holds_box, dense_rows;
+  i64 holds_box, dense_rows, fills_differ;
   // Of pooling. `overlap` is the most windows that reach across one pixel, or 0 where that is not known.
   struct {
     i64 indices, fault;

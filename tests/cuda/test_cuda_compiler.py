@@ -18,7 +18,7 @@ FAMILIES = {
     "linear 3D": (sampling_job("sample", VOLUME), 48),
     "half by flow": (sampling_job("sample", PICTURES, dtype="float16", convention="flow", padding="reflection"), 64),
     "bspline": (sampling_job("sample", PICTURES, "bspline", dtype="float64", padding="fov"), 128),
-    "lanczos": (sampling_job("sample", PICTURES, "lanczos", dtype="uint8"), 128),
+    "lanczos": (sampling_job("sample", PICTURES, "lanczos", dtype="uint8"), 160),  # 36 taps in flight
     "alpha": (sampling_job("sample", (1, 4, 99, 99), dtype="uint8", alpha=True), 128),
     "64-bit offsets": (sampling_job("sample", (1, 1, 2**16, 2**16), dtype="int64"), 64),
     "nearest": (sampling_job("pick", PICTURES, "nearest", dtype="bfloat16", padding="wrap"), 48),

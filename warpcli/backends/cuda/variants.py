@@ -51,6 +51,7 @@ class Constants(NamedTuple):
     repeats: tuple[int, ...] = (_UNKNOWN,) * MAX_DIMS
     holds_box: bool = False
     dense_rows: bool = False
+    fills_differ: bool = False
     pool_types: tuple[int, ...] = (0, 0)
     windows: tuple[int, ...] = (0,) * 5 * MAX_DIMS
 
@@ -127,6 +128,7 @@ def _sampling(job: Job) -> tuple[KernelVariant, ThreadLayout]:
         form=FORMS.index(job.form),
         mode=job.mode_number,
         holds_box=job.held is not None,
+        fills_differ=isinstance(sampling.fill, tuple),
     )
     if job.batches * prod(job.points) * job.channels >= SMALL_JOB:
         constants = constants._replace(
