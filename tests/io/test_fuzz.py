@@ -70,3 +70,9 @@ def test_a_cell_past_the_limit_is_refused_with_the_limit(tmp_path):
     (tmp_path / "jobs.csv").write_text(f"input,output,field\n{'a' * 200_000},out.npy,shift.txt\n")
     message = refused("batch", "--manifest", tmp_path / "jobs.csv")
     assert "line 2 is not CSV" in message and "131,072 characters" in message
+
+
+def test_a_surface_that_claims_endless_dimensions_is_refused_at_once(here):
+    Path("shift.txt").write_text("1 0 0 1\n0 1 0 2\n0 0 1 3\n")
+    Path("in.gii").write_text('<?xml version="1.0"?><GIFTI><DataArray Dimensionality="2147483648"/></GIFTI>')
+    assert "Dimensionality" in refused("points", "in.gii", "-t", "shift.txt,ras", "-o", "out.gii")

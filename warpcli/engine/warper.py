@@ -172,7 +172,8 @@ class Warper:
         is_fill = np.isnan(slopes).any(axis=(0, 1))
         if any(plan.sampling.fill_values):
             is_fill = is_fill | beyond(plan.backend, positions, plan.source.grid, plan.sampling).ravel()
-        np.copyto(result, np.array(plan.sampling.fills(result.shape[-1]), result.dtype), where=is_fill[:, None])
+        if is_fill.any():
+            np.copyto(result, np.array(plan.sampling.fills(result.shape[-1]), result.dtype), where=is_fill[:, None])
         return rounded(result, plan.result.dtype).reshape(*values.shape[:-1], -1)
 
     def fill_points(self, frame: int, indices: np.ndarray, pixels: np.ndarray) -> None:

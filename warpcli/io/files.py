@@ -29,7 +29,7 @@ _DOUBLE_SUFFIXES = (".nii.gz", ".hdr.gz", ".img.gz", ".seg.nrrd", ".seq.nrrd", *
 _PLAIN_CAUSES = (
     (r"(?:could not convert string|invalid literal for int)[^']*'([^']{0,40})", r"'\1' should be a number"),
     (r"unpack\w* requires|buffer (is too|size must)|cannot reshape", "its values do not fit the sizes that it states"),
-    (r"cannot convert float|\w+ index out of range|$", "one of its entries is empty or impossible"),
+    (r"cannot convert float|Singular|\w+ index out of range|$", "one of its entries is empty or impossible"),
 )
 
 

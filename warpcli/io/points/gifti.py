@@ -41,10 +41,13 @@ class Surface(PointFile):
             temporary.write_bytes(self.image.to_bytes(mode="force"))
 
 
+@np.errstate(all="ignore")  # an infinite vertex is an unknown one
 def read(path: Path, ndim: int) -> Surface:
     data = path.read_bytes()
     if re.search(rb"""Encoding\s*=\s*["']External""", data):
         raise WarpError(f"{path}: its arrays lie in another file. Save it as one, as wb_command -gifti-convert does.")
+    if re.search(rb"""Dimensionality\s*=\s*["'](?!\s*[0-6]\s*["'])""", data):  # nibabel would count up to it
+        raise WarpError(f"{path}: the Dimensionality of one of its arrays is not a number up to 6; it is damaged.")
     image = GiftiImage.from_bytes(data)
     arrays = _vertex_arrays(image)
     if not arrays:

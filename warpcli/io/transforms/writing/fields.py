@@ -21,6 +21,7 @@ from warpcli.io.transforms.binding.conventions import field_map, fsl_grid
 from warpcli.io.transforms.readers.flow import FLO_HEADER, UNKNOWN_ABOVE
 from warpcli.io.transforms.readers.nifti import DISPLACEMENT, FNIRT_FIELD, OWN_DESCRIPTION, VECTOR
 from warpcli.io.transforms.readers.pictures import KITTI_FLOW_STEPS, KITTI_ZERO
+from warpcli.io.transforms.writing.destination import Destination
 from warpcli.io.transforms.writing.tool_world import to_tool_world
 from warpcli.options.conventions import ARRAY_CONVENTIONS, MEANINGS, WORLD_CONVENTIONS, Tool
 
@@ -45,16 +46,7 @@ def usual_convention(path: Path, ndim: int, axis_order: AxisOrder) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class FieldFile:
-    """A file to be written: a field that lies on one image and points into another."""
-
-    path: Path
-    convention: str
-    on: Image
-    into: Image
-    axis_order: AxisOrder  # of the user's bare arrays
-    align_corners: bool = False
-
+class FieldFile(Destination):
     def __post_init__(self) -> None:
         ndim = self.on.grid.ndim
         if ndim not in self._dimensions:

@@ -2,14 +2,14 @@
 
 import struct
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.io.files import Outputs, suffix
-from warpcli.io.images.image import AxisOrder, Image, World
+from warpcli.io.images.image import Image, World
 from warpcli.io.transforms.binding.conventions import fsl_grid, matrix_frame
+from warpcli.io.transforms.writing.destination import Destination
 from warpcli.io.transforms.writing.tool_world import to_tool_world
 from warpcli.options.conventions import MEANINGS, Tool
 
@@ -26,16 +26,7 @@ _SINGULAR_CONDITION = 1e14
 
 
 @dataclass(frozen=True, eq=False)
-class MatrixFile:
-    """A file to be written: a matrix that leads from one image into another."""
-
-    path: Path
-    convention: str
-    on: Image
-    into: Image
-    axis_order: AxisOrder  # of the user's bare arrays
-    align_corners: bool = False
-
+class MatrixFile(Destination):
     def __post_init__(self) -> None:
         ndim = self.on.grid.ndim
         if ndim not in ((3,) if self.convention in _ONLY_3D else (2, 3)):

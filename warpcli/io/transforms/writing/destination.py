@@ -1,0 +1,18 @@
+"""What a writer of transforms is told."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpcli.io.images.image import AxisOrder, Image
+
+
+@dataclass(frozen=True, eq=False)
+class Destination:
+    """A file to be written, whose transform leads from the points of one image into another."""
+
+    path: Path
+    convention: str
+    on: Image
+    into: Image
+    axis_order: AxisOrder  # of the user's bare arrays
+    align_corners: bool = False
