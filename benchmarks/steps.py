@@ -1,4 +1,7 @@
-"""Whole commands through steps that are worked out tile by tile: a lens, and a coarse field."""
+"""Whole commands through steps that are worked out tile by tile: a lens, and a coarse field.
+
+Both sides write JPEGs with their defaults. OpenCV then halves the chroma in each direction, and warp keeps all of it.
+"""
 
 import os
 import sys

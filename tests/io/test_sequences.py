@@ -157,6 +157,15 @@ def test_masks_that_are_named_as_a_sequence_follow_each_frame(command, edge):
         assert (np.count_nonzero(row == 0), row[edge]) == (number, 0)
 
 
+def test_unknown_positions_are_counted_after_those_that_frames_share():
+    plates(range(2))
+    np.save("shared.npy", flow(0))
+    flows([0])
+    np.save("flow.0001.npy", np.where(np.arange(20)[:, None] < 10, flow(0), np.nan))
+    assert succeeds("in.%04d.png", "-t", "shared.npy", "-t", "flow.%04d.npy", "--json").json["unknown"] == 60
+    assert succeeds("in.%04d.png", "-t", "flow.0001.npy", "--json").json["unknown"] == 60
+
+
 def test_a_splat_takes_the_weights_of_the_chosen_frames():
     plates(range(1, 4))
     for number in range(1, 4):

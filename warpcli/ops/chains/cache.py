@@ -10,6 +10,7 @@ from warpcli.backends.interface import Backend
 from warpcli.caching import Cache
 from warpcli.geometry.grid import Grid, bytes_of
 from warpcli.geometry.steps import Chain, arrays_of
+from warpcli.ops.chains.coverage import is_finite
 from warpcli.ops.chains.route import Route
 from warpcli.ops.sampling.positions import Positions
 
@@ -75,7 +76,10 @@ class _KeptPositions:
         if kept := self._tiles.get(box):
             return kept
         found = self._route.follow(positions)
-        size = sum(buffer.layout.nbytes for buffer in (found.values, found.base) if buffer)
+        buffers = [buffer for buffer in (found.values, found.base) if buffer]
+        size = sum(buffer.layout.nbytes for buffer in buffers)
+        if size <= self._allowance:
+            found = found._replace(finite=tuple(each for each in buffers if is_finite(self._route.backend, each)))
         with self._lock:
             if size <= self._allowance and box not in self._tiles:
                 self._allowance -= size

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from warpcli.backends.buffers import Buffer
 from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import Grid
 from warpcli.ops.chains.route import coordinates
@@ -12,11 +13,17 @@ from warpcli.options.sampling import Sampling
 def count_unknown(backend: Backend, positions: Positions) -> int:
     if positions.value_range is not None:
         return 0
-    arrays = (backend.download(buffer) for buffer in (positions.values, positions.base) if buffer)
+    buffers = filter(None, (positions.values, positions.base))
+    unchecked = (buffer for buffer in buffers if not any(buffer is each for each in positions.finite))
     # Most fields are finite, which is quick to see. An infinity gives NaN too, where a matrix multiplies it by 0.
-    if all(np.isfinite(array.min()) and np.isfinite(array.max()) for array in arrays):
+    if all(is_finite(backend, buffer) for buffer in unchecked):
         return 0
     return int(np.isnan(coordinates(backend, positions)).any(axis=0).sum())
+
+
+def is_finite(backend: Backend, buffer: Buffer) -> bool:
+    array = backend.download(buffer)
+    return bool(np.isfinite(array.min()) and np.isfinite(array.max()))
 
 
 def inside(backend: Backend, positions: Positions, grid: Grid, sampling: Sampling) -> np.ndarray:

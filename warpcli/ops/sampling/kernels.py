@@ -150,7 +150,7 @@ def prepare(
     image_gradient: Buffer | None = None,
 ) -> tuple[Job, list[int]]:
     """A job and the addresses of its arrays, once those are seen to fit it."""
-    mapping, shape, origin, values, base, _ = positions
+    mapping, shape, origin, values, base, *_ = positions
     buffers = [image, out, values and _in_kernel_order(values, mapping), base, cotangent]
     buffers += [_in_kernel_order(direction, mapping) for direction in directions]
     buffers += [None] * (2 - len(directions)) + [image_gradient]

@@ -19,6 +19,7 @@ class Positions(NamedTuple):
     values: Buffer | None = None  # (batch, ndim, *shape)
     base: Buffer | None = None  # the same shape; stands in for the index
     value_range: np.ndarray | None = None  # (2, ndim): finite bounds on `values`, if known and there is no `base`
+    finite: tuple[Buffer, ...] = ()  # buffers that were checked once for many jobs, and hold no NaN or infinity
 
     @classmethod
     def from_field(
