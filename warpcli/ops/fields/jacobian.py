@@ -9,7 +9,7 @@ import numpy as np
 from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Chain
-from warpcli.geometry.tiles import Box, tiles
+from warpcli.geometry.tiles import Box, box_shape, tiles
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.matrices import determinant, times
 from warpcli.threads import parallel_map
@@ -50,7 +50,9 @@ def jacobian_matrices(route: Route, grid: Grid, box: Box) -> np.ndarray:
     """
     around = _Neighbours.of(route, grid, box, reach=1)
     with np.errstate(all="ignore"):
-        by_index = np.stack([around.three_point_slope(axis) for axis in range(grid.ndim)])
+        by_index = np.empty((grid.ndim, grid.ndim, *box_shape(box)))
+        for axis, slope in enumerate(by_index):
+            around.write_three_point_slope(axis, slope)
         matrices = times(np.linalg.inv(grid.affine[:-1, :-1]).T, by_index).swapaxes(0, 1)
     if (unknown := around.unknown).any():
         np.copyto(matrices, np.nan, where=unknown)
@@ -113,14 +115,15 @@ class _Neighbours:
     def unknown(self) -> np.ndarray:
         return np.isnan(self._shifted(0, 0)).any(axis=0)
 
-    def three_point_slope(self, axis: int) -> np.ndarray:
-        below, here, above = (self._shifted(axis, by) for by in (-1, 0, 1))
+    def write_three_point_slope(self, axis: int, slope: np.ndarray) -> None:
         if self.grid.size[axis] == 1:
-            return self._unchanged(axis)
-        slope = (above - below) / 2
+            slope[...] = self._unchanged(axis)
+            return
+        below, here, above = (self._shifted(axis, by) for by in (-1, 0, 1))
+        np.subtract(above, below, out=slope)
+        slope *= 0.5
         lacking = _where_nan(slope)
         slope[lacking] = _first_known(above[lacking] - here[lacking], here[lacking] - below[lacking])
-        return slope
 
     def precise_slope(self, axis: int, five_point: bool) -> np.ndarray:
         """Central differences. Beside an edge or an unknown vector, the best that the known pixels give."""
