@@ -112,7 +112,7 @@ def test_without_a_gpu_the_command_says_why(tmp_path, chain):
 def test_check_finds_that_every_backend_agrees(cuda):
     report = succeeds("backends", "--check", "--json").json
     assert (report["cuda"]["available"], report["auto"]) == (True, "cpu")
-    assert report["check"][-1] == {"backend": "cuda", "cases": 63, "differing": []}
+    assert report["check"][-1] == {"backend": "cuda", "cases": 69, "differing": []}
 
 
 def test_check_names_what_differs_and_exits_1(shim, monkeypatch):

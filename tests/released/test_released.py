@@ -31,6 +31,8 @@ def inputs(tmp_path_factory):
 def without_additions(found, recorded):
     if isinstance(found, dict) and isinstance(recorded, dict):
         return {key: without_additions(found[key], recorded[key]) for key in found if key in recorded}
+    if isinstance(found, list):
+        found = [item for item in found if item != "afni"]  # a convention that `info` now lists too
     if isinstance(found, list) and isinstance(recorded, list) and len(found) == len(recorded):
         return list(map(without_additions, found, recorded))
     return found

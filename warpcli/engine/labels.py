@@ -10,6 +10,7 @@ _ROWS = 12  # along each axis but x
 _ROW_LENGTH = 4096
 _LEAST_EDGES = 8
 _LASTING_ONE, _LASTING_TWO = 0.7, 0.4  # shares of the edges after which the new value lasts that many more pixels
+_BUSY = 0.65  # with a larger share of pixels at an edge, too few of them can last
 _FEW_VALUES = 8  # labels may well be numbered in a row
 _MOST_COLOURS = 256  # a palette
 
@@ -24,7 +25,10 @@ def looks_like_labels(frame: Pixels) -> bool:
     if not (frame.shape[-1] == 1 or coloured) or frame.dtype == bool:
         return False
     spread = [slice(size // (2 * _ROWS), None, -(-size // _ROWS)) for size in frame.shape[:-2]]
-    rows = frame[(*spread, slice(_ROW_LENGTH))].astype(float)
+    rows = frame[(*spread, slice(_ROW_LENGTH))]
+    if np.count_nonzero(rows[..., 1:, 0] != rows[..., :-1, 0]) > _BUSY * rows[..., 0].size:
+        return False
+    rows = rows.astype(float)
     if frame.dtype.kind == "f" and not (np.isfinite(rows).all() and np.array_equal(rows, np.rint(rows))):
         return False
     steps = reduce(np.maximum, np.abs(np.diff(rows, axis=-2)).T).T  # NumPy is slow to reduce a short last axis

@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from warpcli.caching import cached_property
+
 # Headers hold float32, so two files written for one grid disagree by about this many pixels.
 SAME_GRID_TOLERANCE = 1e-4
 
@@ -56,6 +58,11 @@ class Grid:
     @property
     def ndim(self) -> int:
         return len(self.size)
+
+    @cached_property
+    def counts_pixels(self) -> bool:
+        """Whether its world is its own pixels."""
+        return bool((self.affine == np.eye(self.ndim + 1)).all())
 
     @property
     def shape(self) -> tuple[int, ...]:

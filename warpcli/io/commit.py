@@ -30,6 +30,9 @@ def commit(temporaries: Mapping[Path, Path]) -> None:
             if temporary.is_dir():
                 check_replaceable(path)
             _keep_permissions(path, temporary)
+            if len(temporaries) == 1 and temporary.is_file():  # one rename has nothing to undo
+                temporary.replace(path)
+                return
     with ExitStack() as afterwards, _signals_held(), ExitStack() as undo:
         replaced = []
         for path, temporary in temporaries.items():
@@ -44,7 +47,8 @@ def _keep_permissions(path: Path, temporary: Path) -> None:
     """A store's folders get those of the old store's top, and its files those of its description."""
     with suppress(OSError):  # some file systems have no permissions
         if temporary.is_file() and path.is_file():
-            _give_permissions([temporary], path.stat())
+            if _permissions(old := path.stat()) != _permissions(temporary.stat()):
+                _give_permissions([temporary], old)
         elif temporary.is_dir() and path.is_dir():
             before, after = description_of(path), description_of(temporary)
             if before and after and _permissions(before.stat()) != _permissions(after.stat()):

@@ -22,6 +22,8 @@ class Sequence:
     @classmethod
     def named(cls, path: Path) -> "Sequence | None":
         """None if the name has no placeholder, or if a file really has that name."""
+        if "%" not in path.name and "#" not in path.name:  # as for nearly every file
+            return None
         match = re.fullmatch(SEQUENCE_NAME, path.name)
         if match is None or os.path.lexists(path):
             return None

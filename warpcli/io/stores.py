@@ -4,7 +4,9 @@ import json
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -118,7 +120,8 @@ def _raise(error: OSError) -> None:
 
 def remove(path: Path) -> None:
     """Delete a file, a link or a folder that warp made or has checked, if it is there."""
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+    with suppress(FileNotFoundError):
+        if stat.S_ISDIR(path.lstat().st_mode):
+            shutil.rmtree(path)
+        else:
+            path.unlink()

@@ -70,7 +70,7 @@ class Route:
 
     def into(self, grid: Grid) -> "Route":
         """This route, ending in the pixels of `grid` and not in the world."""
-        mapping = self.mapping.then(np.linalg.inv(grid.affine))
+        mapping = self.mapping if grid.counts_pixels else self.mapping.then(np.linalg.inv(grid.affine))
         return replace(self, mapping=_on_whole_pixels(mapping, self.lattice, grid).interned())
 
     def onward(self) -> "Route":
@@ -188,8 +188,7 @@ def _by_solving(solved: Solved, route: Route) -> Route:
 
 def _on_whole_pixels(mapping: Mapping, start: Grid | None, end: Grid) -> Mapping:
     """Where only the rounding in two headers keeps pixels from landing on pixels, let them land there."""
-    identity = np.eye(end.ndim + 1)
-    if start is None or all(np.array_equal(grid.affine, identity) for grid in (start, end)):
+    if start is None or (start.counts_pixels and end.counts_pixels):
         return mapping
     rounded = np.rint(mapping.carry)
     drift = np.abs((mapping.carry - rounded) @ start.corners).max()
