@@ -177,6 +177,8 @@ class Budget:
         """As many threads as fit, with room for chunks to be decoded once and used by several tiles."""
         chunk = _chunk_bytes(plan)
         pieces = [min(piece, tile_points) for piece in _PIECES]
+        if plan.antialias:  # even one pixel may take this many samples
+            pieces = [max(piece, SAMPLES_AT_ONCE) for piece in pieces]
         costs = {piece: _thread_bytes(plan, tile_points, piece, chunk) for piece in pieces}
         least = min(costs.values())
         room = _room(plan, memory, least, besides, work)
@@ -257,8 +259,6 @@ def _thread_bytes(plan: Plan, tile_points: int, piece: int, chunk: int) -> int:
     point = _SORTING_BYTES + 2 * pixel + sum(step.point_bytes for step in plan.chain)
     if plan.antialias or plan.finishes:
         point += _NEIGHBOUR_BYTES + 24 * plan.sampled_channels
-    if plan.antialias:
-        piece = max(piece, SAMPLES_AT_ONCE)
     sampling = piece * point + 2 * _region_bytes(plan, piece) + max(MAPPED_BYTES, 3 * chunk)
     return tile_points * pixel + max(sampling, 4 * tile_points * pixel)  # or encoding it, or halving it for a pyramid
 

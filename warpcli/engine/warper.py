@@ -134,7 +134,7 @@ class Warper:
         held = self.frame(frame)
         routes = self.routes(frame)
         unknown = 0
-        for piece in self._pieces(box):
+        for piece in self._pieces(box, routes):
             positions = routes.tiles.tile(piece)
             self._compute(held, routes, piece, positions, pixels[within(piece, box)])
             if frame == 0 or self._moves:
@@ -203,13 +203,18 @@ class Warper:
         plan = self.plan
         found = np.ones(box_shape(box), bool)
         for frame in frames or range(plan.source.frame_count if self._moves else 1):
-            route = self.routes(frame).tiles
-            for piece in self._pieces(box):
-                found[within(piece, box)] &= inside(plan.backend, route.tile(piece), plan.source.grid, plan.sampling)
+            routes = self.routes(frame)
+            for piece in self._pieces(box, routes):
+                positions = routes.tiles.tile(piece)
+                found[within(piece, box)] &= inside(plan.backend, positions, plan.source.grid, plan.sampling)
         return found
 
-    def _pieces(self, box: Box) -> Iterable[Box]:
+    def _pieces(self, box: Box, routes: Routes) -> Iterable[Box]:
         if not self.budget.is_bounded:
             return [box]
-        row = 1 if self.plan.sampling.interpolator.prefiltered else _ROW  # a cube needs the fewest coefficients
-        return cut(box, compact(box_shape(box), self.budget.piece, (*[1] * (len(box) - 1), row)))
+        points = self.budget.piece
+        if self.plan.antialias:
+            points = min(points, routes.antialias.tile_points)
+        # A cube reads the least of the input, which matters most when that is filtered or shrunk.
+        row = 1 if self.plan.antialias or self.plan.sampling.interpolator.prefiltered else _ROW
+        return cut(box, compact(box_shape(box), points, (*[1] * (len(box) - 1), row)))
