@@ -9,6 +9,8 @@ from warpcli.backends.cpu import CPU
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous, size_text
 from warpcli.io.images.image import Image, World, no_frames
+from warpcli.io.images.nifti.header import millimetres_per_unit
+from warpcli.io.images.nifti.image import nifti_header
 from warpcli.io.transforms import BoundChain
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.matrices import determinant
@@ -43,9 +45,15 @@ def respaced(bound: BoundChain, spacing: tuple[float, ...], source: Image | None
         _check_axes("--spacing", spacing, grid)
     lender = bound.space or source
     measured = replace(lender, grid=grid).in_unit(lender.unit).grid if lender else grid
-    steps = np.array(spacing) / measured.spacing
+    steps = np.array(spacing) * _own_unit(lender) / measured.spacing
     size = np.maximum(np.floor(grid.size / steps + 0.5), 1)
     return _around(bound, (np.array(grid.size) - 1) / 2, size, steps, "--spacing")
+
+
+def _own_unit(image: Image | None) -> float:
+    """The length of the file's unit, in that of its grid. A NIfTI's grid is in millimetres whatever its header uses."""
+    header = nifti_header(image) if image else None
+    return 1.0 if header is None else millimetres_per_unit(header)
 
 
 def fitted(bound: BoundChain, source: Image | None) -> BoundChain:

@@ -5,8 +5,11 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from multiprocessing.connection import Connection, wait
+from multiprocessing.sharedctypes import Synchronized
+from time import monotonic
 from typing import Any, TypeVar
 
 from warpcli.errors import WarpError
@@ -16,12 +19,14 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive a fork
-_TASKS_A_MESSAGE = 16
-_inherited: tuple[Callable[[Any], Any], list[Any]]  # in a child: the function and every task
+_SECONDS_A_MESSAGE = 0.1  # waking the parent for each result would add a tenth to the time
 
 
 class Forks:
-    """Copies of this process, which start with all that it has imported and read. Only results are pickled."""
+    """Copies of this process, which start with all that it has imported and read. Only results are pickled.
+
+    The standard pools would pass each task to a child and back through two threads, and cannot stop one under way.
+    """
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -34,24 +39,68 @@ class Forks:
         lost: Callable[[Task], Result] | None = None,
     ) -> None:
         tasks = list(tasks)
-        pool = ProcessPoolExecutor(self.threads, multiprocessing.get_context("fork"), _start, (function, tasks))
-        try:
-            results = pool.map(_do, range(len(tasks)), chunksize=_TASKS_A_MESSAGE)
-            for task, result in zip(tasks, results, strict=True):
-                report(task, result)
-        except BrokenExecutor as error:
-            raise WarpError("One of the batch's processes was killed. Run again with --skip-existing.") from error
-        finally:
-            pool.shutdown(cancel_futures=True)
+        context = multiprocessing.get_context("fork")
+        taken = context.Value("q", 0)
+        pipes = []
+        with ExitStack() as joining, ExitStack() as stopping:
+            for _ in range(self.threads):
+                pipe, childs_end = context.Pipe(duplex=False)
+                pipes.append(joining.enter_context(pipe))
+                child = context.Process(target=_serve, args=(function, tasks, taken, childs_end))
+                with childs_end:
+                    child.start()
+                stopping.callback(child.terminate)
+                joining.callback(child.join)
+            for number, result in _received(pipes):
+                report(tasks[number], result)
+            stopping.pop_all()
 
 
-def _start(function: Callable[[Any], Any], tasks: list[Any]) -> None:
-    global _inherited
-    _inherited = function, tasks
-    for number in (signal.SIGINT, signal.SIGHUP):  # these are for the parent, which then hands out no more
-        signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def _received(pipes: list[Any]) -> Iterator[tuple[int, Any]]:
+    """Each task's number and result. A child sends lists of those, and None when it has finished."""
+    while pipes:
+        ready: list[Any] = wait(pipes)
+        for pipe in ready:
+            try:
+                message = pipe.recv()
+            except (EOFError, OSError) as error:
+                raise WarpError("One of the batch's processes was killed. Run again with --skip-existing.") from error
+            if message is None:
+                pipes.remove(pipe)
+            else:
+                yield from message
+
+
+def _serve(function: Callable[[Any], Any], tasks: list[Any], taken: Synchronized, pipe: Connection) -> None:
+    """In a child. A terminal's signals are left to the parent, whose SIGTERM then unwinds the task under way."""
+
+    def stop(*_: object) -> None:
+        tasks.clear()  # in case the exception is raised where Python drops it, as in a destructor
+        sys.exit(1)
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    results = []
+    sent = monotonic()
+    with thread_limit(1):
+        while (number := _take(taken)) < len(tasks):
+            results.append((number, function(tasks[number])))
+            if monotonic() - sent > _SECONDS_A_MESSAGE:
+                pipe.send(results)
+                results = []
+                sent = monotonic()
+    if tasks:
+        pipe.send(results)
+        pipe.send(None)
+
+
+def _take(taken: Synchronized) -> int:
+    """The number of the next task that no child has."""
+    with taken.get_lock():
+        taken.value += 1
+        return taken.value - 1
 
 
 def _end_with_parent() -> None:
@@ -59,9 +108,3 @@ def _end_with_parent() -> None:
     assert parent
     parent.join()
     os._exit(1)
-
-
-def _do(number: int) -> Any:
-    function, tasks = _inherited
-    with thread_limit(1):
-        return function(tasks[number])

@@ -115,7 +115,7 @@ def _hint_at_aliasing(plan: Plan, lengths: np.ndarray) -> None:
     shrunk = longest[longest > _ALIASED_LENGTH]
     if len(shrunk) > len(longest) / 4:
         note(
-            f"{plan.output}: the input is shrunk {_median(shrunk):.2g} times, so fine detail will be aliased. "
+            f"{plan.output}: the input is shrunk {round(_median(shrunk), 1):g} times, so fine detail will be aliased. "
             "To average it, add --antialias."
         )
 

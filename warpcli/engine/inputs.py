@@ -15,6 +15,7 @@ from warpcli.io.images.image import Image
 from warpcli.io.images.nifti.header import is_nifti, read_header
 from warpcli.io.transforms import BoundChain, TransformFile, TransformSpec, bind, open_transform
 from warpcli.io.transforms.kinds.base import Admit, admit_all
+from warpcli.options.sampling import plain_fill
 from warpcli.options.settings import Settings
 from warpcli.threads import parallel_map
 
@@ -93,10 +94,11 @@ class Transforms:
 
 def open_source(path: Path, ndim: int | None, settings: Settings) -> Image:
     """The image to be warped by transforms of `ndim` dimensions."""
+    fills_with_colour = isinstance(plain_fill(settings.fill), tuple)  # which a palette may not have
     return open_image(
         path,
         header_form=settings.header_form,
-        keep_palette=settings.copies,
+        keep_palette=settings.copies and not fills_with_colour,
         layer=settings.layer,
         components=bool(settings.reorient),
         ndim=ndim,

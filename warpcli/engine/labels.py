@@ -26,18 +26,18 @@ def looks_like_labels(frame: Pixels) -> bool:
         return False
     spread = [slice(size // (2 * _ROWS), None, -(-size // _ROWS)) for size in frame.shape[:-2]]
     rows = frame[(*spread, slice(_ROW_LENGTH))]
-    if np.count_nonzero(rows[..., 1:, 0] != rows[..., :-1, 0]) > _BUSY * rows[..., 0].size:
-        return False
-    rows = rows.astype(float)
     if frame.dtype.kind == "f" and not (np.isfinite(rows).all() and np.array_equal(rows, np.rint(rows))):
         return False
-    steps = reduce(np.maximum, np.abs(np.diff(rows, axis=-2)).T).T  # NumPy is slow to reduce a short last axis
-    at_edges = steps[..., :-2] > 0
-    jumps = steps[..., :-2][at_edges]
-    lasts_one = steps[..., 1:-1][at_edges] == 0
-    lasts_two = lasts_one & (steps[..., 2:][at_edges] == 0)
-    if len(jumps) < _LEAST_EDGES or lasts_one.mean() <= _LASTING_ONE or lasts_two.mean() <= _LASTING_TWO:
+    differs = rows[..., 1:, :] != rows[..., :-1, :]
+    changes = reduce(np.logical_or, np.moveaxis(differs, -1, 0))  # NumPy is slow to reduce a short last axis
+    at_edges = changes[..., :-2]
+    lasts_one = at_edges & ~changes[..., 1:-1]
+    lasts_two = lasts_one & ~changes[..., 2:]
+    edges, ones, twos = map(np.count_nonzero, (at_edges, lasts_one, lasts_two))
+    if edges < _LEAST_EDGES or ones <= _LASTING_ONE * edges or twos <= _LASTING_TWO * edges:
         return False
+    rows = rows.astype(float)
+    jumps = np.abs(np.diff(rows, axis=-2)[..., :-2, :][at_edges]).max(axis=-1)
     count = len(np.unique(rows @ 256.0 ** np.arange(rows.shape[-1])))
     creeping = (jumps <= 1).mean() > 0.5 and count > _FEW_VALUES
     return not (creeping or (coloured and count > _MOST_COLOURS))

@@ -11,6 +11,7 @@ from warpcli.engine.finishing import finishes_for
 from warpcli.engine.inputs import Transforms, open_source
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
+from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Chain
 from warpcli.io.images import check_writable, format_named
 from warpcli.io.images.image import Image, World, no_frames
@@ -22,6 +23,8 @@ from warpcli.ops.sampling.rounding import unrounded_type
 from warpcli.options.choices import DTYPES, one_of
 from warpcli.options.sampling import Sampling
 from warpcli.options.settings import Settings
+
+_OVERHANGING_STEP = 1.999  # in the input's voxels: 2, less what rounding takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +129,8 @@ def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
         raise WarpError(f"{source.path}: it is {source.grid.ndim}D, but the transforms are {bound.grid.ndim}D.")
     corners = settings.align_corners or any(spec.align_corners for spec in transforms.specs)
     resizes = transforms.resizes(source)
-    sampling = _sampling(source, settings, bound.padding or _usual_padding(source, resizes), corners)
+    usual_padding = bound.padding or _usual_padding(request, source, bound.grid, resizes)
+    sampling = _sampling(source, settings, usual_padding, corners)
     sampling.fills(source.channels)
     dtype = result_type(source, settings)
     check_fill(sampling, dtype)
@@ -152,7 +156,12 @@ def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
     return plan
 
 
-def _usual_padding(source: Image, resizes: bool) -> str:
+def _usual_padding(request: Request, source: Image, grid: Grid, resizes: bool) -> str:
+    settings = request.settings
+    if settings.lengths and not (request.specs or request.reference or settings.modulate):
+        # Voxels this large may reach past the input's faces by a whole sample, and the fill would darken them.
+        steps = grid.spacing / source.grid.spacing
+        return ",".join("border" if step > _OVERHANGING_STEP else "fov" for step in steps)
     return "fov" if source.world is World.RAS or resizes else "zeros"
 
 

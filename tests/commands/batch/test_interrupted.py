@@ -220,3 +220,19 @@ def test_thumbnails_go_to_forks_that_end_with_the_run(thumbnails, victim, number
     rerun = warp(*thumbnails, "--skip-existing", "--json")
     assert [name for name, status in statuses(rerun.stdout).items() if status == "failed"] == ["7.png"]
     assert len(assert_whole()) == len(names("out")) == 2 * MANY_JOBS - 1
+
+
+@pytest.mark.skipif(not CAN_FORK, reason="only Linux forks")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_the_group_stops_the_jobs_that_forks_are_at(thumbnails, number):
+    slow = "--size", "1500x1500", "--mode", "lanczos", "--json"
+    with started(*thumbnails, *slow, stdout=subprocess.PIPE, start_new_session=True) as process:
+        assert list(statuses(process.stdout.readline()).values()) == ["ok"]
+        os.killpg(process.pid, signal.SIGSTOP)
+        begun = len(names("out"))
+        os.killpg(process.pid, number)
+        os.killpg(process.pid, signal.SIGCONT)
+        assert process.communicate(timeout=60)[1].strip() == ""
+    assert process.returncode in (-number, 128 + number)
+    assert not temporaries()
+    assert len(names("out")) < begun + 12  # a few may end before the parent is given a core

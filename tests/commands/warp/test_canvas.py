@@ -12,6 +12,7 @@ from PIL import Image
 from support.cli import refused, succeeds
 from support.stores import tiny_tiles  # noqa: F401
 from warpcli import warp_file
+from warpcli.ops.sampling.source import Source
 
 OBLIQUE = np.array([[0.8, -0.6, 0, 5], [0.6, 0.8, 0, -7], [0, 0, 1, 3], [0, 0, 0, 1]])
 
@@ -75,6 +76,41 @@ def test_spacing_counts_in_a_calibrated_stacks_own_unit():
     with tifffile.TiffFile("even.tif") as file:
         assert file.asarray().shape == (12, 8, 12)
         assert (file.imagej_metadata["spacing"], file.pages[0].resolution) == (1, (1, 1))
+
+
+@pytest.mark.parametrize("unit", ["micron", "meter"])
+def test_spacing_counts_in_a_niftis_own_unit(unit):
+    image = nibabel.Nifti1Image(np.ones((8, 6, 4), np.float32), np.diag([25, 25, 25, 1]))
+    image.header.set_xyzt_units(unit)
+    image.to_filename("atlas.nii")
+    result = nibabel.load(warp_file("atlas.nii", spacing=50).output)
+    assert (result.shape, result.header.get_xyzt_units()[0]) == ((4, 3, 2), unit)
+    assert result.header.get_zooms() == pytest.approx((50, 50, 50))
+
+
+@pytest.mark.parametrize("spacing", [2, 3, 4, (0.7, 1.3, 2.5)])
+@pytest.mark.parametrize("shape", [(11, 14, 9), (11, 14, 1)])
+def test_voxels_that_reach_past_the_input_are_not_darkened(shape, spacing):
+    nibabel.Nifti1Image(np.full(shape, 100, np.float32), np.eye(4)).to_filename("flat.nii")
+    result = warp_file("flat.nii", spacing=spacing, mask="mask.nii")
+    np.testing.assert_allclose(nibabel.load(result.output).get_fdata(), 100, rtol=1e-6)
+    assert nibabel.load("mask.nii").get_fdata().all()
+
+
+def test_a_picture_with_a_palette_takes_a_colour_as_its_fill():
+    indexed = Image.open("photo.png").quantize(4)
+    indexed.save("indexed.png")
+    found = warped("indexed.png", "-t", "shift:2,0", "--mode", "nearest", "--fill", "255,0,7")
+    np.testing.assert_array_equal(found[:, 2:], np.array(indexed.convert("RGB"))[:, :-2])
+    assert (found[:, :2] == (255, 0, 7)).all()
+
+
+def test_a_strong_reduction_under_a_limit_reads_whole_regions(rng, monkeypatch):
+    volume = rng.random((50, 100, 100), np.float32)
+    np.save("volume.npy", volume)
+    monkeypatch.setattr(Source, "_sample_in_groups", lambda *_: pytest.fail("its samples were sorted one by one"))
+    found = warped("volume.npy", "--size", "2x2x1", "--memory", "200M")
+    np.testing.assert_allclose(found, volume.reshape(1, 50, 2, 50, 2, 50).mean((1, 3, 5), dtype=float), atol=1e-6)
 
 
 def test_colours_are_averaged_by_their_alpha():

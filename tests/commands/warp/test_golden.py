@@ -28,7 +28,8 @@ def test_every_image_case_is_within_its_tolerance(golden):
         for step in case["transforms"]:
             text = f"{folder / step['file']}{UNDECIDABLE.get(step['convention'], '')}"
             words += ["-t", f"[{text},1]" if step["invert"] else text]
-        succeeds(*words, "-o", "out.nii.gz")
+        notes = succeeds(*words, "-o", "out.nii.gz").stderr.splitlines()
+        assert all("is shrunk 2." in note or "are read so" in note for note in notes), case["name"]  # both are true
         found, expected = nibabel.load("out.nii.gz"), nibabel.load(folder / case["expected"])
         assert found.shape == expected.shape, case["name"]
         assert np.abs(found.get_fdata() - expected.get_fdata()).max() <= case["atol"], case["name"]

@@ -31,6 +31,7 @@ def photo(here, rng):
         ("photo.png -t shift:900,0", "nearly all of it lies outside"),
         ("photo.png -t moving.npy,inverse", "folds"),
         ("photo.png -t scale:0.3 --size fit", "--antialias"),
+        ("photo.png -t scale:0.01 --size fit", "shrunk 100 times"),
         ("unit.npy -t shift:0,0 --dtype uint8", "almost black"),
         ("deep.npy -t shift:0,0 --dtype uint8", "clipped"),
     ],
