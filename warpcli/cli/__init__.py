@@ -25,9 +25,9 @@ COMMANDS = {
 @click.group("warp", cls=Program, table=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="warpcli", message="warp %(version)s")
 def main() -> None:
-    """Warp pictures and volumes by dense fields and matrices, with one interpolation.
+    """Warp pictures, videos and volumes through a chain of transforms, with one interpolation.
 
-    A field lies on the output and points to where each pixel comes from in the input:
+    A field of vectors (u, v) lies on the output and points to where each pixel comes from in the input:
     output[y, x] = input[y + v, x + u].
 
     \b

@@ -43,7 +43,9 @@ if TYPE_CHECKING:
 )
 @click.option("--skip-existing", is_flag=True, help="Keep outputs that exist, as when finishing an interrupted run.")
 @click.option("--dry-run", is_flag=True, help="Check the plan and print it, writing nothing.")
-@click.option("-j", "--jobs", type=click.IntRange(1), metavar="N", help="How many at once. Default: one for each core.")
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1), metavar="N", help="How many jobs run at once. Default: one for each core."
+)
 @flags.memory
 @flags.scheduler
 @flags.sampling

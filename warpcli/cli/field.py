@@ -70,7 +70,7 @@ def command() -> None:
     """Compose, convert, invert, compare, measure and draw transforms."""
 
 
-@command.command("compose")
+@command.command("compose", short_help="Collapse a chain into one field or one matrix.")
 @flags.transforms
 @_to
 @request_flags
@@ -91,7 +91,7 @@ def _compose(transforms: tuple[str, ...], to: str | None, as_json: bool, **argum
     report(compose(request_from(transforms, **arguments), to), as_json)
 
 
-@command.command("convert")
+@command.command("convert", short_help="Write a transform in another convention.")
 @_file
 @_to
 @request_flags
@@ -112,7 +112,7 @@ def _convert(file: str, to: str | None, as_json: bool, **arguments: Any) -> None
     report(compose(request_from([file], **arguments), to), as_json)
 
 
-@command.command("invert")
+@command.command("invert", short_help="Write the field or the matrix that undoes a transform.")
 @_file_or_chain
 @_to
 @request_flags
@@ -138,7 +138,7 @@ def _invert(file: str | None, transforms: tuple[str, ...], to: str | None, as_js
     report(result, as_json, *lines)
 
 
-@command.command("jacobian")
+@command.command("jacobian", short_help="Write how much a transform stretches space; count its folds.")
 @_file_or_chain
 @click.option("--log", is_flag=True, help="Write the natural logarithm, which is NaN at folds.")
 @request_flags
@@ -163,7 +163,7 @@ def _jacobian(file: str | None, transforms: tuple[str, ...], log: bool, as_json:
     report(result, as_json, *lines)
 
 
-@command.command("show")
+@command.command("show", short_help="Draw a transform, in colours and as a warped grid.")
 @_file_or_chain
 @click.option("--bare", is_flag=True, help="Write only the colouring of a 2D field, with a pixel for each vector.")
 @click.option(
@@ -193,7 +193,7 @@ def _show(
     report(show_field(request_from(_chain(file, transforms), **arguments), scale, bare), as_json)
 
 
-@command.command("compare")
+@command.command("compare", short_help="Measure how far one transform is from another.")
 @click.argument("a", type=click.Path(readable=False))
 @click.argument("b", type=click.Path(readable=False))
 @click.option("-o", "--output", type=flags.FILE, metavar="FILE", help="Also write the distance at each pixel.")
@@ -221,7 +221,7 @@ def _compare(a: str, b: str, output: Path | None, as_json: bool, **arguments: An
     click.echo(f"Both are known at {result.known} of {prod(result.size)} pixels.")
 
 
-@command.command("occlusion")
+@command.command("occlusion", short_help="Mark the pixels from which a backward flow does not return.")
 @click.argument("forward", type=click.Path(readable=False))
 @click.argument("backward", type=click.Path(readable=False))
 @request_flags
@@ -229,7 +229,7 @@ def _compare(a: str, b: str, output: Path | None, as_json: bool, **arguments: An
 def _occlusion(forward: str, backward: str, as_json: bool, **arguments: Any) -> None:
     """Mark the pixels that FORWARD takes out of the frame, or from which BACKWARD does not lead back.
 
-    The mask lies on FORWARD's grid, the reference, and BACKWARD lies on the input.
+    FORWARD and the mask lie on the first frame, which is the --reference. BACKWARD lies on the second, the --input.
 
     \b
     Example:

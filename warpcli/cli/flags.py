@@ -78,7 +78,11 @@ reference = click.option(
     help="An image that gives the output's grid. Default: the first field's, else the input's.",
 )
 input = click.option(
-    "-i", "--input", type=FILE, metavar="FILE", help="The image that is warped, where a convention depends on its grid."
+    "-i",
+    "--input",
+    type=FILE,
+    metavar="FILE",
+    help="The image that is warped. Some conventions, such as fsl, need its grid.",
 )
 convention = click.option(
     "--convention",
@@ -95,7 +99,7 @@ header_form = click.option(
     "--header-form",
     default=Settings.header_form,
     **completing(HEADER_FORMS),
-    help="Which matrix places a NIfTI whose two disagree: sform (default) or qform.",
+    help="Which of a NIfTI's two matrices to use if they disagree: sform (default) or qform.",
 )
 mode = click.option(
     "--mode",
@@ -119,7 +123,8 @@ fill = click.option(
 antialias = click.option(
     "--antialias/--no-antialias",
     default=None,
-    help="Average what is shrunk. Default: only when --size or --spacing resizes, and not in nearest mode.",
+    help="Average the pixels where the image shrinks. Default: only when --size or --spacing resizes, and not in "
+    "nearest mode.",
 )
 modulate = click.option("--modulate", is_flag=True, help="Multiply by the Jacobian determinant, which keeps totals.")
 reorient = click.option(
@@ -134,12 +139,12 @@ frames = click.option(
     help="Only these frames, both included: by their numbers in a sequence such as in.%04d.png, or from 0 in a video.",
 )
 quality = click.option("--quality", type=int, metavar="N", help="From 1 to 100, for JPEG, WebP, AVIF and video.")
-layer = click.option("--layer", metavar="NAME", help="Of an EXR input: a layer, a part, or channels joined by +.")
+layer = click.option("--layer", metavar="NAME", help="The layer or part of an EXR input, or its channels, as in R+G+B.")
 size = click.option(
     "--size",
     metavar="WxH",
-    help="The output's pixels, as in 1280x720 or 96x96x64. Alone it resizes; with a transform, a picture gets a canvas "
-    "of that size. `fit` is the smallest canvas that holds the whole result.",
+    help="The output's size, as in 1280x720 or 96x96x64. With no transform, this resizes the input. With one, a "
+    "picture gets a canvas of that size. `fit` is the smallest canvas that holds the whole result.",
 )
 spacing = click.option(
     "--spacing", metavar="S", help="The output's voxel size, as in 3 or 1,1,2.5. The field of view stays."
@@ -147,7 +152,7 @@ spacing = click.option(
 dtype = click.option(
     "--dtype",
     **completing(DTYPES),
-    help="The result's type, such as uint16 or float32. Default: the input's; float32 for a blended NIfTI or MGH.",
+    help="The result's type, such as uint16 or float32. Default: the input's; float32 for a scan that is blended.",
 )
 straight_alpha = click.option("--straight-alpha", is_flag=True, help="Blend colours without weighting them by alpha.")
 backend = click.option(
@@ -172,7 +177,7 @@ threads = click.option(
     metavar="N",
     expose_value=False,
     callback=_limit_threads,
-    help="How many to use. Default: every core.",
+    help="How many threads to use. Default: one for each core.",
 )
 quiet = click.option(
     "-q", "--quiet", is_flag=True, expose_value=False, callback=_silence, help="Show no notes and no progress."

@@ -24,8 +24,8 @@ from warpcli.options.choices import BLENDS
     "--blend",
     default="mean",
     **flags.completing(BLENDS),
-    help="What pixels that land together give: their mean (default), their sum, their softmax by exp(weight), or "
-    "closest, which keeps the largest weight.",
+    help="How to combine pixels that land together: mean (default), sum, softmax (a mean by exp(weight)), or "
+    "closest (only the largest weight).",
 )
 @click.option(
     "--weight",
@@ -49,7 +49,7 @@ from warpcli.options.choices import BLENDS
 @flags.reading
 @flags.running
 def command(input: Path, output: Path | None, blend: str, weight: Path | None, as_json: bool, **arguments: Any) -> None:
-    """Push each pixel p of INPUT to p + u(p), in bilinear shares.
+    """Push each pixel of INPUT along a field, and share it among the pixels where it lands.
 
     Unlike a warp, the field lies on the input and points to where each pixel goes. A pixel that nothing reaches holds
     the fill.
