@@ -149,7 +149,7 @@ def test_bad_requests_are_refused():
     assert "negative" in refused(*job, "--weight", "negative.npy")
     assert "would replace" in refused(*job, "--weight", "negative.npy", "-o", "negative.npy")
     assert "2 values" in refused(*job, "--fill", "1,2")
-    assert "loses nothing" in refused(*job, "--quality", "50")
+    assert "no --quality" in refused(*job, "--quality", "50")
     assert "extension" in refused(*job, "--quality", "50", "-o", "out.xyz")
     assert "-t" in refused("splat", "in.npy")
     assert not Path("in_splatted.npy").exists()

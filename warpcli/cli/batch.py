@@ -82,7 +82,7 @@ def command(
         raise click.UsageError("A manifest names its own inputs and outputs. Leave out INPUT, --out-dir and --ext.")
     if not manifest and not (inputs and out_dir):
         raise click.UsageError("Give INPUT... and --out-dir, or else --manifest.")
-    from warpcli.commands.batch.listing import list_jobs, with_mask
+    from warpcli.commands.batch.listing import list_jobs, with_mask, with_quality_where_lossy
     from warpcli.commands.batch.manifest import read_manifest
     from warpcli.commands.batch.run import Batch
     from warpcli.engine.budget import keep_freed_memory, parse_memory, share_freed_memory
@@ -100,6 +100,8 @@ def command(
         listed = read_manifest(manifest, defaults)
     else:
         listed = list_jobs(inputs, defaults, Path(str(out_dir)), ext, resuming=skip_existing)
+    if defaults.settings.quality is not None:
+        listed = with_quality_where_lossy(listed)
     if mask:
         listed = [with_mask(job, mask) for job in listed]
     batch = Batch(

@@ -109,7 +109,7 @@ def with_quality(result: Image, request: Request) -> Image:
     with quietly():  # only to refuse an unknown extension. The caller's own check gives the notes
         check_writable(result, request.output)
     if not format_named(request.output).lossy:
-        raise WarpError(f"{request.output}: this format loses nothing, so it has no --quality.")
+        raise WarpError(f"{request.output}: this format has no --quality. That is for JPEG, WebP, AVIF and video.")
     return replace(result, quality=request.settings.quality)
 
 

@@ -159,6 +159,16 @@ def test_a_batch_takes_a_size_and_writes_masks(photo):
     assert "would replace" in refused("batch", "photo.png", "--size", "5x3", "--out-dir", "out", "--mask", ".")
 
 
+def test_a_batch_gives_its_quality_to_the_outputs_that_have_one(photo):
+    Image.fromarray(photo).save("other.jpg")
+    flags = "--size", "36x24", "--quality", "10"
+    succeeds("batch", "photo.png", "other.jpg", *flags, "--out-dir", "out")
+    np.testing.assert_array_equal(Image.open("out/photo.png"), photo)
+    Image.fromarray(photo).save("pillow.jpg", quality=10)
+    assert Image.open("out/other.jpg").quantization == Image.open("pillow.jpg").quantization
+    assert "no --quality" in refused("batch", "photo.png", *flags, "--out-dir", "none")
+
+
 def test_a_preview_and_a_quality_go_with_a_resize():
     sizes = []
     for quality in (10, 95):
@@ -204,3 +214,13 @@ def test_a_fitted_canvas_is_the_same_for_an_image_its_points_and_its_matrix():
     np.testing.assert_allclose(np.load("turned.npy"), np.rot90(dot), atol=1e-9)
     assert np.loadtxt("turned.csv", delimiter=",", skiprows=1) == pytest.approx([4, 9])
     assert np.loadtxt("pull.txt") @ [4, 9, 1] == pytest.approx([40, 4, 1])
+
+
+@pytest.mark.parametrize("resize", [("--size", "12x8"), ("--spacing", "3")])
+def test_points_and_a_matrix_follow_a_plain_resize(resize):
+    Path("dot.csv").write_text("x,y\n31,4\n")
+    succeeds("points", "dot.csv", *resize, "--input", "photo.png", "--follow-image", "-o", "small.csv")
+    succeeds("field", "compose", *resize, "--input", "photo.png", "-o", "pull.txt")
+    assert np.loadtxt("small.csv", delimiter=",", skiprows=1) == pytest.approx([10, 1])
+    assert np.loadtxt("pull.txt") @ [10, 1, 1] == pytest.approx([31, 4, 1])
+    assert "--input" in refused("points", "dot.csv", *resize, "-o", "small.csv")

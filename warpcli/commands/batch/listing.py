@@ -41,9 +41,24 @@ def list_jobs(
 
 
 def with_mask(job: Job, folder: Path) -> Job:
-    is_lossy = suffix(job.output) in IMAGE_SUFFIXES and format_named(job.output).lossy
-    name = _result_name(job.output, ".png" if is_lossy else None)
+    name = _result_name(job.output, ".png" if _is_lossy(job) else None)
     return job._replace(request=replace(job.request, mask=folder / name))
+
+
+def with_quality_where_lossy(jobs: list[Job]) -> list[Job]:
+    """A folder may hold both JPEGs and PNGs."""
+    if not any(map(_is_lossy, jobs)):
+        raise WarpError("No output of this batch is JPEG, WebP, AVIF or video, so it has no --quality.")
+    return [job if _is_lossy(job) else _without_quality(job) for job in jobs]
+
+
+def _without_quality(job: Job) -> Job:
+    settings = replace(job.request.settings, quality=None)
+    return job._replace(request=replace(job.request, settings=settings))
+
+
+def _is_lossy(job: Job) -> bool:
+    return suffix(job.output) in IMAGE_SUFFIXES and format_named(job.output).lossy
 
 
 def _result_name(path: Path, extension: str | None) -> str:

@@ -34,8 +34,10 @@ class PlacedChain:
 
     @classmethod
     def of(cls, transforms: Transforms, source: Image | None) -> "PlacedChain":
-        if not transforms.specs:
+        if not transforms.specs and not transforms.resizes(source):
             raise WarpError("There is no transform to work on. Give one with -t.")
+        if not transforms.specs and source is None:
+            raise WarpError("There is no transform, and no image to resize. Give -t, or the image with --input.")
         bound = transforms.bind(source)
         if any(step.varies for step in bound.chain):
             raise WarpError(f"{source and source.path}: each frame has its own transform. Pick one with FILE,frame=N.")
@@ -63,7 +65,8 @@ class PlacedChain:
     @property
     def name(self) -> Path:
         """A file to name in messages."""
-        return self.transforms.specs[-1].path
+        specs = self.transforms.specs
+        return specs[-1].path if specs else self.source.path
 
     @property
     def apparent_world(self) -> World:

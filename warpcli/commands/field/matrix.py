@@ -73,7 +73,7 @@ def _own_convention(placed: PlacedChain, output: Path) -> str:
     possible = writable_conventions(output)
     if len(possible) == 1:
         return possible[0]
-    own = {"map" if name == "named" else name for name in placed.bound.conventions}
+    own = {"map" if name == "named" else name for name in placed.bound.conventions} or {"map"}
     if len(own) > 1 or not own.issubset(possible):
         raise WarpError(f"{output}: several tools keep matrices in such a file. Give --to: {', '.join(possible)}.")
     return own.pop()
