@@ -20,17 +20,22 @@ struct Place {
 template <class Real>
 constexpr Real kLastFraction = same_type<Real, float> ? Real(1 - 0x1p-24) : Real(1 - 0x1p-53);
 
-// For |x| < kFar. The fraction may have a narrower type than the position.
-template <class Fraction, class V>
-WARP_INLINE Place<Fraction> split_near_as(V x) {
+template <class V>
+WARP_INLINE V below_one(V fraction) {
+  return at_most(fraction, splat<V>(kLastFraction<Element<V>>));
+}
+
+// For |x| < kFar. Just below 0, the fraction rounds up to 1.
+template <class V>
+WARP_INLINE Place<V> split_uncapped(V x) {
   const V whole = floor(x);
-  const Fraction last = splat<Fraction>(kLastFraction<Element<Fraction>>);
-  return {convert<Int<V>>(whole), at_most(convert<Fraction>(x - whole), last)};
+  return {convert<Int<V>>(whole), x - whole};
 }
 
 template <class V>
 WARP_INLINE Place<V> split_near(V x) {
-  return split_near_as<V>(x);
+  const Place<V> place = split_uncapped(x);
+  return {place.cell, below_one(place.fraction)};
 }
 
 template <class V>
@@ -47,7 +52,7 @@ WARP_INLINE Place<V> split(V x, const Axis& axis) {
 template <class To, class V>
 WARP_INLINE To narrow_fraction(V fraction) {
   if constexpr (same_type<To, V>) return fraction;
-  else return at_most(convert<To>(fraction), splat<To>(kLastFraction<Element<To>>));
+  else return below_one(convert<To>(fraction));
 }
 
 // Moves a place onto the nearest pixel centre. Ties go up, as in ITK, or to even, as in torch.
@@ -107,7 +112,7 @@ WARP_INLINE Place<V> unsnapped_place_in_floats(V value, const FloatScale& axis) 
   const V scale = splat<V>(axis.scale), shift = splat<V>(axis.shift);
   const V rounded = floor(fma(value, scale, shift));
   const V whole = select(fma(value, scale, shift - rounded) < V{}, rounded - 1, rounded);
-  return {convert<Int<V>>(whole), at_most(fma(value, scale, shift - whole), splat<V>(kLastFraction<float>))};
+  return {convert<Int<V>>(whole), below_one(fma(value, scale, shift - whole))};
 }
 
 // A fraction that only rounds to a half is no tie. This gives one that lies on the same side as the exact fraction.

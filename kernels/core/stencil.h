@@ -33,43 +33,53 @@ WARP_INLINE V share_of_lower_side(V fraction, const Int<V> (&pixel)[F::taps]) {
   return mean;
 }
 
-template <class V, int Dim, class F, int Order>
-WARP_INLINE void make_stencil(const Job& job, const Place<V> (&place)[Dim], Stencil<V, Dim, F, Order>& stencil) {
-  using M = Mask<V>;
+// Sets one axis of a stencil, and returns whether that axis makes the point blank.
+template <class V, class F, int Order>
+WARP_INLINE Mask<V> make_axis(const Axis& axis, const Place<V>& place, Weights<V, F, Order>& axis_weights,
+                              Int<V> (&index)[F::taps], Mask<V> (&filled)[F::taps]) {
   constexpr int K = F::taps;
-  M blank{}, unknown{};
+  Int<V> pixel[K];
+  pad(place.cell - taps_below<K>, tap_padding(axis, F::spline), int(axis.size), pixel);
+  const V lower = share_of_lower_side<F>(place.fraction, pixel);
+  auto w = weights<F, Order>(place.fraction, lower);
+
+  // Where every tap reads one pixel, the result is that pixel exactly, not a rounded sum of its parts.
+  Mask<V> flat = convert<Mask<V>>(lower == V{});
+  WARP_UNROLL
+  for (int k = F::wide + 1; k < K; ++k) flat = flat & (pixel[k] == pixel[k - 1]);
+  w.whole = w.whole | flat;
+  WARP_UNROLL
+  for (int k = 0; k < K; ++k) {
+    WARP_UNROLL
+    for (int d = 1; d <= Order; ++d) w.of[d][k] = select(flat, V{}, w.of[d][k]);
+    filled[k] = pixel[k] == kFilled;
+    index[k] = held_index(pixel[k], axis);
+  }
+  axis_weights = w;
+
+  const Mask<V> blank = flat & (pixel[taps_below<K>] == kFilled);
+  if (axis.padding != Padding::fov) return blank;
+  const Int<V> closest = nearest(place, axis, false).cell;
+  return blank | (closest < 0) | (closest >= int(axis.size));
+}
+
+// `make` calls make_axis.
+template <class V, int Dim, class F, int Order, class MakeAxis>
+WARP_INLINE void make_stencil(const Job& job, const Place<V> (&place)[Dim], Stencil<V, Dim, F, Order>& stencil,
+                              MakeAxis make) {
+  Mask<V> blank{}, unknown{};
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) {
-    const Axis& axis = job.axis[a];
-    const V fraction = place[a].fraction;
-    Int<V> pixel[K];
-    pad(place[a].cell - taps_below<K>, tap_padding(axis, F::spline), int(axis.size), pixel);
-    const V lower = share_of_lower_side<F>(fraction, pixel);
-    auto w = weights<F, Order>(fraction, lower);
-
-    // Where every tap reads one pixel, the result is that pixel exactly, not a rounded sum of its parts.
-    M flat = convert<M>(lower == V{});
-    WARP_UNROLL
-    for (int k = F::wide + 1; k < K; ++k) flat = flat & (pixel[k] == pixel[k - 1]);
-    w.whole = w.whole | flat;
-    WARP_UNROLL
-    for (int k = 0; k < K; ++k) {
-      WARP_UNROLL
-      for (int d = 1; d <= Order; ++d) w.of[d][k] = select(flat, V{}, w.of[d][k]);
-      stencil.filled[a][k] = pixel[k] == kFilled;
-      stencil.index[a][k] = held_index(pixel[k], axis);
-    }
-    stencil.weights[a] = w;
-
-    blank = blank | (flat & (pixel[taps_below<K>] == kFilled));
-    if (axis.padding == Padding::fov) {
-      const Int<V> closest = nearest(place[a], axis, false).cell;
-      blank = blank | (closest < 0) | (closest >= int(axis.size));
-    }
-    unknown = unknown | convert<M>(fraction != fraction);
+    blank = blank | make(job.axis[a], place[a], stencil.weights[a], stencil.index[a], stencil.filled[a]);
+    unknown = unknown | convert<Mask<V>>(place[a].fraction != place[a].fraction);
   }
   stencil.blank = blank | unknown;
   stencil.unknown = unknown;
+}
+
+template <class V, int Dim, class F, int Order>
+WARP_INLINE void make_stencil(const Job& job, const Place<V> (&place)[Dim], Stencil<V, Dim, F, Order>& stencil) {
+  make_stencil(job, place, stencil, [](auto&... arguments) WARP_LAMBDA { return make_axis(arguments...); });
 }
 
 // What a blank point gives in place of a sum over its taps.

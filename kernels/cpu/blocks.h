@@ -56,13 +56,17 @@ WARP_INLINE void for_each_block(const Job& job, Range blocks, Visit visit) {
   }
 }
 
-// The same in another order, if no field is read: in bands of rows, down one column of blocks at a time. A turned row
+WARP_INLINE bool walks_in_bands(const Job& job) {
+  return !present(job.values) && !present(job.base) && job.points[job.walk[0]] > 2 * kBlock;
+}
+
+// for_each_block, but if no field is read: in bands of rows, down one column of blocks at a time. A turned row
 // crosses many rows of the image, and this way the next row finds them still in the first-level cache.
 template <class Visit>
 WARP_INLINE void for_each_block_in_bands(const Job& job, Range blocks, Visit visit) {
   constexpr int kBandRows = 128;
   const i64 per_row = blocks_per_row(job);
-  const bool in_bands = !present(job.values) && !present(job.base) && per_row > 2;
+  const bool in_bands = walks_in_bands(job);
   const i64 band = in_bands ? kBandRows * per_row : length(blocks), run = in_bands ? 1 : band;
   const i64 step = in_bands ? per_row : band;
   for (i64 top = blocks.begin; top < blocks.end; top += band)
@@ -101,6 +105,7 @@ struct Located {
   Line<int> cell[kMaxDims];
   Line<Real> fraction[kMaxDims];
   int count;
+  bool is_straight;  // along each axis, the first and last cells are known to bound the others
 
   template <int Dim>
   WARP_INLINE void places_at(int i, Place<V> (&places)[Dim]) const {

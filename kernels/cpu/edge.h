@@ -14,6 +14,14 @@ struct EdgeTap {
   int filled[lanes];
 };
 
+// One copy serves every axis and dimension, which makes the build much shorter.
+template <class V, class F, int Order>
+WARP_OUT_OF_LINE Mask<V> make_shared_axis(const Axis& __restrict axis, const Place<V>& place,
+                                          Weights<V, F, Order>& weights, Int<V> (&index)[F::taps],
+                                          Mask<V> (&filled)[F::taps]) {
+  return make_axis(axis, Place<V>(place), weights, index, filled);
+}
+
 template <class Real, int Dim, class F, int Order>
 struct Edge {
   using V = Vector<Real>;
@@ -24,7 +32,7 @@ struct Edge {
   WARP_OUT_OF_LINE Edge(const Job& __restrict job, const Located<Real>& located, int i) {
     Place<V> places[Dim];
     located.places_at(i, places);
-    make_stencil(job, places, stencil);
+    make_stencil(job, places, stencil, make_shared_axis<V, F, Order>);
     if (all_blank()) return;
     const bool is_short = has_short_offsets(job);
     for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA {
@@ -44,7 +52,7 @@ struct Edge {
 };
 
 // Whether the two taps of a row always lie within one pair of neighbours in memory, in a whole image of Reals.
-WARP_INLINE bool has_paired_taps(const Job& job) {
+WARP_OUT_OF_LINE inline bool has_paired_taps(const Job& job) {
   for (int a = 0; a < job.ndim; ++a)
     if (repeats(job.axis[a].padding) || !is_held_whole(job.axis[a])) return false;
   return job.image.type == job.real && job.image.stride[0] == 1 && job.axis[0].size > 1 && has_short_offsets(job);

@@ -24,11 +24,7 @@ struct Runs {
   i64 stride[kMaxDims];
 
   WARP_INLINE Cursor start() const { return plane; }
-  WARP_INLINE Cursor step(Cursor from, int axis, int k) const {
-    Cursor row = from + k * stride[axis];
-    asm("" : "+r"(row));  // or GCC adds the row's step to each lane's address
-    return row;
-  }
+  WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return from + k * stride[axis]; }
   template <int K>
   WARP_INLINE void read(Cursor row, V (&taps)[K][C]) const {
     V run[K * C];
@@ -137,6 +133,7 @@ class Evaluator {
     const i64(&stride)[kMaxDims] = self.job.image.stride;
     Runs<T, C, along_x, V> source{reinterpret_cast<const T*>(plane), nullptr, {stride[0], stride[1], stride[2]}};
     const MemoryOrder memory = self.memory;
+    const i64 rows_ahead = walks_in_bands(self.job) ? 8 : 2;  // a band's rows are short, and soon over
     constexpr int lanes = Lane<V>::count, pixel_bytes = C * sizeof(T);
     const Located<Real>& located = *self.located;
     for (const int i : self.sorted.inside) {
@@ -144,7 +141,7 @@ class Evaluator {
       interior_weights_at(located, i, weights);
       source.offsets = &self.sorted.offset[i];
       prefetch_taps<Dim, K, lanes, pixel_bytes>([&](int l) WARP_LAMBDA { return source.plane + source.offsets[l]; },
-                                                along_x ? source.stride : memory.stride);
+                                                along_x ? source.stride : memory.stride, rows_ahead);
       prefetch<lanes * pixel_bytes>(next + i * next_step);
       if constexpr (Neighbour == Next::along_last_axis) {
         V patch[1][kTaps];

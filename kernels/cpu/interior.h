@@ -15,7 +15,7 @@ struct Interior {
   int last_offset = 0x7fffffff;
   int lowest_cell[kMaxDims], highest_cell[kMaxDims];  // beyond these, a point is outside
 
-  Interior(const Job& job, int taps) {
+  WARP_OUT_OF_LINE Interior(const Job& job, int taps) {
     for (int a = 0; a < job.ndim; ++a) {
       const Axis& axis = job.axis[a];
       const i64 held = at_most(axis.extent, axis.size - axis.start);
@@ -29,7 +29,7 @@ struct Interior {
   }
 
   // Leaves out the last few stencils in memory, where reading whole words could pass the end of the buffer.
-  void allow_overread(const Job& job, int taps) {
+  WARP_OUT_OF_LINE void allow_overread(const Job& job, int taps) {
     i64 last = -kOverread / size_of(job.image.type);
     for (int a = 0; a < job.ndim; ++a) last += (job.axis[a].extent - taps) * at_least<i64>(job.image.stride[a], 0);
     last_offset = int(last);
@@ -79,12 +79,43 @@ WARP_INLINE bool is_outside(const Interior& interior, const Located<Real>& locat
   return !any(~beyond) && !any(fractions != fractions);
 }
 
+// A straight block is inside if its two ends are. Returns whether that is so, and only then fills `sorted`.
+template <int Dim, class Real>
+WARP_OUT_OF_LINE bool sort_by_ends(const Interior& interior, int below, const Located<Real>& located,
+                                   Sorted& __restrict sorted) {
+  using Unsigned = Vector<unsigned, Located<Real>::lanes>;
+  const int count = located.count;
+  i64 furthest = 0;
+  unsigned origin = 0;
+  for (int a = 0; a < Dim; ++a) {
+    const i64 lowest = below + interior.start[a];
+    const i64 first = located.cell[a][0] - lowest, last = located.cell[a][count - 1] - lowest;
+    if (at_most(first, last) < 0 || at_least(first, last) >= interior.room[a]) return false;
+    furthest += at_least(first * interior.stride[a], last * interior.stride[a]);
+    origin += unsigned(lowest * interior.stride[a]);
+  }
+  if (furthest > interior.last_offset) return false;
+  int inside = 0;
+  for (int i = 0; i < count; i += located.lanes) {
+    Unsigned offset = Unsigned{} - origin;
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) offset += load<Unsigned>(&located.cell[a][i]) * unsigned(interior.stride[a]);
+    store(&sorted.offset[i], offset);
+    sorted.inside.first[inside++] = short(i);
+  }
+  sorted.inside.count = inside;
+  sorted.edge.count = sorted.outside.count = 0;
+  return true;
+}
+
 // Returns whether the lists hold all of the block.
 template <int Dim, Vectors Which = Vectors::all, class Real>
-WARP_INLINE bool sort_vectors(const Interior interior, int taps, const Located<Real>& located, Sorted& sorted) {
+WARP_OUT_OF_LINE bool sort_vectors(const Interior& interior, int taps, const Located<Real>& located,
+                                   Sorted& __restrict sorted) {
   using I = Int<Vector<Real>>;
   using Unsigned = Vector<unsigned, Lane<I>::count>;  // offsets of points outside may wrap around; they are not used
   const int below = (taps - 1) / 2, count = located.count;
+  if (Which == Vectors::all && located.is_straight && sort_by_ends<Dim>(interior, below, located, sorted)) return true;
   int inside = 0, edge = 0, outside = 0;
   for (int i = 0; i < count; i += Lane<I>::count) {
     if (Which != Vectors::all && any(located.template on_kink<Dim>(i)) != (Which == Vectors::on_kinks)) continue;
@@ -112,7 +143,7 @@ WARP_INLINE bool sort_vectors(const Interior interior, int taps, const Located<R
 struct MemoryOrder {
   i64 stride[kMaxDims] = {};
 
-  explicit MemoryOrder(const Job& job, i64 unit = 1) {
+  WARP_OUT_OF_LINE explicit MemoryOrder(const Job& job, i64 unit = 1) {
     const i64 last = job.ndim - 1;
     const bool backwards = __builtin_llabs(job.image.stride[0]) > __builtin_llabs(job.image.stride[last]);
     for (int a = 0; a <= last; ++a) stride[a] = job.image.stride[backwards ? last - a : a] * unit;
@@ -122,13 +153,13 @@ struct MemoryOrder {
 // Asks for the pixels that a smooth field reads some rows after this vector's, and in a volume some slices after.
 // The processor does not foresee them, as no two rows take quite the same path through memory.
 template <int Dim, int K, int Lanes, int PixelBytes, class FirstTap>
-WARP_INLINE void prefetch_taps(FirstTap first_tap, const i64 (&stride)[kMaxDims]) {
+WARP_INLINE void prefetch_taps(FirstTap first_tap, const i64 (&stride)[kMaxDims], i64 rows_ahead = 2) {
   // Lanes further apart than `run` have often drifted to other rows.
   constexpr int run = Dim == 3 || Lanes < 8 ? 4 : 8, bytes = run * PixelBytes;
   WARP_UNROLL
   for (int lane = 0; lane < Lanes; lane += run) {
     const auto* tap = first_tap(lane);
-    if constexpr (Dim == 2) prefetch<bytes>(tap + (K + 2) * stride[1]);
+    if constexpr (Dim == 2) prefetch<bytes>(tap + (K + rows_ahead) * stride[1]);
     if constexpr (Dim == 3) {
       WARP_UNROLL
       for (int z = 0; z < K; ++z) prefetch<bytes>(tap + (K + 1) * stride[1] + z * stride[2]);

@@ -15,7 +15,7 @@ WARP_INLINE V index_along(const Job& job, const Block& block, int axis) {
   return axis == block.along ? first + lane_numbers<V>() : first;
 }
 
-// Calls `visit(i, position)` for each vector of a block, under Form::affine or Form::projective.
+// Calls `visit(i, positions)` for each pair of vectors in a block, under Form::affine or Form::projective.
 template <int Dim, bool HasArrays, class Visit>
 WARP_INLINE void transform_block(const Job& job, const Block& block, Visit visit) {
   Line<double> stored[Dim], bases[Dim];
@@ -28,16 +28,22 @@ WARP_INLINE void transform_block(const Job& job, const Block& block, Visit visit
     index[a] = index_along<Doubles>(job, block, a);
     advance[a] = splat<Doubles>(a == block.along ? kDoubles : 0);
   }
-  for (int i = 0, count = block.count; i < count; i += kDoubles) {
-    Doubles values[Dim], base[Dim], position[Dim];
+  for (int i = 0, count = block.count; i < count; i += kLanes) {
+    Doubles positions[Dim][2];
     WARP_UNROLL
-    for (int a = 0; a < Dim; ++a) {
-      values[a] = has_values ? load<Doubles>(&stored[a][i]) : Doubles{};
-      base[a] = has_base ? load<Doubles>(&bases[a][i]) : index[a];
-      index[a] += advance[a];
+    for (int half = 0; half < 2; ++half) {
+      Doubles values[Dim], base[Dim], position[Dim];
+      WARP_UNROLL
+      for (int a = 0; a < Dim; ++a) {
+        values[a] = has_values ? load<Doubles>(&stored[a][i + half * kDoubles]) : Doubles{};
+        base[a] = has_base ? load<Doubles>(&bases[a][i + half * kDoubles]) : index[a];
+        index[a] += advance[a];
+      }
+      transform<HasArrays>(job, values, base, position);
+      WARP_UNROLL
+      for (int a = 0; a < Dim; ++a) positions[a][half] = position[a];
     }
-    transform<HasArrays>(job, values, base, position);
-    visit(i, position);
+    visit(i, positions);
   }
 }
 
@@ -45,9 +51,12 @@ WARP_INLINE void transform_block(const Job& job, const Block& block, Visit visit
 void read_positions(const Job& job, const Block& block, Range axes, Line<double>* lines) {
   if (job.form >= Form::affine) {
     with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
-      transform_block<Dim, true>(job, block, [&](int i, const Doubles(&position)[Dim]) WARP_LAMBDA {
+      transform_block<Dim, true>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
         WARP_UNROLL
-        for (int a = 0; a < Dim; ++a) store(&lines[a][i], position[a]);
+        for (int a = 0; a < Dim; ++a) {
+          store(&lines[a][i], position[a][0]);
+          store(&lines[a][i + kDoubles], position[a][1]);
+        }
       });
     });
     return;
@@ -163,28 +172,29 @@ WARP_INLINE auto is_near(V position) {
   return abs(position) < double(kFar);
 }
 
+// Two vectors of doubles make one of floats. Their fractions are capped only once, after they are narrowed.
 template <bool Nearest>
-WARP_INLINE void keep_place(Doubles position, int a, int i, Located<float>& located) {
-  using Fractions = Vector<float, kDoubles>;
-  if constexpr (Nearest) {
-    store(&located.cell[a][i], nearest(split_near(position), Axis{}, false).cell);
-    store(&located.fraction[a][i], Fractions{});
-  } else {
-    const Place<Fractions> place = split_near_as<Fractions>(position);
-    store(&located.cell[a][i], place.cell);
-    store(&located.fraction[a][i], place.fraction);
+WARP_INLINE void keep_places(const Doubles (&position)[2], int a, int i, Located<float>& located) {
+  Vector<float, kDoubles> fraction[2] = {};
+  WARP_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    const Place<Doubles> place = split_uncapped(position[half]);
+    store(&located.cell[a][i + half * kDoubles], Nearest ? nearest(place, Axis{}, false).cell : place.cell);
+    if constexpr (!Nearest) fraction[half] = convert<Vector<float, kDoubles>>(place.fraction);
   }
+  const Floats joined = join(fraction[0], fraction[1], std::make_integer_sequence<int, kLanes>{});
+  store(&located.fraction[a][i], Nearest ? Floats{} : below_one(joined));
 }
 
 template <bool Nearest, int Dim, bool HasArrays>
 WARP_OUT_OF_LINE bool locate_transformed(const Job& __restrict job, const Block& block,
                                          Located<float>& __restrict located) {
   auto near = is_near(Doubles{});
-  transform_block<Dim, HasArrays>(job, block, [&](int i, const Doubles(&position)[Dim]) WARP_LAMBDA {
+  transform_block<Dim, HasArrays>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) {
-      near &= is_near(position[a]);
-      keep_place<Nearest>(position[a], a, i, located);
+      near &= is_near(position[a][0]) & is_near(position[a][1]);
+      keep_places<Nearest>(position[a], a, i, located);
     }
   });
   return !any(~near);
@@ -193,25 +203,30 @@ WARP_OUT_OF_LINE bool locate_transformed(const Job& __restrict job, const Block&
 // An affine of the index, along x. Only one term changes, and the two ends of the block bound the rest of it.
 template <bool Nearest, int Dim>
 WARP_OUT_OF_LINE bool locate_line(const Job& __restrict job, const Block& block, Located<float>& __restrict located) {
+  Doubles index[Dim];
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) index[a] = index_along<Doubles>(job, block, a);
+  const auto position = [&](int a, Doubles x) WARP_LAMBDA {
+    index[0] = x;
+    return matrix_row<false>(job, a, index, index);
+  };
+  const Doubles first = index[0];
   const int count = block.count;
-  for (int a = 0; a < Dim; ++a) {
-    Doubles index[Dim];
+  for (int a = 0; a < Dim; ++a)
+    if (any(~(is_near(position(a, first)) & is_near(position(a, first + double(count)))))) return false;
+  Doubles x = first;
+  for (int i = 0; i < count; i += kLanes, x += kLanes) {
     WARP_UNROLL
-    for (int b = 0; b < Dim; ++b) index[b] = index_along<Doubles>(job, block, b);
-    auto near = is_near(matrix_row<false>(job, a, index, index));
-#pragma GCC unroll 2
-    for (int i = 0; i < count; i += kDoubles, index[0] += kDoubles)
-      keep_place<Nearest>(matrix_row<false>(job, a, index, index), a, i, located);
-    near &= is_near(matrix_row<false>(job, a, index, index));
-    if (any(~near)) return false;
+    for (int a = 0; a < Dim; ++a) keep_places<Nearest>({position(a, x), position(a, x + kDoubles)}, a, i, located);
   }
+  located.is_straight = true;
   return true;
 }
 
 // Whether a position is just `base + values`, in doubles, with one base for the whole block, as in affine_sample.
 bool is_shifted_row(const Job& job, const Block& block) {
   if (job.form != Form::affine || job.base.type != Type::f64 || job.values.type != Type::f64) return false;
-  if (block.step_in(job.base) != 0 || block.step_in(job.values) != 1 || block.count < kDoubles) return false;
+  if (block.step_in(job.base) != 0 || block.step_in(job.values) != 1 || block.count < kLanes) return false;
   bool adds = true;
   for (int a = 0; a < job.ndim; ++a) {
     const double* row = job.matrix[a];
@@ -227,10 +242,10 @@ WARP_OUT_OF_LINE bool locate_shifted_row(const Job& job, const Block& block, Loc
   for (int a = 0; a < job.ndim; ++a) {
     const double* values = reinterpret_cast<const double*>(job.values.data) + block.offset_in(job.values, a);
     const double base = reinterpret_cast<const double*>(job.base.data)[block.offset_in(job.base, a)];
-    for_each_group({0, block.count}, kDoubles, [&](i64 i) WARP_LAMBDA {
-      const Doubles position = base + load<Doubles>(values + i);
-      near &= is_near(position);
-      keep_place<Nearest>(position, a, int(i), located);
+    for_each_group({0, block.count}, kLanes, [&](i64 i) WARP_LAMBDA {
+      const Doubles position[2] = {base + load<Doubles>(values + i), base + load<Doubles>(values + i + kDoubles)};
+      near &= is_near(position[0]) & is_near(position[1]);
+      keep_places<Nearest>(position, a, int(i), located);
     });
   }
   return !any(~near);
@@ -287,6 +302,7 @@ Range reach_along(const Job& job, const Located<float>& located, int a) {
 template <class Real>
 void locate(const Job& job, const Block& block, Range axes, Located<Real>& located) {
   located.count = block.count;
+  located.is_straight = false;
   if constexpr (same_type<Real, float>) {
     if (locate_dense(job, block, located) || locate_by_matrix(job, block, located)) return;
     if (job.form <= Form::absolute && job.values.type == Type::f32) {

@@ -65,6 +65,23 @@ class Scatterer {
                              WARP_LAMBDA { store(weight[tap.number], tap_weight<Order>(weights, tap, along)); });
   }
 
+  // Where tap t of lane l lies: `offset(t, l)` past `start(plane, t)`. Inside, no lane is skipped.
+  struct InsideTaps {
+    const int* first;
+    const i64* step;
+    WARP_INLINE Real* start(Real* plane, int tap) const { return plane + step[tap]; }
+    WARP_INLINE i64 offset(int, int l) const { return first[l]; }
+    static WARP_INLINE void for_each(unsigned lanes, auto visit) {
+      for (int l = 0, count = __builtin_ctz(~lanes); l < count; ++l) visit(l);
+    }
+  };
+  struct EdgeTaps {
+    const EdgeTap<Real>* taps;
+    WARP_INLINE Real* start(Real* plane, int) const { return plane; }
+    WARP_INLINE i64 offset(int tap, int l) const { return taps[tap].offset[l]; }
+    static WARP_INLINE void for_each(unsigned lanes, auto visit) { for_each_lane(lanes, visit); }
+  };
+
   // Which lanes have their k-th slice of taps outside the slab.
   struct Foreign {
     Mask<V> slice[K], some{}, all = ~Mask<V>{};
@@ -87,9 +104,8 @@ class Scatterer {
     Weights<V, F, Order> weights[Dim];
     interior_weights_at(located, i, weights);
     tap_weights(weights, located, i);
-    const auto pixel_of = [first = &sorted.offset[i], step = steps.to](Real* plane, int tap, int l)
-                              WARP_LAMBDA { return plane + first[l] + step[tap]; };
-    add(block, i, block.lanes_at(i, kCount), group, planes, foreign, pixel_of);
+    const InsideTaps taps{&sorted.offset[i], steps.to};
+    add(block, i, block.lanes_at(i, kCount), group, planes, foreign, taps);
   }
 
   void add_edge(const Block& block, const Located<Real>& located, int i, Range group, Real* planes) {
@@ -99,61 +115,64 @@ class Scatterer {
     if (!lanes) return;
     tap_weights(edge.stencil.weights, located, i);
     for (int tap = 0; tap < kTaps; ++tap) drop(tap, load<Mask<V>>(edge.taps[tap].filled));
-    const auto pixel_of = [taps = edge.taps](Real* plane, int tap, int l)
-                              WARP_LAMBDA { return plane + taps[tap].offset[l]; };
-    add(block, i, lanes, group, planes, foreign, pixel_of);
+    const EdgeTaps taps{edge.taps};
+    add(block, i, lanes, group, planes, foreign, taps);
   }
 
   WARP_INLINE void drop(int tap, Mask<V> lanes) { store(weight[tap], select(lanes, V{}, load<V>(weight[tap]))); }
 
   // `lanes` has a bit for each point that adds anything.
-  template <class PixelOf>
+  template <class Taps>
   WARP_INLINE void add(const Block& block, int i, unsigned lanes, Range group, Real* planes, const Foreign& foreign,
-                       PixelOf pixel_of) {
+                       Taps taps) {
     if (any(foreign.some)) {
       for (int tap = 0; tap < kTaps; ++tap) drop(tap, foreign.slice[tap / (kTaps / K)]);
     } else if (!F::wide && !along_channels) {
-      return add_every_tap(i, lanes, group, planes, pixel_of);
+      return add_every_tap(i, lanes, group, planes, taps);
     }
-    add_where_weighted(block, i, lanes, group, planes, pixel_of);
+    add_where_weighted(block, i, lanes, group, planes, taps);
   }
 
   // Adding a zero is quicker than a branch, but only for the thread that owns the pixel.
-  template <class PixelOf>
-  WARP_INLINE void add_every_tap(int i, unsigned lanes, Range group, Real* planes, PixelOf pixel_of) {
+  template <class Taps>
+  WARP_INLINE void add_every_tap(int i, unsigned lanes, Range group, Real* planes, Taps taps) {
     for (int c = 0; c < group.end - group.begin; ++c) {
       Real* plane = planes + c * job.image.channel;
-      prefetch_taps<Dim, K, kCount, sizeof(Real)>([&](int l) WARP_LAMBDA { return pixel_of(plane, 0, l); },
+      prefetch_taps<Dim, K, kCount, sizeof(Real)>([&](int l) WARP_LAMBDA { return plane + taps.offset(0, l); },
                                                   job.image.stride);
       alignas(64) Real term[kTaps][kCount];
 #pragma GCC unroll 8
       for (int tap = 0; tap < kTaps; ++tap) store(term[tap], weigh(load<V>(weight[tap]), load<V>(&cotangent[c][i])));
-      add_terms(plane, term, lanes, pixel_of);
+      add_terms(plane, term, lanes, taps);
     }
   }
 
-  // Out of line, so that each tap's step has a register.
-  template <class PixelOf>
-  static WARP_OUT_OF_LINE void add_terms(Real* plane, const Real (&term)[kTaps][kCount], unsigned lanes,
-                                         PixelOf pixel_of) {
-    for_each_lane(lanes, [&](int l) WARP_LAMBDA {
+  // Out of line, so that each tap's start has a register.
+  template <class Taps>
+  static WARP_OUT_OF_LINE void add_terms(Real* plane, const Real (&term)[kTaps][kCount], unsigned lanes, Taps taps) {
+    Real* start[kTaps];
 #pragma GCC unroll 8
-      for (int tap = 0; tap < kTaps; ++tap) *pixel_of(plane, tap, l) += term[tap][l];
+    for (int tap = 0; tap < kTaps; ++tap) {
+      start[tap] = taps.start(plane, tap);
+      if constexpr (same_type<Taps, InsideTaps>) asm("" : "+r"(start[tap]));  // or GCC adds the step for each lane
+    }
+    Taps::for_each(lanes, [&](int l) WARP_LAMBDA {
+#pragma GCC unroll 8
+      for (int tap = 0; tap < kTaps; ++tap) start[tap][taps.offset(tap, l)] += term[tap][l];
     });
   }
 
-  template <class PixelOf>
-  WARP_INLINE void add_where_weighted(const Block& block, int i, unsigned lanes, Range group, Real* planes,
-                                      PixelOf pixel_of) {
+  template <class Taps>
+  WARP_INLINE void add_where_weighted(const Block& block, int i, unsigned lanes, Range group, Real* planes, Taps taps) {
     const int channels = int(length(group));
     const i64 channel = job.image.channel, point_step = block.step_in(job.cotangent);
     const i64 first_point = block.offset_in(job.cotangent, group.begin) + i * point_step;
-    for_each_lane(lanes, [&](int l) WARP_LAMBDA {
+    Taps::for_each(lanes, [&](int l) WARP_LAMBDA {
       const i64 point = first_point + l * point_step;
       for (int tap = 0; tap < kTaps; ++tap) {
         const Real w = weight[tap][l];
         if (w == 0) continue;
-        Real* pixel = pixel_of(planes, tap, l);
+        Real* pixel = taps.start(planes, tap) + taps.offset(tap, l);
         if (along_channels) add_scaled(pixel, reinterpret_cast<const Real*>(job.cotangent.data) + point, w, channels);
         else
           for (int c = 0; c < channels; ++c) pixel[c * channel] += w * cotangent[c][i + l];

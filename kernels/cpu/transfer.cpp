@@ -1,4 +1,6 @@
 // Moving blocks between arrays and lines. The loops with constant strides are left for the compiler to vectorise.
+#include <type_traits>
+
 #include "blocks.h"
 
 namespace warp::WARP_TARGET {
@@ -8,6 +10,8 @@ namespace {
 template <class T, class Real>
 constexpr bool is_common_image =
     same_type<Real, float> && (same_type<T, float> || same_type<T, unsigned char> || same_type<T, unsigned short>);
+template <class T>
+constexpr bool is_short_integer = std::is_integral_v<T> && sizeof(T) <= 2;
 template <class T>
 constexpr bool is_common_field = same_type<T, float> || same_type<T, double>;
 
@@ -43,25 +47,34 @@ WARP_INLINE void store_triples(unsigned char* to, Words words) {
 
 // A vector of 8-bit RGB or RGBA pixels, each put together in a word. The compiler's own way takes three times as long.
 template <int C>
-WARP_INLINE void interleave_bytes(unsigned char* to, int i, const Line<float>* lines) {
+WARP_INLINE void interleave_bytes(unsigned char* to, i64 i, const Line<float>* lines) {
   using Words = Vector<unsigned>;
   Words words{};
   WARP_UNROLL
   for (int c = 0; c < C; ++c)
-    words |= (Words(to_low_bits<unsigned char>(load<Vector<float>>(&lines[c][i]))) & 0xff) << 8 * c;
+    words |= (Words(to_low_bits<unsigned char>(load<Vector<float>>(lines[c].at + i))) & 0xff) << 8 * c;
   if constexpr (C == 4) store(to + i * C, words);
   else store_triples(to + i * C, words);
 }
 
 template <int C, class T, class Real>
 void interleave(T* __restrict to, int count, const Line<Real>* __restrict lines) {
+  [[maybe_unused]] constexpr int lanes = Lane<Vector<float>>::count;
   if constexpr (same_type<T, unsigned char> && (C == 4 || (C == 3 && kShufflesBytes))) {
-    constexpr int lanes = Lane<Vector<float>>::count;
-    if (count >= lanes)
-      return for_each_group({0, count}, lanes, [&](i64 i) WARP_LAMBDA { interleave_bytes<C>(to, int(i), lines); });
+    for (i64 i = 0; i < count - lanes; i += lanes) interleave_bytes<C>(to, i, lines);
+    if (count >= lanes) return interleave_bytes<C>(to, count - lanes, lines);
   }
-  for (int i = 0; i < count; ++i)
-    for (int c = 0; c < C; ++c) to[i * C + c] = to_element<T>(lines[c][i]);
+  if constexpr (is_short_integer<T> && same_type<Real, float>) {
+    // In a loop of its own, as the compiler would put a choice for each bound around the narrowing.
+    Line<int> rounded[C];
+    for (int c = 0; c < C; ++c)
+      for (int i = 0; i < count; i += lanes) store(&rounded[c][i], to_low_bits<T>(load<Vector<float>>(&lines[c][i])));
+    for (int i = 0; i < count; ++i)
+      for (int c = 0; c < C; ++c) to[i * C + c] = T(rounded[c][i]);
+  } else {
+    for (int i = 0; i < count; ++i)
+      for (int c = 0; c < C; ++c) to[i * C + c] = to_element<T>(lines[c][i]);
+  }
 }
 
 template <class T, class Real>

@@ -20,6 +20,7 @@ from warpcli.threads import openmp_address, parallel_map, thread_count
 # In `Job.cost`, or in bytes to clear. Below this, handing work to a thread takes longer than the work.
 _LEAST_SHARE = 1 << 20
 _LEAST_OPENMP_SHARE = 1 << 16
+_LARGEST_FUSED_SLICE = 1 << 16  # bytes
 _SUPPORTED = _native.instruction_sets()
 _chosen_set: ContextVar[str | None] = ContextVar("instruction_set", default=None)
 
@@ -44,7 +45,6 @@ def using_instruction_set(name: str | None) -> Iterator[None]:
 
 class CpuBackend:
     name = "cpu"
-    fuses_gradients = True
 
     def __init__(self, isa: str | None = None) -> None:
         """Without `isa`, each job runs on the `instruction_set` of its moment."""
@@ -53,6 +53,10 @@ class CpuBackend:
     @property
     def isa(self) -> str:
         return self._isa or instruction_set()
+
+    def fuses_gradients(self, image: Layout) -> bool:
+        """Not where the cache would then lose each slice of a volume before the next slice of points reads it again."""
+        return len(image.shape) < 5 or image.nbytes <= _LARGEST_FUSED_SLICE * image.shape[0] * image.shape[2]
 
     def room(self) -> None:
         return None

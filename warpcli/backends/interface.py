@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from warpcli.backends.buffers import Buffer
+from warpcli.backends.buffers import Buffer, Layout
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
 
@@ -14,7 +14,9 @@ class Backend(Protocol):
     """NumPy arrays here are shaped (batch, channels, *spatial), with any strides."""
 
     name: str
-    fuses_gradients: bool  # whether `derive` can fill an `image_gradient` in the same pass
+
+    def fuses_gradients(self, image: Layout) -> bool:
+        """Whether `derive` should fill the gradient of such an image in the same pass."""
 
     def room(self) -> int | None:
         """How many bytes one image may take now, on a device with memory of its own."""

@@ -36,9 +36,11 @@ class CudaBackend:
         self.stream = stream or _DEFAULT_STREAM
         self._scratch = scratch
         self._repeatable = repeatable
-        self.fuses_gradients = not repeatable  # a repeatable sum goes over the points twice
         self._pool = Pool(device, self.stream)
         self._copier = Copier(device, self.stream)
+
+    def fuses_gradients(self, image: Layout) -> bool:
+        return not self._repeatable  # a repeatable sum goes over the points twice
 
     def room(self) -> int:
         free, _ = self.device.call("cuMemGetInfo")

@@ -100,7 +100,7 @@ def gradients(
     to_image: Buffer,
 ) -> None:
     """`to_field` is as the `out` of `gradient`, and `to_image` as that of `scatter`."""
-    if backend.fuses_gradients and _steps(image.layout) == _steps(to_image.layout):
+    if backend.fuses_gradients(image.layout) and _steps(image.layout) == _steps(to_image.layout):
         out = _in_kernel_order(to_field, positions.mapping)
         job, addresses = prepare(
             backend, "derive", positions, sampling, image, out, cotangent, order=1, image_gradient=to_image
