@@ -35,8 +35,6 @@ class KernelOp(ABC):
     batch as their first axis.
     """
 
-    prefers_huge_pages = True  # for large results
-
     def __init__(self, schema: str) -> None:
         self.name = _LIBRARY.define(schema)
         self.op = getattr(torch.ops.warpcli, self.name).default
@@ -104,7 +102,7 @@ class KernelOp(ABC):
         with backend_for(arguments[0]) as backend:
             result = self.allocate(*arguments)
             results = as_tuple(result)
-            allocations = [_Allocation.like(each, tensors[0], self.prefers_huge_pages) for each in results]
+            allocations = [_Allocation.like(each, tensors[0]) for each in results]
             _prepare(allocations, results)
             starts = [each.data_ptr() for each in (*results, *tensors)]
             with self._scripts.recording(key, backend, starts, allocations) as recorder:
@@ -121,9 +119,9 @@ class _Allocation(NamedTuple):
     huge_pages: bool
 
     @classmethod
-    def like(cls, result: Tensor, first: Tensor, prefers_huge_pages: bool) -> "_Allocation":
+    def like(cls, result: Tensor, first: Tensor) -> "_Allocation":
         dtype = None if result.dtype == first.dtype else result.dtype
-        huge_pages = prefers_huge_pages and result.is_cpu and result.nbytes >= _HUGE_PAGES_FROM
+        huge_pages = result.is_cpu and result.nbytes >= _HUGE_PAGES_FROM
         return cls(tuple(result.shape), result.stride(), dtype, huge_pages)
 
 
