@@ -10,7 +10,6 @@ _ROWS = 12  # along each axis but x
 _ROW_LENGTH = 4096
 _LEAST_EDGES = 8
 _LASTING_ONE, _LASTING_TWO = 0.7, 0.4  # shares of the edges after which the new value lasts that many more pixels
-_BUSY = 0.65  # with a larger share of pixels at an edge, too few of them can last
 _FEW_VALUES = 8  # labels may well be numbered in a row
 _MOST_COLOURS = 256  # a palette
 

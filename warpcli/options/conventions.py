@@ -71,7 +71,6 @@ _ROWS = (
 MEANINGS = {row.name: row for row in _ROWS}
 
 CONVENTIONS = tuple(row.name for row in _ROWS if row.selectable)
-PIXEL_CONVENTIONS = tuple(row.name for row in _ROWS if row.in_pixels)
 ABSOLUTE_CONVENTIONS = tuple(row.name for row in _ROWS if row.absolute)
 NORMALISED_CONVENTIONS = tuple(row.name for row in _ROWS if row.normalised)
 WRITTEN_CONVENTIONS = tuple(row.name for row in _ROWS if row.writable)

@@ -60,7 +60,6 @@ PADDINGS = tuple(PADDING_RULES)
 MODE_ALIASES = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic", "tricubic": "cubic"}
 IMAGE_MODES = tuple(name for name, mode in MODES.items() if not mode.internal)
 MODE_NAMES = (*IMAGE_MODES, *MODE_ALIASES)
-COPYING_MODES = tuple(name for name, mode in MODES.items() if mode.copies)
 DIFFERENTIABLE_MODES = tuple(name for name, mode in MODES.items() if mode.differentiable)
 
 
