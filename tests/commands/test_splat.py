@@ -167,3 +167,15 @@ def test_teddy_seen_from_the_right(golden):
     for seen, least in ((reached > 0, 30.8), (np.load("covered.npy") >= 0.5, 31)):
         assert seen.mean() > 0.88
         assert 10 * np.log10(255**2 / np.mean((ours - truth)[seen] ** 2)) > least
+
+
+def test_a_field_lies_on_the_input_even_if_the_reference_has_its_size():
+    np.save("in.npy", np.arange(48.0).reshape(6, 8))
+    np.save("small.npy", np.zeros((3, 4)))
+    np.save("flow.npy", np.tile([0.5, 0], (3, 4, 1)))
+    for job in (("splat", "in.npy", "-t", "flow.npy"), ("splat", "in.npy", "-t", "flow.npy", "-r", "small.npy")):
+        message = refused(*job)
+        assert "the field is 4x3, but the input is 8x6" in message
+        assert "--reference" not in message
+    succeeds(*job, "--resize-field", "-o", "out.npy")
+    np.testing.assert_allclose(np.load("out.npy")[:, 1:], np.load("in.npy")[:3, :3], atol=1e-4)

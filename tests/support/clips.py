@@ -35,13 +35,14 @@ def ramps(count=5, size=SIZE):
 def write_clip(name, frames=None, codec="libx264", pixel_format="yuv420p", *, times=None, sound=None, **details):
     """`times` are in milliseconds. `details` are the stream's attributes, its `options`, or `prepare(stream)`."""
     frames = [av.VideoFrame.from_ndarray(each) for each in ramps()] if frames is None else frames
-    times = times or [40 * number for number in range(len(frames))]
+    rate = details.pop("rate", 25)
+    times = times or [1000 * number // rate for number in range(len(frames))]
     prepare = details.pop("prepare", lambda stream: None)
     muxing = details.pop("muxing", {})
     with av.open(str(name), "w", container_options=muxing) as output:
         size = {"width": frames[0].width, "height": frames[0].height}
         tick = Fraction(1, 25 if Path(name).suffix == ".avi" else 1000)
-        video = output.add_stream(codec, 25, time_base=tick, pix_fmt=pixel_format, **size, **details)
+        video = output.add_stream(codec, rate, time_base=tick, pix_fmt=pixel_format, **size, **details)
         prepare(video)
         audio = sound and output.add_stream(sound, SAMPLE_RATE, layout="mono")
         for frame, time in zip(frames, times, strict=True):

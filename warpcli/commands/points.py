@@ -38,9 +38,9 @@ def carry_points(path: Path, request: Request, space: str | None, follow_image: 
     space = space and one_of("space", space, POINT_SPACES)
     with request.outputs(path) as outputs:
         format = recognise_points(path)
-        format.check_output(request.output)
         placed = PlacedChain.open(request.open_transforms(), request.input)
         file = format.read(path, placed.grid.ndim)
+        format.check_output(request.output)
         space = _choose_space(path, file, space, placed)
         chain = _chain_in_space(placed, space, follow_image)
         points = _carry(choose_backend(request.settings.backend), chain, file.points, placed.grid.ndim)

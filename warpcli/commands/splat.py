@@ -221,7 +221,7 @@ def _bind(transforms: Transforms, source: Image, target: Image) -> BoundChain:
         replace(spec, inverse=not spec.inverse) if file.convention in _ABOUT_THE_PICTURE else spec
         for spec, file in zip(transforms.specs, transforms.files, strict=True)
     )
-    return replace(transforms, specs=specs, given_reference=source).bind(target)
+    return replace(transforms, specs=specs, given_reference=source, pushes=True).bind(target)
 
 
 def _is_disparity(transforms: Transforms, bound: BoundChain) -> bool:

@@ -37,6 +37,7 @@ class Transforms:
     reference_path: Path | None
     settings: Settings
     given_reference: Image | None = None  # stands in for the file
+    pushes: bool = False  # they are a splat's, whose input is `given_reference`
     _references: dict[int | None, Image] = field(default_factory=dict)  # by the dimension that it was opened for
 
     @classmethod
@@ -89,6 +90,7 @@ class Transforms:
             align_corners=self.settings.align_corners,
             resize_field=self.settings.resize_field,
             wraps=self.settings.wraps,
+            pushes=self.pushes,
         )
 
 

@@ -288,3 +288,27 @@ def test_the_inverse_of_a_syn_warp_is_close_to_the_one_that_ants_estimated(golde
     assert result["unknown"] == 0 and result["max_residual"] < 1e-3
     theirs = load(volumes / "ants_syn_inverse/syn_1InverseWarp.nii.gz")
     assert np.abs(load(output) - theirs).mean() < 0.05 * np.abs(theirs).mean()
+
+
+def resampled_by_itk(image, reference, name):
+    field = sitk.DisplacementFieldTransform(sitk.Cast(sitk.ReadImage(name), sitk.sitkVectorFloat64))
+    return sitk.GetArrayFromImage(sitk.Resample(sitk.ReadImage(image), sitk.ReadImage(reference), field))
+
+
+@pytest.mark.parametrize("name", ["out.nrrd", "out.nhdr", "out.mha", "out.mhd"])
+def test_itk_reads_a_field_in_nrrd_or_metaimage(volumes, name):
+    run = succeeds("field", "compose", "-t", "warp.nii", "-o", name)
+    wanted = resampled_by_itk("moving.nii", "fixed.nii", "warp.nii")
+    np.testing.assert_allclose(resampled_by_itk("moving.nii", "fixed.nii", name), wanted, atol=1e-3)
+    assert run.stderr == ""
+    assert succeeds("field", "compare", name, "warp.nii", "--json").json["max"] < 1e-4
+
+
+@pytest.mark.parametrize("name", ["out.nrrd", "out.mha"])
+def test_a_pictures_field_in_nrrd_or_metaimage_counts_its_pixels(rng, name):
+    flow = rng.normal(size=(5, 7, 2)).astype(np.float32)
+    np.save("flow.npy", flow)
+    succeeds("field", "convert", "flow.npy", "-o", name)
+    field = sitk.ReadImage(name)
+    assert (field.GetOrigin(), field.GetSpacing(), field.GetDirection()) == ((0, 0), (1, 1), (1, 0, 0, 1))
+    np.testing.assert_allclose(sitk.GetArrayFromImage(field), flow, atol=1e-6)

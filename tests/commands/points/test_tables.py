@@ -162,3 +162,9 @@ def test_points_match_ants(golden):
     succeeds("points", folder / "points.csv", *chain, "-o", "out.csv")
     ours, theirs = (np.loadtxt(path, delimiter=",", skiprows=1) for path in ("out.csv", folder / "expected.csv"))
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-3)
+
+
+def test_a_total_is_not_carried_as_a_point():
+    Path("in.csv").write_text("name,x,y\na,1,2\nb,3,4\nTOTAL:,4,6\n")
+    assert "line 4 is a total" in refused("points", "in.csv", "-t", "shift.npy", "-o", "out.csv")
+    assert carried("name,x,y\ntotal knee,1,2\n") == "name,x,y\ntotal knee,3,1\n"

@@ -337,3 +337,11 @@ def test_without_pyav_the_way_to_install_it_is_named(monkeypatch):
     write_clip("a.mp4")
     monkeypatch.setitem(sys.modules, "av", None)
     assert "pip install 'av>=" in refused("a.mp4", *SHIFT)
+
+
+@pytest.mark.parametrize(("name", "rate", "total"), [("a.gif", 30, 200), ("a.webp", 60, 100), ("a.gif", 60, 120)])
+def test_an_animation_has_the_speed_of_its_clip_or_a_note(name, rate, total):
+    write_clip("a.mkv", noise("yuv420p", 6), "ffv1", rate=rate)
+    run = succeeds("a.mkv", *STILL, "-o", name)
+    durations = open_image(Path(name)).metadata.durations
+    assert (sum(durations), "more slowly" in run.stderr) == (total, total != 6000 / rate)

@@ -227,3 +227,26 @@ def test_a_bad_calibration_is_refused_with_its_cause(here, content, modifier, ca
     iio.imwrite("in.png", np.ones((48, 64), np.uint8))
     assert cause in refused("in.png", "-t", saved(content) + modifier, "-o", "out.png")
     assert {path.name for path in here.iterdir()} == {"in.png", "calib.yaml"}
+
+
+def test_an_npz_as_opencvs_tutorial_saves_it_is_a_calibration():
+    poses = np.array([np.zeros(3), np.zeros(4)], object)
+    np.savez("B.npz", corners=np.zeros((40, 54, 2)), ret=0.2, mtx=K, dist=D[None, :5], rvecs=poses)
+    assert_close(pulled("B.npz", PHOTO), opencv_map())
+    np.savez_compressed("fish.npz", K=K, D=FISH[:, None], DIM=SIZE, model="fisheye")
+    assert_close(pulled("fish.npz", PHOTO), opencv_map(FISH, module=cv2.fisheye))
+    np.savez("maps.npz", mtx=K, dist=D[:5], mapx=np.ones((48, 64)), mapy=np.ones((48, 64)))
+    assert_close(pulled("maps.npz", PHOTO), 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("late.yaml", yaml.dump({"rvecs": [[0.123456789] * 3] * 200} | plain(), sort_keys=False)),
+        ("mac.yaml", "%YAML:1.0\r---\r" + yaml.dump(plain()).replace("\n", "\r")),
+        ("remark.json", "// left camera\n" + json.dumps(plain())),
+    ],
+    ids=["late", "mac", "remark"],
+)
+def test_the_camera_is_found_after_whatever_comes_before_it(name, text):
+    assert_close(pulled(saved(text, name), PHOTO), opencv_map())

@@ -99,3 +99,13 @@ def test_bad_landmarks_are_refused_with_their_cause(here, text, modifier, cause)
     iio.imwrite("in.png", np.ones((9, 9), np.uint8))
     (here / "pairs.csv").write_text(text)
     assert cause in refused("in.png", "-t", f"pairs.csv{modifier}", "-o", "out.png")
+
+
+def test_a_spreadsheets_last_separator_is_skipped_and_its_total_is_refused(here, rng):
+    landmarks = pairs(rng, 2)
+    save_bigwarp(here, *landmarks)
+    (here / "saved.csv").write_text((here / "landmarks.csv").read_text().replace("\n", ",\n"))
+    wanted = expected(*landmarks, (15, 12), "thin_plate_spline")
+    np.testing.assert_allclose(pulled("saved.csv", picture(15, 12)), wanted, atol=1e-8)
+    (here / "sums.csv").write_text("name,x,y,to_x,to_y\na,0,0,1,0\nb,9,0,9,1\nc,0,9,0,8\nTotal,9,9,10,9\n")
+    assert "line 5 is a total" in refused("info", "sums.csv,tps")

@@ -14,6 +14,7 @@ from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.io.images import format_named
 from warpcli.io.images.image import Image
+from warpcli.io.transforms.kinds.steps import ReadySteps
 from warpcli.notes import note
 from warpcli.ops.fields.compare import endpoint_errors, occlusions
 from warpcli.options.conventions import MEANINGS
@@ -103,7 +104,9 @@ def _place_there_and_back(request: Request) -> tuple[PlacedChain, PlacedChain]:
     given = transforms.reference(second)
     first = given or own_image(forward) or second or own_image(backward)
     if first is None:
-        raise WarpError(f"{request.specs[0].path}: it has no grid of its own. Give one with --reference.")
+        alone = _place(forward, None)
+        alone.require_grid()
+        first = alone.reference
     if second is None and (given is None or backward.files[0].image):
         second = own_image(backward)
     second = second or first
@@ -126,6 +129,10 @@ def _each_alone(transforms: Transforms) -> list[Transforms]:
 
 
 def _first_own_image(candidates: list[Transforms]) -> Image | None:
-    """One that a header places comes before a bare array's."""
-    placed_first = sorted(candidates, key=lambda transforms: transforms.files[0].needs_grid)
-    return next(filter(None, map(own_image, placed_first)), None)
+    """One that a header places comes first, then a spline's box of control points, and then a bare array's."""
+
+    def rank(transforms: Transforms) -> tuple[bool, bool]:
+        (file,) = transforms.files
+        return file.needs_grid, isinstance(file, ReadySteps) and file.grid is None
+
+    return next(filter(None, map(own_image, sorted(candidates, key=rank))), None)

@@ -39,6 +39,8 @@ _STRIP_PIXELS = 1 << 16
 _JPEG_GREY = 128
 _JPEG_END = b"\xff\xd9"
 _JPEG_FILLER = bytes(range(1, 255))
+_USUAL_DURATION = 100
+_SHORTEST_GIF_DURATION = 20  # browsers show a shorter frame for 100 milliseconds
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": DEFAULT_QUALITY, "subsampling": "4:4:4"},
     "WEBP": {"lossless": True, "exact": True, "quality": 25, "method": 1},  # when lossless, both only set the effort
@@ -228,11 +230,24 @@ def write(image: Image, path: Path) -> None:
         note("A GIF holds 256 colours a frame, so the result's are reduced. PNG, WebP and TIFF keep them all.")
     first, *rest = (_to_pillow(frame, image, format) for frame in planes(image))
     if rest:
-        options |= {"save_all": True, "append_images": rest, "duration": list(metadata.durations) or 100}
+        options |= {"save_all": True, "append_images": rest, "duration": _durations(image, format)}
         if metadata.loop is not None:
             options["loop"] = metadata.loop
     with CheckedFile(path) as file:
         first.save(file, format, **options)
+
+
+def _durations(image: Image, format: str) -> list[float]:
+    """In milliseconds. A clip keeps its speed, although the format may be unable to state its rate."""
+    if durations := picture_metadata(image).durations:
+        return list(durations)
+    step = 1000 * image.time_step if image.time_step and image.numbers else _USUAL_DURATION
+    if format == "GIF" and step < _SHORTEST_GIF_DURATION:
+        step = _SHORTEST_GIF_DURATION
+        note(f"{image.path}: a GIF shows at most {1000 // step} frames a second, so the result plays more slowly.")
+    tick = 10 if format == "GIF" else 1
+    starts = tick * np.rint(np.arange(image.frame_count + 1) * step / tick)
+    return [int(duration) for duration in np.diff(starts)]
 
 
 def _to_pillow(frame: np.ndarray, image: Image, format: str) -> PIL.Image.Image:

@@ -16,6 +16,7 @@ MAX_TABLE_BYTES = 2**28
 MAX_TITLE_LINES = 100
 SEPARATORS = ",;\t"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)  # Excel's way to name the separator
+_TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum):?\s*", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -61,6 +62,10 @@ def read_table(path: Path, required: Collection[str]) -> Table:
                 f"Put double quotes around a cell that holds {separator!r}."
             )
         cells[:] = cells[:width] + [""] * (width - len(cells))
+    if rows and any(map(_TOTAL.fullmatch, rows[-1].cells)):
+        raise WarpError(
+            f"{path}: line {rows[-1].line} is a total of the rows above. Delete it, or rename it if it is not."
+        )
     return Table(path, separator, header, [row for row in rows if _names(row.cells) != names])
 
 

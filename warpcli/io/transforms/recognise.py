@@ -27,12 +27,13 @@ from warpcli.notes import quietly
 
 _START_BYTES = 4096
 _LINE = rb"(?:\xef\xbb\xbf|[^\x00]*[\r\n])?[ \t]*"  # the start of any line of a text
+_TEXT = rb"[^\x00]*\Z|\xff\xfe|\xfe\xff"
 _IMAGE_HEADER = NRRD_START + b"|" + METAIMAGE_START
 _CALIBRATION_KEY = rb"\w{0,9}dist\w*|d\d?|image_width|intrinsics|camera_matrix"
 _ELASTIX_ENTRY = rb"""(\([ \t]*)?(Transform[ \t=]+["']|(FixedImageDimension|TransformParameters)[ \t=])"""
 
 # A name that is no file, and the module and function that read it. The first match wins.
-_BY_NAME = ((r"[a-z]{2,}:.*|shift|rotate|scale|quad|view|polar", "named", "read_named"),)
+_BY_NAME = ((r"[a-z]{2,}:.*|(shift|rotate|scale|quad|view|polar)([= ].*)?", "named", "read_named"),)
 # The same, by how a file starts.
 _BY_CONTENT = (
     (rb"PIEH", "flow", "read_flo"),
@@ -56,11 +57,14 @@ _BY_CONTENT = (
         "calibration.colmap",
         "read_colmap_text",
     ),
-    (rb'(\xef\xbb\xbf)?\s*(%YAML|<\?xml|<opencv_storage|\{\s*["/])', "calibration.opencv", "read_opencv"),
+    (
+        rb'(\xef\xbb\xbf)?(\s*//[^\n]*\n)*\s*(%YAML|<\?xml|<opencv_storage|\{\s*["/])',
+        "calibration.opencv",
+        "read_opencv",
+    ),
     (rb"(?im)[^\x00]*^\W{0,9}(" + _CALIBRATION_KEY + rb"):", "calibration.opencv", "read_opencv"),
     (rb"(?i)[^\x00]*\bto_x\b", "landmarks", "read_pairs"),
     (rb'(?i)[^\x00]*[,;\t][ "]*(true|false)[ "]*[,;\t]', "landmarks", "read_bigwarp"),
-    (rb"[^\x00]*\Z|\xff\xfe|\xfe\xff", "matrix_text", "read_matrix_text"),
 )
 _REFUSALS = (
     (rb"\x80[\x02-\x05](?!\x8a\x0a)", "it is a Python pickle, which is never loaded. Save the array as .npy."),
@@ -140,17 +144,26 @@ def _open_file(spec: TransformSpec, request: OpenRequest) -> TransformFile:
             raise WarpError(f"{spec.path}: {reason}")
     for pattern, module, reader in _BY_CONTENT:
         if re.match(pattern, start, re.DOTALL):
-            if spec.tps and module == "matrix_text":  # landmarks that lack their header
-                return _read("landmarks", "read_pairs", spec, request)
-            if module == "matrix_text" and (suffix(spec.path) == ".1d" or spec.convention == "afni"):
-                return _read("afni", "read_1d", spec, request)
             return _read(module, reader, spec, request)
+    if re.match(_TEXT, start):
+        return _read(*_text_reader(spec, start), spec, request)
     refuse_foreign(spec.path, start)
     raise WarpError(
         f"{spec.path}: it is damaged, or not a transform. These are read: NIfTI, NRRD and MetaImage fields; "
         "ITK .mat, .txt, .tfm and .h5; elastix, FreeSurfer and AFNI files; text matrices; .npy, .npz, .pt, Zarr; "
         ".flo, .flo5, .dsp5, PFM; KITTI PNG; EXR and TIFF maps."
     )
+
+
+def _text_reader(spec: TransformSpec, start: bytes) -> tuple[str, str]:
+    """For a text whose start does not show what it is."""
+    if spec.tps:  # landmarks that lack their header
+        return "landmarks", "read_pairs"
+    if suffix(spec.path) == ".1d" or spec.convention == "afni":
+        return "afni", "read_1d"
+    if suffix(spec.path) in (".yml", ".yaml") and len(start) == _START_BYTES:  # its camera may come later
+        return "calibration.opencv", "read_opencv"
+    return "matrix_text", "read_matrix_text"
 
 
 def _open_folder(spec: TransformSpec, request: OpenRequest) -> TransformFile:

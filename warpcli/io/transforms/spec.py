@@ -71,7 +71,7 @@ _ROWS = (
     Modifier("velocity", "is for a field of displacements, which this is not.", "N", _squarings, _SQUARINGS),
     Modifier("transpose", "is for a matrix in a text file or an array, which this is not."),
     Modifier("front", "is for a homography, a 3x3 matrix in pixels, which this is not."),
-    Modifier("frame", "chooses among the transforms of a series, and this is none.", "N", _index, "a number from 0"),
+    Modifier("frame", "is for one file with many transforms, which this is not.", "N", _index, "a number from 0"),
     Modifier("plain", "is for the transforms of ITK, elastix, NiftyReg and AFNI, and this is none of those."),
     Modifier("align-corners", "is for normalised positions (grid or stmap), which these are not."),
     Modifier("offset", value="NUMBER", parse=_finite, expected="a number of pixels, such as offset=-0.5"),

@@ -56,6 +56,7 @@ def bind(
     align_corners: bool = False,
     resize_field: bool = False,
     wraps: Sequence[bool] = (),
+    pushes: bool = False,
 ) -> BoundChain:
     """The chain and output grid for these images. `wraps` tells along which axes the input repeats; one serves all."""
     _check_dimensions(files, source, reference)
@@ -82,6 +83,7 @@ def bind(
             align_corners=align_corners or spec.align_corners,
             resize_field=resize_field,
             wraps=tuple(wraps),
+            pushes=pushes,
         )
         links.insert(0, _Link(file, place, bind_file(file, place)))
     parts: list[BoundFile] = []

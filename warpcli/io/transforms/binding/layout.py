@@ -43,7 +43,7 @@ def lay(place: Placement, values: np.ndarray, own: Grid | None, oversampled: boo
     """
     size = values.shape[-2::-1]
     ref = place.neighbour("ref")
-    grids = [ref] if ref and (place.spec.ref or place.spec.inverse) else image_grids(place)
+    grids = [ref] if ref and place.has_fixed_ref else image_grids(place)
     if not grids and place.spec.crop:
         raise place.error(",crop needs the image's size. Give it with --input or --reference.")
     if not grids:
@@ -118,8 +118,11 @@ def _size_error(place: Placement, size: tuple[int, ...], image: Grid) -> WarpErr
         hint = " Its axes may be in the wrong order."
     elif excess.min() >= 0 and excess.max() < RAFT_MULTIPLE and not np.mod(size, RAFT_MULTIPLE).any():
         hint = " If the frames were padded to multiples of 8, as for RAFT, add ,crop instead."
-    which = "reference" if place.reference and image is place.reference.grid else "image"
+    which = "image"
+    if place.reference and image is place.reference.grid:
+        which = "input" if place.pushes else "reference"
+    other_remedy = "" if place.has_fixed_ref else ", or --reference with an image of the field's size"
     return place.error(
         f"the field is {size_text(size)}, but the {which} is {size_text(image.size)}. Use --resize-field to "
-        f"stretch the field and scale its vectors, or --reference with an image of the field's size.{hint}"
+        f"stretch the field and scale its vectors{other_remedy}.{hint}"
     )

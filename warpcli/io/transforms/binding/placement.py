@@ -29,6 +29,7 @@ class Placement:
     align_corners: bool
     resize_field: bool
     wraps: tuple[bool, ...]  # whether the input repeats: for each axis, x first, or one for all, or () for none
+    pushes: bool  # the chain is a splat's, so `reference` is the user's input
 
     def seen(self, image: Image) -> Image:
         """For an image other than those here, such as the file's own header."""
@@ -69,6 +70,11 @@ class Placement:
     @property
     def input_role(self) -> str:
         return "ref" if self.spec.inverse else "src"
+
+    @property
+    def has_fixed_ref(self) -> bool:
+        """Whether a field must lie on its ref, and may not take another image that has its size."""
+        return bool(self.neighbour("ref") and (self.spec.ref or self.spec.inverse or self.pushes))
 
     def named(self, role: str) -> Image | None:
         """The image given as src= or ref=."""

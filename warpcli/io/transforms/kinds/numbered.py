@@ -30,7 +30,7 @@ class Numbered(PerFrame):
         source = place.source
         held = f"it has {len(self.numbers)} files, {span_text(self.numbers)}, one for each frame"
         if source is None:
-            raise place.error(f"{held}, but there is no series to apply them to.")
+            raise place.error(f"{held}, but there is no series to apply them to. Name one of the files.")
         start = source.start_among(len(self.numbers))
         if start is not None:
             return self.numbers[start : start + source.frame_count]

@@ -40,13 +40,27 @@ def read_zip(spec: TransformSpec, request: OpenRequest) -> TransformFile:
         check_size(spec.path, (1,), unpacked)
         if any(name.endswith("/data.pkl") for name in archive.namelist()):
             return _read_tensors(spec, request, unpacked)
-        keys = choose_keys(spec, [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")])
+        names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        if calibration := _calibration(spec, archive, names):
+            return calibration
+        keys = choose_keys(spec, names)
         request.admit(spec.path, sum(_member_bytes(spec, archive, key) for key in keys) * min(len(keys), 2))
         arrays = {}
         for key in keys:
             with archive.open(f"{key}.npy") as member:
                 arrays[key] = np.lib.format.read_array(member, allow_pickle=False)
     return keyed_file(spec, "NumPy .npz", arrays)
+
+
+def _calibration(spec: TransformSpec, archive: zipfile.ZipFile, names: list[str]) -> TransformFile | None:
+    """As OpenCV's tutorial saves one. A field or maps in the same file come first."""
+    if spec.key or len(names) < 2 or _map_keys(names) or set(names).intersection(_USUAL_KEYS):
+        return None
+    from warpcli.io.transforms.readers.calibration import documents, opencv
+
+    if not opencv.names_a_camera(names):
+        return None
+    return opencv.calibration_in(spec, "NumPy .npz", documents.small_arrays(archive, names))
 
 
 def _member_bytes(spec: TransformSpec, archive: zipfile.ZipFile, key: str) -> int:
@@ -107,12 +121,15 @@ def choose_keys(spec: TransformSpec, names: Sequence[str]) -> list[str]:
     """Which of a file's arrays is the transform, or which are its components, x first."""
     if spec.key and "+" in spec.key and spec.key not in names:
         return [choose_key(replace(spec, key=key.strip() or spec.key), names) for key in spec.key.split("+")]
-    if not spec.key:
-        by_lower_case = {name.lower(): name for name in names}
-        for pair in _MAP_KEYS:
-            if set(pair) <= set(by_lower_case):
-                return [by_lower_case[key] for key in pair]
+    if not spec.key and (pair := _map_keys(names)):
+        return pair
     return [choose_key(spec, names)]
+
+
+def _map_keys(names: Sequence[str]) -> list[str]:
+    by_lower_case = {name.lower(): name for name in names}
+    pair = next((pair for pair in _MAP_KEYS if set(pair) <= set(by_lower_case)), ())
+    return [by_lower_case[key] for key in pair]
 
 
 def keyed_file(spec: TransformSpec, format: str, arrays: Mapping[str, np.ndarray]) -> TransformFile:

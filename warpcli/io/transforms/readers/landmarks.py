@@ -98,14 +98,13 @@ def read_bigwarp(spec: TransformSpec, request: OpenRequest) -> Landmarks:
     separator = max(SEPARATORS, key="".join(lines).count)
     rows: list[Row] = []
     for line, cells in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1):
-        if not "".join(cells).strip():
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if not cells:
             continue
         in_use = "".join(cells[1:2]).strip().lower()
-        if (
-            in_use not in ("true", "false")
-            or len(cells) not in (6, 8)
-            or (rows and len(cells) != len(rows[0].cells) + 2)
-        ):
+        widths = (len(rows[0].cells),) if rows else (4, 6)
+        if in_use not in ("true", "false") or len(cells[2:]) not in widths:
             raise WarpError(f"{path}: line {line} is not a name, true or false, and two points like the others.")
         if in_use == "true" and not any(cell.strip() == "Infinity" for cell in cells[2:]):  # not yet placed
             rows.append(Row(line, cells[2:]))

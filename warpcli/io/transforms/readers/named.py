@@ -135,7 +135,8 @@ def read_named(spec: TransformSpec, request: OpenRequest) -> NamedTransform:
     path = spec.path
     word, _, text = path.name.lower().partition(":")
     if word not in _NAMES:
-        raise WarpError(f"{path}: there is no such file, and the named transforms are {', '.join(_NAMES)}.")
+        known = ", ".join(_NAMES)
+        raise WarpError(f"{path}: there is no such file, and the named transforms are {known}. An example is rotate:12")
     name = _NAMES[word]
     numbers = []
     options: dict[str, float] = {}

@@ -12,7 +12,7 @@ from warpcli.io.files import PAIR_SUFFIXES, Outputs, check_size, partner, suffix
 from warpcli.io.images import write_image
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.formats import TIFF_SUFFIXES
-from warpcli.io.images.image import AxisOrder, Image, World
+from warpcli.io.images.image import AxisOrder, ChannelMeaning, Image, World
 from warpcli.io.images.nifti import header as nifti
 from warpcli.io.images.nifti.image import nifti_header
 from warpcli.io.images.raw import slabs
@@ -26,9 +26,11 @@ from warpcli.io.transforms.writing.tool_world import to_tool_world
 from warpcli.options.conventions import ARRAY_CONVENTIONS, MEANINGS, WORLD_CONVENTIONS, Tool
 
 _NIFTI_SUFFIXES = (".nii.gz", ".nii", *PAIR_SUFFIXES)
+_ITK_IMAGE_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd")
 # What each extension can hold. The first is what it holds unless the user says otherwise.
 FIELD_HOLDS = {
     **dict.fromkeys(_NIFTI_SUFFIXES, WORLD_CONVENTIONS + ARRAY_CONVENTIONS),
+    **dict.fromkeys(_ITK_IMAGE_SUFFIXES, ("itk",)),
     ".npy": (*ARRAY_CONVENTIONS, "stmap"),
     ".flo": ("flow",),
     ".png": ("kitti",),
@@ -86,21 +88,22 @@ class FieldFile(Destination):
             with outputs.writing(self.path) as temporary:
                 write_blocks(temporary, [FLO_HEADER.pack(b"PIEH", *self.on.grid.size), *marked], gzipped=False)
         else:
-            pixels = self._kitti_pixels(values) if self.convention == "kitti" else values
-            if self.convention == "stmap" and suffix(self.path) != ".npy":  # compositors expect RGB
-                pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)])
-            order = self._stored_order
-            image = Image(
-                self.path,
-                "",
-                Grid.of_pixels(self.on.grid.size),
-                pixels.dtype,
-                pixels.shape[-1],
-                lambda: iter([pixels]),
-                world=World.RAS if order is AxisOrder.X_FIRST else World.PICTURE,
-                axis_order=order,
-            )
-            write_image(image, self.path, outputs)
+            write_image(self._as_image(values), self.path, outputs)
+
+    def _as_image(self, values: np.ndarray) -> Image:
+        pixels = self._kitti_pixels(values) if self.convention == "kitti" else values
+        if self.convention == "stmap" and suffix(self.path) != ".npy":  # compositors expect RGB
+            pixels = np.pad(pixels, [(0, 0), (0, 0), (0, 1)])
+        grid = Grid.of_pixels(self.on.grid.size)
+        image = Image(self.path, "", grid, pixels.dtype, pixels.shape[-1], lambda: iter([pixels]))
+        if self._tool is Tool.ITK:
+            return replace(image, grid=self._tool_grid, world=World.RAS, channel_meaning=ChannelMeaning.VECTOR)
+        order = self._stored_order
+        return replace(image, world=World.RAS if order is AxisOrder.X_FIRST else World.PICTURE, axis_order=order)
+
+    @property
+    def _tool_grid(self) -> Grid:
+        return self.on.grid.moved(to_tool_world(self._tool, self.on))
 
     @property
     def _tool(self) -> Tool:
@@ -117,7 +120,7 @@ class FieldFile(Destination):
             return (3,)
         if self.convention == "stmap":
             return (2,)
-        if self._is_nifti:
+        if self._is_nifti or self._tool is Tool.ITK:
             return (2, 3)
         return (1, 2, 3) if suffix(self.path) == ".npy" else (2,)
 
@@ -141,7 +144,7 @@ class FieldFile(Destination):
         on = self.on
         convention = self.convention
         if self._tool is not Tool.NONE:
-            on = replace(on, grid=on.grid.moved(to_tool_world(self._tool, on)), calibration=None, space=None)
+            on = replace(on, grid=self._tool_grid, calibration=None, space=None)
         lent = nifti_header(on)
         codes = [] if lent is None else [int(lent[name]) for name in ("sform_code", "qform_code")]
         size = (*on.grid.size, 1)[:3]

@@ -126,7 +126,7 @@ class Calibration(PixelFormula):
         if same_shape:
             remedy = "If it is a scaled copy, add --resize-field."
         elif photo == camera.size[::-1]:
-            remedy = "It seems to have been turned, perhaps by its EXIF orientation. Turn it back first."
+            remedy = "Either the photo was turned, perhaps by its EXIF orientation, or the file gives the height first."
         raise place.error(f"it is for {size_text(camera.size)} photos, but the image is {size_text(photo)}. {remedy}")
 
     def _check_centre(self, photo: tuple[int, ...]) -> None:

@@ -1,18 +1,22 @@
-"""YAML, JSON and XML as nested dicts and lists, with the liberties that OpenCV's FileStorage takes."""
+"""YAML, JSON, XML and .npz as nested dicts and lists, with the liberties that OpenCV's FileStorage takes."""
 
 import json
 import re
+import zipfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+import numpy as np
 import yaml
 
 from warpcli.errors import WarpError
 from warpcli.io.text.decoding import read_text
 
 MAX_DOCUMENT_BYTES = 2**21
+_MOST_ARRAY_BYTES = 2**12
 REPEATED = object()  # the value of a key that is given twice
 
 
@@ -20,11 +24,12 @@ def read_document(path: Path) -> tuple[str, Any]:
     """The name of its language, and its content."""
     text = read_text(path, MAX_DOCUMENT_BYTES, "a calibration")
     text = text.encode(errors="replace").decode()  # the parsers refuse stray bytes, even in a comment
+    text = "\n".join(text.splitlines())
     if text.lstrip().startswith("<"):
         if "<!DOCTYPE" in text:
             raise WarpError(f"{path}: it has a DOCTYPE, which no calibration needs. Remove that line.")
         return "XML", _from_element(ElementTree.fromstring(text.lstrip()))
-    if re.match(r'\s*\{\s*["/]', text):
+    if re.match(r'(\s*//.*\n)*\s*\{\s*["/]', text):
         return "JSON", json.loads(re.sub(r"(?m)^[ \t]*//.*", "", text), object_pairs_hook=_mapping)
     text = re.sub(r"(?m)^%YAML.*", "", text)  # OpenCV's `%YAML:1.0` is not YAML
     try:
@@ -32,6 +37,19 @@ def read_document(path: Path) -> tuple[str, Any]:
     except yaml.constructor.ConstructorError as error:
         raise WarpError(f"{path}: {error.problem!s:.150}. Save plain numbers, as from an array's tolist().") from None
     return "YAML", next(filter(None, documents), None)  # `rostopic echo` prints one for each frame
+
+
+def small_arrays(archive: zipfile.ZipFile, names: Iterable[str]) -> dict[str, Any]:
+    """Of an .npz. The corners and poses that are often saved with a calibration may be large, or pickled."""
+    content = {}
+    for name in names:
+        if archive.getinfo(f"{name}.npy").file_size > _MOST_ARRAY_BYTES:
+            continue
+        with archive.open(f"{name}.npy") as member, suppress(ValueError):
+            array = np.lib.format.read_array(member, allow_pickle=False)
+            if 0 < array.size <= _MOST_ARRAY_BYTES:
+                content[name] = array.tolist()
+    return content
 
 
 def _mapping(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:

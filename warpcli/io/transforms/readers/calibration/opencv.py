@@ -1,7 +1,7 @@
 """Calibrations in OpenCV's models, under the keys that OpenCV's samples, ROS, Kalibr and people's scripts use."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import cos, sin
@@ -31,7 +31,14 @@ _MOST_NUMBERS = 16
 
 
 def read_opencv(spec: TransformSpec, request: OpenRequest) -> Calibration:
-    language, content = read_document(spec.path)
+    return calibration_in(spec, *read_document(spec.path))
+
+
+def names_a_camera(keys: Sequence[str]) -> bool:
+    return all(any(_marked(pattern, key) for key in keys) for pattern in (_MATRIX, _DISTORTION))
+
+
+def calibration_in(spec: TransformSpec, language: str, content: Any) -> Calibration:
     cameras = _cameras(content) if isinstance(content, dict) else {}
     if not cameras:
         keys = ", ".join(map(str, content)) if isinstance(content, dict) else "none"
@@ -47,7 +54,7 @@ def _cameras(content: dict[Any, Any]) -> dict[str, Callable[[], Camera]]:
     cameras: dict[str, Callable[[], Camera]] = {}
     for key, value in content.items():
         section = _Entries(value) if isinstance(value, dict) else None
-        found = re.fullmatch(f"({_ONE_OF_A_RIG})?(?:{_MATRIX})({_ONE_OF_A_RIG})?", _plain(key))
+        found = _marked(_MATRIX, key)
         if section and section.keys(_MATRIX):
             cameras[str(key)] = partial(_camera, section, _Entries(content))
         elif found and (value is REPEATED or isinstance(value, list | dict)):
@@ -56,6 +63,11 @@ def _cameras(content: dict[Any, Any]) -> dict[str, Callable[[], Camera]]:
             name = str(name) if isinstance(name, str | int) else "0"
             cameras[name] = partial(_camera, _Entries(content, mark), _Entries(content))
     return cameras
+
+
+def _marked(pattern: str, key: Any) -> re.Match[str] | None:
+    """Its two groups are the marks of one camera of a rig, before and after the key."""
+    return re.fullmatch(f"({_ONE_OF_A_RIG})?(?:{pattern})({_ONE_OF_A_RIG})?", _plain(key))
 
 
 def _plain(key: Any) -> str:
