@@ -179,3 +179,9 @@ def test_a_field_lies_on_the_input_even_if_the_reference_has_its_size():
         assert "--reference" not in message
     succeeds(*job, "--resize-field", "-o", "out.npy")
     np.testing.assert_allclose(np.load("out.npy")[:, 1:], np.load("in.npy")[:3, :3], atol=1e-4)
+
+
+def test_a_result_that_nothing_reaches_gets_a_note():
+    np.save("in.npy", np.ones((6, 8)))
+    assert "nearly all of it is holes" in succeeds("splat", "in.npy", "-t", "shift:90,0").stderr
+    assert succeeds("splat", "in.npy", "-t", "shift:4,0", "-o", "half.npy").stderr == ""

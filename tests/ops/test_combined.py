@@ -4,13 +4,12 @@ import numpy as np
 from scipy.linalg import expm
 
 from support.reference_chain import apply_field, apply_matrix, grid_points
-from support.routes import at_pixels
+from support.routes import at_pixels, map_points
 from support.transforms import oblique
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Affine, Field
 from warpcli.geometry.steps.combined import Sum, Velocity
-from warpcli.ops.chains.route import map_points
 
 
 def test_a_sum_adds_displacements_and_is_undone(rng):

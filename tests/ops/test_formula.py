@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from support.reference_chain import apply_matrix, grid_points
+from support.routes import map_points
 from support.transforms import oblique
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Affine, Field, inverted
 from warpcli.geometry.steps.formula import Formula
 from warpcli.geometry.tiles import tiles, whole
-from warpcli.ops.chains.route import Route, coordinates, map_points
+from warpcli.ops.chains.route import Route, coordinates
 
 
 @dataclass(frozen=True, eq=False)

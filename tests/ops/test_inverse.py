@@ -5,14 +5,14 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from support import reference_chain
-from support.routes import at_pixels
+from support.routes import at_pixels, map_points
 from support.transforms import oblique, pixel_indices
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Affine, Field, InverseField
 from warpcli.geometry.steps.spline import Spline
 from warpcli.geometry.tiles import tiles, whole
-from warpcli.ops.chains.route import Route, coordinates, map_points
+from warpcli.ops.chains.route import Route, coordinates
 from warpcli.threads import thread_limit
 
 

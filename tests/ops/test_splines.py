@@ -6,13 +6,13 @@ import SimpleITK as sitk
 from scipy.ndimage import map_coordinates
 
 from support.reference_chain import apply_field, apply_matrix, grid_points
-from support.routes import at_pixels
+from support.routes import at_pixels, map_points
 from support.transforms import oblique
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Field
 from warpcli.geometry.steps.spline import Spline
-from warpcli.ops.chains.route import Route, map_points
+from warpcli.ops.chains.route import Route
 from warpcli.ops.chains.rows import RowVectors
 from warpcli.ops.sampling.regions import ByRegion
 

@@ -5,12 +5,11 @@ import pytest
 from scipy.interpolate import RBFInterpolator
 
 from support.reference_chain import grid_points
-from support.routes import at_pixels
+from support.routes import at_pixels, map_points
 from warpcli.backends.cpu import CPU
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps.thin_plate import MAX_LANDMARKS, ThinPlate
-from warpcli.ops.chains.route import map_points
 
 
 @pytest.mark.parametrize("stiffness", [0, 3.0])

@@ -23,3 +23,9 @@ def pulled(texts, source, reference=None, **options):
     result = bound(texts, source, reference, **options)
     chain = (*result.chain, Affine(np.linalg.inv(source.grid.affine)))
     return at_pixels(chain, result.grid).reshape(*result.grid.shape, -1)
+
+
+def map_points(backend, chain, points):
+    """Where the chain takes world points (count, ndim). NaN where that is unknown."""
+    route = Route.from_points(backend, points.shape[1]).through(chain)
+    return coordinates(backend, route.at(points.T.astype(float))).T

@@ -38,6 +38,7 @@ _RANKING_BLENDS = ("softmax", "closest")
 # These say what happens to the picture, which must be the same whether it is pushed or pulled.
 _ABOUT_THE_PICTURE = ("named", "calibration", "landmarks")
 _LEAST_ALPHA = 1e-6  # so that a transparent region keeps its own colour
+_NEARLY_ALL = 0.99
 _WORKING_FRAMES = 4  # of floats, held at once
 
 
@@ -69,6 +70,8 @@ def splat_file(request: Request, blend: str, weight: Path | None) -> Splatted:
         if request.mask:
             job.write_mask(request.mask, outputs)
     result = job.result
+    if min(holes) > _NEARLY_ALL * prod(result.grid.size):
+        note(f"{request.output}: nearly all of it is holes. Check the field's units and convention.")
     return Splatted(
         input=job.source.path,
         output=request.output,

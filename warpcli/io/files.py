@@ -25,10 +25,11 @@ MAX_BYTES_IN_MEMORY = 2**36
 PAIR_SUFFIXES = (".hdr", ".img", ".hdr.gz", ".img.gz")
 _OME_SUFFIXES = (".ome.zarr", ".ome.tif", ".ome.tiff", ".ome.btf")
 _DOUBLE_SUFFIXES = (".nii.gz", ".hdr.gz", ".img.gz", ".seg.nrrd", ".seq.nrrd", *_OME_SUFFIXES)
-# Python's and NumPy's words for a damaged file, and ours.
+# Python's, NumPy's and FFmpeg's words for a damaged file, and ours.
 _PLAIN_CAUSES = (
     (r"(?:could not convert string|invalid literal for int)[^']*'([^']{0,40})", r"'\1' should be a number"),
     (r"unpack\w* requires|buffer (is too|size must)|cannot reshape", "its values do not fit the sizes that it states"),
+    (r"\[Errno \d+\] Invalid data found", "its data is not valid"),
     (r"cannot convert float|Singular|\w+ index out of range|$", "one of its entries is empty or impossible"),
 )
 

@@ -167,4 +167,4 @@ def test_points_match_ants(golden):
 def test_a_total_is_not_carried_as_a_point():
     Path("in.csv").write_text("name,x,y\na,1,2\nb,3,4\nTOTAL:,4,6\n")
     assert "line 4 is a total" in refused("points", "in.csv", "-t", "shift.npy", "-o", "out.csv")
-    assert carried("name,x,y\ntotal knee,1,2\n") == "name,x,y\ntotal knee,3,1\n"
+    assert carried("name,kind,x,y\nknee,total,1,2\n") == "name,kind,x,y\nknee,total,3,1\n"

@@ -10,11 +10,10 @@ import pytest
 import yaml
 
 from support.cli import refused, succeeds
-from support.routes import pulled
+from support.routes import map_points, pulled
 from support.transforms import bound, picture, pixel_indices
 from warpcli.backends.cpu import CPU
 from warpcli.geometry.steps.lens import Lens
-from warpcli.ops.chains.route import map_points
 
 SIZE = (64, 48)
 PHOTO = picture(*SIZE)

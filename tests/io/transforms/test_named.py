@@ -7,10 +7,9 @@ import pytest
 from py360convert.utils import uv2coor, xyz2uv, xyzpers
 
 from support.cli import refused, succeeds
-from support.routes import pulled
+from support.routes import map_points, pulled
 from support.transforms import bound, picture, pixel_indices
 from warpcli.backends.cpu import CPU
-from warpcli.ops.chains.route import map_points
 
 QUAD = "quad:5,3,50,8,44,37,2,30"
 

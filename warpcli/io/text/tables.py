@@ -11,6 +11,7 @@ from typing import NamedTuple
 from warpcli.errors import WarpError
 from warpcli.io.files import reading
 from warpcli.io.text.decoding import read_text
+from warpcli.io.text.numbers import parse_number
 
 MAX_TABLE_BYTES = 2**28
 MAX_TITLE_LINES = 100
@@ -62,11 +63,16 @@ def read_table(path: Path, required: Collection[str]) -> Table:
                 f"Put double quotes around a cell that holds {separator!r}."
             )
         cells[:] = cells[:width] + [""] * (width - len(cells))
-    if rows and any(map(_TOTAL.fullmatch, rows[-1].cells)):
+    if rows and _is_total(rows[-1]):
         raise WarpError(
             f"{path}: line {rows[-1].line} is a total of the rows above. Delete it, or rename it if it is not."
         )
     return Table(path, separator, header, [row for row in rows if _names(row.cells) != names])
+
+
+def _is_total(row: Row) -> bool:
+    words = (cell for cell in row.cells if parse_number(cell) is None)
+    return bool(_TOTAL.fullmatch("".join(words)))
 
 
 def _names(cells: list[str]) -> list[str]:

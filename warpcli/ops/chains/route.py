@@ -198,9 +198,3 @@ def _on_whole_pixels(mapping: Mapping, start: Grid | None, end: Grid) -> Mapping
 def coordinates(backend: Backend, positions: Positions) -> np.ndarray:
     """The positions as a float64 NumPy array (ndim, *shape), x first."""
     return backend.download(place(backend, positions))[0]
-
-
-def map_points(backend: Backend, chain: Chain, points: np.ndarray) -> np.ndarray:
-    """Where the chain takes world points (count, ndim). NaN where that is unknown."""
-    route = Route.from_points(backend, points.shape[1]).through(chain)
-    return coordinates(backend, route.at(points.T.astype(float))).T

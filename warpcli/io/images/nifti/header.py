@@ -15,7 +15,7 @@ from warpcli.io.files import header_path, pair_half, reading, stored_partner, su
 from warpcli.io.images.calibration import seconds
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.raw import RawArray, leading_bytes, slabs
-from warpcli.io.images.volume import is_invertible, plane_affine
+from warpcli.io.images.volume import is_invertible
 from warpcli.notes import note
 
 Header = Any  # nibabel's Nifti1Header or Nifti2Header; nibabel is slow to import
@@ -126,12 +126,6 @@ def _disagree(size: tuple[int, ...], first: np.ndarray, second: np.ndarray) -> b
     corners = Grid.of_pixels(size).corners
     moved = np.abs(np.linalg.solve(first, second @ corners) - corners).max()
     return moved > 0.01 + 1e-3 * max(size)  # near a half turn, a float32 quaternion is only good to 1e-3 radians
-
-
-def header_grid(path: Path, header: Header, ndim: int, header_form: str = "sform") -> Grid:
-    """The grid of the first `ndim` (2 or 3) axes."""
-    affine = header_affine(path, header, header_form)
-    return Grid(_spatial_size(header)[:ndim], affine if ndim == 3 else plane_affine(affine))
 
 
 def stored_array(
