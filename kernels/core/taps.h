@@ -65,35 +65,28 @@ WARP_INLINE Mask<V> tap_filled(const Stencil<V, Dim, F, Order>& stencil, const T
   return filled;
 }
 
-// The label whose taps weigh most, and the smallest of them on a tie. `weight_of(tap)` is asked only if labels differ.
-template <class T, int Taps, class WeightOf>
-WARP_INLINE T vote(const T (&label)[Taps], WeightOf weight_of) {
-  bool agreed = true;
+// The label whose taps weigh most, and the smallest of them on a tie. Labels are compared as numbers, and what comes
+// back is the winner's `bits`.
+template <class Bits, class Number, class V, int Taps>
+WARP_INLINE Bits vote(const Bits (&bits)[Taps], const Number (&label)[Taps], const V (&weight)[Taps]) {
+  using M = Mask<V>;
+  M contested{};
   WARP_UNROLL
-  for (int i = 1; i < Taps; ++i) agreed &= number(label[i]) == number(label[0]);
-  if (agreed) return label[0];
+  for (int i = 1; i < Taps; ++i) contested = contested | convert<M>(label[i] != label[0]);
+  if (!any(contested)) return bits[0];
 
-  decltype(weight_of(0)) weight[Taps], most = 0;
+  Bits winner = bits[0];
+  Number leader = label[0];
+  V most{};
   WARP_UNROLL
-  for (int i = 0; i < Taps; ++i) weight[i] = weight_of(i);
-  T winner = label[0];
-  unsigned counted = 0;  // a bit for each tap
-  WARP_UNROLL_ON_GPU
   for (int i = 0; i < Taps; ++i) {
-    if (counted >> i & 1) continue;
-    decltype(most) total = 0;
+    V total{};
     WARP_UNROLL
-    for (int j = 0; j < Taps; ++j) {
-      const int same = number(label[j]) == number(label[i]);
-      total += weight[j] * same;
-      counted |= same << j;
-    }
-    if (number(label[i]) != number(label[i])) total = weight[i];  // each NaN stands alone
-    if (total > most || (total == most && number(label[i]) < number(winner))) {
-      most = total;
-      winner = label[i];
-    }
-    if (most > 0.51f) break;  // the weights add up to 1
+    for (int j = 0; j < Taps; ++j) total += i == j ? weight[j] : select(label[j] == label[i], weight[j], V{});
+    const M wins = convert<M>(total > most) | (convert<M>(total == most) & convert<M>(label[i] < leader));
+    most = select(wins, total, most);
+    leader = select(wins, label[i], leader);
+    winner = select(wins, bits[i], winner);
   }
   return winner;
 }

@@ -14,7 +14,7 @@ struct EdgeTap {
   int filled[lanes];
 };
 
-// One copy serves every axis and dimension, which makes the build much shorter.
+// One copy serves every axis and dimension, which makes the build much shorter. Only linear would notice the call.
 template <class V, class F, int Order>
 WARP_OUT_OF_LINE Mask<V> make_shared_axis(const Axis& __restrict axis, const Place<V>& place,
                                           Weights<V, F, Order>& weights, Int<V> (&index)[F::taps],
@@ -32,7 +32,8 @@ struct Edge {
   WARP_OUT_OF_LINE Edge(const Job& __restrict job, const Located<Real>& located, int i) {
     Place<V> places[Dim];
     located.places_at(i, places);
-    make_stencil(job, places, stencil, make_shared_axis<V, F, Order>);
+    if constexpr (K == 2) make_stencil(job, places, stencil);
+    else make_stencil(job, places, stencil, make_shared_axis<V, F, Order>);
     if (all_blank()) return;
     const bool is_short = has_short_offsets(job);
     for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA {

@@ -7,13 +7,42 @@ namespace {
 
 using Label = Filter<Mode::label>;
 
+// The taps of a vector of points. Labels of up to 32 bits are held in 32.
+template <class Word, int Taps>
+struct Ballot {
+  alignas(64) Word bits[Taps][kLanes];
+  alignas(64) float weight[Taps][kLanes];
+  Word winner[kLanes];
+};
+
+template <class Bits>
+using WordFor = decltype(Bits{} + 0u);
+
+template <class Number, class Word, int Taps>
+WARP_OUT_OF_LINE void count_votes(const Number (&numbers)[Taps][kLanes], Ballot<Word, Taps>& ballot) {
+  constexpr int lanes = Lane<Vector<Word>>::count;
+#pragma GCC unroll 1
+  for (int first = 0; first < kLanes; first += lanes) {
+    Vector<Word> bits[Taps];
+    Vector<Number> label[Taps];
+    Vector<float, lanes> weight[Taps];
+    WARP_UNROLL
+    for (int tap = 0; tap < Taps; ++tap) {
+      bits[tap] = load<Vector<Word>>(ballot.bits[tap] + first);
+      label[tap] = load<Vector<Number>>(numbers[tap] + first);
+      weight[tap] = load<Vector<float, lanes>>(ballot.weight[tap] + first);
+    }
+    store(ballot.winner + first, vote(bits, label, weight));
+  }
+}
+
 // The only step that needs the labels' type, and not just their size.
 template <class T, class Bits, int Taps>
-Bits vote_as(const u64 (&bits)[Taps], const Floats* weight, int lane) {
-  T label[Taps];
-  WARP_UNROLL
-  for (int tap = 0; tap < Taps; ++tap) label[tap] = bit_cast<T>(Bits(bits[tap]));
-  return bit_cast<Bits>(vote(label, [&](int tap) -> float { return weight[tap][lane]; }));
+void vote_as(Ballot<WordFor<Bits>, Taps>& ballot) {
+  decltype(+number(T{})) numbers[Taps][kLanes];
+  for (int tap = 0; tap < Taps; ++tap)
+    for (int l = 0; l < kLanes; ++l) numbers[tap][l] = number(bit_cast<T>(Bits(ballot.bits[tap][l])));
+  count_votes(numbers, ballot);
 }
 
 template <class Bits, int Dim>
@@ -59,16 +88,19 @@ class Labeller {
   const TapSteps<2, Dim> steps;
   int pair_axis = -1;  // along which taps are neighbours in memory, if any
   i64 pair_steps[kTaps / 2] = {};
-  Bits (*voter)(const u64 (&)[kTaps], const Floats*, int) = nullptr;
+  Ballot<WordFor<Bits>, kTaps> ballot;
+  void (*voter)(decltype(ballot)&) = nullptr;
   Located<float> located;
   Sorted sorted;
 
-  static WARP_INLINE void tap_weights(const Weights<Floats, Label, 0> (&weights)[Dim], Floats (&weight)[kTaps]) {
-    for_each_tap<2, Dim>([&](const Tap& tap) WARP_LAMBDA { weight[tap.number] = tap_weight<0>(weights, tap); });
+  WARP_INLINE void vote_with(const Weights<Floats, Label, 0> (&weights)[Dim]) {
+    for_each_tap<2, Dim>([&](const Tap& tap)
+                             WARP_LAMBDA { store(ballot.weight[tap.number], tap_weight<0>(weights, tap)); });
+    voter(ballot);
   }
 
-  // A bit for each lane whose taps may differ.
-  WARP_INLINE unsigned in_doubt(const Bits* plane, const int* offsets) const {
+  // Whether the taps of some point may differ.
+  WARP_INLINE bool in_doubt(const Bits* plane, const int* offsets) const {
     if constexpr (sizeof(Bits) <= 4) {
       if (pair_axis >= 0) {
         constexpr int bits = 8 * sizeof(Bits), words = bits == 32 ? 2 : 1;
@@ -82,49 +114,47 @@ class Labeller {
           if (pair == 0) first = lower;
           differences |= (lower ^ first) | (upper ^ first);
         }
-        return lane_bits((differences << (32 - bits)) != 0);
+        return any((differences << (32 - bits)) != 0);
       }
     }
-    return ~0u;
+    return true;
   }
 
-  WARP_OUT_OF_LINE void label_inside(const Block& block, const Bits* plane, const Results out) const {
+  WARP_OUT_OF_LINE void label_inside(const Block& block, const Bits* plane, const Results out) {
     for (const int i : sorted.inside) {
       const int* offsets = &sorted.offset[i];
       prefetch_taps<Dim, 2, kLanes, sizeof(Bits)>([&](int l) WARP_LAMBDA { return plane + offsets[l]; }, memory.stride);
-      unsigned lanes = block.lanes_at(i, kLanes);
-      if (i + kLanes <= block.count) {
-        lanes &= in_doubt(plane, offsets);
+      const int lanes = at_most(kLanes, block.count - i);
+      if (lanes == kLanes && !in_doubt(plane, offsets)) {
         WARP_UNROLL
         for (int l = 0; l < kLanes; ++l) out[i + l] = plane[offsets[l]];
+        continue;
       }
-      if (!lanes) continue;
-      Weights<Floats, Label, 0> weights[Dim];
-      Floats weight[kTaps];
-      interior_weights_at(located, i, weights);
-      tap_weights(weights, weight);
-      for_each_lane(lanes, [&](int l) WARP_LAMBDA {
-        u64 label[kTaps];
+      for (int l = 0; l < kLanes; ++l) {
+        const Bits* first = plane + offsets[l];
         WARP_UNROLL
-        for (int tap = 0; tap < kTaps; ++tap) label[tap] = plane[offsets[l] + steps.to[tap]];
-        out[i + l] = voter(label, weight, l);
-      });
+        for (int tap = 0; tap < kTaps; ++tap) ballot.bits[tap][l] = first[steps.to[tap]];
+      }
+      Weights<Floats, Label, 0> weights[Dim];
+      interior_weights_at(located, i, weights);
+      vote_with(weights);
+      for (int l = 0; l < lanes; ++l) out[i + l] = Bits(ballot.winner[l]);
     }
   }
 
-  WARP_OUT_OF_LINE void label_edge(const Block& block, int i, const Bits* plane, Bits fill, const Results out) const {
+  WARP_OUT_OF_LINE void label_edge(const Block& block, int i, const Bits* plane, Bits fill, const Results out) {
     const Edge<float, Dim, Label, 0> edge(job, located, i);
-    Floats weight[kTaps];
-    tap_weights(edge.stencil.weights, weight);
-    for_each_lane(block.lanes_at(i, kLanes), [&](int l) WARP_LAMBDA {
-      out[i + l] = fill;
-      if (edge.stencil.blank[l]) return;
-      u64 label[kTaps];
-      WARP_UNROLL
-      for (int tap = 0; tap < kTaps; ++tap)
-        label[tap] = edge.taps[tap].filled[l] ? fill : plane[edge.taps[tap].offset[l]];
-      out[i + l] = voter(label, weight, l);
-    });
+    if (!edge.all_blank()) {
+      for (int tap = 0; tap < kTaps; ++tap) {
+        for (int l = 0; l < kLanes; ++l) {
+          const Bits label = plane[edge.taps[tap].offset[l]];
+          ballot.bits[tap][l] = edge.taps[tap].filled[l] ? fill : label;
+        }
+      }
+      vote_with(edge.stencil.weights);
+    }
+    for (int l = 0; l < at_most(kLanes, block.count - i); ++l)
+      out[i + l] = edge.stencil.blank[l] ? fill : Bits(ballot.winner[l]);
   }
 };
 

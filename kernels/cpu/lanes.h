@@ -112,12 +112,12 @@ WARP_INLINE Vector<double, 4> at_most(Vector<double, 4> x, Vector<double, 4> lim
 WARP_INLINE Vector<float, 8> at_least(Vector<float, 8> x, Vector<float, 8> limit) { return _mm256_max_ps(limit, x); }
 #endif
 
-// Lane i of the result is lane `Source{}(i)` of `low` and `high`, put end to end. It has `Count` lanes, or else V's.
-template <int Count = 0, class V, class Source>
-WARP_INLINE auto shuffle(V low, V high, Source) {
+// Lane i of the result is lane `Source{}(i)` of `low` and `high`, put end to end.
+template <class V, class Source>
+WARP_INLINE V shuffle(V low, V high, Source) {
   return [&]<int... Lanes>(std::integer_sequence<int, Lanes...>) WARP_LAMBDA {
     return __builtin_shufflevector(low, high, Source{}(Lanes)...);
-  }(std::make_integer_sequence<int, Count ? Count : sizeof(V) / sizeof(low[0])>{});
+  }(std::make_integer_sequence<int, sizeof(V) / sizeof(low[0])>{});
 }
 
 // For |x| < 2^31.

@@ -16,10 +16,10 @@ WARP_INLINE V index_along(const Job& job, const Block& block, int axis) {
 }
 
 // Calls `visit(i, positions)` for each pair of vectors in a block, under Form::affine or Form::projective.
-template <int Dim, bool HasArrays, class Visit>
+template <int Dim, class Visit>
 WARP_INLINE void transform_block(const Job& job, const Block& block, Visit visit) {
   Line<double> stored[Dim], bases[Dim];
-  const bool has_values = HasArrays && present(job.values), has_base = HasArrays && present(job.base);
+  const bool has_values = present(job.values), has_base = present(job.base);
   if (has_values) read(job.values, block, {0, Dim}, stored);
   if (has_base) read(job.base, block, {0, Dim}, bases);
   Doubles index[Dim], advance[Dim];
@@ -39,7 +39,7 @@ WARP_INLINE void transform_block(const Job& job, const Block& block, Visit visit
         base[a] = has_base ? load<Doubles>(&bases[a][i + half * kDoubles]) : index[a];
         index[a] += advance[a];
       }
-      transform<HasArrays>(job, values, base, position);
+      transform(job, values, base, position);
       WARP_UNROLL
       for (int a = 0; a < Dim; ++a) positions[a][half] = position[a];
     }
@@ -51,7 +51,7 @@ WARP_INLINE void transform_block(const Job& job, const Block& block, Visit visit
 void read_positions(const Job& job, const Block& block, Range axes, Line<double>* lines) {
   if (job.form >= Form::affine) {
     with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
-      transform_block<Dim, true>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
+      transform_block<Dim>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
         WARP_UNROLL
         for (int a = 0; a < Dim; ++a) {
           store(&lines[a][i], position[a][0]);
@@ -186,11 +186,11 @@ WARP_INLINE void keep_places(const Doubles (&position)[2], int a, int i, Located
   store(&located.fraction[a][i], Nearest ? Floats{} : below_one(joined));
 }
 
-template <bool Nearest, int Dim, bool HasArrays>
+template <bool Nearest, int Dim>
 WARP_OUT_OF_LINE bool locate_transformed(const Job& __restrict job, const Block& block,
                                          Located<float>& __restrict located) {
   auto near = is_near(Doubles{});
-  transform_block<Dim, HasArrays>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
+  transform_block<Dim>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) {
       near &= is_near(position[a][0]) & is_near(position[a][1]);
@@ -200,26 +200,46 @@ WARP_OUT_OF_LINE bool locate_transformed(const Job& __restrict job, const Block&
   return !any(~near);
 }
 
-// An affine of the index, along x. Only one term changes, and the two ends of the block bound the rest of it.
-template <bool Nearest, int Dim>
-WARP_OUT_OF_LINE bool locate_line(const Job& __restrict job, const Block& block, Located<float>& __restrict located) {
+// Along x, each row of the matrix only rises or only falls. So the two ends of a block bound the positions between
+// them.
+template <int Dim>
+WARP_INLINE bool stays_near(const Job& job, const Block& block) {
+  Vector<double, 2> ends[Dim];
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) ends[a] = splat<Vector<double, 2>>(job.origin[a] + block.at[a]);
+  ends[0][1] += block.count + kLanes;
+  double least_divisor = 1;
+  if (job.form == Form::projective) {
+    const auto divisor = matrix_row<false>(job, Dim, ends, ends);
+    if (!(divisor[0] * divisor[1] > 0)) return false;
+    least_divisor = at_most(abs(divisor[0]), abs(divisor[1]));
+  }
+  for (int a = 0; a < Dim; ++a) {
+    const auto near = abs(matrix_row<false>(job, a, ends, ends)) < kFar / 2 * least_divisor;
+    if (!(near[0] && near[1])) return false;
+  }
+  return true;
+}
+
+// A matrix of the index alone, along x. The compiler works out the terms of the other axes once.
+template <bool Nearest, int Dim, Form Known>
+WARP_OUT_OF_LINE bool locate_row(const Job& __restrict job, const Block& block, Located<float>& __restrict located) {
+  if (job.form != Known) __builtin_unreachable();
+  if (!stays_near<Dim>(job, block)) return false;
   Doubles index[Dim];
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) index[a] = index_along<Doubles>(job, block, a);
-  const auto position = [&](int a, Doubles x) WARP_LAMBDA {
+  Doubles x = index[0];
+  for (int i = 0, count = block.count; i < count; i += kLanes, x += kLanes) {
+    Doubles low[Dim], high[Dim];
     index[0] = x;
-    return matrix_row<false>(job, a, index, index);
-  };
-  const Doubles first = index[0];
-  const int count = block.count;
-  for (int a = 0; a < Dim; ++a)
-    if (any(~(is_near(position(a, first)) & is_near(position(a, first + double(count)))))) return false;
-  Doubles x = first;
-  for (int i = 0; i < count; i += kLanes, x += kLanes) {
+    transform<false>(job, index, index, low);
+    index[0] = x + kDoubles;
+    transform<false>(job, index, index, high);
     WARP_UNROLL
-    for (int a = 0; a < Dim; ++a) keep_places<Nearest>({position(a, x), position(a, x + kDoubles)}, a, i, located);
+    for (int a = 0; a < Dim; ++a) keep_places<Nearest>({low[a], high[a]}, a, i, located);
   }
-  located.is_straight = true;
+  located.is_straight = Known == Form::affine;  // a rounded quotient may turn back
   return true;
 }
 
@@ -254,9 +274,10 @@ WARP_OUT_OF_LINE bool locate_shifted_row(const Job& job, const Block& block, Loc
 template <bool Nearest, int Dim>
 bool locate_by_matrix(const Job& job, const Block& block, Located<float>& located) {
   if (is_shifted_row(job, block)) return locate_shifted_row<Nearest>(job, block, located);
-  if (present(job.values) || present(job.base)) return locate_transformed<Nearest, Dim, true>(job, block, located);
-  if (job.form == Form::affine && block.along == 0) return locate_line<Nearest, Dim>(job, block, located);
-  return locate_transformed<Nearest, Dim, false>(job, block, located);
+  if (present(job.values) || present(job.base) || block.along != 0)
+    return locate_transformed<Nearest, Dim>(job, block, located);
+  if (job.form == Form::affine) return locate_row<Nearest, Dim, Form::affine>(job, block, located);
+  return locate_row<Nearest, Dim, Form::projective>(job, block, located);
 }
 
 bool locate_by_matrix(const Job& job, const Block& block, Located<float>& located) {

@@ -33,16 +33,23 @@ constexpr bool kShufflesBytes = false;
 constexpr bool kShufflesBytes = true;
 #endif
 
-// The first three bytes of each word.
+// The first three bytes of each word. Each group of four also writes over the start of the next, unless it is the last.
 template <class Words>
 WARP_INLINE void store_triples(unsigned char* to, Words words) {
-  constexpr int lanes = Lane<Words>::count;
+  constexpr int groups = Lane<Words>::count / 4;
   const auto bytes = Vector<unsigned char>(words);
-  const auto quads =
+  const auto packed =
       Words(shuffle(bytes, bytes, [](int i) { return i / 16 * 16 + (i % 16 / 3 * 4 + i % 16 % 3) % 16; }));
-  const Words packed = shuffle(quads, quads, [](int i) { return (i / 3 * 4 + i % 3) % lanes; });
-  store(to, shuffle<lanes / 2>(packed, packed, [](int i) { return i; }));
-  store(to + 2 * lanes, shuffle<lanes / 4>(packed, packed, [](int i) { return i + lanes / 2; }));
+  WARP_UNROLL
+  for (int group = 0; group < groups; ++group, to += 12) {
+    const auto quad = load<Vector<unsigned, 4>>(reinterpret_cast<const char*>(&packed) + 16 * group);
+    if (group + 1 < groups) {
+      store(to, quad);
+    } else {
+      store(to, Vector<u64, 2>(quad)[0]);
+      store(to + 8, quad[2]);
+    }
+  }
 }
 
 // A vector of 8-bit RGB or RGBA pixels, each put together in a word. The compiler's own way takes three times as long.

@@ -21,10 +21,14 @@ WARP_INLINE void copy_nearest(const Job& job, const Point<Offset>& point, const 
 template <int Taps, class Offset>
 WARP_INLINE void store_winner(const Array& out, Offset offset, const u64 (&bits)[Taps], const float (&weight)[Taps]) {
   with_type(out.type, [&]<class T>(Tag<T>) {
-    T label[Taps];
+    T element[Taps];
+    decltype(+number(T{})) label[Taps];
     WARP_UNROLL
-    for (int tap = 0; tap < Taps; ++tap) label[tap] = from_bits<T>(bits[tap]);
-    reinterpret_cast<T*>(out.data)[offset] = vote(label, [&](int tap) { return weight[tap]; });
+    for (int tap = 0; tap < Taps; ++tap) {
+      element[tap] = from_bits<T>(bits[tap]);
+      label[tap] = number(element[tap]);
+    }
+    reinterpret_cast<T*>(out.data)[offset] = vote(element, label, weight);
   });
 }
 
