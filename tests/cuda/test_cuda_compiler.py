@@ -19,7 +19,8 @@ FAMILIES = {
     "half by flow": (sampling_job("sample", PICTURES, dtype="float16", convention="flow", padding="reflection"), 64),
     "bspline": (sampling_job("sample", PICTURES, "bspline", dtype="float64", padding="fov"), 128),
     "lanczos": (sampling_job("sample", PICTURES, "lanczos", dtype="uint8"), 160),  # 36 taps in flight
-    "alpha": (sampling_job("sample", (1, 4, 99, 99), dtype="uint8", alpha=True), 128),
+    "alpha": (sampling_job("sample", (1, 4, 99, 99), dtype="uint8", alpha_weighted=True), 128),
+    "a fill for each channel": (sampling_job("sample", (1, 3, 999, 999), dtype="uint8", fill=(1, 2, 3)), 64),
     "64-bit offsets": (sampling_job("sample", (1, 1, 2**16, 2**16), dtype="int64"), 64),
     "nearest": (sampling_job("pick", PICTURES, "nearest", dtype="bfloat16", padding="wrap"), 48),
     "label": (sampling_job("pick", VOLUME, "label", dtype="int16", padding="mirror"), 128),

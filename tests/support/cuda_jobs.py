@@ -14,13 +14,13 @@ PICTURES, VOLUME = (8, 3, 2160, 3840), (1, 1, 512, 512, 512)
 
 
 def sampling_job(
-    kernel, shape, mode="linear", order=0, dtype="float32", convention="grid", padding="zeros", alpha=False, fused=False
+    kernel, shape, mode="linear", order=0, dtype="float32", convention="grid", padding="zeros", fused=False, **options
 ):
     ndim = len(shape) - 2
     image = Buffer(0, Layout.dense(shape, dtype), None)
     field = Buffer(0, Layout.dense((shape[0], ndim, *shape[2:]), "float64" if dtype == "float64" else "float32"), None)
     positions = Positions.from_field(field, convention, shape[2:], False)
-    sampling = Sampling(mode, (padding,) * ndim, alpha_weighted=alpha)
+    sampling = Sampling(mode, (padding,) * ndim, **options)
     if kernel == "prefilter":
         arrays = Arrays(image.layout, image.layout)
         return Job(kernel, arrays, shape[0], shape[2:], (0,) * ndim, positions.mapping, sampling, filter_axis=1)
