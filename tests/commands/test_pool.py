@@ -10,7 +10,7 @@ from PIL import Image
 from skimage.measure import block_reduce
 
 from support.cli import refused, succeeds
-from support.image_files import array_image, pixels, saved
+from support.image_files import array_image, saved
 from support.reference_pooling import torch_pool
 from warpcli.io.images import open_image
 from warpcli.io.images.formats import FORMATS
@@ -37,8 +37,8 @@ def test_every_format_is_pooled_in_its_own_type(tmp_path, rng, format):
     dtype = "uint8" if "uint8" in format.dtypes else "float32"
     source = saved(array_image(rng.integers(0, 256, (8, 12, 1)).astype(dtype)), tmp_path / f"a{format.suffixes[0]}")
     succeeds("pool", source, "--kernel", "3x2", "-o", tmp_path / "b.tif")
-    expected = block_reduce(pixels(open_image(source, ndim=2)), (2, 3, 1), np.max)
-    assert_array_equal(pixels(open_image(tmp_path / "b.tif")), expected, strict=True)
+    expected = block_reduce(next(open_image(source, ndim=2).frames())[...], (2, 3, 1), np.max)
+    assert_array_equal(next(open_image(tmp_path / "b.tif").frames())[...], expected, strict=True)
     assert pooled(source, "--kernel", 2) == str(tmp_path / f"a_pooled{format.suffixes[0]}")
 
 

@@ -119,7 +119,7 @@ def test_check_names_what_differs_and_exits_1(shim, monkeypatch):
     monkeypatch.setattr(CudaBackend, "clear", lambda self, buffer: None)
     run = warp("backends", "--check")
     assert run.code == 1
-    assert "check cuda: 47 of 63 cases agree" in run.stdout
+    assert "check cuda: 53 of 69 cases agree" in run.stdout
     assert "differs: 2D linear image gradient, padding zeros,border" in run.stdout
 
 

@@ -269,14 +269,13 @@ def send_tensors_to(fake, monkeypatch, stream=0):
     """Until `monkeypatch` is undone, CPU tensors take the way of CUDA ones."""
     import torch
 
-    from warpcli.functional import kernel_op, repeats, tensors
+    from warpcli.functional import kernel_op, tensors
 
     fake.owns_all_memory = False
     monkeypatch.setattr(CudaBackend, "name", "cpu")  # so that it takes their memory for its own
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: stream, raising=False)
     monkeypatch.setattr(tensors, "_on_stream", tensors._on_stream.__wrapped__)  # its cache would outlive the stand-in
-    for module in (kernel_op, repeats):
-        monkeypatch.setattr(module, "backend_for", tensors._on_torch_stream)
+    monkeypatch.setattr(kernel_op, "backend_for", tensors._on_torch_stream)
 
 
 def require_gpu():

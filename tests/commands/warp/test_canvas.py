@@ -224,3 +224,10 @@ def test_points_and_a_matrix_follow_a_plain_resize(resize):
     assert np.loadtxt("small.csv", delimiter=",", skiprows=1) == pytest.approx([10, 1])
     assert np.loadtxt("pull.txt") @ [10, 1, 1] == pytest.approx([31, 4, 1])
     assert "--input" in refused("points", "dot.csv", *resize, "-o", "small.csv")
+
+
+def test_a_grey_picture_takes_a_colour_that_is_grey():
+    Image.new("L", (2, 1), 9).save("grey.png")
+    succeeds("grey.png", "-t", "shift:1,0", "--fill", "200,200,200", "-o", "out.png")
+    assert np.asarray(Image.open("out.png")).tolist() == [[200, 9]]
+    assert "1 channel" in refused("grey.png", "-t", "shift:1,0", "--fill", "200,0,0")
