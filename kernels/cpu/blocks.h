@@ -60,19 +60,25 @@ WARP_INLINE bool walks_in_bands(const Job& job) {
   return !present(job.values) && !present(job.base) && job.points[job.walk[0]] > 2 * kBlock;
 }
 
-// for_each_block, but if no field is read: in bands of rows, down one column of blocks at a time. A turned row
-// crosses many rows of the image, and this way the next row finds them still in the first-level cache.
+// for_each_block or, where no field is read, down one column of blocks at a time through each band of rows. A turned
+// row crosses many rows of the image, and this way the next row finds them still in the first-level cache.
 template <class Visit>
 WARP_INLINE void for_each_block_in_bands(const Job& job, Range blocks, Visit visit) {
+  if (!walks_in_bands(job)) return for_each_block(job, blocks, visit);
   constexpr int kBandRows = 128;
   const i64 per_row = blocks_per_row(job);
-  const bool in_bands = walks_in_bands(job);
-  const i64 band = in_bands ? kBandRows * per_row : length(blocks), run = in_bands ? 1 : band;
-  const i64 step = in_bands ? per_row : band;
-  for (i64 top = blocks.begin; top < blocks.end; top += band)
-    for (i64 column = top; column < top + step; column += run)
-      for (i64 first = column; first < at_most(top + band, blocks.end); first += step)
-        for_each_block(job, {first, first + run}, visit);
+  for (i64 top = blocks.begin; top < blocks.end; top += kBandRows * per_row) {
+    const i64 end = at_most(top + kBandRows * per_row, blocks.end);
+    for (i64 first = top; first < top + per_row; ++first)
+      for (i64 number = first; number < end; number += per_row) for_each_block(job, {number, number + 1}, visit);
+  }
+}
+
+// The index of a block's first points, in the whole output.
+template <class V>
+WARP_INLINE V index_along(const Job& job, const Block& block, int axis) {
+  const V first = splat<V>(job.origin[axis] + block.at[axis]);
+  return axis == block.along ? first + lane_numbers<V>() : first;
 }
 
 // Whether 32 bits can count from any pixel of a channel to any other.

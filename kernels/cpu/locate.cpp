@@ -1,66 +1,15 @@
 // Locating a block's points, and the two kernels that need nothing more.
 #include "blocks.h"
 #include "gather.h"
+#include "matrices.h"
 #include "../core/weights.h"
 
 namespace warp::WARP_TARGET {
 namespace {
 
-using Doubles = Vector<double>;
-constexpr int kDoubles = Lane<Doubles>::count;
-
-template <class V>
-WARP_INLINE V index_along(const Job& job, const Block& block, int axis) {
-  const V first = splat<V>(job.origin[axis] + block.at[axis]);
-  return axis == block.along ? first + lane_numbers<V>() : first;
-}
-
-// Calls `visit(i, positions)` for each pair of vectors in a block, under Form::affine or Form::projective.
-template <int Dim, class Visit>
-WARP_INLINE void transform_block(const Job& job, const Block& block, Visit visit) {
-  Line<double> stored[Dim], bases[Dim];
-  const bool has_values = present(job.values), has_base = present(job.base);
-  if (has_values) read(job.values, block, {0, Dim}, stored);
-  if (has_base) read(job.base, block, {0, Dim}, bases);
-  Doubles index[Dim], advance[Dim];
-  WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) {
-    index[a] = index_along<Doubles>(job, block, a);
-    advance[a] = splat<Doubles>(a == block.along ? kDoubles : 0);
-  }
-  for (int i = 0, count = block.count; i < count; i += kLanes) {
-    Doubles positions[Dim][2];
-    WARP_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      Doubles values[Dim], base[Dim], position[Dim];
-      WARP_UNROLL
-      for (int a = 0; a < Dim; ++a) {
-        values[a] = has_values ? load<Doubles>(&stored[a][i + half * kDoubles]) : Doubles{};
-        base[a] = has_base ? load<Doubles>(&bases[a][i + half * kDoubles]) : index[a];
-        index[a] += advance[a];
-      }
-      transform(job, values, base, position);
-      WARP_UNROLL
-      for (int a = 0; a < Dim; ++a) positions[a][half] = position[a];
-    }
-    visit(i, positions);
-  }
-}
-
 // Positions in pixels; under Form::displacement, still without the index.
 void read_positions(const Job& job, const Block& block, Range axes, Line<double>* lines) {
-  if (job.form >= Form::affine) {
-    with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
-      transform_block<Dim>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
-        WARP_UNROLL
-        for (int a = 0; a < Dim; ++a) {
-          store(&lines[a][i], position[a][0]);
-          store(&lines[a][i + kDoubles], position[a][1]);
-        }
-      });
-    });
-    return;
-  }
+  if (job.form >= Form::affine) return transform_lines(job, block, lines);
   read(job.values, block, axes, lines + axes.begin);
   if (job.form != Form::scaled) return;
   for (int a = int(axes.begin); a < axes.end; ++a) {
@@ -164,132 +113,6 @@ bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
   if (job.mode == Mode::nearest)
     return !scaled && !job.ties_to_even && locate_dense<Split::nearest>(job, block, located);
   return scaled ? locate_dense<Split::scaled>(job, block, located) : locate_dense<Split::pixels>(job, block, located);
-}
-
-// A matrix's positions go to places in one loop too. Those loops give up on any that are unknown or very far away.
-template <class V>
-WARP_INLINE auto is_near(V position) {
-  return abs(position) < double(kFar);
-}
-
-// Two vectors of doubles make one of floats. Their fractions are capped only once, after they are narrowed.
-template <bool Nearest>
-WARP_INLINE void keep_places(const Doubles (&position)[2], int a, int i, Located<float>& located) {
-  Vector<float, kDoubles> fraction[2] = {};
-  WARP_UNROLL
-  for (int half = 0; half < 2; ++half) {
-    const Place<Doubles> place = split_uncapped(position[half]);
-    store(&located.cell[a][i + half * kDoubles], Nearest ? nearest(place, Axis{}, false).cell : place.cell);
-    if constexpr (!Nearest) fraction[half] = convert<Vector<float, kDoubles>>(place.fraction);
-  }
-  const Floats joined = join(fraction[0], fraction[1], std::make_integer_sequence<int, kLanes>{});
-  store(&located.fraction[a][i], Nearest ? Floats{} : below_one(joined));
-}
-
-template <bool Nearest, int Dim>
-WARP_OUT_OF_LINE bool locate_transformed(const Job& __restrict job, const Block& block,
-                                         Located<float>& __restrict located) {
-  auto near = is_near(Doubles{});
-  transform_block<Dim>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
-    WARP_UNROLL
-    for (int a = 0; a < Dim; ++a) {
-      near &= is_near(position[a][0]) & is_near(position[a][1]);
-      keep_places<Nearest>(position[a], a, i, located);
-    }
-  });
-  return !any(~near);
-}
-
-// Along x, each row of the matrix only rises or only falls. So the two ends of a block bound the positions between
-// them.
-template <int Dim>
-WARP_INLINE bool stays_near(const Job& job, const Block& block) {
-  Vector<double, 2> ends[Dim];
-  WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) ends[a] = splat<Vector<double, 2>>(job.origin[a] + block.at[a]);
-  ends[0][1] += block.count + kLanes;
-  double least_divisor = 1;
-  if (job.form == Form::projective) {
-    const auto divisor = matrix_row<false>(job, Dim, ends, ends);
-    if (!(divisor[0] * divisor[1] > 0)) return false;
-    least_divisor = at_most(abs(divisor[0]), abs(divisor[1]));
-  }
-  for (int a = 0; a < Dim; ++a) {
-    const auto near = abs(matrix_row<false>(job, a, ends, ends)) < kFar / 2 * least_divisor;
-    if (!(near[0] && near[1])) return false;
-  }
-  return true;
-}
-
-// A matrix of the index alone, along x. The compiler works out the terms of the other axes once.
-template <bool Nearest, int Dim, Form Known>
-WARP_OUT_OF_LINE bool locate_row(const Job& __restrict job, const Block& block, Located<float>& __restrict located) {
-  if (job.form != Known) __builtin_unreachable();
-  if (!stays_near<Dim>(job, block)) return false;
-  Doubles index[Dim];
-  WARP_UNROLL
-  for (int a = 0; a < Dim; ++a) index[a] = index_along<Doubles>(job, block, a);
-  Doubles x = index[0];
-  for (int i = 0, count = block.count; i < count; i += kLanes, x += kLanes) {
-    Doubles low[Dim], high[Dim];
-    index[0] = x;
-    transform<false>(job, index, index, low);
-    index[0] = x + kDoubles;
-    transform<false>(job, index, index, high);
-    WARP_UNROLL
-    for (int a = 0; a < Dim; ++a) keep_places<Nearest>({low[a], high[a]}, a, i, located);
-  }
-  located.is_straight = Known == Form::affine;  // a rounded quotient may turn back
-  return true;
-}
-
-// Whether a position is just `base + values`, in doubles, with one base for the whole block, as in affine_sample.
-bool is_shifted_row(const Job& job, const Block& block) {
-  if (job.form != Form::affine || job.base.type != Type::f64 || job.values.type != Type::f64) return false;
-  if (block.step_in(job.base) != 0 || block.step_in(job.values) != 1 || block.count < kLanes) return false;
-  bool adds = true;
-  for (int a = 0; a < job.ndim; ++a) {
-    const double* row = job.matrix[a];
-    adds &= row[kShiftColumn] == 0;
-    for (int b = 0; b < job.ndim; ++b) adds &= (row[b] == (a == b)) & (row[kBaseColumn + b] == (a == b));
-  }
-  return adds;
-}
-
-template <bool Nearest>
-WARP_OUT_OF_LINE bool locate_shifted_row(const Job& job, const Block& block, Located<float>& located) {
-  auto near = is_near(Doubles{});
-  for (int a = 0; a < job.ndim; ++a) {
-    const double* values = reinterpret_cast<const double*>(job.values.data) + block.offset_in(job.values, a);
-    const double base = reinterpret_cast<const double*>(job.base.data)[block.offset_in(job.base, a)];
-    for_each_group({0, block.count}, kLanes, [&](i64 i) WARP_LAMBDA {
-      const Doubles position[2] = {base + load<Doubles>(values + i), base + load<Doubles>(values + i + kDoubles)};
-      near &= is_near(position[0]) & is_near(position[1]);
-      keep_places<Nearest>(position, a, int(i), located);
-    });
-  }
-  return !any(~near);
-}
-
-template <bool Nearest, int Dim>
-bool locate_by_matrix(const Job& job, const Block& block, Located<float>& located) {
-  if (is_shifted_row(job, block)) return locate_shifted_row<Nearest>(job, block, located);
-  if (present(job.values) || present(job.base) || block.along != 0)
-    return locate_transformed<Nearest, Dim>(job, block, located);
-  if (job.form == Form::affine) return locate_row<Nearest, Dim, Form::affine>(job, block, located);
-  return locate_row<Nearest, Dim, Form::projective>(job, block, located);
-}
-
-bool locate_by_matrix(const Job& job, const Block& block, Located<float>& located) {
-  const bool is_nearest = job.mode == Mode::nearest;
-  if (job.form < Form::affine || (is_nearest && job.ties_to_even)) return false;
-  bool done = false;
-  with_constant<2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
-    done = is_nearest ? locate_by_matrix<true, Dim>(job, block, located)
-                      : locate_by_matrix<false, Dim>(job, block, located);
-  });
-  for (int a = 0; done && a < job.ndim; ++a) located.repeat_last(a);
-  return done;
 }
 
 // The lowest and highest index in memory that each point reads, even on a kink.

@@ -1,0 +1,179 @@
+#include "matrices.h"
+
+#include "gather.h"
+
+namespace warp::WARP_TARGET {
+namespace {
+
+// Calls `visit(i, positions)` for each pair of vectors in a block, under Form::affine or Form::projective.
+template <int Dim, class Visit>
+WARP_INLINE void transform_block(const Job& job, const Block& block, Visit visit) {
+  Line<double> stored[Dim], bases[Dim];
+  const bool has_values = present(job.values), has_base = present(job.base);
+  if (has_values) read(job.values, block, {0, Dim}, stored);
+  if (has_base) read(job.base, block, {0, Dim}, bases);
+  Doubles index[Dim], advance[Dim];
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) {
+    index[a] = index_along<Doubles>(job, block, a);
+    advance[a] = splat<Doubles>(a == block.along ? kDoubles : 0);
+  }
+  for (int i = 0, count = block.count; i < count; i += kLanes) {
+    Doubles positions[Dim][2];
+    WARP_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      Doubles values[Dim], base[Dim], position[Dim];
+      WARP_UNROLL
+      for (int a = 0; a < Dim; ++a) {
+        values[a] = has_values ? load<Doubles>(&stored[a][i + half * kDoubles]) : Doubles{};
+        base[a] = has_base ? load<Doubles>(&bases[a][i + half * kDoubles]) : index[a];
+        index[a] += advance[a];
+      }
+      transform(job, values, base, position);
+      WARP_UNROLL
+      for (int a = 0; a < Dim; ++a) positions[a][half] = position[a];
+    }
+    visit(i, positions);
+  }
+}
+
+template <class V>
+WARP_INLINE auto is_near(V position) {
+  return abs(position) < double(kFar);
+}
+
+// Two vectors of doubles make one of floats. Their fractions are capped only once, after they are narrowed.
+template <bool Nearest>
+WARP_INLINE void keep_places(const Doubles (&position)[2], int a, int i, Located<float>& located) {
+  Vector<float, kDoubles> fraction[2] = {};
+  WARP_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    const Place<Doubles> place = split_uncapped(position[half]);
+    store(&located.cell[a][i + half * kDoubles], Nearest ? nearest(place, Axis{}, false).cell : place.cell);
+    if constexpr (!Nearest) fraction[half] = convert<Vector<float, kDoubles>>(place.fraction);
+  }
+  const Floats joined = join(fraction[0], fraction[1], std::make_integer_sequence<int, kLanes>{});
+  store(&located.fraction[a][i], Nearest ? Floats{} : below_one(joined));
+}
+
+template <bool Nearest, int Dim>
+WARP_OUT_OF_LINE bool locate_transformed(const Job& __restrict job, const Block& block,
+                                         Located<float>& __restrict located) {
+  auto near = is_near(Doubles{});
+  transform_block<Dim>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) {
+      near &= is_near(position[a][0]) & is_near(position[a][1]);
+      keep_places<Nearest>(position[a], a, i, located);
+    }
+  });
+  return !any(~near);
+}
+
+// Along x, each row of the matrix only rises or only falls. So the two ends of a block bound the positions between
+// them.
+template <int Dim>
+WARP_INLINE bool stays_near(const Job& job, const Block& block) {
+  Vector<double, 2> ends[Dim];
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) ends[a] = splat<Vector<double, 2>>(job.origin[a] + block.at[a]);
+  ends[0][1] += block.count + kLanes;
+  double least_divisor = 1;
+  if (job.form == Form::projective) {
+    const auto divisor = matrix_row<false>(job, Dim, ends, ends);
+    if (!(divisor[0] * divisor[1] > 0)) return false;
+    least_divisor = at_most(abs(divisor[0]), abs(divisor[1]));
+  }
+  for (int a = 0; a < Dim; ++a) {
+    const auto near = abs(matrix_row<false>(job, a, ends, ends)) < kFar / 2 * least_divisor;
+    if (!(near[0] && near[1])) return false;
+  }
+  return true;
+}
+
+// A matrix of the index alone, along x. The compiler works out the terms of the other axes once.
+template <bool Nearest, int Dim, Form Known>
+WARP_OUT_OF_LINE bool locate_row(const Job& __restrict job, const Block& block, Located<float>& __restrict located) {
+  if (job.form != Known) __builtin_unreachable();
+  if (!stays_near<Dim>(job, block)) return false;
+  Doubles index[Dim];
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) index[a] = index_along<Doubles>(job, block, a);
+  Doubles x = index[0];
+  for (int i = 0, count = block.count; i < count; i += kLanes, x += kLanes) {
+    Doubles low[Dim], high[Dim];
+    index[0] = x;
+    transform<false>(job, index, index, low);
+    index[0] = x + kDoubles;
+    transform<false>(job, index, index, high);
+    WARP_UNROLL
+    for (int a = 0; a < Dim; ++a) keep_places<Nearest>({low[a], high[a]}, a, i, located);
+  }
+  located.is_straight = Known == Form::affine;  // a rounded quotient may turn back
+  return true;
+}
+
+// Whether a position is just `base + values`, in doubles, with one base for the whole block, as in affine_sample.
+bool is_shifted_row(const Job& job, const Block& block) {
+  if (job.form != Form::affine || job.base.type != Type::f64 || job.values.type != Type::f64) return false;
+  if (block.step_in(job.base) != 0 || block.step_in(job.values) != 1 || block.count < kLanes) return false;
+  bool adds = true;
+  for (int a = 0; a < job.ndim; ++a) {
+    const double* row = job.matrix[a];
+    adds &= row[kShiftColumn] == 0;
+    for (int b = 0; b < job.ndim; ++b) adds &= (row[b] == (a == b)) & (row[kBaseColumn + b] == (a == b));
+  }
+  return adds;
+}
+
+template <bool Nearest>
+WARP_OUT_OF_LINE bool locate_shifted_row(const Job& job, const Block& block, Located<float>& located) {
+  auto near = is_near(Doubles{});
+  for (int a = 0; a < job.ndim; ++a) {
+    const double* values = reinterpret_cast<const double*>(job.values.data) + block.offset_in(job.values, a);
+    const double base = reinterpret_cast<const double*>(job.base.data)[block.offset_in(job.base, a)];
+    for_each_group({0, block.count}, kLanes, [&](i64 i) WARP_LAMBDA {
+      const Doubles position[2] = {base + load<Doubles>(values + i), base + load<Doubles>(values + i + kDoubles)};
+      near &= is_near(position[0]) & is_near(position[1]);
+      keep_places<Nearest>(position, a, int(i), located);
+    });
+  }
+  return !any(~near);
+}
+
+template <bool Nearest, int Dim>
+bool locate_by_best_loop(const Job& job, const Block& block, Located<float>& located) {
+  if (is_shifted_row(job, block)) return locate_shifted_row<Nearest>(job, block, located);
+  if (present(job.values) || present(job.base) || block.along != 0)
+    return locate_transformed<Nearest, Dim>(job, block, located);
+  if (job.form == Form::affine) return locate_row<Nearest, Dim, Form::affine>(job, block, located);
+  return locate_row<Nearest, Dim, Form::projective>(job, block, located);
+}
+
+}  // namespace
+
+void transform_lines(const Job& job, const Block& block, Line<double>* lines) {
+  with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
+    transform_block<Dim>(job, block, [&](int i, const Doubles(&position)[Dim][2]) WARP_LAMBDA {
+      WARP_UNROLL
+      for (int a = 0; a < Dim; ++a) {
+        store(&lines[a][i], position[a][0]);
+        store(&lines[a][i + kDoubles], position[a][1]);
+      }
+    });
+  });
+}
+
+bool locate_by_matrix(const Job& job, const Block& block, Located<float>& located) {
+  const bool is_nearest = job.mode == Mode::nearest;
+  if (job.form < Form::affine || (is_nearest && job.ties_to_even)) return false;
+  bool done = false;
+  with_constant<2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
+    done = is_nearest ? locate_by_best_loop<true, Dim>(job, block, located)
+                      : locate_by_best_loop<false, Dim>(job, block, located);
+  });
+  for (int a = 0; done && a < job.ndim; ++a) located.repeat_last(a);
+  return done;
+}
+
+}  // namespace warp::WARP_TARGET
