@@ -32,7 +32,7 @@ struct Edge {
   WARP_OUT_OF_LINE Edge(const Job& __restrict job, const Located<Real>& located, int i) {
     Place<V> places[Dim];
     located.places_at(i, places);
-    if constexpr (K == 2) make_stencil(job, places, stencil);
+    if constexpr (K == 2 || K == 3) make_stencil(job, places, stencil);
     else make_stencil(job, places, stencil, make_shared_axis<V, F, Order>);
     if (all_blank()) return;
     const bool is_short = has_short_offsets(job);

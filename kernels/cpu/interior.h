@@ -14,6 +14,7 @@ struct Interior {
   int stride[kMaxDims];
   int last_offset = 0x7fffffff;
   int lowest_cell[kMaxDims], highest_cell[kMaxDims];  // beyond these, a point is outside
+  bool has_outside = false;
 
   WARP_OUT_OF_LINE Interior(const Job& job, int taps) {
     for (int a = 0; a < job.ndim; ++a) {
@@ -22,9 +23,10 @@ struct Interior {
       start[a] = int(axis.start);
       room[a] = has_short_offsets(job) ? int(at_least<i64>(held - taps + 1, 0)) : 0;
       stride[a] = int(job.image.stride[a]);
-      const bool has_outside = axis.padding == Padding::zeros || axis.padding == Padding::fov;
-      lowest_cell[a] = has_outside ? -(taps / 2) : -0x7fffffff - 1;
-      highest_cell[a] = has_outside ? int(axis.size) - 1 + (taps - 1) / 2 : 0x7fffffff;
+      const bool fills = axis.padding == Padding::zeros || axis.padding == Padding::fov;
+      has_outside |= fills;
+      lowest_cell[a] = fills ? -(taps / 2) : -0x7fffffff - 1;
+      highest_cell[a] = fills ? int(axis.size) - 1 + (taps - 1) / 2 : 0x7fffffff;
     }
   }
 
@@ -79,6 +81,19 @@ WARP_INLINE bool is_outside(const Interior& interior, const Located<Real>& locat
   return !any(~beyond) && !any(fractions != fractions);
 }
 
+// Moves such vectors out of the edge's list.
+template <int Dim, class Real>
+WARP_OUT_OF_LINE void sort_out_outside(const Interior& interior, const Located<Real>& located,
+                                       Sorted& __restrict sorted) {
+  int edge = 0, outside = 0;
+  for (const short i : sorted.edge) {
+    if (is_outside<Dim>(interior, located, i)) sorted.outside.first[outside++] = i;
+    else sorted.edge.first[edge++] = i;
+  }
+  sorted.edge.count = edge;
+  sorted.outside.count = outside;
+}
+
 // A straight block is inside if its two ends are. Returns whether that is so, and only then fills `sorted`.
 template <int Dim, class Real>
 WARP_OUT_OF_LINE bool sort_by_ends(const Interior& interior, int below, const Located<Real>& located,
@@ -116,7 +131,7 @@ WARP_OUT_OF_LINE bool sort_vectors(const Interior& interior, int taps, const Loc
   using Unsigned = Vector<unsigned, Lane<I>::count>;  // offsets of points outside may wrap around; they are not used
   const int below = (taps - 1) / 2, count = located.count;
   if (Which == Vectors::all && located.is_straight && sort_by_ends<Dim>(interior, below, located, sorted)) return true;
-  int inside = 0, edge = 0, outside = 0;
+  int inside = 0, edge = 0;
   for (int i = 0; i < count; i += Lane<I>::count) {
     if (Which != Vectors::all && any(located.template on_kink<Dim>(i)) != (Which == Vectors::on_kinks)) continue;
     I strays{};
@@ -128,15 +143,14 @@ WARP_OUT_OF_LINE bool sort_vectors(const Interior& interior, int taps, const Loc
       offset += Unsigned(tap) * unsigned(interior.stride[a]);
     }
     store(&sorted.offset[i], offset);
-    if (!any(strays | (I(offset) > interior.last_offset))) sorted.inside.first[inside++] = short(i);
-    else if (Which != Vectors::on_kinks && is_outside<Dim>(interior, located, i))
-      sorted.outside.first[outside++] = short(i);
-    else sorted.edge.first[edge++] = short(i);
+    if (any(strays | (I(offset) > interior.last_offset))) sorted.edge.first[edge++] = short(i);
+    else sorted.inside.first[inside++] = short(i);
   }
   sorted.inside.count = inside;
   sorted.edge.count = edge;
-  sorted.outside.count = outside;
-  return (inside + edge + outside) * Lane<I>::count >= count;
+  sorted.outside.count = 0;
+  if (Which != Vectors::on_kinks && edge && interior.has_outside) sort_out_outside<Dim>(interior, located, sorted);
+  return (inside + edge) * Lane<I>::count >= count;
 }
 
 // The image's strides from the shortest to the longest, in C order or in Fortran order.

@@ -39,10 +39,9 @@ struct BlankPixels {
 
 // Copies pixels of `Size` bytes, each made of whole elements of `element_size`.
 template <int Size, int Lanes>
-void copy_pixels(const Job& job, const Block& block, const char* from, char* __restrict to, const Sorted& sorted,
-                 const Picks& picks, const char* const (&constant)[2]) {
+void copy_pixels(const Job& job, const MemoryOrder memory, const Block& block, const char* from, char* __restrict to,
+                 const Sorted& sorted, const Picks& picks, const char* const (&constant)[2]) {
   const i64 element_size = Size % 2 ? 1 : size_of(job.image.type), step = block.step_in(job.out) * element_size;
-  const MemoryOrder memory(job, element_size);
   const int count = block.count;
   for (const int first : sorted.inside) {
     const auto pixel = [&](int l) WARP_LAMBDA { return from + sorted.offset[first + l] * element_size; };
@@ -83,6 +82,7 @@ void nearest_blocks(const Job& job, const Share& share) {
   // Channels that lie side by side in both arrays move together, up to 16 bytes at a time.
   const i64 together = job.image.channel == 1 && job.out.channel == 1 ? 16 / element_size : 1;
   const BlankPixels blank(job);
+  const MemoryOrder memory(job, element_size);
   Located<float> located;
   Sorted sorted;
   Picks picks;
@@ -95,7 +95,8 @@ void nearest_blocks(const Job& job, const Share& share) {
       char* to = job.out.data + block.offset_in(job.out, c) * element_size;
       const i64 skip = c % kFills * element_size;
       const auto copy = [&]<int Size>(Constant<Size>) {
-        copy_pixels<Size, kLanes>(job, block, from, to, sorted, picks, {blank.outside + skip, blank.unknown + skip});
+        copy_pixels<Size, kLanes>(job, memory, block, from, to, sorted, picks,
+                                  {blank.outside + skip, blank.unknown + skip});
       };
       i64 moved = at_most(job.channels - c, together);
       while (!with_constant<1, 2, 3, 4, 6, 8, 12, 16>(moved * element_size, copy)) --moved;
