@@ -13,11 +13,6 @@ WARP_INLINE T* first_element(const Array& array, i64 offset) {
   return reinterpret_cast<T*>(array.data) + offset;
 }
 
-template <int Size>
-struct Bytes {
-  char byte[Size];
-};
-
 // Where a point's result is copied from, for vectors at the edge.
 struct Picks {
   Line<i64> offset;
@@ -48,8 +43,14 @@ void copy_pixels(const Job& job, const MemoryOrder memory, const Block& block, c
     if (job.ndim == 3) prefetch_taps<3, 1, Lanes, Size>(pixel, memory.stride);
     else prefetch_taps<2, 1, Lanes, Size>(pixel, memory.stride);
     prefetch<Size * Lanes>(to + (first + kBlock) * step);
-    const auto copy = [&](int l) { store(to + (first + l) * step, load<Bytes<Size>>(pixel(l))); };
-    if (first + Lanes <= count) {
+    const auto copy = [&](int l, int bytes = Size)
+                          WARP_LAMBDA { __builtin_memcpy(to + (first + l) * step, pixel(l), bytes); };
+    if (Size % 3 == 0 && step == Size && first + Lanes <= count) {
+      // Three channels move quicker as four. The next pixel then writes over the fourth.
+      WARP_UNROLL
+      for (int l = 0; l < Lanes - 1; ++l) copy(l, Size / 3 * 4);
+      copy(Lanes - 1);
+    } else if (first + Lanes <= count) {
       WARP_UNROLL
       for (int l = 0; l < Lanes; ++l) copy(l);
     } else {
@@ -59,12 +60,11 @@ void copy_pixels(const Job& job, const MemoryOrder memory, const Block& block, c
   for (const int first : sorted.edge) {
     for (int i = first; i < at_most(first + Lanes, count); ++i) {
       const char* source = picks.blank[i] ? constant[picks.unknown[i] & 1] : from + picks.offset[i] * element_size;
-      store(to + i * step, load<Bytes<Size>>(source));
+      __builtin_memcpy(to + i * step, source, Size);
     }
   }
-  const auto fill = load<Bytes<Size>>(constant[0]);
   for (const int first : sorted.outside)
-    for (int i = first; i < at_most(first + Lanes, count); ++i) store(to + i * step, fill);
+    for (int i = first; i < at_most(first + Lanes, count); ++i) __builtin_memcpy(to + i * step, constant[0], Size);
 }
 
 template <class Real, int Dim>
@@ -77,7 +77,8 @@ WARP_INLINE void find_edge_picks(const Job& job, const Located<Real>& located, i
 
 template <int Dim>
 void nearest_blocks(const Job& job, const Share& share) {
-  const Interior interior(job, 1);
+  Interior interior(job, 1);
+  interior.allow_overread(job, 1);
   const i64 element_size = size_of(job.image.type);
   // Channels that lie side by side in both arrays move together, up to 16 bytes at a time.
   const i64 together = job.image.channel == 1 && job.out.channel == 1 ? 16 / element_size : 1;
