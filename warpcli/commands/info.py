@@ -67,7 +67,8 @@ def _grid_facts(grid: Grid, world: World) -> Facts:
 
 
 def _image_facts(image: Image) -> Facts:
-    facts = {"path": image.path, "kind": "image", "format": image.format, "evidence": f"its {image.format} header"}
+    container = "video" if image.as_stored else image.format
+    facts = {"path": image.path, "kind": "image", "format": image.format, "evidence": f"its {container} header"}
     facts |= _grid_facts(image.grid, image.world)
     if (metadata := ome_metadata(image)) and metadata.unit:
         facts["space"] = metadata.unit

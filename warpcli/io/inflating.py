@@ -5,6 +5,7 @@ This module imports nothing heavy, since the command uses it while it imports ev
 
 import mmap
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from typing import Any
 
 GZIP_SIGNATURE = b"\x1f\x8b"
 INFLATE_BYTES = 1 << 20  # gzip files read into a temporary as large as the request, so ask for little at a time
+_SWITCH_SECONDS = 1e-4  # Python would keep the thread waiting 5 ms for the GIL after each piece
 MOST_BYTES_AHEAD = 1 << 28  # nothing has checked the file yet, or asked whether there is room
 
 
@@ -84,11 +86,14 @@ def inflating_ahead(path: Path | None) -> Iterator[None]:
     """Within this block, another thread inflates the file for `take_inflated`."""
     inflation = _Inflation(path) if path else None
     token = _ahead.set(inflation)
+    usual_interval = sys.getswitchinterval()
     try:
         if inflation:
+            sys.setswitchinterval(_SWITCH_SECONDS)
             inflation.start()
         yield
     finally:
+        sys.setswitchinterval(usual_interval)
         _ahead.reset(token)
 
 

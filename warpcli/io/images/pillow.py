@@ -37,6 +37,7 @@ _PLUGINS = {b"\xff\xd8": "Jpeg", b"RI": "WebP", b"GI": "Gif", b"BM": "Bmp"}
 DEFAULT_QUALITY = 95
 _STRIP_PIXELS = 1 << 16
 _JPEG_GREY = 128
+_JFIF_BYTES = 20  # with which libjpeg starts a grey or colour file
 _JPEG_END = b"\xff\xd9"
 _JPEG_FILLER = bytes(range(1, 255))
 _USUAL_DURATION = 100
@@ -228,6 +229,9 @@ def write(image: Image, path: Path) -> None:
         options["dpi"] = dpi
     if format == "GIF" and image.palette is None and image.channels > 1:
         note("A GIF holds 256 colours a frame, so the result's are reduced. PNG, WebP and TIFF keep them all.")
+    if format == "JPEG" and metadata.colour != CMYK:
+        (frame,) = planes(image)
+        return _write_jpeg(colours(frame, image.palette), path, options)
     first, *rest = (_to_pillow(frame, image, format) for frame in planes(image))
     if rest:
         options |= {"save_all": True, "append_images": rest, "duration": _durations(image, format)}
@@ -235,6 +239,21 @@ def write(image: Image, path: Path) -> None:
             options["loop"] = metadata.loop
     with CheckedFile(path) as file:
         first.save(file, format, **options)
+
+
+def _write_jpeg(frame: np.ndarray, path: Path, options: dict[str, Any]) -> None:
+    """Pillow writes only the metadata. It would hold the GIL while it encodes, and so stall a batch's other jobs."""
+    from imagecodecs import jpeg8_encode
+
+    def one_pixel(**metadata: Any) -> bytes:
+        PIL.Image.new("L", (1, 1)).save(saved := io.BytesIO(), "JPEG", **metadata)
+        return saved.getvalue()
+
+    after_metadata = one_pixel(quality=options["quality"])[_JFIF_BYTES:]
+    start = one_pixel(**options).removesuffix(after_metadata)
+    encoded = jpeg8_encode(np.ascontiguousarray(frame), options["quality"], subsampling="444")
+    with path.open("wb") as file:
+        file.writelines([start, memoryview(encoded)[_JFIF_BYTES:]])
 
 
 def _durations(image: Image, format: str) -> list[float]:
