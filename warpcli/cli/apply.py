@@ -12,9 +12,7 @@ from warpcli.cli import flags
 from warpcli.cli.printing import print_json, print_path
 from warpcli.cli.sections import Sectioned
 from warpcli.errors import WarpError
-from warpcli.io.inflating import inflating_ahead
 from warpcli.notes import is_quiet
-from warpcli.threads import thread_count
 
 
 @click.command("apply", cls=Sectioned, context_settings={"allow_extra_args": True})
@@ -54,6 +52,8 @@ def command(as_json: bool, **arguments: Any) -> None:
             f"{extra[0]}: only one input comes without a flag. For a transform write -t {extra[0]}, and for the output "
             "-o FILE. For many inputs, use `warp batch`."
         )
+    from warpcli.io.inflating import inflating_ahead
+
     with inflating_ahead(_gzipped_field(arguments)):
         with _collector_paused():
             from warpcli.commands.warp import warp_file
@@ -77,6 +77,8 @@ def command(as_json: bool, **arguments: Any) -> None:
 
 def _gzipped_field(arguments: dict[str, Any]) -> Path | None:
     """The file to inflate while NumPy and the engine are imported, if there is a thread and memory to spare."""
+    from warpcli.threads import thread_count
+
     if thread_count() == 1 or arguments["memory"] is not None:
         return None
     names = (word.partition(",")[0] for word in arguments["transforms"])

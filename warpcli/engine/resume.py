@@ -10,7 +10,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from hashlib import sha256
 from pathlib import Path
 from typing import BinaryIO
 
@@ -64,7 +63,9 @@ def partial_folder(output: Path) -> Path:
 
 def fingerprint(plan: Plan, layout: object) -> str:
     """Changes with any choice that shapes the result, and with the size or date of any file that it is made from."""
-    from importlib.metadata import version  # slow, and only stores need it
+    # These are slow to import, and only stores need them.
+    from hashlib import sha256
+    from importlib.metadata import version
 
     places = [image.grid.affine.tolist() for image in (plan.source, plan.result)]
     specs = plan.transforms.specs

@@ -1,12 +1,14 @@
 """Decoding the next frame, and encoding the last, while the caller works on this one."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from contextvars import copy_context
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from warpcli.threads import thread_count
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 Item = TypeVar("Item")
 
@@ -21,7 +23,7 @@ def ahead(items: Generator[Item, None, None]) -> Iterator[Item]:
     def make() -> Item | None:
         return context.run(lambda: next(items, None))
 
-    with closing(items), ThreadPoolExecutor(1) as helper:
+    with closing(items), _helper_thread() as helper:
         coming = helper.submit(make)
         while (item := coming.result()) is not None:
             coming = helper.submit(make)
@@ -35,9 +37,15 @@ def behind(use: Callable[[Item], None], items: Iterable[Item]) -> None:
             use(item)
         return
     context = copy_context()
-    with ThreadPoolExecutor(1) as helper:
+    with _helper_thread() as helper:
         previous = helper.submit(lambda: None)
         for item in items:
             previous.result()
             previous = helper.submit(context.run, use, item)
         previous.result()
+
+
+def _helper_thread() -> "Executor":
+    from concurrent.futures import ThreadPoolExecutor  # slow, and a single picture needs none
+
+    return ThreadPoolExecutor(1)

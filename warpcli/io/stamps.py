@@ -3,7 +3,6 @@
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from hashlib import sha256
 from pathlib import Path
 from time import monotonic
 
@@ -27,6 +26,8 @@ def stamp(path: Path) -> object:
             return status.st_size, status.st_mtime_ns
         if not is_store(path):
             return None
+        from hashlib import sha256
+
         # A missing chunk reads as the fill, so even a store that was moved away and back must show.
         digest = sha256(b"%d" % status.st_ctime_ns)
         for entry in _files_in(os.fspath(path)):
