@@ -121,11 +121,12 @@ def test_only_a_run_with_the_same_outputs_removes_leftovers(batch):
 @pytest.mark.parametrize(
     "extension", [format.suffixes[0] for format in FORMATS if ".zarr" not in format.suffixes] + [".nii", ".hdr"]
 )
-def test_a_disk_that_fills_at_the_last_byte_leaves_no_file(batch, extension):
+@pytest.mark.parametrize("share", [0.5, 1], ids=["half way", "at the last byte"])
+def test_a_disk_that_fills_leaves_no_file(batch, extension, share):
     np.save("grey.npy", picture(0, SIZE)[..., 0].astype("f4" if extension in (".exr", ".pfm") else "u1"))
     words = ("batch", "grey.npy", *batch[2:], "--ext", extension)
     succeeds(*words, "--out-dir", "roomy")
-    room = max(path.stat().st_size for path in Path("roomy").iterdir()) - 1
+    room = int(share * max(path.stat().st_size for path in Path("roomy").iterdir())) - 1
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:

@@ -154,7 +154,7 @@ FORMATS = (
     Format("TGA", "other_pictures", (".tga",), _NO_SIGNATURE,
            channels=(1, 2, 3, 4), colours=(STRAIGHT,), max_side=65535, indices=False),
     Format("SGI", "other_pictures", (".sgi",), rb"\x01\xda[\0\x01][\x01\x02]",
-           channels=(1, 3, 4), colours=(STRAIGHT,), max_side=65535, indices=False),
+           channels=(1, 3, 4), colours=(STRAIGHT,), max_side=65535, indices=False, encoding_copies=5),
     Format("PCX", "other_pictures", (".pcx",), rb"\x0a[\0\x02\x03\x05]\x01", max_side=65534, indices=False),
     Format("DDS", "other_pictures", (".dds",), rb"DDS \x7c", channels=(1, 2, 3, 4), colours=(STRAIGHT,), indices=False),
     Format("video", "video", (".mp4", ".mkv", ".mov", ".m4v", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mxf", ".y4m"),

@@ -15,7 +15,7 @@ import numpy as np
 import PIL.Image
 
 from warpcli.errors import WarpError
-from warpcli.io.files import CheckedFile, suffix
+from warpcli.io.files import suffix
 from warpcli.io.images.exif import result_exif
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import colours, only_frame, picture, picture_metadata
@@ -106,5 +106,6 @@ def write(image: Image, path: Path) -> None:
         options |= {"no_jp2": True}
     elif suffix(path) == ".qoi" and frame.shape[2] == 1:  # it has no grey
         frame = frame.repeat(3, axis=2)
-    with CheckedFile(path) as file, iio.imopen(file, "w", plugin="pillow", extension=suffix(path)) as writer:
-        writer.write(frame[..., 0] if frame.shape[2] == 1 else frame, **options)
+    pixels = frame[..., 0] if frame.shape[2] == 1 else frame
+    # In memory first: Pillow's JPEG 2000 encoder can crash when a write fails, as on a full disk.
+    path.write_bytes(iio.imwrite("<bytes>", pixels, plugin="pillow", extension=suffix(path), **options))
