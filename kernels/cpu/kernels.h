@@ -15,6 +15,7 @@ struct Share {
   Range channels;  // for the kernels that can be split this way
   Range slab;      // for scatters: the part of the image's last axis that this call alone may write
   Range derived;   // for `derive`: those of the blocks whose result this call writes. It may only scatter the others
+  i64 cleared;     // for scatters that own whole images: how many bytes of each this call clears before it adds to it
   const Range* reach;  // for scatters, if known: the part of the image's last axis that each block reaches
 };
 

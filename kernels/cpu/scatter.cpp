@@ -261,16 +261,42 @@ class AcrossChannels final : public Stage<float> {
   OwnedStage<float> stage;
 };
 
-}  // namespace
-
 template <class Real>
-OwnedStage<Real> make_scatterer(const Job& job, const Share& share) {
+OwnedStage<Real> make_adder(const Job& job, const Share& share) {
   const Job own = with_channels(job, share.channels);
   if constexpr (same_type<Real, float>) {
     if (own.order == 0 && suits_channel_lanes(own, own.cotangent, share.blocks))
       return OwnedStage<Real>(new AcrossChannels(own, share.slab));
   }
   return OwnedStage<Real>(new OwnChannels<Real>(own, share.slab));
+}
+
+// An image that is cleared only when its turn comes is still in the cache for the additions.
+template <class Real>
+class ClearsFirst final : public Stage<Real> {
+ public:
+  ClearsFirst(const Job& job, const Share& share)
+      : images(job.image), bytes(share.cleared), adder(make_adder<Real>(job, share)) {}
+
+  void run(const Block& block, const Located<Real>& located) override {
+    Real* image = reinterpret_cast<Real*>(images.data) + block.batch * images.batch;
+    if (image != latest) __builtin_memset(image, 0, bytes);
+    latest = image;
+    adder->run(block, located);
+  }
+
+ private:
+  const Array images;
+  const i64 bytes;
+  const OwnedStage<Real> adder;
+  const Real* latest = nullptr;
+};
+
+}  // namespace
+
+template <class Real>
+OwnedStage<Real> make_scatterer(const Job& job, const Share& share) {
+  return share.cleared ? OwnedStage<Real>(new ClearsFirst<Real>(job, share)) : make_adder<Real>(job, share);
 }
 
 template OwnedStage<float> make_scatterer(const Job&, const Share&);

@@ -102,13 +102,19 @@ def test_warp_matches_finite_differences(ndim, images, fields, convention):
 
 
 @pytest.mark.parametrize(
-    ("mode", "padding", "channels", "shape"),
-    [("linear", "zeros", 1, (40, 50, 60)), ("cubic", "wrap", 2, (300, 301)), ("linear", "reflection", 20, (150, 151))],
+    ("mode", "padding", "batch", "channels", "shape"),
+    [
+        ("linear", "zeros", 1, 1, (40, 50, 60)),
+        ("cubic", "wrap", 1, 2, (300, 301)),
+        ("linear", "reflection", 1, 20, (150, 151)),
+        ("linear", "zeros", 1, 1, (200, 201)),
+        ("linear", "zeros", 8, 1, (70, 71)),
+    ],
 )
-def test_gradients_have_the_same_bits_on_any_number_of_threads(mode, padding, channels, shape):
+def test_gradients_have_the_same_bits_on_any_number_of_threads(mode, padding, batch, channels, shape):
     generator = torch.Generator().manual_seed(0)
-    image = channels_last(torch.randn(1, channels, *shape, generator=generator))
-    field = 5 * torch.randn(1, len(shape), *shape, generator=generator)
+    image = channels_last(torch.randn(batch, channels, *shape, generator=generator))
+    field = 5 * torch.randn(batch, len(shape), *shape, generator=generator)
     cotangent, before, runs = image * 2, torch.get_num_threads(), []
     try:
         for threads in (1, 2, 3, 7):

@@ -127,3 +127,21 @@ def test_8_bit_pixels_are_rounded_and_saturated_in_rows_of_any_length(rng, chann
         warp(values, np.zeros((2, width, 2), np.float32), out=padded[:, :-1])
         assert_array_equal(padded[:, :-1], np.rint(np.nan_to_num(values).clip(0, 255)))
         assert (padded[:, -1] == 77).all()
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize("batch_axis", [0, 3], ids=["batch first", "batch last"])
+@pytest.mark.parametrize(("images", "batch", "count"), [(1, 1, 40), (1, 3, 40), (2, 2, 300), (7, 7, 300), (3, 3, 0)])
+def test_a_scatter_starts_from_zero_however_it_is_shared(rng, monkeypatch, images, batch, count, batch_axis, threads):
+    monkeypatch.setattr(cpu, "_LEAST_SHARE", 64)
+    points = rng.integers(0, 5, (batch, 2, count))
+    cotangent = rng.integers(1, 9, (batch, 2, count)).astype(np.float32)
+    expected = np.zeros((images, 2, 5, 6), np.float32)
+    for item, channel in np.ndindex(batch, 2):
+        np.add.at(expected[item % images, channel], tuple(points[item, ::-1]), cotangent[item, channel])
+    sums = np.moveaxis(np.moveaxis(np.full_like(expected, np.nan), 0, batch_axis).copy(), batch_axis, 0)
+    positions = Positions.from_field(CPU.upload(points.astype(np.float32)), "map", (5, 6), False)
+    sampling = Sampling.parse("linear", "zeros", 0, 2)
+    with thread_limit(threads):
+        kernels.scatter(CPU, positions, sampling, CPU.upload(cotangent), [], CPU.upload(sums))
+    assert_array_equal(sums, expected)

@@ -276,6 +276,7 @@ def send_tensors_to(fake, monkeypatch, stream=0):
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: stream, raising=False)
     monkeypatch.setattr(tensors, "_on_stream", tensors._on_stream.__wrapped__)  # its cache would outlive the stand-in
     monkeypatch.setattr(kernel_op, "backend_for", tensors._on_torch_stream)
+    monkeypatch.setattr(kernel_op, "torch_team", lambda: None)  # or it would replay what the CPU recorded, on the CPU
 
 
 def require_gpu():

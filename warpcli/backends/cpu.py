@@ -1,6 +1,6 @@
 """The CPU backend: chooses an instruction set and shares each job out among threads."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
@@ -13,7 +13,16 @@ from warpcli import _native
 from warpcli.backends.buffers import Buffer, Layout, is_addressable, layout_of
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
-from warpcli.backends.shares import LARGEST_SHARE, Range, block_count, has_slab, shares_of, split_evenly
+from warpcli.backends.shares import (
+    LARGEST_SHARE,
+    Range,
+    block_count,
+    clear_their_images,
+    has_slab,
+    shares_of,
+    split_evenly,
+    work_of,
+)
 from warpcli.errors import WarpError
 from warpcli.threads import openmp_address, parallel_map, thread_count
 
@@ -89,12 +98,14 @@ class CpuBackend:
         parallel_map(lambda part: _native.clear(buffer.address + part[0], part[1] - part[0], 0, 1), parts)
 
     def run(self, job: Job | PoolJob, addresses: Sequence[int], channels: Range | None = None) -> None:
-        if job.cost == 0:
-            return
         isa = self.isa
         threads = thread_count()
         openmp = openmp_address() if job.cost <= threads * LARGEST_SHARE else 0
         shares = shares_of(job, threads, _LEAST_OPENMP_SHARE if openmp else _LEAST_SHARE, channels)
+        if isinstance(job, Job) and job.sums and not clear_their_images(shares):
+            self.clear(job.sums_at(addresses))
+        if not shares:
+            return
         if isinstance(job, Job) and has_slab(shares[0]) and job.cost >= 2 * _LEAST_SHARE:
             ranges = self.reach(job, addresses, (job.mapping.ndim - 1, job.mapping.ndim))
             shares = [(*share, _native.address_of(ranges)) for share in shares]
@@ -115,15 +126,22 @@ def _reach_job(job: Job, ranges: Layout) -> Job:
     return replace(job, kernel="reach", arrays=job.arrays._replace(out=ranges, image_gradient=None))
 
 
-def light_call(step: Job | PoolJob | Layout) -> Callable[[str, Sequence[int]], None] | None:
-    """A job or a clearing that is too small to share out, as a function of the instruction set and the addresses."""
-    if isinstance(step, Layout):
-        size = step.nbytes
-        return None if size >= _LEAST_SHARE else lambda _, addresses: _native.clear(addresses[0], size, 0, 1)
-    if not 0 < step.cost < 2 * _LEAST_OPENMP_SHARE:
-        return None
-    kernel, packed, shares = step.kernel, step.packed, shares_of(step, 1, _LEAST_SHARE)
-    return lambda isa, addresses: _native.run(isa, kernel, packed, addresses, shares, 0, 1)
+def is_short(job: Job | PoolJob) -> bool:
+    """Whether `run_short` can do it."""
+    return job.cost > 0 and work_of(job) < 2 * _LEAST_SHARE
+
+
+def is_light(job: Job | PoolJob) -> bool:
+    """Whether it is short, and not even worth a second thread."""
+    return job.cost > 0 and work_of(job) < 2 * _LEAST_OPENMP_SHARE
+
+
+def run_short(job: Job | PoolJob, addresses: Sequence[int], isa: str, openmp: int, threads: int) -> None:
+    """`CpuBackend.run` with the least Python, on OpenMP's threads or on this one."""
+    shares = shares_of(job, threads, _LEAST_OPENMP_SHARE)
+    if isinstance(job, Job) and job.sums and not clear_their_images(shares):
+        _native.clear(job.sums_at(addresses).address, job.sums.nbytes, openmp, threads)
+    _native.run(isa, job.kernel, job.packed, addresses, shares, openmp, threads)
 
 
 CPU = CpuBackend()

@@ -40,4 +40,7 @@ class Backend(Protocol):
         """Zero a buffer whose elements fill one range of memory."""
 
     def run(self, job: Job | PoolJob, addresses: Sequence[int]) -> None:
-        """Run a kernel on the arrays at `addresses`, which follow the order of `job.arrays`."""
+        """Run a kernel on the arrays at `addresses`, which follow the order of `job.arrays`.
+
+        A scatter starts from zero, whatever its image held.
+        """

@@ -1,6 +1,7 @@
 """A call to a sampling kernel, packed as `warp::Job` (kernels/core/job.h). Every backend runs the same bytes."""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import cycle, islice
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpcli.backends.buffers import ITEMSIZES, MAX_DIMS, TYPE_CODES, Layout, pack_array, x_first
+from warpcli.backends.buffers import ITEMSIZES, MAX_DIMS, TYPE_CODES, Buffer, Layout, pack_array, x_first
 from warpcli.caching import cached_property
 from warpcli.geometry.mapping import Mapping
 from warpcli.options.sampling import MODES, PADDINGS, Sampling
@@ -81,8 +82,13 @@ class Job:
         return tuple(range(MAX_DIMS))
 
     @cached_property
-    def scatters(self) -> bool:
-        return self.kernel == "scatter" or self.arrays.image_gradient is not None
+    def sums(self) -> Layout | None:
+        """The image that the job clears and then adds to, if it scatters."""
+        return self.arrays.image if self.kernel == "scatter" else self.arrays.image_gradient
+
+    def sums_at(self, addresses: Sequence[int]) -> Buffer:
+        assert self.sums
+        return Buffer(addresses[0 if self.kernel == "scatter" else -1], self.sums, None)
 
     @cached_property
     def cost(self) -> int:

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
 from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
-from warpcli.backends.cpu import CpuBackend, light_call
+from warpcli.backends.cpu import CpuBackend, instruction_set, is_light, is_short, run_short
 from warpcli.backends.interface import Backend
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
@@ -16,29 +16,31 @@ _KEPT = 256
 Place = tuple[int, int]  # which of the call's arrays, and how many bytes past its first element
 Step = tuple[Job | PoolJob | Layout, list[Place | None]]  # a job to run or a layout to clear, and its arrays
 Addresses = Callable[[Sequence[int]], Sequence[int]]  # a step's, from where the call's arrays start
-LightStep = tuple[Callable[[str, Sequence[int]], None], Addresses]
+ShortStep = tuple[Job | PoolJob, Addresses]
 
 
 class Script(NamedTuple):
     """All that a call asked of its backend."""
 
     steps: list[Step]
-    light_steps: list[LightStep]  # the same as bare calls of the CPU's kernels, if none is worth a second thread
+    short_steps: list[ShortStep]  # the same, if all are short jobs for the CPU
+    is_light: bool  # and none is worth a second thread
     results: Any  # whatever the caller needs to allocate them again
 
     def replay(self, backend: Backend, starts: Sequence[int]) -> None:
         """On arrays at these addresses, laid out like those that it was recorded on."""
-        if self.light_steps:
-            isa = backend.isa  # type: ignore[attr-defined]
-            for call, addresses_from in self.light_steps:
-                call(isa, addresses_from(starts))
-            return
         for step, places in self.steps:
             addresses = [starts[place[0]] + place[1] if place else 0 for place in places]
             if isinstance(step, Layout):
                 backend.clear(Buffer(addresses[0], step, None))
             else:
                 backend.run(step, addresses)
+
+    def replay_short(self, starts: Sequence[int], openmp: int, threads: int) -> None:
+        """The same for `short_steps`, where setting up a backend would be much of the time."""
+        isa = instruction_set()
+        for job, addresses_from in self.short_steps:
+            run_short(job, addresses_from(starts), isa, openmp, threads)
 
 
 class Scripts(dict[Hashable, Script]):
@@ -52,20 +54,20 @@ class Scripts(dict[Hashable, Script]):
         if recorder.complete and len(set(starts)) == len(starts):
             if len(self) >= _KEPT:
                 self.clear()
-            light_steps = _light_steps(recorder.steps) if isinstance(backend, CpuBackend) else []
-            self[key] = Script(recorder.steps, light_steps, results)
+            short_steps = _short_steps(recorder.steps) if isinstance(backend, CpuBackend) else []
+            light = bool(short_steps) and all(is_light(job) for job, _ in short_steps)
+            self[key] = Script(recorder.steps, short_steps, light, results)
 
 
-def _light_steps(steps: list[Step]) -> list[LightStep]:
-    light_steps = []
+def _short_steps(steps: list[Step]) -> list[ShortStep]:
+    short_steps = []
     for step, places in steps:
-        call = light_call(step)
-        if call is None:
+        if isinstance(step, Layout) or not is_short(step):
             return []
         count = max(index for index, place in enumerate(places) if place) + 1
         # A kernel knows an absent array by its type, so any address will do.
-        light_steps.append((call, _addresses([place or (0, 0) for place in places[:count]])))
-    return light_steps
+        short_steps.append((step, _addresses([place or (0, 0) for place in places[:count]])))
+    return short_steps
 
 
 def _addresses(places: list[Place]) -> Addresses:

@@ -2,8 +2,10 @@
 
 from functools import lru_cache
 from itertools import pairwise, product
+from math import prod
 
 from warpcli import _native
+from warpcli.backends.buffers import Layout
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
 
@@ -13,6 +15,7 @@ Share = tuple[int, ...]
 LARGEST_SHARE = 1 << 27  # in `Job.cost`, so that Ctrl-C is never far away
 _SHARES_PER_THREAD = 8
 _CHANNEL_GROUP = 16
+_BYTES_CLEARED_PER_COST = 8
 _ALL = (0, 1 << 30)
 
 
@@ -26,13 +29,22 @@ def block_count(job: Job) -> int:
     return job.batches * slices * rows * -(-length // _native.BLOCK)
 
 
+def work_of(job: Job | PoolJob) -> int:
+    """Its cost, with the clearing that a scatter begins with."""
+    if isinstance(job, Job) and job.sums:
+        return job.cost + job.sums.nbytes // _BYTES_CLEARED_PER_COST
+    return job.cost
+
+
 @lru_cache(maxsize=256)
 def shares_of(job: Job | PoolJob, threads: int, least: int, channels: Range | None = None) -> list[Share]:
     """None costs much less than `least`."""
-    parts = max(min(threads * _SHARES_PER_THREAD, job.cost // least), job.cost // LARGEST_SHARE, 1)
+    if job.cost == 0:
+        return []
+    parts = max(min(threads * _SHARES_PER_THREAD, work_of(job) // least), job.cost // LARGEST_SHARE, 1)
     if isinstance(job, PoolJob):
         return _pool_shares(job, parts)
-    if job.scatters:
+    if job.sums:
         return _scatter_shares(job, min(threads, parts), parts)
     channels = channels or (0, job.channels)
     return [(*part, *channels, *_ALL, *part) for part in _split_for_threads(block_count(job), parts, threads)]
@@ -41,6 +53,11 @@ def shares_of(job: Job | PoolJob, threads: int, least: int, channels: Range | No
 def has_slab(share: Share) -> bool:
     """Whether a share of a scatter owns only part of the image's last axis."""
     return share[4:6] != _ALL
+
+
+def clear_their_images(shares: list[Share]) -> bool:
+    """Whether the shares of a scatter clear each image themselves, just before they add to it."""
+    return bool(shares) and shares[0][8] > 0
 
 
 def _split_for_threads(count: int, parts: int, threads: int) -> list[Range]:
@@ -54,20 +71,26 @@ def _split_for_threads(count: int, parts: int, threads: int) -> list[Range]:
 
 def _scatter_shares(job: Job, threads: int, parts: int) -> list[Share]:
     """No two threads may add to one pixel: each owns some images of the batch, or some channels or a slab of all."""
-    assert job.arrays.image
-    images, channels, slices, *_ = job.arrays.image.shape
+    assert job.sums
+    images, channels, slices, *_ = job.sums.shape
     blocks = block_count(job)
     if threads == 1 or images >= 2 * threads or images == threads:
         each = blocks // images
         ranges = [(first * each, end * each) for first, end in split_evenly(images, min(4 * threads, parts))]
-        return [(*part, 0, channels, *_ALL, *part) for part in ranges]
+        return [(*part, 0, channels, *_ALL, *part, _bytes_to_clear(job.sums)) for part in ranges]
     if channels % (_CHANNEL_GROUP * threads) == 0:
         owned = [(*group, *_ALL) for group in split_evenly(channels, threads)]
     else:
         owned = [(0, channels, *slab) for slab in split_evenly(slices, threads)]
     # Each walks over all the points, and where the field's gradient is wanted too, works it out for some of them.
     cuts = [blocks * part // len(owned) for part in range(len(owned) + 1)]
-    return [(0, blocks, *part, *derived) for part, derived in zip(owned, pairwise(cuts), strict=True)]
+    return [(0, blocks, *part, *derived, 0) for part, derived in zip(owned, pairwise(cuts), strict=True)]
+
+
+def _bytes_to_clear(layout: Layout) -> int:
+    """Those of one image that is scattered to, or 0 if the batch is not its slowest axis in memory."""
+    images, *shape = layout.shape
+    return layout.nbytes // images if images == 1 or layout.strides[0] == prod(shape) else 0
 
 
 def _pool_shares(job: PoolJob, parts: int) -> list[Share]:

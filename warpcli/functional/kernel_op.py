@@ -22,6 +22,7 @@ from warpcli.functional.torch_private import (
     call_below_autograd,
     need_derivative,
     tensor_argument_names,
+    torch_team,
 )
 
 _LIBRARY = torch.library.Library("warpcli", "FRAGMENT")
@@ -136,13 +137,19 @@ def replay(script: Script, tensors: Sequence[Tensor]) -> Any:
         starts.append(result.data_ptr())
     for tensor in tensors:
         starts.append(tensor.data_ptr())
-    if script.light_steps:
-        script.replay(CPU, starts)
+    if script.is_light:
+        script.replay_short(starts, 0, 1)
     else:
         _prepare(script.results, results)
-        with backend_for(tensors[0]) as backend:
-            script.replay(backend, starts)
+        _replay_on_threads(script, starts, tensors[0])
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _replay_on_threads(script: Script, starts: Sequence[int], first: Tensor) -> None:
+    if script.short_steps and (team := torch_team()):
+        return script.replay_short(starts, team.address, torch.get_num_threads())
+    with backend_for(first) as backend:
+        script.replay(backend, starts)
 
 
 def _prepare(allocations: Sequence[_Allocation], results: Sequence[Tensor]) -> None:

@@ -15,8 +15,6 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.overrides import has_torch_function
 
-from warpcli.threads import Team
-
 TRANSFORM_KEY = "FuncTorchDynamicLayerFrontMode"  # where the dispatcher hands an operator to torch.func
 
 # The dispatch keys of a dense tensor whose memory holds its values, on a thread that is not tracing or transforming.
@@ -127,7 +125,7 @@ def current_stream(tensor: Tensor) -> int:
     return torch._C._cuda_getCurrentRawStream(tensor.get_device())
 
 
-def torch_team() -> Team | None:
+def torch_team() -> "_OpenMpTeam | None":
     """torch's own threads, where they can be used. They spin after each operation, and would crowd out any others."""
     if _openmp_parallel and _openmp_process == os.getpid():
         return _OPENMP
@@ -135,7 +133,9 @@ def torch_team() -> Team | None:
 
 
 class _OpenMpTeam:
-    address = _openmp_parallel and ctypes.cast(_openmp_parallel, ctypes.c_void_p).value
+    """A `threads.Team`."""
+
+    address = ctypes.cast(_openmp_parallel or 0, ctypes.c_void_p).value or 0
 
     def __call__(self, work: Callable[[], None], threads: int) -> None:
         assert _openmp_parallel

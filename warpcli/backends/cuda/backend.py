@@ -90,6 +90,8 @@ class CudaBackend:
             self.device.call("cuMemsetD8Async", buffer.address, 0, size, self.stream)
 
     def run(self, job: Job | PoolJob, addresses: Sequence[int]) -> None:
+        if isinstance(job, Job) and job.sums:
+            self.clear(job.sums_at(addresses))
         if job.cost == 0:
             return
         launches, sum_bytes = _launches(self.device, job, self._repeatable)

@@ -82,12 +82,10 @@ def scatter(
     out: Buffer,
 ) -> None:
     """`out` is shaped like the image, is float32 or float64, and has no gaps in memory."""
-    backend.clear(out)
     is_flat = sampling.interpolator.taps == 1
-    if not (directions and is_flat):
-        backend.run(
-            *prepare(backend, "scatter", positions, sampling, out, None, cotangent, directions, len(directions))
-        )
+    if directions and is_flat:
+        return backend.clear(out)
+    backend.run(*prepare(backend, "scatter", positions, sampling, out, None, cotangent, directions, len(directions)))
 
 
 def gradients(
@@ -106,7 +104,6 @@ def gradients(
             backend, "derive", positions, sampling, image, out, cotangent, order=1, image_gradient=to_image
         )
         if job.real == to_image.layout.dtype:
-            backend.clear(to_image)
             return backend.run(job, addresses)
     gradient(backend, image, positions, sampling, cotangent, [], to_field)
     scatter(backend, positions, sampling, cotangent, [], to_image)
