@@ -1,6 +1,7 @@
 """`warpcli.functional`'s max pooling against torch's, in the same layout."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -50,6 +51,21 @@ def cases(threads: int, folder: Path) -> Iterator[Case]:
         yield compare(both, (8, 512, 7, 7), channels_last, output_size=1)
     yield compare("forward", volume, kernel_size=2)
     yield compare(both, (1, 3, 32, 32), calls=200, kernel_size=2)
+    results: list[object] = []
+    yield on_fresh_memory(compare(both, (1, 64, 250, 260), channels_last=True, target=1.3, output_size=100), results)
+    yield on_fresh_memory(compare(both, (1, 64, 250, 260), target=2, output_size=100), results)
+
+
+def on_fresh_memory(case: Case, results: list[object]) -> Case:
+    """Every result is kept, so no call gets memory that an earlier one has used."""
+
+    def keeping(contender: Callable[[], object]) -> object:
+        results.append(contender())
+        return results[-1]
+
+    ours = partial(keeping, case.ours)
+    theirs = partial(keeping, case.peer)
+    return replace(case, name=f"{case.name}, fresh memory", ours=ours, peer=theirs, seconds=0, rounds=41)
 
 
 def compare(
