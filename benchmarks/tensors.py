@@ -43,7 +43,9 @@ def cases(threads: int, folder: Path) -> Iterator[Case]:
     torch.set_num_threads(threads)
     yield from dense_cases()
     yield from network_cases()
-    yield affine_case()
+    yield affine_case((1, 1, 96, 96, 96), target=6)
+    yield affine_case((16, 3, 128, 128))
+    yield affine_case((64, 1, 28, 28))
     yield splat_case()
 
 
@@ -94,10 +96,10 @@ def network_calls() -> Iterator[tuple[str, Tensor, Tensor, float, int]]:
     yield "float64", torch.rand(2, 3, 256, 256).double(), grid_of(smooth((256, 256), 4), 2).double(), 1.3, 1
 
 
-def affine_case() -> Case:
+def affine_case(shape: tuple[int, ...], target: float | None = None) -> Case:
     torch.manual_seed(0)
-    image = torch.rand(1, 1, 96, 96, 96)
-    inputs = (image, mild_affine(1, 3), torch.rand(image.shape))
+    image = torch.rand(shape)
+    inputs = (image, mild_affine(shape[0], len(shape) - 2), torch.rand(shape))
 
     def by_grid(image: Tensor, theta: Tensor) -> Tensor:
         return F.grid_sample(image, F.affine_grid(theta, image.shape, False), align_corners=False)
@@ -108,7 +110,7 @@ def affine_case() -> Case:
 
     name = f"affine_sample, {size_text(image)}, forward + backward"
     ours = partial(backward, functional.affine_sample, *inputs)
-    return Case(name, ours, "torch affine_grid + grid_sample", partial(backward, by_grid, *inputs), check, target=6)
+    return Case(name, ours, "torch affine_grid + grid_sample", partial(backward, by_grid, *inputs), check, target)
 
 
 def splat_case() -> Case:

@@ -136,3 +136,11 @@ def test_an_empty_input_gives_theta_no_gradient(shape):
 def test_bad_arguments_are_named(theta, size, cause):
     with pytest.raises(RuntimeError, match=cause):
         affine_sample(torch.ones(2, 1, 4, 4), theta, size)
+
+
+def test_a_first_call_in_inference_mode_leaves_later_ones_their_derivatives():
+    torch.manual_seed(0)
+    image, theta = torch.rand(2, 1, 13, 17, dtype=torch.float64), torch.rand(2, 3, 2, dtype=torch.float64).mT
+    with torch.inference_mode():
+        affine_sample(image, theta)
+    assert torch.autograd.gradgradcheck(lambda theta: affine_sample(image, theta), theta.requires_grad_())

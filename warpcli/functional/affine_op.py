@@ -6,8 +6,9 @@ that point's coordinates, summed; the slopes are worked out a slab at a time.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -28,19 +29,15 @@ class _AffineSample(SampleOperator):
         return call.points
 
     def positions(self, call: Call, image: Buffer) -> Positions:
-        size = image.layout.shape[2:]
-        scales = _pixels_per_unit(call, image)
-        # As on a grid, a position within two epsilons of a pixel's centre is that centre.
-        rounded_as = torch.float32 if call.field.dtype == torch.float32 else torch.float64
-        tolerance = 2 * torch.finfo(rounded_as).eps * scales
-        along, across = (_snapped(part, tolerance) for part in _parts(call, call.field, scales))
-        across += _per_axis([(each - 1) / 2 for each in size], call.field)
+        axes = _axes_of(call, image)
+        along, across = (_snapped(part, axes.tolerance) for part in _parts(call.field, axes))
+        across += axes.centre
         shape = (-1, -1, *call.points)
-        adding = array_mapping("flow", size, False)
+        adding = array_mapping("flow", image.layout.shape[2:], False)
         return Positions(adding, shape[2:], (), as_buffer(along.expand(shape)), as_buffer(across.expand(shape)))
 
     def vectors(self, call: Call, image: Buffer, like_field: Tensor) -> Buffer:
-        along, across = _parts(call, like_field, _pixels_per_unit(call, image))
+        along, across = _parts(like_field, _axes_of(call, image))
         dtype = _slope_type(call)
         return as_buffer(along.to(dtype) + across.to(dtype))
 
@@ -51,7 +48,8 @@ class _AffineSample(SampleOperator):
         assert positions.values and positions.base and call.cotangent is not None
         dtype = _slope_type(call)
         sampling = call.sampling(image, dtype)
-        x, *others = _coordinates(call)
+        axes = _axes_of(call, image)
+        x, *others = axes.coordinates
         x = x.to(dtype)
         batch, ndim, _ = out.shape
         length, *rest = call.points
@@ -69,38 +67,55 @@ class _AffineSample(SampleOperator):
             row_moments.append(slopes.mul_(x).sum(-1, keepdim=True))
         sums = torch.cat(row_sums, 2).double()
         columns = [torch.cat(row_moments, 2).double(), *[sums * each for each in others], sums]
-        out.copy_(torch.stack(columns, 2).flatten(3).sum(-1) * _pixels_per_unit(call, image).view(ndim, 1))
+        out.copy_(torch.stack(columns, 2).flatten(3).sum(-1) * axes.scales)
 
     def gradients(self, wanted: list[int], cotangent: Tensor, *arguments: Any) -> Sequence[Tensor | None]:
         return Operator.gradients(self, wanted, cotangent, *arguments)  # one at a time, because of the slabs
 
 
-def _parts(call: Call, theta: Tensor, scales: Tensor) -> tuple[Tensor, Tensor]:
+class _Axes(NamedTuple):
+    """All that does not depend on theta, in float64 and x first."""
+
+    coordinates: list[Tensor]  # the output's normalised ones, each shaped to lie along its own axis
+    scales: Tensor  # (ndim, 1): the image's pixels to a unit
+    centre: Tensor  # (ndim, 1, ..., 1), in pixels
+    tolerance: Tensor  # the same shape. As on a grid, a position within two epsilons of a pixel's centre is that centre
+
+
+def _axes_of(call: Call, image: Buffer) -> _Axes:
+    theta = call.field
+    # On a GPU, a kept tensor could belong to another stream, or to a graph that was being captured.
+    make = _make_axes if theta.is_cpu else _make_axes.__wrapped__
+    rounded_as = torch.float32 if theta.dtype == torch.float32 else torch.float64
+    return make(tuple(call.points), image.layout.shape[2:], call.align_corners, rounded_as, theta.device)
+
+
+@lru_cache(maxsize=64)
+def _make_axes(
+    points: tuple[int, ...], sizes: tuple[int, ...], align_corners: bool, rounded_as: torch.dtype, device: torch.device
+) -> _Axes:
+    def per_axis(numbers: Sequence[float]) -> Tensor:
+        """A copy from the host would wait for a GPU."""
+        shape = [1] * len(sizes)
+        return torch.stack([torch.full(shape, each, dtype=torch.float64, device=device) for each in reversed(numbers)])
+
+    coordinates = []
+    for axis, count in enumerate(reversed(points)):
+        doubled = torch.arange(1 - count, count, 2, dtype=torch.float64, device=device)
+        coordinates.append(doubled.div_(max(count - align_corners, 1)).view(count, *[1] * axis))
+    scales = per_axis([(size - align_corners) / 2 for size in sizes])
+    centre = per_axis([(size - 1) / 2 for size in sizes])
+    return _Axes(coordinates, scales.view(-1, 1), centre, 2 * torch.finfo(rounded_as).eps * scales)
+
+
+def _parts(theta: Tensor, axes: _Axes) -> tuple[Tensor, Tensor]:
     """In pixels from the image's centre: (batch, ndim, ..., 1, W) along rows, and (batch, ndim, ..., H, 1) across."""
-    x, *others = _coordinates(call)
-    by_x, *by_others, across = (column[(..., *[None] * len(call.points))] * scales for column in theta.unbind(-1))
+    x, *others = axes.coordinates
+    in_pixels = (theta * axes.scales).view(*theta.shape, *[1] * len(axes.coordinates))
+    by_x, *by_others, across = in_pixels.unbind(2)
     for column, coordinate in zip(by_others, others, strict=True):
         across = across + column * coordinate
     return by_x * x, across
-
-
-def _coordinates(call: Call) -> list[Tensor]:
-    """The output's normalised coordinates, x first, each shaped to lie along its own axis."""
-    coordinates = []
-    for axis, size in enumerate(reversed(call.points)):
-        doubled = torch.arange(1 - size, size, 2, dtype=torch.float64, device=call.field.device)
-        coordinates.append(doubled.div_(max(size - call.align_corners, 1)).view(size, *[1] * axis))
-    return coordinates
-
-
-def _pixels_per_unit(call: Call, image: Buffer) -> Tensor:
-    return _per_axis([(size - call.align_corners) / 2 for size in image.layout.shape[2:]], call.field)
-
-
-def _per_axis(numbers: Sequence[float], like: Tensor) -> Tensor:
-    """From array-axis order to components (ndim, 1, ..., 1), x first. A copy from the host would wait for a GPU."""
-    shape = [1] * len(numbers)
-    return torch.stack([like.new_full(shape, number, dtype=torch.float64) for number in reversed(numbers)])
 
 
 def _snapped(part: Tensor, tolerance: Tensor) -> Tensor:
