@@ -1,12 +1,14 @@
 """Derivatives on kinks against closed forms, and off them against finite differences."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch.autograd import grad, gradcheck, gradgradcheck
 from torch.func import hessian, jacfwd, jacrev
 from torch.testing import assert_close
 
-from support.tensors import PADDINGS, SHAPES, channels_last, gradients, identity_grid, random_case
+from support.tensors import PADDINGS, SHAPES, channels_last, gradients, identity_grid, on_threads, random_case
 from warpcli import _native
 from warpcli.functional import grid_sample, warp
 
@@ -115,15 +117,8 @@ def test_gradients_have_the_same_bits_on_any_number_of_threads(mode, padding, ba
     generator = torch.Generator().manual_seed(0)
     image = channels_last(torch.randn(batch, channels, *shape, generator=generator))
     field = 5 * torch.randn(batch, len(shape), *shape, generator=generator)
-    cotangent, before, runs = image * 2, torch.get_num_threads(), []
-    try:
-        for threads in (1, 2, 3, 7):
-            torch.set_num_threads(threads)
-            runs.append(
-                gradients(lambda *both: warp(*both, mode=mode, padding=padding), image, field, cotangent=cotangent)
-            )
-    finally:
-        torch.set_num_threads(before)
+    sample = partial(warp, mode=mode, padding=padding)
+    runs = [on_threads(threads, gradients, sample, image, field, cotangent=image * 2) for threads in (1, 2, 3, 7)]
     for run in runs[1:]:
         assert_close(run, runs[0], rtol=0, atol=0)
 

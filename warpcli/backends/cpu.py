@@ -17,10 +17,10 @@ from warpcli.backends.shares import (
     LARGEST_SHARE,
     Range,
     block_count,
-    clear_their_images,
     has_slab,
     shares_of,
     split_evenly,
+    uncleared_sums,
     work_of,
 )
 from warpcli.errors import WarpError
@@ -102,8 +102,8 @@ class CpuBackend:
         threads = thread_count()
         openmp = openmp_address() if job.cost <= threads * LARGEST_SHARE else 0
         shares = shares_of(job, threads, _LEAST_OPENMP_SHARE if openmp else _LEAST_SHARE, channels)
-        if isinstance(job, Job) and job.sums and not clear_their_images(shares):
-            self.clear(job.sums_at(addresses))
+        if sums := uncleared_sums(job, shares, addresses):
+            self.clear(sums)
         if not shares:
             return
         if isinstance(job, Job) and has_slab(shares[0]) and job.cost >= 2 * _LEAST_SHARE:
@@ -139,8 +139,8 @@ def is_light(job: Job | PoolJob) -> bool:
 def run_short(job: Job | PoolJob, addresses: Sequence[int], isa: str, openmp: int, threads: int) -> None:
     """`CpuBackend.run` with the least Python, on OpenMP's threads or on this one."""
     shares = shares_of(job, threads, _LEAST_OPENMP_SHARE)
-    if isinstance(job, Job) and job.sums and not clear_their_images(shares):
-        _native.clear(job.sums_at(addresses).address, job.sums.nbytes, openmp, threads)
+    if sums := uncleared_sums(job, shares, addresses):
+        _native.clear(sums.address, sums.layout.nbytes, openmp, threads)
     _native.run(isa, job.kernel, job.packed, addresses, shares, openmp, threads)
 
 

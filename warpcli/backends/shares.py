@@ -1,11 +1,12 @@
 """How the CPU cuts a job into shares, each the numbers of a `warp::Share` (kernels/cpu/kernels.h)."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise, product
 from math import prod
 
 from warpcli import _native
-from warpcli.backends.buffers import Layout
+from warpcli.backends.buffers import Buffer, Layout
 from warpcli.backends.jobs import Job
 from warpcli.backends.pool_jobs import PoolJob
 
@@ -55,9 +56,11 @@ def has_slab(share: Share) -> bool:
     return share[4:6] != _ALL
 
 
-def clear_their_images(shares: list[Share]) -> bool:
-    """Whether the shares of a scatter clear each image themselves, just before they add to it."""
-    return bool(shares) and shares[0][8] > 0
+def uncleared_sums(job: Job | PoolJob, shares: list[Share], addresses: Sequence[int]) -> Buffer | None:
+    """The image of a scatter, unless these shares clear it themselves, just before they add to it."""
+    if not (isinstance(job, Job) and job.sums) or (shares and shares[0][8]):
+        return None
+    return job.sums_at(addresses)
 
 
 def _split_for_threads(count: int, parts: int, threads: int) -> list[Range]:
@@ -77,7 +80,8 @@ def _scatter_shares(job: Job, threads: int, parts: int) -> list[Share]:
     if threads == 1 or images >= 2 * threads or images == threads:
         each = blocks // images
         ranges = [(first * each, end * each) for first, end in split_evenly(images, min(4 * threads, parts))]
-        return [(*part, 0, channels, *_ALL, *part, _bytes_to_clear(job.sums)) for part in ranges]
+        cleared = _bytes_to_clear(job.sums)
+        return [(*part, 0, channels, *_ALL, *part, cleared) for part in ranges]
     if channels % (_CHANNEL_GROUP * threads) == 0:
         owned = [(*group, *_ALL) for group in split_evenly(channels, threads)]
     else:

@@ -6,15 +6,17 @@ that point's coordinates, summed; the slopes are worked out a slab at a time.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from warpcli.backends.buffers import Buffer
 from warpcli.backends.interface import Backend
+from warpcli.caching import cached_property
 from warpcli.functional.operators import Operator
 from warpcli.functional.sample_op import SIGNATURE, Call, SampleOperator
 from warpcli.functional.tensors import as_buffer
@@ -73,39 +75,55 @@ class _AffineSample(SampleOperator):
         return Operator.gradients(self, wanted, cotangent, *arguments)  # one at a time, because of the slabs
 
 
-class _Axes(NamedTuple):
-    """All that does not depend on theta, in float64 and x first."""
+@dataclass(frozen=True)
+class _Axes:
+    """All that does not depend on theta, in float64 and x first. Each part is made when it is first needed."""
 
-    coordinates: list[Tensor]  # the output's normalised ones, each shaped to lie along its own axis
-    scales: Tensor  # (ndim, 1): the image's pixels to a unit
-    centre: Tensor  # (ndim, 1, ..., 1), in pixels
-    tolerance: Tensor  # the same shape. As on a grid, a position within two epsilons of a pixel's centre is that centre
+    points: tuple[int, ...]
+    sizes: tuple[int, ...]  # the image's
+    align_corners: bool
+    rounded_as: torch.dtype
+    device: torch.device
+
+    @cached_property
+    def coordinates(self) -> list[Tensor]:
+        """The output's normalised ones, each shaped to lie along its own axis."""
+        coordinates = []
+        for axis, count in enumerate(reversed(self.points)):
+            doubled = torch.arange(1 - count, count, 2, dtype=torch.float64, device=self.device)
+            coordinates.append(doubled.div_(max(count - self.align_corners, 1)).view(count, *[1] * axis))
+        return coordinates
+
+    @cached_property
+    def scales(self) -> Tensor:
+        """(ndim, 1): the image's pixels to a unit."""
+        return self._per_axis([(size - self.align_corners) / 2 for size in self.sizes]).view(-1, 1)
+
+    @cached_property
+    def centre(self) -> Tensor:
+        return self._per_axis([(size - 1) / 2 for size in self.sizes])
+
+    @cached_property
+    def tolerance(self) -> Tensor:
+        """As on a grid, a position within two epsilons of a pixel's centre is that centre."""
+        return 2 * torch.finfo(self.rounded_as).eps * self.scales.view_as(self.centre)
+
+    def _per_axis(self, numbers: Sequence[float]) -> Tensor:
+        """From array-axis order to components (ndim, 1, ..., 1). A copy from the host would wait for a GPU."""
+        shape = [1] * len(numbers)
+        each = [torch.full(shape, number, dtype=torch.float64, device=self.device) for number in reversed(numbers)]
+        return torch.stack(each)
+
+
+_kept_axes = lru_cache(maxsize=64)(_Axes)
 
 
 def _axes_of(call: Call, image: Buffer) -> _Axes:
     theta = call.field
     # On a GPU, a kept tensor could belong to another stream, or to a graph that was being captured.
-    make = _make_axes if theta.is_cpu else _make_axes.__wrapped__
+    make = _kept_axes if theta.is_cpu else _Axes
     rounded_as = torch.float32 if theta.dtype == torch.float32 else torch.float64
     return make(tuple(call.points), image.layout.shape[2:], call.align_corners, rounded_as, theta.device)
-
-
-@lru_cache(maxsize=64)
-def _make_axes(
-    points: tuple[int, ...], sizes: tuple[int, ...], align_corners: bool, rounded_as: torch.dtype, device: torch.device
-) -> _Axes:
-    def per_axis(numbers: Sequence[float]) -> Tensor:
-        """A copy from the host would wait for a GPU."""
-        shape = [1] * len(sizes)
-        return torch.stack([torch.full(shape, each, dtype=torch.float64, device=device) for each in reversed(numbers)])
-
-    coordinates = []
-    for axis, count in enumerate(reversed(points)):
-        doubled = torch.arange(1 - count, count, 2, dtype=torch.float64, device=device)
-        coordinates.append(doubled.div_(max(count - align_corners, 1)).view(count, *[1] * axis))
-    scales = per_axis([(size - align_corners) / 2 for size in sizes])
-    centre = per_axis([(size - 1) / 2 for size in sizes])
-    return _Axes(coordinates, scales.view(-1, 1), centre, 2 * torch.finfo(rounded_as).eps * scales)
 
 
 def _parts(theta: Tensor, axes: _Axes) -> tuple[Tensor, Tensor]:
