@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import signal
@@ -17,6 +18,13 @@ def pytest_collection_modifyitems(config, items):
     if not (config.option.markexpr or shutil.which("nvidia-smi")):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
         items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def outside_the_checkout(tmp_path_factory):
+    """So that a test which forgets `here` leaves no file among the sources."""
+    with contextlib.chdir(tmp_path_factory.mktemp("current")):
+        yield
 
 
 @pytest.fixture

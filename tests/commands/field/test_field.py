@@ -305,7 +305,7 @@ def test_itk_reads_a_field_in_nrrd_or_metaimage(volumes, name):
 
 
 @pytest.mark.parametrize("name", ["out.nrrd", "out.mha"])
-def test_a_pictures_field_in_nrrd_or_metaimage_counts_its_pixels(rng, name):
+def test_a_pictures_field_in_nrrd_or_metaimage_counts_its_pixels(here, rng, name):
     flow = rng.normal(size=(5, 7, 2)).astype(np.float32)
     np.save("flow.npy", flow)
     succeeds("field", "convert", "flow.npy", "-o", name)
