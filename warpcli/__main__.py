@@ -9,8 +9,14 @@ def _report(kind: type[BaseException], *rest: Any) -> None:
         sys.__excepthook__(kind, *rest)
 
 
+def _report_dropped(dropped: Any) -> None:
+    if not issubclass(dropped.exc_type, KeyboardInterrupt):
+        sys.__unraisablehook__(dropped)
+
+
 def run() -> None:
     sys.excepthook = _report  # first, as a Ctrl-C may come while the command is being imported
+    sys.unraisablehook = _report_dropped
     from warpcli.cli import main
 
     main(prog_name="warp")

@@ -1,6 +1,7 @@
 """The one thread pool, shared by kernels and codecs. Both release the GIL while they work."""
 
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -57,7 +58,7 @@ class thread_limit:
 
 @contextmanager
 def interrupted_by(stop: threading.Event) -> Iterator[None]:
-    """Ctrl-C reaches only the main thread. Within this block, `parallel_map` treats `stop` being set as Ctrl-C."""
+    """Ctrl-C reaches only the main thread, and only once. In this block, `check_interrupt` treats `stop` as Ctrl-C."""
     token = _stops.set((*_stops.get(), stop))
     try:
         yield
@@ -68,6 +69,13 @@ def interrupted_by(stop: threading.Event) -> Iterator[None]:
 def check_interrupt() -> None:
     if any(stop.is_set() for stop in _stops.get()):
         raise KeyboardInterrupt
+
+
+def ending_signals() -> list[int]:
+    """Those of Ctrl-C, `kill` and a closed terminal. Python lets only the main thread handle any."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    return [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 class _Pool:

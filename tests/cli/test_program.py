@@ -56,6 +56,43 @@ def test_a_signal_leaves_no_partial_file_and_no_traceback(name, status):
     assert Path("out.nii.gz").read_bytes() == b"an earlier result"
 
 
+# The command, with a signal that arrives inside a destructor as its outputs are opened or closed.
+DROPPING = """
+import signal
+from warpcli.__main__ import run
+from warpcli.io.files import Outputs
+
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.{name})
+
+def after_a_signal(*arguments, method=Outputs.{method}):
+    Doomed()
+    return method(*arguments)
+
+def telling(outputs, kind, *rest):
+    print("unfinished" if kind else "finished")
+    return close(outputs, kind, *rest)
+
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+Outputs.{method} = after_a_signal
+close, Outputs.__exit__ = Outputs.__exit__, telling
+run()
+"""
+
+
+@pytest.mark.parametrize(("method", "work"), [("__enter__", b"unfinished"), ("__exit__", b"finished")])
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", -2), ("SIGTERM", 143), ("SIGHUP", 129)])
+def test_a_signal_whose_exception_python_drops_still_ends_the_job(name, status, method, work):
+    Path("out.nii.gz").write_bytes(b"an earlier result")
+    script = DROPPING.format(name=name, method=method)
+    words = [sys.executable, "-c", script, "series.npy", "-t", "m.txt", "-r", "ref.png", "-o", "out.nii.gz"]
+    done = subprocess.run(words, capture_output=True, timeout=60)
+    assert (done.returncode, done.stdout.strip(), done.stderr.strip()) == (status, work, b"")
+    assert {path.name for path in Path().iterdir()} == {"series.npy", "m.txt", "ref.png", "out.nii.gz"}
+    assert Path("out.nii.gz").read_bytes() == b"an earlier result"
+
+
 def test_under_nohup_a_closed_terminal_is_ignored():
     process = long_job(ignoring=signal.SIGHUP)
     process.send_signal(signal.SIGHUP)

@@ -2,9 +2,7 @@
 
 import gc
 import os
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,13 +14,14 @@ import click
 
 from warpcli.cli.hints import without_absent_flags
 from warpcli.cli.sections import write_sections
+from warpcli.cli.signals import SIGNALLED, unwinding_on_signals
 from warpcli.errors import WarpError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 DEFAULT = "apply"
-BAD_INPUT, SIGNALLED = 2, 128
+BAD_INPUT = 2
 INTERRUPTED, PIPE_CLOSED = SIGNALLED + 2, SIGNALLED + 13
 
 
@@ -86,7 +85,7 @@ class Program(click.Group):
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         reword = partial(without_absent_flags, self, ctx.meta["words"])
         try:
-            with _notes_on_stderr(reword), _unwinding_when_killed():
+            with _notes_on_stderr(reword), unwinding_on_signals():
                 super().invoke(ctx)
         except WarpError as error:
             raise WarpError(reword(str(error))) from error
@@ -144,18 +143,3 @@ def _notes_on_stderr(reword: Callable[[str], str]) -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(handler)
-
-
-@contextmanager
-def _unwinding_when_killed() -> Iterator[None]:
-    """Let `kill` and a closed terminal end a command as Ctrl-C does, through the code that removes unfinished files."""
-    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # not so under nohup
-    for number in fatal:
-        signal.signal(number, lambda number, _: sys.exit(SIGNALLED + number))
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)

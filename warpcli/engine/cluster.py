@@ -17,7 +17,7 @@ from typing import Any, Generic, TypeVar
 from warpcli.engine.local_cluster import local_cluster
 from warpcli.engine.workers import Workers, answer_of, pickled_call
 from warpcli.errors import WarpError, require
-from warpcli.threads import thread_limit
+from warpcli.threads import check_interrupt, thread_limit
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -71,6 +71,7 @@ class Cluster:
 
         try:
             while True:
+                check_interrupt()
                 for future in self._stuck(running):
                     future.release()
                     submit(running.pop(future).task)

@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from warpcli.errors import WarpError
-from warpcli.threads import thread_limit
+from warpcli.threads import check_interrupt, thread_limit
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -59,6 +59,7 @@ class Forks:
 def _received(pipes: list[Any]) -> Iterator[tuple[int, Any]]:
     """Each task's number and result. A child sends lists of those, and None when it has finished."""
     while pipes:
+        check_interrupt()
         ready: list[Any] = wait(pipes)
         for pipe in ready:
             try:

@@ -3,15 +3,13 @@
 import os
 import signal
 import stat
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from warpcli.errors import WarpError
 from warpcli.io.stores import check_replaceable, description_of, remove
-
-_ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+from warpcli.threads import check_interrupt, ending_signals
 
 
 @contextmanager
@@ -25,6 +23,7 @@ def writing(path: Path) -> Iterator[None]:
 
 def commit(temporaries: Mapping[Path, Path]) -> None:
     """Move each temporary to its path. Checks come first and deleting comes last, so only renames have to be undone."""
+    check_interrupt()
     for path, temporary in temporaries.items():
         with writing(path):
             if temporary.is_dir():
@@ -112,13 +111,11 @@ def discard(path: Path) -> None:
 
 @contextmanager
 def _signals_held() -> Iterator[None]:
-    """Those that arrive in the block take effect after it. Python interrupts only the main thread."""
-    names = _ENDING_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    """Those that arrive in the block take effect after it."""
     arrived: list[int] = []
     try:
         with ExitStack() as restore:
-            for number in numbers:
+            for number in ending_signals():
                 if (handler := signal.getsignal(number)) is not None:  # None was not set from Python
                     restore.callback(signal.signal, number, handler)
                     signal.signal(number, lambda number, _: arrived.append(number))
