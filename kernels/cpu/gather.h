@@ -22,6 +22,9 @@ WARP_INLINE auto join(Half low, Half high, std::integer_sequence<int, I...>) {
 #if defined(__AVX2__)  // GCC 12 would clear each half's upper lanes first
   if constexpr (same_type<Half, Quad>) return _mm256_insertf128_ps(_mm256_castps128_ps256(low), high, 1);
 #endif
+#if defined(__AVX512F__)
+  if constexpr (same_type<Half, Vector<float, 8>>) return _mm512_insertf32x8(_mm512_castps256_ps512(low), high, 1);
+#endif
   return __builtin_shufflevector(low, high, I...);
 }
 
@@ -109,6 +112,17 @@ WARP_INLINE void unzip(const float* pixels, Floats (&component)[Count]) {
   }
 }
 
+#if defined(__AVX2__)
+// Each byte of `picks` names a byte of the same 16-byte part, or gives 0 if its top bit is set.
+WARP_INLINE Int<Floats> pick_bytes(Words words, Words picks) {
+#if defined(__AVX512F__)
+  return Int<Floats>(_mm512_shuffle_epi8(__m512i(words), __m512i(picks)));
+#else
+  return Int<Floats>(_mm256_shuffle_epi8(__m256i(words), __m256i(picks)));
+#endif
+}
+#endif
+
 // Element `which` of the ones that are packed in a word.
 template <class T>
 WARP_INLINE Floats unpack(Floats word, int which) {
@@ -116,10 +130,9 @@ WARP_INLINE Floats unpack(Floats word, int which) {
   if constexpr (same_type<T, float>) return word;
   else if constexpr (is_signed<T>)
     return convert<Floats>(Int<Floats>(Words(word) << (32 - bits * (which + 1))) >> (32 - bits));
-#if defined(__AVX2__) && WARP_VECTOR_BYTES == 32  // one shuffle, for a shift and a mask
+#if defined(__AVX2__)  // one shuffle, for a shift and a mask
   else if constexpr (bits == 8)
-    return convert<Floats>(Int<Floats>(
-        _mm256_shuffle_epi8(__m256i(word), __m256i(lane_numbers<Words>() % 4 * 4 + (0x80808000u + which)))));
+    return convert<Floats>(pick_bytes(Words(word), lane_numbers<Words>() % 4 * 4 + (0x80808000u + which)));
 #endif
   else return convert<Floats>(Int<Floats>((Words(word) >> (bits * which)) & ((1u << bits) - 1)));
 }

@@ -55,6 +55,9 @@ WARP_INLINE void prefetch(const void* from) {
   for (int skip = 0; skip < Bytes; skip += 64) __builtin_prefetch(static_cast<const char*>(from) + skip);
 }
 
+// GCC 12 warns of an unset value inside AVX-512's unmasked intrinsics, so those with a mask are used.
+constexpr int kAllLanes = -1;
+
 template <class To, IsVector From>
 WARP_INLINE To convert(From v) {
 #if defined(__AVX2__)  // GCC 12 would do these in two halves
@@ -63,6 +66,12 @@ WARP_INLINE To convert(From v) {
   if constexpr (same_type<From, Vector<float, 4>> && same_type<To, Vector<double, 4>>) return _mm256_cvtps_pd(v);
   if constexpr (same_type<From, decltype(Vector<double, 4>{} < 0)> && same_type<To, Vector<int, 4>>)
     return To(_mm_shuffle_ps(_mm256_castps256_ps128(__m256(v)), _mm256_extractf128_ps(__m256(v), 1), 0x88));
+#endif
+#if defined(__AVX512F__)
+  if constexpr (same_type<From, Vector<int, 8>> && same_type<To, Vector<double, 8>>)
+    return _mm512_maskz_cvtepi32_pd(kAllLanes, __m256i(v));
+  if constexpr (same_type<From, Vector<float, 8>> && same_type<To, Vector<double, 8>>)
+    return _mm512_maskz_cvtps_pd(kAllLanes, v);
 #endif
   return __builtin_convertvector(v, To);
 }
@@ -111,6 +120,17 @@ WARP_INLINE Vector<float, 8> at_most(Vector<float, 8> x, Vector<float, 8> limit)
 WARP_INLINE Vector<double, 4> at_most(Vector<double, 4> x, Vector<double, 4> limit) { return _mm256_min_pd(limit, x); }
 WARP_INLINE Vector<float, 8> at_least(Vector<float, 8> x, Vector<float, 8> limit) { return _mm256_max_ps(limit, x); }
 #endif
+#if defined(__AVX512F__)
+WARP_INLINE Vector<float> at_most(Vector<float> x, Vector<float> limit) {
+  return _mm512_maskz_min_ps(kAllLanes, limit, x);
+}
+WARP_INLINE Vector<double> at_most(Vector<double> x, Vector<double> limit) {
+  return _mm512_maskz_min_pd(kAllLanes, limit, x);
+}
+WARP_INLINE Vector<float> at_least(Vector<float> x, Vector<float> limit) {
+  return _mm512_maskz_max_ps(kAllLanes, limit, x);
+}
+#endif
 
 // Lane i of the result is lane `Source{}(i)` of `low` and `high`, put end to end.
 template <class V, class Source>
@@ -126,6 +146,10 @@ WARP_INLINE V floor(V x) {
 #if defined(__AVX2__)
   if constexpr (same_type<V, Vector<float, 8>>) return _mm256_floor_ps(x);
   if constexpr (same_type<V, Vector<double, 4>>) return _mm256_floor_pd(x);
+#endif
+#if defined(__AVX512F__)
+  if constexpr (same_type<V, Vector<float, 16>>) return _mm512_maskz_roundscale_ps(kAllLanes, x, _MM_FROUND_FLOOR);
+  if constexpr (same_type<V, Vector<double, 8>>) return _mm512_maskz_roundscale_pd(kAllLanes, x, _MM_FROUND_FLOOR);
 #endif
   const V truncated = convert<V>(convert<Int<V>>(x));
   return select(truncated > x, truncated - 1, truncated);
