@@ -3,17 +3,27 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.harness import agree
 from benchmarks.sweep.trials import MARGIN, MARGIN_WITH_BACKWARD, Trial, any_size, pick
 
-MOST_VALUES = 1 << 21  # in one tensor
 PADDINGS = ("zeros", "border", "reflection")
+
+
+class Device(NamedTuple):
+    """Where tensors lie, and the sizes that people use there."""
+
+    name: str
+    most_values: int  # in one tensor
+    longest_sides: dict[int, int]  # by the number of axes
+
+
+DEVICES = {"cpu": Device("cpu", 1 << 21, {2: 512, 3: 128}), "cuda": Device("cuda", 1 << 26, {2: 2048, 3: 256})}
+device = DEVICES["cpu"]
 
 
 def draw_input(rng: np.random.Generator, threads: int, ndim: int, most_channels: int = 256) -> Tensor:
@@ -21,11 +31,11 @@ def draw_input(rng: np.random.Generator, threads: int, ndim: int, most_channels:
     torch.set_num_threads(threads)
     torch.manual_seed(int(rng.integers(1 << 31)))
     while True:
-        sides = [any_size(rng, 8, 512 if ndim == 2 else 128) for _ in range(ndim)]
+        sides = [any_size(rng, 8, device.longest_sides[ndim]) for _ in range(ndim)]
         shape = (any_size(rng, 1, 32), any_size(rng, 1, most_channels), *sides)
-        if np.prod(shape) <= MOST_VALUES:
+        if np.prod(shape) <= device.most_values:
             break
-    values = torch.rand(shape)
+    values = torch.rand(shape, device=device.name)
     return pick(rng, [values, values.movedim(1, -1).contiguous().movedim(-1, 1)])
 
 
@@ -48,7 +58,8 @@ def tensor_trial(
 ) -> Trial:
     """Return a trial in which each side takes `calls` in turn. The values and the `compared` gradients must agree."""
     prepared = []
-    for tensors in calls:
+    for call in calls:
+        tensors = {key: tensor.to(device.name) for key, tensor in call.items()}
         with torch.no_grad():
             cotangent = torch.rand_like(peer(*tensors.values())) if gradients else None
         leaves = {key: tensor.detach().requires_grad_(key in gradients) for key, tensor in tensors.items()}
@@ -62,8 +73,11 @@ def tensor_trial(
     def check(found: tuple[Tensor, ...], expected: tuple[Tensor, ...]) -> None:
         for index in [0, *[1 + place for place, key in enumerate(gradients) if key in compared]]:
             tolerance = 1e-3 * float(expected[index].detach().abs().max())
-            agree(tolerance, share=0.98)(found[index].detach(), expected[index].detach())
+            close = float(((found[index] - expected[index]).abs() <= tolerance).float().mean())
+            assert close >= 0.98, f"only {close:.4%} of the results agree within {tolerance}"
 
     work = f"gradients in {' and '.join(gradients)}" if gradients else "forward"
     sides = [partial(run, function, cycle(prepared)) for function in (ours, peer)]
-    return Trial(f"{name}, {work}", sides[0], sides[1], check, MARGIN_WITH_BACKWARD if gradients else MARGIN)
+    margin = MARGIN_WITH_BACKWARD if gradients else MARGIN
+    wait = torch.cuda.synchronize if device.name == "cuda" else None
+    return Trial(f"{name}, {work}", sides[0], sides[1], check, margin, wait)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import exp, log
 from statistics import geometric_mean, median
 from time import perf_counter
@@ -15,6 +16,7 @@ Choice = TypeVar("Choice")
 MARGIN = 10e-6  # seconds: a case is lost if the peer is over 5% faster, and by more than this
 MARGIN_WITH_BACKWARD = 25e-6
 _ROUNDS = 5
+_QUEUED_CALLS = 20
 _TURN_SECONDS = 0.004  # long enough for one side's threads to stop spinning in the other's turn
 
 
@@ -25,6 +27,7 @@ class Trial:
     peer: Callable[[], Any]
     check: Callable[[Any, Any], None]  # given what both returned on their first call; raises if they disagree
     margin: float = MARGIN
+    wait: Callable[[], None] | None = None  # for the work that calls have queued on a GPU
 
 
 class Timing(NamedTuple):
@@ -62,7 +65,8 @@ def measure(trial: Trial) -> Timing:
         trial.check(trial.ours(), trial.peer())
     except AssertionError as error:
         raise AssertionError(f"{trial.name}: {error}") from None
-    rounds = [(_turn(trial.ours), _turn(trial.peer)) for _ in range(_ROUNDS)]
+    turn = partial(_queued_turn, trial.wait) if trial.wait else _turn
+    rounds = [(turn(trial.ours), turn(trial.peer)) for _ in range(_ROUNDS)]
     ours, peer = map(median, zip(*rounds, strict=True))
     return Timing(trial.name, ours, peer, trial.margin)
 
@@ -74,6 +78,16 @@ def _turn(contender: Callable[[], Any]) -> float:
         contender()
         times.append(contender.seconds if isinstance(contender, Command) else perf_counter() - start)
     return median(times)
+
+
+def _queued_turn(wait: Callable[[], None], contender: Callable[[], Any]) -> float:
+    """Return the time of a call in a run of them, as in a training loop: the host's or the GPU's, whichever is more."""
+    wait()
+    start = perf_counter()
+    for _ in range(_QUEUED_CALLS):
+        contender()
+    wait()
+    return (perf_counter() - start) / _QUEUED_CALLS
 
 
 def report(title: str, timings: Sequence[Timing], target: Target, worst: int) -> str:

@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from benchmarks.sweep.tensor_trials import MOST_VALUES, PADDINGS, described, draw_gradients, draw_input, tensor_trial
+from benchmarks.sweep import tensor_trials
+from benchmarks.sweep.tensor_trials import PADDINGS, described, draw_gradients, draw_input, tensor_trial
 from benchmarks.sweep.trials import Target, Trial, any_size, pick
 from benchmarks.tensors import anywhere, grid_of
 from benchmarks.workloads import smooth
@@ -23,7 +24,7 @@ def draw(rng: np.random.Generator, threads: int, folder: Path) -> Trial:
     batch, channels, *sides = input.shape
     kind = pick(rng, ["flow", "points", "identity"])
     if kind == "points":
-        count = any_size(rng, 64, max(64, MOST_VALUES // (batch * channels * 4)))
+        count = any_size(rng, 64, max(64, tensor_trials.device.most_values // (batch * channels * 4)))
         grid = 1.05 * anywhere(batch, *[1] * (ndim - 1), count, ndim)
         kind = f"{count} points"
     else:

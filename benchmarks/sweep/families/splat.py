@@ -19,8 +19,9 @@ def draw(rng: np.random.Generator, threads: int, folder: Path) -> Trial:
     ndim = pick(rng, [2, 2, 3])
     values = draw_input(rng, threads, ndim, most_channels=64)
     flow = smooth(tuple(values.shape[2:]), 3)
-    grid = grid_of(flow, len(values))
-    field = torch.from_numpy(flow).movedim(-1, 0).expand(len(values), ndim, *flow.shape[:-1]).contiguous()
+    grid = grid_of(flow, len(values)).to(values.device)
+    field = torch.from_numpy(flow).to(values.device).movedim(-1, 0)
+    field = field.expand(len(values), *field.shape).contiguous()
     transpose = getattr(torch.ops.aten, f"grid_sampler_{ndim}d_backward")
     reduce = pick(rng, ["sum", "mean"])
 
