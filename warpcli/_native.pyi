@@ -23,6 +23,7 @@ class BoundJob:
     recipe: Any
     kernel: str
     packed: bytes
+    outline: bytes
     batches: int
     channels: int
     points: tuple[int, int, int]  # x first, with the axes joined that can be

@@ -166,6 +166,7 @@ void add_jobs(nb::module_& module) {
                      return nb::make_tuple(bound.job.points[0], bound.job.points[1], bound.job.points[2]);
                    })
       .def_prop_ro("packed", &BoundJob::packed)
+      .def_prop_ro("outline", &BoundJob::outline)
       .def_prop_ro("value_count", &BoundJob::value_count)
       .def_prop_ro("block_count", &BoundJob::block_count)
       .def_prop_ro("span", &BoundJob::span)

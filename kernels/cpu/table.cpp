@@ -1,5 +1,6 @@
 // The kernels of one instruction set, by name.
 #include "kernels.h"
+#include "../core/affine.h"
 #include "../core/pool_job.h"
 #include "../core/resize_job.h"
 
@@ -13,6 +14,8 @@ void derive(const Job&, const Share&);
 void scatter(const Job&, const Share&);
 void prefilter(const Job&, const Share&);
 void resize(const ResizeJob&, const Share&);
+void affine_parts(const AffineJob&, const Share&);
+void affine_moments(const AffineJob&, const Share&);
 void pool(const PoolJob&, const Share&);
 void pool_gather(const PoolJob&, const Share&);
 void pool_scatter(const PoolJob&, const Share&);
@@ -32,6 +35,8 @@ const NamedKernel kKernels[] = {
     named<Job, scatter>("scatter"),
     named<Job, prefilter>("prefilter"),
     named<ResizeJob, resize>("resize"),
+    named<AffineJob, affine_parts>("affine_parts"),
+    named<AffineJob, affine_moments>("affine_moments"),
     named<PoolJob, pool>("pool"),
     named<PoolJob, pool_gather>("pool_gather"),
     named<PoolJob, pool_scatter>("pool_scatter"),

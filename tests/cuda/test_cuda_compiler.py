@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.cuda_jobs import PICTURES, VOLUME, pooling_job, resizing_job, sampling_job, variants
+from support.cuda_jobs import PICTURES, VOLUME, affine_job, pooling_job, resizing_job, sampling_job, variants
 from warpcli.backends.cuda import compiler, nvrtc
 from warpcli.errors import WarpError
 from warpcli.options.sampling import PADDINGS
@@ -34,6 +34,8 @@ FAMILIES = {
     "mixed derivative": (sampling_job("scatter", PICTURES, order=1, dtype="float64"), 128),
     "resize": (resizing_job("linear", alpha_weighted=True), 96),
     "resize in float64": (resizing_job("lanczos", "float64"), 128),
+    "affine parts": (affine_job("affine_parts"), 48),
+    "affine moments": (affine_job("affine_moments"), 48),
     "pool": (pooling_job("pool"), 64),
     "adaptive pool": (pooling_job("pool", "float16", adaptive=True), 96),
     "pool gather": (pooling_job("pool_gather"), 64),

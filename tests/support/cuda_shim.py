@@ -41,6 +41,7 @@ TEMPLATES = {
     "scatter.cu": {"scatter": [*product(DIMS, DIFFERENTIABLE, [0]), *product(DIMS, DIFFERENTIABLE[1:], [1])]},
     "prefilter.cu": {"prefilter": [*product((0, 1, 2))]},
     "resize.cu": {"make_windows": [*product(BLENDING)], "resize": [()]},
+    "affine.cu": {"affine_parts": [()], "affine_moments": [()]},
     "finish.cu": {"finish": [()]},
     "pool.cu": {name: [*product(DIMS)] for name in ("pool", "pool_gather", "pool_scatter", "pool_check")},
 }
@@ -272,21 +273,17 @@ def send_tensors_to(fake, monkeypatch, stream=0):
     """Until `monkeypatch` is undone, CPU tensors take the way of CUDA ones."""
     import torch
 
-    from warpcli.functional import direct, kernel_op, tensors
+    from warpcli.functional import tensors
 
     fake.owns_all_memory = False
     monkeypatch.setattr(CudaBackend, "name", "cpu")  # so that it takes their memory for its own
-
-    def backend_for(tensor):
-        return tensors._on_stream.__wrapped__(tensor.device, stream, torch.are_deterministic_algorithms_enabled())
-
-    for module in (direct, kernel_op):
-        monkeypatch.setattr(module, "backend_for", backend_for)
+    backend = tensors._on_stream.__wrapped__(torch.device("cpu"), stream, torch.are_deterministic_algorithms_enabled())
+    monkeypatch.setattr(tensors, "_ON_TORCH_THREADS", backend)
 
 
 def require_gpu():
     """Skips the test without a GPU, unless WARP_REQUIRE_GPU says that there has to be one."""
     try:
-        driver.open_device()
+        driver.open_device().plans.clear()  # so that a test may change how they are made
     except driver.WarpError as error:
         (pytest.fail if os.environ.get("WARP_REQUIRE_GPU") else pytest.skip)(str(error))

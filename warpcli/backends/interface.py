@@ -1,5 +1,6 @@
 """What a device has to offer."""
 
+from collections.abc import Hashable
 from typing import Protocol
 
 import numpy as np
@@ -18,6 +19,10 @@ class Launchable(Protocol):
     @property
     def packed(self) -> bytes:
         """The kernel's struct, with the arrays' addresses."""
+
+    @property
+    def outline(self) -> Hashable:
+        """Equal for jobs that take the same launches on a GPU, wherever their arrays lie."""
 
     @property
     def cost(self) -> int:

@@ -4,10 +4,9 @@ import struct
 from functools import lru_cache
 from itertools import chain, product
 from math import prod
-from typing import NamedTuple
 
-from warpcli import _native
-from warpcli.backends.buffers import MAX_DIMS, Buffer, Layout, x_first
+from warpcli.backends.blueprints import Blueprint
+from warpcli.backends.buffers import MAX_DIMS, Layout, x_first
 from warpcli.backends.shares import CHANNEL_GROUP, Share, part_count, split_evenly
 from warpcli.errors import WarpError
 from warpcli.geometry.pool_windows import Windows, adaptive, misses_image
@@ -17,58 +16,35 @@ _ABSENT_AXIS = Windows(1, 1, 1, 1, 1, 0)
 _SUM_TYPES = {"float16": "float32", "bfloat16": "float32", "float32": "float32", "float64": "float64"}
 
 
-class PoolRecipe(NamedTuple):
-    """What a job's windows settle."""
-
-    windows: tuple[Windows, ...]  # in the order of the arrays' axes, x last
-    sizes: tuple[int, ...]
-    points: tuple[int, ...]
-    taps: int  # about how many pixels a window holds
-    numbers: tuple[int, ...]  # of the kernel's axes
-
-
-@lru_cache(maxsize=256)
-def pool_recipe(windows: tuple[Windows, ...]) -> PoolRecipe:
-    if not all(map(_is_sound, windows)):
-        raise WarpError(f"An image cannot be pooled by {windows}.")
-    sizes = tuple([axis.size for axis in windows])
-    points = tuple([axis.points for axis in windows])
-    numbers = tuple(chain.from_iterable(x_first(windows, _ABSENT_AXIS)))
-    return PoolRecipe(windows, sizes, points, prod([axis.width for axis in windows]), numbers)
-
-
 def _is_sound(axis: Windows) -> bool:
     if axis.kernel == 0:
         return axis == adaptive(axis.size, axis.points)
     return min(axis[:-1]) >= 1 and axis.before >= 0 and not misses_image(axis)
 
 
-class PoolJob:
+class PoolBlueprint(Blueprint):
     """Kernels trust their job, so this refuses whatever would lead one outside its arrays."""
-
-    sums = None
 
     def __init__(
         self,
         kernel: str,  # pool, pool_gather or pool_scatter
-        recipe: PoolRecipe,
-        image: Buffer,
-        pooled: Buffer,
-        indices: Buffer | None = None,
-        fault: Buffer | None = None,
+        windows: tuple[Windows, ...],  # in the order of the arrays' axes, x last
+        image: Layout,
+        pooled: Layout,
+        indices: Layout | None = None,
+        fault: Layout | None = None,
     ) -> None:
-        self.kernel = kernel
-        self.windows = recipe.windows
-        self.arrays = image, pooled, indices, fault
-        self.image = image.layout
-        self.written = image.layout if kernel == "pool_scatter" else pooled.layout  # in every element
-        _check_arrays(kernel, recipe, image.layout, pooled.layout, indices and indices.layout)
-        taps = recipe.taps if kernel == "pool" else 0
-        self.cost = prod(pooled.layout.shape) * (taps + 4) + prod(self.written.shape)
-        settings = _SETTINGS.pack(*self.image.shape[:2], *recipe.numbers, pixel_stride(self.image))
-        self.packed = _native.pack_arrays(self.arrays) + settings
+        _check_arrays(kernel, windows, image, pooled, indices)
+        self.windows = windows
+        self.image = image
+        self.written = image if kernel == "pool_scatter" else pooled  # in every element
+        taps = prod([axis.width for axis in windows]) if kernel == "pool" else 0
+        cost = prod(pooled.shape) * (taps + 4) + prod(self.written.shape)
+        numbers = chain.from_iterable(x_first(windows, _ABSENT_AXIS))
+        settings = _SETTINGS.pack(*image.shape[:2], *numbers, pixel_stride(image))
+        super().__init__(kernel, (image, pooled, indices, fault), settings, cost)
 
-    def shares(self, threads: int) -> list[Share]:
+    def split(self, threads: int) -> list[Share]:
         """Return boxes of what it writes: images, channels, and slabs of the slowest axis that is longer than 1."""
         images, channels, *spatial = self.written.shape
         length = next((size for size in spatial if size > 1), 1)
@@ -85,10 +61,15 @@ class PoolJob:
         return [(*image, *channel, *slab) for image, channel, slab in product(by_image, by_channel, by_slab)]
 
 
-def _check_arrays(kernel: str, recipe: PoolRecipe, image: Layout, pooled: Layout, indices: Layout | None) -> None:
-    if image.shape[2:] != recipe.sizes:
-        raise WarpError(f"An image of {image.shape} cannot be pooled by {recipe.windows}.")
-    shape = image.shape[:2] + recipe.points
+pool_blueprint = lru_cache(maxsize=256)(PoolBlueprint)
+
+
+def _check_arrays(
+    kernel: str, windows: tuple[Windows, ...], image: Layout, pooled: Layout, indices: Layout | None
+) -> None:
+    if not all(map(_is_sound, windows)) or image.shape[2:] != tuple([axis.size for axis in windows]):
+        raise WarpError(f"An image of {image.shape} cannot be pooled by {windows}.")
+    shape = (*image.shape[:2], *[axis.points for axis in windows])
     dtype = _SUM_TYPES.get(pooled.dtype) if kernel == "pool_scatter" else pooled.dtype
     if pooled.shape != shape or dtype != image.dtype:
         raise WarpError(f"A {image.dtype} image of {image.shape} does not pool to {pooled.dtype} of {pooled.shape}.")

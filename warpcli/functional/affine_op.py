@@ -1,28 +1,27 @@
 """The sampling operator with an affine matrix, theta, in the place of the field.
 
-An affine grid is the sum of two small arrays: one that changes only along a row, and one that changes only from row to
-row. The kernels add the two as they go, so the grid is never stored. Theta's gradient is the slope at each point, times
-that point's coordinates, summed; the slopes are worked out a slab at a time.
+The kernels add up a position from two small arrays (kernels/core/affine.h), so the grid is never stored. Theta's
+gradient is the slope at each point, times that point's coordinates, summed; the slopes are worked out a slab at a time.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from math import prod
 
 import torch
 from torch import Tensor
 
+from warpcli.backends.affine_jobs import AffineAxis, AffineBlueprint, moments_blueprint, parts_blueprint
+from warpcli.backends.blueprints import AddressedJob
 from warpcli.backends.buffers import ITEMSIZES, Buffer, Layout
 from warpcli.backends.interface import Backend
-from warpcli.caching import cached_property
+from warpcli.errors import WarpError
 from warpcli.functional.sample_op import Call, SampleOperator
-from warpcli.functional.tensors import as_buffer
+from warpcli.functional.tensors import DTYPE_NAMES, as_buffer, backend_for
 from warpcli.ops.sampling import kernels
 from warpcli.ops.sampling.positions import Positions, array_mapping
 
-_SLAB = {"cpu": 1 << 18, "cuda": 1 << 23}  # points
-_ROUNDER = 1.5 * 2.0**52  # adding it rounds a float64, twenty times as fast as torch's `round`
+_SLAB = {"cpu": 1 << 18, "cuda": 1 << 25}  # points
 _AT_HORIZON = 1e-12  # for a divisor of 0, whose gradient would be NaN
 
 
@@ -31,22 +30,13 @@ class _AffineSample(SampleOperator):
         return call.points
 
     def positions(self, call: Call, image: Buffer) -> Positions:
-        axes = _axes_of(call, image)
-        halves = axes.parts_in_halves(call.field)
-        # As on a grid, a position within two epsilons of a pixel's centre is that centre. The image's centre is a
-        # pixel's centre or lies half way between two, so each part is snapped to halves.
-        whole = (halves + _ROUNDER).sub_(_ROUNDER)
-        rests = halves.sub_(whole)
-        for rest, tolerance in zip(rests.unbind(1), axes.tolerances, strict=True):
-            torch.hardshrink(rest, tolerance, out=rest)
-        parts = as_buffer(torch.add(axes.centre, whole.add_(rests), alpha=0.5))
-        along, across = _spread(parts, axes.points)
-        return Positions(array_mapping("flow", axes.sizes, False), axes.points, (), along, across)
+        plan = _plan_of(call, call.field, image)
+        return Positions(plan.mapping, plan.points, (), *plan.positions(backend_for(call.field), call.field))
 
     def vectors(self, call: Call, image: Buffer, like_field: Tensor) -> Buffer:
-        axes = _axes_of(call, image)
-        parts = axes.parts_in_halves(like_field).div_(2).to(_slope_type(call))
-        *rows, width = axes.points
+        plan = _plan_of(call, like_field, image, is_direction=True)
+        parts = plan.parts(backend_for(like_field), like_field).to(_slope_type(call))
+        *rows, width = plan.points
         along = parts[..., :width].unflatten(-1, (*[1] * len(rows), width))
         return as_buffer(along + parts[..., width:].unflatten(-1, (*rows, 1)))
 
@@ -60,94 +50,103 @@ class _AffineSample(SampleOperator):
         out: Tensor,
         to_image: Buffer | None,
     ) -> None:
-        """Every sum runs along contiguous memory, which torch does in one order on any number of threads."""
         assert positions.values and positions.base and call.cotangent is not None
         dtype = _slope_type(call)
         sampling = call.sampling(image, dtype)
-        axes = _axes_of(call, image)
-        x = axes.coordinates[0].to(dtype)
-        batch, ndim, _ = out.shape
-        length, *rest = axes.points
-        thickness = max(1, _SLAB[backend.name] // max(1, batch * prod(rest)))
+        plan = _plan_of(call, call.field, image)
+        slabs = plan.slabs(backend, len(out))
         inputs = [positions.values, positions.base, as_buffer(call.cotangent), *directions]
-        if to_image and thickness < length:
+        if to_image and len(slabs) > 1:
             kernels.scatter(backend, positions, sampling, inputs[2], [], to_image)
             to_image = None
-        by_row = out.new_empty((2, batch, ndim, length, *rest[:-1]), dtype=dtype)
-        for start in range(0, length, thickness):
-            rows = range(start, min(start + thickness, length))
-            values, base, cotangent, *along = (each.with_range(2, rows) for each in inputs)
-            slab = Positions(positions.mapping, (len(rows), *rest), (), values, base)
-            slopes = out.new_empty((batch, ndim, *slab.shape), dtype=dtype)
+        terms = plan.new_terms(out)
+        for part in slabs:
+            values, base, cotangent, *along = (each.with_range(2, part) for each in inputs)
+            slab = Positions(positions.mapping, (len(part), *plan.points[1:]), (), values, base)
+            slopes = as_buffer(out.new_empty((*out.shape[:2], *slab.shape), dtype=dtype))
             if to_image:
-                kernels.gradients(backend, image, slab, sampling, cotangent, as_buffer(slopes), to_image)
+                kernels.gradients(backend, image, slab, sampling, cotangent, slopes, to_image)
             else:
-                kernels.gradient(backend, image, slab, sampling, cotangent, along, as_buffer(slopes))
-            sums, moments = by_row.narrow(3, start, len(rows)).unbind()
-            torch.sum(slopes, -1, out=sums)
-            torch.sum(slopes.mul_(x), -1, out=moments)
-        sums, moments = by_row.flatten(3).double().unsqueeze(3).unbind()
-        columns = torch.cat([moments, sums * axes.basis[1:, rest[-1] :]], 2)
-        out.copy_(columns.sum(-1).mul_(axes.scales))
+                kernels.gradient(backend, image, slab, sampling, cotangent, along, slopes)
+            plan.sum_rows(backend, slopes.owner, part, terms)
+        out.copy_(terms.sum(-1))
 
 
-@dataclass(frozen=True)
-class _Axes:
-    """All that does not depend on theta, in float64 and x first. Each part is made when it is first needed."""
+class AffinePlan:
+    """All that does not depend on the values of theta. A theta that `is_direction` is neither centred nor snapped."""
 
-    points: tuple[int, ...]
-    sizes: tuple[int, ...]  # the image's
-    margins: tuple[int, ...]  # around it, x first
-    align_corners: bool
-    rounded_as: torch.dtype
-    device: torch.device
+    def __init__(
+        self,
+        dtype: torch.dtype,  # these three are theta's
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        points: tuple[int, ...],
+        sizes: tuple[int, ...],  # the image's
+        margins: tuple[int, ...],  # around it, x first
+        align_corners: bool,
+        is_direction: bool = False,
+    ) -> None:
+        if len(sizes) != len(points) or 0 in sizes:
+            raise WarpError(f"An image of {sizes} has nothing to sample at {points} points.")
+        self.points = points
+        self.mapping = array_mapping("flow", sizes, False)
+        epsilon = torch.finfo(torch.float32 if dtype == torch.float32 else torch.float64).eps
+        axes = []
+        for count, size, margin in zip(points, sizes, margins[::-1], strict=True):
+            span = size - align_corners
+            centre, tolerance = (0, 0) if is_direction else ((size - 1) / 2 + margin, 2 * epsilon * span)
+            axes.append(AffineAxis(count, max(count - align_corners, 1), span, centre, tolerance))
+        self.axes = tuple(axes)
+        self._parts = parts_blueprint(self.axes, Layout(DTYPE_NAMES[dtype], tuple(shape), strides))
 
-    @cached_property
-    def coordinates(self) -> list[Tensor]:
-        return _coordinates(self.points, self.align_corners, self.device)
+        *rows, width = points
+        length = width + prod(rows)
+        self._parts_shape = (*shape[:2], length)
+        outer = (shape[1] * length, length)
+        self._along = Layout("float64", (*shape[:2], *points), (*outer, *[0] * len(rows), 1))
+        self._across = Layout("float64", (*shape[:2], *points), (*outer, *rows[1:], 1, 0))
 
-    @cached_property
-    def basis(self) -> Tensor:
-        """(ndim + 1, columns + rows): what theta multiplies. It is x for each column, and the rest for each row."""
-        x, *others = self.coordinates
-        *rows, width = self.points
-        basis = x.new_zeros(len(self.points) + 1, width + prod(rows))
-        basis[0, :width] = x
-        for axis, coordinate in enumerate(others, start=1):
-            basis[axis, width:].view(*rows, 1).copy_(coordinate)
-        basis[-1, width:].fill_(1)
-        return basis
+    def parts(self, backend: Backend, theta: Tensor) -> Tensor:
+        """Return (batch, ndim, columns + rows): the two parts of the positions, in pixels."""
+        parts = theta.new_empty(*self._parts_shape, dtype=torch.float64)
+        backend.run(AddressedJob(self._parts, theta.data_ptr(), parts.data_ptr()))
+        return parts
 
-    @cached_property
-    def scales(self) -> Tensor:
-        """(ndim, 1): the image's pixels to a unit."""
-        return self._per_axis([(size - self.align_corners) / 2 for size in self.sizes[::-1]])
+    def positions(self, backend: Backend, theta: Tensor) -> tuple[Buffer, Buffer]:
+        """Return each of the two parts, repeated to (batch, ndim, *points)."""
+        parts = self.parts(backend, theta)
+        columns = parts.data_ptr()
+        rows = columns + self.points[-1] * ITEMSIZES["float64"]
+        return Buffer(columns, self._along, parts, backend.name), Buffer(rows, self._across, parts, backend.name)
 
-    @cached_property
-    def centre(self) -> Tensor:
-        """(ndim, columns + rows): the image's centre, for each row."""
-        sides = zip(self.sizes[::-1], self.margins, strict=True)
-        return self._per_axis([(size - 1) / 2 + margin for size, margin in sides]) * self.basis[-1]
+    def slabs(self, backend: Backend, batch: int) -> list[range]:
+        """Return the ranges of the first axis whose slopes are worked out together."""
+        length, *rest = self.points
+        thickness = max(1, _SLAB[backend.name] // max(1, batch * prod(rest)))
+        return [range(start, min(start + thickness, length)) for start in range(0, length, thickness)]
 
-    @cached_property
-    def tolerances(self) -> list[float]:
-        """Two epsilons of theta's type along each axis, in half pixels."""
-        return [2 * torch.finfo(self.rounded_as).eps * (size - self.align_corners) for size in self.sizes[::-1]]
+    def new_terms(self, like: Tensor) -> Tensor:
+        """Return room for each row's term of a gradient. torch sums them in one order on any number of threads."""
+        return like.new_empty(*like.shape, prod(self.points[:-1]), dtype=torch.float64)
 
-    @cached_property
-    def _basis_in_halves(self) -> Tensor:
-        return 2 * self.scales[..., None] * self.basis
-
-    def parts_in_halves(self, theta: Tensor) -> Tensor:
-        """Return (batch, ndim, columns + rows): the two parts of the positions, in half pixels from the centre."""
-        return (theta.unsqueeze(3) * self._basis_in_halves).sum(2).contiguous()
-
-    def _per_axis(self, numbers: Sequence[float]) -> Tensor:
-        """Return them as (ndim, 1). A copy from the host would wait for a GPU."""
-        return torch.stack([torch.full([1], number, dtype=torch.float64, device=self.device) for number in numbers])
+    def sum_rows(self, backend: Backend, slopes: Tensor, slab: range, terms: Tensor) -> None:
+        """Write the terms of a slab's contiguous slopes."""
+        rows = prod(self.points[1:-1])
+        blueprint = _moments(self, terms.shape[0], slopes.dtype, slab.start * rows, slab.stop * rows)
+        backend.run(AddressedJob(blueprint, slopes.data_ptr(), terms.data_ptr()))
 
 
-_kept_axes = lru_cache(maxsize=64)(_Axes)
+affine_plan = lru_cache(maxsize=256)(AffinePlan)
+
+
+@lru_cache(maxsize=256)
+def _moments(plan: AffinePlan, batch: int, dtype: torch.dtype, first_row: int, end_row: int) -> AffineBlueprint:
+    return moments_blueprint(plan.axes, batch, DTYPE_NAMES[dtype], range(first_row, end_row))
+
+
+def _plan_of(call: Call, theta: Tensor, image: Buffer, is_direction: bool = False) -> AffinePlan:
+    settings = (tuple(call.points), call.pixel_shape(image), call.margins(image), call.align_corners, is_direction)
+    return affine_plan(theta.dtype, theta.shape, theta.stride(), *settings)
 
 
 def _coordinates(points: Sequence[int], align_corners: bool, device: torch.device) -> list[Tensor]:
@@ -157,27 +156,6 @@ def _coordinates(points: Sequence[int], align_corners: bool, device: torch.devic
         doubled = torch.arange(1 - count, count, 2, dtype=torch.float64, device=device)
         coordinates.append(doubled.div_(max(count - align_corners, 1)).view(count, *[1] * axis))
     return coordinates
-
-
-def _axes_of(call: Call, image: Buffer) -> _Axes:
-    theta = call.field
-    # On a GPU, a kept tensor could belong to another stream, or to a graph that was being captured.
-    make = _kept_axes if theta.is_cpu else _Axes
-    rounded_as = torch.float32 if theta.dtype == torch.float32 else torch.float64
-    return make(
-        tuple(call.points), call.pixel_shape(image), call.margins(image), call.align_corners, rounded_as, theta.device
-    )
-
-
-def _spread(parts: Buffer, points: tuple[int, ...]) -> tuple[Buffer, Buffer]:
-    """Return each of the two parts, repeated to (batch, ndim, *points)."""
-    dtype, (batch, ndim, _), (*outer, _) = parts.layout
-    *rows, width = points
-    shape = (batch, ndim, *points)
-    along = Layout(dtype, shape, (*outer, *[0] * len(rows), 1))
-    across = Layout(dtype, shape, (*outer, *rows[1:], 1, 0))
-    first_row = parts.address + width * ITEMSIZES[dtype]
-    return Buffer(parts.address, along, parts.owner, parts.device), Buffer(first_row, across, parts.owner, parts.device)
 
 
 def _slope_type(call: Call) -> torch.dtype:

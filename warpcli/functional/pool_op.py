@@ -13,7 +13,7 @@ from torch import Tensor
 
 from warpcli.backends.interface import Backend
 from warpcli.functional.operators import Operator
-from warpcli.functional.tensors import as_buffer, backend_for, expect_writes, is_channels_last, new_result
+from warpcli.functional.tensors import as_buffer, is_channels_last, new_result
 from warpcli.geometry.pool_windows import Windows
 from warpcli.ops import pooling as kernels
 
@@ -22,20 +22,12 @@ _SIZES, _POINTS = (slice(Windows._fields.index(name), None, _FIELDS) for name in
 
 
 @lru_cache(maxsize=256)
-def _axes(*numbers: int) -> kernels.Axes:
+def windows_of(*numbers: int) -> kernels.Axes:
     return tuple(Windows(*numbers[start : start + _FIELDS]) for start in range(0, len(numbers), _FIELDS))
 
 
 def _new_pooled(image: Tensor, windows: list[int], dtype: torch.dtype, channels_last: bool) -> Tensor:
     return new_result(image, (image.shape[0], image.shape[1], *windows[_POINTS]), dtype, channels_last)
-
-
-def maxima_alone(image: Tensor, windows: list[int]) -> Tensor:
-    """Return the maxima of an ordinary tensor that needs no derivative, and so no indices."""
-    maxima = _new_pooled(image, windows, image.dtype, is_channels_last(image))
-    expect_writes(maxima)
-    kernels.pool(backend_for(image), _axes(*windows), as_buffer(image), as_buffer(maxima))
-    return maxima
 
 
 class _Pool(Operator):
@@ -46,7 +38,7 @@ class _Pool(Operator):
 
     def run(self, backend: Backend, result: tuple[Tensor, Tensor], *arguments: Any) -> None:
         image, windows = arguments
-        kernels.pool(backend, _axes(*windows), as_buffer(image), *map(as_buffer, result))
+        kernels.pool(backend, windows_of(*windows), as_buffer(image), *map(as_buffer, result))
 
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
         image, windows, indices = arguments
@@ -64,7 +56,9 @@ class _Gather(Operator):
 
     def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
         image, indices, windows = arguments
-        kernels.gather(backend, _axes(*windows), as_buffer(image), as_buffer(indices), as_buffer(result), result.is_cpu)
+        kernels.gather(
+            backend, windows_of(*windows), as_buffer(image), as_buffer(indices), as_buffer(result), result.is_cpu
+        )
 
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:
         image, indices, windows = arguments
@@ -83,7 +77,7 @@ class _Scatter(Operator):
     def run(self, backend: Backend, result: Tensor, *arguments: Any) -> None:
         cotangent, indices, windows, _ = arguments
         kernels.scatter(
-            backend, _axes(*windows), as_buffer(cotangent), as_buffer(indices), as_buffer(result), result.is_cpu
+            backend, windows_of(*windows), as_buffer(cotangent), as_buffer(indices), as_buffer(result), result.is_cpu
         )
 
     def backward(self, index: int, cotangent: Tensor, *arguments: Any) -> Tensor:

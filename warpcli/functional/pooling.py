@@ -8,9 +8,11 @@ from torch import Tensor
 from torch.overrides import handle_torch_function
 
 from warpcli.errors import WarpError
-from warpcli.functional.pool_op import POOL, maxima_alone
+from warpcli.functional.direct import is_plain
+from warpcli.functional.direct.pooling import pool_checked, pool_directly
+from warpcli.functional.pool_op import POOL
 from warpcli.functional.tensors import TensorError, TensorTypeError, check_tensors, whole_numbers
-from warpcli.functional.torch_private import are_ordinary, is_overridden, need_derivative
+from warpcli.functional.torch_private import are_ordinary, is_overridden
 from warpcli.geometry.pool_windows import Windows, adaptive, fixed
 from warpcli.options.choices import as_switch
 
@@ -102,22 +104,23 @@ def adaptive_max_pool3d(input: Tensor, output_size: OutputSizes, return_indices:
 
 
 def _pool(input: Tensor, ndim: int, return_indices: bool, windows: Callable[..., list[Windows]], *options: Any) -> Any:
-    sizes = _spatial_shape(ndim, input)
     if is_overridden(input):
         return handle_torch_function(_pool, (input,), input, ndim, return_indices, windows, *options)
+    kind = (ndim, *options)  # the two kinds of windows differ in their number of options
+    if return_indices is False and (maxima := pool_directly(input, kind)) is not None:
+        return maxima
+    sizes = _spatial_shape(ndim, input)
     return_indices = as_switch("return_indices", return_indices)
     is_batched = input.ndim == ndim + 2
     batch = input if is_batched else input[None]
-    is_ordinary = are_ordinary([batch])
-    numbers_of = _kept_numbers if is_ordinary and all(map(_is_plain, options)) else _numbers
+    numbers_of = _kept_numbers if are_ordinary([batch]) and is_plain(options) else _numbers
     try:
         numbers = numbers_of(windows, sizes, *options)
     except (TensorError, TensorTypeError):
         raise
     except WarpError as error:
         raise TensorError(f"Cannot pool an input of {tuple(input.shape)}. {error}") from None
-    if is_ordinary and not return_indices and not need_derivative([batch]):
-        maxima = maxima_alone(batch, numbers)
+    if not return_indices and (maxima := pool_checked(batch, numbers, kind)) is not None:
         return maxima if is_batched else maxima.squeeze(0)
     maxima, indices = POOL(batch, numbers)
     if not is_batched:
@@ -131,11 +134,6 @@ def _numbers(windows: Callable[..., list[Windows]], sizes: Sequence[int], *optio
 
 
 _kept_numbers = lru_cache(maxsize=256, typed=True)(_numbers)
-
-
-def _is_plain(option: Any) -> bool:
-    """Return whether it can be a key, and cannot change."""
-    return all(map(_is_plain, option)) if type(option) is tuple else type(option) in (int, str, bool, type(None))
 
 
 def _fixed(

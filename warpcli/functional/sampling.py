@@ -11,7 +11,8 @@ from warpcli.backends.buffers import MAX_DIMS
 from warpcli.backends.jobs import FILLS
 from warpcli.errors import WarpError
 from warpcli.functional.affine_op import AFFINE_SAMPLE, homography_grid
-from warpcli.functional.direct import admit, sample_directly
+from warpcli.functional.direct.affine import AffineSampler
+from warpcli.functional.direct.sampling import Sampler, sample_checked, sample_directly
 from warpcli.functional.onnx_export import as_onnx_grid_sample, is_exporting_onnx
 from warpcli.functional.operators import Operator
 from warpcli.functional.sample_op import SAMPLE, Call
@@ -125,6 +126,12 @@ def affine_sample(
     if is_overridden(input, theta):
         arguments = (input, theta, size, mode, padding_mode, align_corners)
         return handle_torch_function(affine_sample, (input, theta), *arguments, fill=fill)
+    options = ("grid", mode, padding_mode, fill, align_corners, True)
+    sizes = getattr(input, "shape", None) if size is None else size
+    if isinstance(sizes, tuple | list):
+        result = sample_directly(theta, input, (options, *sizes[2:]))
+        if result is not None:
+            return result
     _check_theta(input, theta)
     points = _affine_points(input, size)
     align_corners = as_switch("align_corners", align_corners)
@@ -136,7 +143,9 @@ def affine_sample(
         return grid_sample(input, grid, mode, padding_mode, align_corners, fill=fill)
     if _autocast_widens(input, theta):
         input = input.float()
-    return _apply(AFFINE_SAMPLE, _call(input, theta, ("grid", mode, padding_mode, fill, align_corners, True), points))
+    call = _call(input, theta, options, points)
+    result = sample_checked(AffineSampler, call, (options, *points))
+    return _apply(AFFINE_SAMPLE, call) if result is None else result
 
 
 def _sample(input: Tensor, field: Tensor, options: tuple) -> Tensor:
@@ -148,8 +157,6 @@ def _sample(input: Tensor, field: Tensor, options: tuple) -> Tensor:
         convention = _field_convention(input, field, convention)
     if _autocast_widens(input, field):
         input = input.float()
-        if (result := sample_directly(field, input, options)) is not None:
-            return result
     call = _call(input, field, (convention, *others, like_torch))
     if is_exporting_onnx():
         return as_onnx_grid_sample(call)
@@ -158,8 +165,7 @@ def _sample(input: Tensor, field: Tensor, options: tuple) -> Tensor:
         last = first + field.ndim - 3
         flat = _apply(SAMPLE, call._replace(field=call.field.flatten(first, last)))
         return flat.unflatten(2, field.shape[first : last + 1])
-    admit(call, options)
-    result = sample_directly(field, input, options)
+    result = sample_checked(Sampler, call, options)
     return _apply(SAMPLE, call) if result is None else result
 
 

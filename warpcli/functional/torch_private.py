@@ -47,6 +47,13 @@ def kind_guard(tensors: Sequence[Tensor]) -> Callable[..., bool]:
     return torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=free, dynamic_dims_strides=free).check
 
 
+def layout_guard(tensors: Sequence[Tensor]) -> Callable[..., bool]:
+    """Return a `kind_guard` that also compares their sizes and strides."""
+    sizes: Any = [list(tensor.shape) for tensor in tensors]
+    strides: Any = [list(tensor.stride()) for tensor in tensors]
+    return torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
+
+
 def is_watched() -> bool:
     """Return whether calls are traced, faked or given tangents on this thread, which a `kind_guard` does not notice."""
     return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0 or forward_ad._current_level >= 0

@@ -11,9 +11,10 @@ from math import prod
 
 import numpy as np
 
+from warpcli.backends.blueprints import AddressedJob
 from warpcli.backends.buffers import Buffer, as_batch, check_device
 from warpcli.backends.interface import Backend
-from warpcli.backends.pool_jobs import PoolJob, pool_recipe
+from warpcli.backends.pool_jobs import pool_blueprint
 from warpcli.errors import WarpError
 from warpcli.geometry.pool_windows import Windows
 from warpcli.ops.sampling.kernels import convert
@@ -70,7 +71,7 @@ def _follow_indices(
         raise WarpError(f"A pooling index is out of range: an image of {count} pixels has indices 0 to {count - 1}.")
 
 
-def _run(backend: Backend, kernel: str, windows: Axes, image: Buffer, pooled: Buffer, *others: Buffer | None) -> None:
-    job = PoolJob(kernel, pool_recipe(windows), image, pooled, *others)
-    check_device(backend.name, job.arrays)
-    backend.run(job)
+def _run(backend: Backend, kernel: str, windows: Axes, *arrays: Buffer | None) -> None:
+    check_device(backend.name, arrays)
+    blueprint = pool_blueprint(kernel, windows, *[each and each.layout for each in arrays])
+    backend.run(AddressedJob(blueprint, *[each.address if each else 0 for each in arrays]))

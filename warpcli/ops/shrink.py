@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from warpcli._native import address_of
+from warpcli.backends.blueprints import AddressedJob, Blueprint
 from warpcli.backends.buffers import Layout, layout_of
 from warpcli.backends.cpu import CPU
 from warpcli.backends.interface import Backend
@@ -17,7 +18,7 @@ from warpcli.ops.antialias import ByAxes, ByPoints
 from warpcli.ops.chains.route import Route
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.resize import Averaging, Resize
-from warpcli.ops.sampling.resize_job import ResizeJob, ResizeRecipe, resize_recipe
+from warpcli.ops.sampling.resize_job import resize_blueprint
 from warpcli.ops.sampling.source import Source
 from warpcli.options.sampling import Sampling
 from warpcli.threads import parallel_map
@@ -28,9 +29,9 @@ _Form = tuple[np.dtype, tuple[int, ...], tuple[int, ...]]  # an array's type, sh
 def shrink(backend: Backend, image: np.ndarray, sampling: Sampling, matrix: np.ndarray, result: np.ndarray) -> None:
     """Fill a whole result, from a square matrix that leads from its pixels to the image's. Any channels come last."""
     if backend is CPU and image.flags.aligned:
-        recipe = _whole_resize(matrix.tobytes(), len(matrix) - 1, sampling, _form_of(image), _form_of(result))
-        if recipe:
-            return CPU.run(ResizeJob(recipe, address_of(image), address_of(result)))
+        blueprint = _whole_resize(matrix.tobytes(), len(matrix) - 1, sampling, _form_of(image), _form_of(result))
+        if blueprint:
+            return CPU.run(AddressedJob(blueprint, address_of(image), address_of(result)))
     if image.ndim < len(matrix):
         image, result = image[..., None], result[..., None]
     source = Source(backend, image, sampling, result.dtype)
@@ -52,15 +53,15 @@ def _form_of(array: np.ndarray) -> _Form:
 
 
 @lru_cache(maxsize=256)
-def _whole_resize(matrix: bytes, ndim: int, sampling: Sampling, image: _Form, result: _Form) -> ResizeRecipe | None:
-    """Return the recipe of one kernel that does it all, if there is one. A small picture takes longest to plan."""
+def _whole_resize(matrix: bytes, ndim: int, sampling: Sampling, image: _Form, result: _Form) -> Blueprint | None:
+    """Return the blueprint of one kernel that does it all, if there is one. A small picture takes longest to plan."""
     if sampling.interpolator.prefiltered or len(sampling.fill_values) > FILLS or not image[0].isnative:
         return None
     rows = Mapping.of(np.frombuffer(matrix).reshape(ndim + 1, -1)).carry_rows
     plan = Resize.if_parallel(rows, result[1][:ndim][::-1], image[1][:ndim][::-1], sampling, Averaging())
     if not (plan and plan.averages):
         return None
-    return resize_recipe(plan, sampling, _layout(ndim, *image), _layout(ndim, *result))
+    return resize_blueprint(plan, sampling, _layout(ndim, *image), _layout(ndim, *result))
 
 
 def _layout(ndim: int, dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 
 #include "mapping.h"
@@ -49,12 +50,23 @@ class BoundJob {
     else merge_axes();
     set_walk();
     std::copy_n(points.size, kMaxDims, job.points);
-    Array* const in_job[] = {&job.image,     &job.out,          &job.values,       &job.base,
-                             &job.cotangent, &job.direction[0], &job.direction[1], &job.image_gradient};
-    for (int role = 0; role < kRoles; ++role) *in_job[role] = views[role].array;
+    for (int role = 0; role < kRoles; ++role) *arrays_of(job)[role] = views[role].array;
   }
 
   nb::bytes packed() const { return nb::bytes(&job, sizeof job); }
+
+  // The kernel, the layouts and the choices, without what differs from call to call: addresses, origin and matrix.
+  nb::bytes outline() const {
+    struct {
+      char name[16];
+      Job job;
+    } outline{{}, job};
+    name.copy(outline.name, sizeof outline.name);
+    for (Array* const array : arrays_of(outline.job)) array->data = nullptr;
+    std::fill_n(outline.job.origin, kMaxDims, 0);
+    std::memset(outline.job.matrix, 0, sizeof job.matrix);
+    return nb::bytes(&outline, sizeof outline);
+  }
 
   // For the kernel `reach`, which writes its ranges to that address.
   nb::bytes packed_for_reach(uintptr_t ranges) const {
@@ -117,6 +129,11 @@ class BoundJob {
   RecipeHead head;
   View views[kRoles];
   View points;  // only their sizes
+
+  static std::array<Array*, kRoles> arrays_of(Job& job) {
+    return {&job.image,     &job.out,          &job.values,       &job.base,
+            &job.cotangent, &job.direction[0], &job.direction[1], &job.image_gradient};
+  }
 
   const View& summed() const { return views[name == "scatter" ? image : image_gradient]; }
 

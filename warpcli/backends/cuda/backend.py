@@ -2,7 +2,7 @@
 
 import struct
 from array import array as Words
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from warpcli.backends.interface import Launchable
 # CU_STREAM_LEGACY. It is what torch means by stream 0, which cuda-bindings can be told to read otherwise.
 _DEFAULT_STREAM = 1
 _WORD = 8
-_LAUNCH = struct.Struct("=7Q")  # in kernels/cuda/threads.cuh
+_LAUNCH = struct.Struct("=7Q 16x")  # a `Launch` (kernels/cuda/threads.cuh), and room for two pointers
+_MOST_PLANS = 1024
 
 
 class CudaBackend:
@@ -90,20 +91,34 @@ class CudaBackend:
             self._clear(*sums[:2])
         if job.cost == 0:
             return
-        launches, scratch_bytes, sum_bits = schedule_job(job, self._repeatable)
+        key = job.outline, self._repeatable
+        launches, scratch_bytes = self.device.plans.get(key) or self._plan(job, key)
         scratch = None
         if scratch_bytes:
             scratch = self._scratch(scratch_bytes) if self._scratch else self.empty((scratch_bytes,), "uint8")
             self.clear(scratch)
-        for variant, threads in launches:
-            if threads.total:
-                launch = _LAUNCH.pack(scratch.address if scratch else 0, sum_bits, *threads[:5])
-                self._launch(self.device.function(variant), threads.blocks, job.packed, launch)
+        for function, blocks, geometry in launches:
+            self._launch(function, blocks, job.packed, geometry, scratch.address if scratch else 0)
 
-    def _launch(self, function: Any, blocks: int, job: bytes, launch: bytes) -> None:
+    def _plan(self, job: Launchable, key: Hashable) -> tuple[list[tuple[Any, int, bytes]], int]:
+        """Return the job's launches and its bytes of scratch memory. Working them out takes as long as a small job."""
+        schedule = schedule_job(job, self._repeatable)
+        launches = [
+            (self.device.function(variant), threads.blocks, _LAUNCH.pack(0, schedule.sum_bits, *threads[:5]))
+            for variant, threads in schedule.launches
+            if threads.total
+        ]
+        plans = self.device.plans
+        if len(plans) >= _MOST_PLANS:
+            plans.clear()
+        plans[key] = plan = launches, schedule.sum_bytes
+        return plan
+
+    def _launch(self, function: Any, blocks: int, job: bytes, geometry: bytes, scratch: int) -> None:
         """Pass a pointer to each of the kernel's two arguments. The driver copies both before it returns."""
-        words = Words("Q", job + launch + bytes(2 * _WORD))
+        words = Words("Q", job + geometry)
         start, count = words.buffer_info()
+        words[len(job) // _WORD] = scratch
         words[-2] = start
         words[-1] = start + len(job)
         pointers = start + (count - 2) * _WORD

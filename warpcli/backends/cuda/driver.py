@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -51,6 +51,7 @@ class Device:
         self.memory = call("cuDeviceTotalMem", handle)
         self.process = os.getpid()
         self._context = int(call("cuDevicePrimaryCtxRetain", handle))
+        self.plans: dict[Hashable, Any] = {}  # the launches of recent jobs, which the backends of all streams share
         self._functions: dict[KernelVariant, Any] = {}
         self._loading: dict[KernelVariant, threading.Lock] = {}
 

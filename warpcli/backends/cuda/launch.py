@@ -7,15 +7,15 @@ from typing import NamedTuple
 from warpcli.errors import WarpError
 
 THREADS = 128  # in a block
+LANES = 32  # threads that run in step
 ALONE, NEIGHBOURS, APART = range(3)  # how the threads that share a point's channels lie
 
-_WARP = 32
 _SUMMING_SLOTS = 8  # in kernels/cuda/derive.cu
 _MAX_BLOCKS = 2**31 - 1
 _MAX_ROWS = 8
 _ENOUGH_THREADS = 1 << 20  # to fill a large GPU a few times over
 _FEW_POINTS = 1 << 16  # too few to fill it once
-_FOLD_WIDTHS = range(_WARP, 1 << 16)
+_FOLD_WIDTHS = range(LANES, 1 << 16)
 
 
 class ThreadLayout(NamedTuple):
@@ -56,7 +56,7 @@ def share_out(
         shared = groups > 1 and (interleaved or count < _FEW_POINTS)
         slots = _SUMMING_SLOTS if shared else 1
     else:
-        slots = min(groups, _WARP if interleaved else _parts(_ENOUGH_THREADS, count))
+        slots = min(groups, LANES if interleaved else _parts(_ENOUGH_THREADS, count))
     width, height, depth = points
     folded = height == 1
     if folded:

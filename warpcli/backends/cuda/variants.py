@@ -8,11 +8,12 @@ from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple, Protocol, cast
 
+from warpcli.backends.affine_jobs import AffineBlueprint
 from warpcli.backends.buffers import ITEMSIZES, MAX_DIMS, TYPE_CODES, Layout, x_first
-from warpcli.backends.cuda.launch import ThreadLayout, share_out
+from warpcli.backends.cuda.launch import LANES, ThreadLayout, share_out
 from warpcli.backends.interface import Launchable
 from warpcli.backends.jobs import Job, Recipe, mode_number
-from warpcli.backends.pool_jobs import PoolJob
+from warpcli.backends.pool_jobs import PoolBlueprint
 from warpcli.geometry.pool_windows import Windows
 
 ATOMIC, MEASURE, ADD = range(3)  # `Pass` in kernels/cuda/sums.cuh
@@ -82,19 +83,15 @@ class Schedule(NamedTuple):
 
 
 class SelfScheduling(Protocol):
-    """A job that is packed outside this package."""
+    """A blueprint that is packed outside this package."""
 
     def cuda_schedule(self) -> Schedule: ...
 
 
 def schedule_job(job: Launchable, repeatable: bool = False) -> Schedule:
     """Return the job's launches. `repeatable` asks for sums whose bits do not depend on the order of the threads."""
-    if isinstance(job, PoolJob):
-        layouts: list[Any] = [buffer and buffer.layout for buffer in job.arrays]
-        checks = ["pool_check"] if job.kernel == "pool_scatter" and layouts[-1] else []
-        return Schedule([_pooling(template, job.windows, *layouts) for template in (job.kernel, *checks)])
     if not isinstance(job, Job):
-        return cast(SelfScheduling, job).cuda_schedule()
+        return _schedule_blueprint(job.outline)
     variant, threads = _sampling(job)
     if job.kernel != "scatter" or not repeatable:
         return Schedule([(variant, threads)])
@@ -110,6 +107,22 @@ def schedule_job(job: Launchable, repeatable: bool = False) -> Schedule:
     images = job.image_layout[0][0]
     terms = prod(job.points) * (job.batches // images) * (sampling.interpolator.taps + 1) ** len(sampling.padding)
     return Schedule(launches, 2 * size, 62 - terms.bit_length())
+
+
+def _schedule_blueprint(blueprint: object) -> Schedule:
+    if isinstance(blueprint, AffineBlueprint):
+        return Schedule([_affine(blueprint)])
+    if not isinstance(blueprint, PoolBlueprint):
+        return cast(SelfScheduling, blueprint).cuda_schedule()
+    layouts: Any = blueprint.layouts
+    checks = ["pool_check"] if blueprint.kernel == "pool_scatter" and layouts[-1] else []
+    return Schedule([_pooling(template, blueprint.windows, *layouts) for template in (blueprint.kernel, *checks)])
+
+
+def _affine(blueprint: AffineBlueprint) -> tuple[KernelVariant, ThreadLayout]:
+    given, out = cast(list[Layout], blueprint.layouts)
+    threads = prod(out.shape) if blueprint.kernel == "affine_parts" else LANES * blueprint.count
+    return KernelVariant("affine.cu", blueprint.kernel, (C_TYPES[given.dtype],)), ThreadLayout(threads)
 
 
 def _sampling(job: Job) -> tuple[KernelVariant, ThreadLayout]:

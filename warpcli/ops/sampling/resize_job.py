@@ -3,9 +3,9 @@
 import struct
 from functools import lru_cache
 from math import prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from warpcli import _native
+from warpcli.backends.blueprints import AddressedJob, Blueprint
 from warpcli.backends.buffers import ITEMSIZES, MAX_DIMS, TYPE_CODES, Buffer, Layout, check_device
 from warpcli.backends.interface import Backend
 from warpcli.backends.jobs import FILLS, HeldBox, mode_number, sampling_recipe
@@ -38,35 +38,46 @@ def resize(
     """Write the box of the result that begins at `origin`, x first. In bspline mode, `image` holds coefficients."""
     check_device(backend.name, (image, out))
     for part, pixels, results in channel_groups(sampling, image, out):
-        recipe = resize_recipe(plan, part, pixels.layout, results.layout, origin, held)
-        backend.run(ResizeJob(recipe, pixels.address, results.address))
+        blueprint = resize_blueprint(plan, part, pixels.layout, results.layout, origin, held)
+        backend.run(AddressedJob(blueprint, pixels.address, results.address))
 
 
-class ResizeRecipe(NamedTuple):
-    """All of a job but the addresses of its arrays."""
+class ResizeBlueprint(Blueprint):
+    def __init__(
+        self,
+        plan: Resize,
+        sampling: Sampling,
+        image: Layout,
+        out: Layout,
+        origin: tuple[int, ...] = (),
+        held: HeldBox | None = None,
+    ) -> None:
+        ndim = len(plan.axes)
+        extent = image.shape[:1:-1]
+        size, start = held or (extent, (0,) * ndim)
+        _check(ndim, sampling, image, out, size)
+        numbers: list[float] = []
+        self._widths = [1] * MAX_DIMS  # of the windows, x first
+        cost = prod(out.shape)
+        for number, axis in enumerate(plan.axes):
+            along = axis.follows
+            width = self._widths[number] = axis.width(sampling.interpolator)
+            cost *= max(1, width - 3)
+            numbers += size[along], PADDINGS.index(sampling.padding[along]), start[along], extent[along]
+            numbers += axis.step, axis.shift, origin[number] if origin else 0, out.shape[-1 - number]
+            numbers += axis.samples, width
+        numbers += _ABSENT_AXIS * (MAX_DIMS - ndim)
+        self._real = sampling_recipe(sampling, image.dtype, out.dtype).real
+        self._mode = mode_number(sampling)
+        self._image_type = image.dtype
+        self._out = out
+        numbers += self._mode, TYPE_CODES[self._real], sampling.alpha_weighted, plan.keeps_rim
+        settings = _SETTINGS.pack(*out.shape[:2], *numbers, *(sampling.fill_values * FILLS)[:FILLS])
+        super().__init__("resize", (_in_order_of_result(image, plan), out), settings, cost)
 
-    image: Layout  # with its axes in the order of the result's
-    out: Layout
-    packed: bytes
-    real: str
-    mode: int
-    widths: tuple[int, ...]  # of the windows, x first
-    rows: int
-    cost: int
-
-
-class ResizeJob:
-    kernel = "resize"
-    sums = None
-
-    def __init__(self, recipe: ResizeRecipe, image: int, out: int) -> None:
-        self.recipe = recipe
-        self.cost = recipe.cost
-        self.packed = _native.pack_arrays(((image, recipe.image), (out, recipe.out))) + recipe.packed
-
-    def shares(self, threads: int) -> list[Share]:
+    def split(self, threads: int) -> list[Share]:
         """Return ranges of the result's rows."""
-        rows = self.recipe.rows
+        rows = self._out.shape[0] * prod(self._out.shape[2:-1])
         if threads == 1 or self.cost < 2 * _LEAST_SHARE:
             parts = 1
         else:
@@ -79,47 +90,22 @@ class ResizeJob:
         from warpcli.backends.cuda.launch import ThreadLayout
         from warpcli.backends.cuda.variants import C_TYPES, Constants, KernelVariant, Schedule
 
-        image, out, _, real, mode, widths, *_ = self.recipe
+        out, real = self._out, self._real
         points = (*out.shape[:1:-1], 1, 1)[:MAX_DIMS]
-        types = Constants(types=(TYPE_CODES[image.dtype], TYPE_CODES[out.dtype], *[0] * 6))
-        windows = KernelVariant("resize.cu", "make_windows", (C_TYPES[real], mode))
+        types = Constants(types=(TYPE_CODES[self._image_type], TYPE_CODES[out.dtype], *[0] * 6))
+        windows = KernelVariant("resize.cu", "make_windows", (C_TYPES[real], self._mode))
         sums = KernelVariant("resize.cu", "resize", (C_TYPES[real],), types)
-        terms = sum(count * (1 + width) for count, width in zip(points, widths, strict=True))
+        terms = sum(count * (1 + width) for count, width in zip(points, self._widths, strict=True))
         launches = [(windows, ThreadLayout(sum(points))), (sums, ThreadLayout(prod(out.shape)))]
         return Schedule(launches, terms * 2 * ITEMSIZES[real])
 
 
-@lru_cache(maxsize=256)
-def resize_recipe(
-    plan: Resize,
-    sampling: Sampling,
-    image: Layout,
-    out: Layout,
-    origin: tuple[int, ...] = (),
-    held: HeldBox | None = None,
-) -> ResizeRecipe:
-    ndim = len(plan.axes)
-    extent = image.shape[:1:-1]
-    size, start = held or (extent, (0,) * ndim)
-    _check(ndim, sampling, image, out, size)
-    numbers: list[float] = []
-    widths = [1] * MAX_DIMS
-    cost = prod(out.shape)
-    for number, axis in enumerate(plan.axes):
-        along = axis.follows
-        widths[number] = axis.width(sampling.interpolator)
-        cost *= max(1, widths[number] - 3)
-        numbers += size[along], PADDINGS.index(sampling.padding[along]), start[along], extent[along]
-        numbers += axis.step, axis.shift, origin[number] if origin else 0, out.shape[-1 - number]
-        numbers += axis.samples, widths[number]
-    numbers += _ABSENT_AXIS * (MAX_DIMS - ndim)
-    real = sampling_recipe(sampling, image.dtype, out.dtype).real
-    mode = mode_number(sampling)
-    numbers += mode, TYPE_CODES[real], sampling.alpha_weighted, plan.keeps_rim
-    packed = _SETTINGS.pack(*out.shape[:2], *numbers, *(sampling.fill_values * FILLS)[:FILLS])
+resize_blueprint = lru_cache(maxsize=256)(ResizeBlueprint)
+
+
+def _in_order_of_result(image: Layout, plan: Resize) -> Layout:
     order = [0, 1, *[-1 - axis.follows for axis in reversed(plan.axes)]]
-    turned = Layout(image.dtype, tuple([image.shape[at] for at in order]), tuple([image.strides[at] for at in order]))
-    return ResizeRecipe(turned, out, packed, real, mode, tuple(widths), out.shape[0] * prod(out.shape[2:-1]), cost)
+    return Layout(image.dtype, tuple([image.shape[at] for at in order]), tuple([image.strides[at] for at in order]))
 
 
 def _check(ndim: int, sampling: Sampling, image: Layout, out: Layout, size: tuple[int, ...]) -> None:

@@ -1,9 +1,4 @@
-"""Sampling and its first gradients, straight to the kernels.
-
-Checking a small call and passing it through torch's machinery take longer than running it. But none of that depends on
-sizes. So what is settled for one call serves every later one with the same options and the same kinds of tensors, in
-any shape, and the binding checks the shapes. Whatever is unusual goes through the operator each time.
-"""
+"""`grid_sample` and `warp`. Nothing that is settled depends on sizes, and the binding checks the shapes."""
 
 from functools import lru_cache
 from typing import Any
@@ -13,21 +8,20 @@ from torch import Tensor
 from torch.autograd import Function
 
 from warpcli._native import PackedMapping, is_tensor
+from warpcli.backends.buffers import Buffer
+from warpcli.backends.interface import Backend
 from warpcli.backends.jobs import Job, recipe_for, sampling_recipe
 from warpcli.errors import WarpError
+from warpcli.functional.direct import Callers, is_plain
 from warpcli.functional.operators import are_cheap_leaves, is_plain_backward
-from warpcli.functional.sample_op import SAMPLE, Call, parse_sampling
+from warpcli.functional.sample_op import SAMPLE, Call, SampleOperator, parse_sampling
 from warpcli.functional.tensors import DTYPE_NAMES, backend_for, expect_writes, is_channels_last, new_result
 from warpcli.functional.torch_private import are_ordinary, bare_apply, is_wanted, is_watched, kind_guard
 from warpcli.ops.sampling.positions import array_mapping
 from warpcli.options.conventions import DISPLACEMENT_CONVENTIONS
 from warpcli.options.sampling import MODES
 
-_PLAIN_TYPES = frozenset([str, int, float, bool, type(None)])
-_MOST_OPTIONS = 256
-_MOST_KINDS = 16
-
-_samplers: dict[tuple, list["Sampler"]] = {}  # by the options as a user gave them
+_samplers = Callers["Sampler"]()
 
 
 def sample_directly(field: Tensor, input: Tensor, options: tuple) -> Tensor | None:
@@ -42,29 +36,63 @@ def sample_directly(field: Tensor, input: Tensor, options: tuple) -> Tensor | No
         if sampler.suits(field, input):
             try:
                 if sampler.requires_grad and torch.is_grad_enabled():
-                    return _sample_with_gradients(field, input, sampler)
+                    return sampler.with_gradients(field, input, sampler)
                 return sampler.values(field, input)
             except WarpError:  # which the caller's checks word better
                 return None
     return None
 
 
-def admit(call: Call, options: tuple) -> None:
-    """Keep a sampler for a call that has been checked, unless it needs the operator."""
-    assert call.image is not None
-    if not are_ordinary(call[:2]) or is_watched() or MODES[call.mode].prefiltered or not is_tensor(call.image):
-        return
-    if not _PLAIN_TYPES.issuperset(map(type, options)) or not call.image.is_floating_point():
-        return
-    if call.field is call.image:  # a guard never passes one tensor twice, so this would only push out other samplers
-        return
-    if len(_samplers) >= _MOST_OPTIONS:
-        _samplers.clear()
-    _samplers[options] = [Sampler(call), *_samplers.get(options, ())][:_MOST_KINDS]
+def sample_checked(kind: type["Sampler"], call: Call, options: tuple) -> Tensor | None:
+    """Return the result of a call that has been checked, unless it needs the operator."""
+    field, input = call.field, call.image
+    assert input is not None
+    if not are_ordinary(call[:2]) or is_watched() or MODES[call.mode].prefiltered or not is_tensor(input):
+        return None
+    if not is_plain(options) or call.fills or not input.is_floating_point():
+        return None
+    if field is input:  # a guard never passes one tensor twice, so this would only push out other samplers
+        return None
+    if not any(sampler.suits(field, input) for sampler in _samplers.get(options, ())):
+        _samplers.keep(options, kind(call))
+    return sample_directly(field, input, options)
+
+
+class Sample(Function):
+    """The operator's own Function, cut down to two tensors and reverse mode, as autograd charges for every argument."""
+
+    @staticmethod
+    def forward(ctx: Any, field: Tensor, input: Tensor, sampler: "Sampler") -> Tensor:
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(field, input)
+        ctx.sampler = sampler
+        return sampler.values(field, input)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        (cotangent,) = cotangents
+        if cotangent is None:
+            return None, None, None
+        sampler = ctx.sampler
+        field, input = ctx.saved_tensors
+        needs_field, needs_input, _ = ctx.needs_input_grad
+        plain = is_plain_backward()
+        if needs_field and needs_input and not (plain and are_cheap_leaves((field, input), cotangent)):
+            needs_field, needs_input = (is_wanted(node) for node, _ in ctx.next_functions[:2])
+        if plain and sampler.has_gradients(field, input, cotangent):
+            return *sampler.gradients(field, input, cotangent, needs_field, needs_input), None
+        wanted = [index for index, needed in enumerate((needs_field, needs_input)) if needed]
+        found = sampler.operator.gradients(wanted, cotangent, field, input, *sampler.others)
+        gradients = dict(zip(wanted, found, strict=True))
+        return gradients.get(0), gradients.get(1), None
 
 
 class Sampler:
     """The kernels for one set of options, on tensors of one type, device and number of axes."""
+
+    operator: SampleOperator = SAMPLE
+    _takes_grids = True  # whether vectors have their components last, in a call like torch's
+    with_gradients = staticmethod(bare_apply(Sample))
 
     def __init__(self, call: Call) -> None:
         field, input = call.field, call.image
@@ -81,9 +109,10 @@ class Sampler:
         field_type = DTYPE_NAMES[field.dtype]
         settings = (call.mode, call.padding, call.fill, input.ndim - 2, call.align_corners, call.like_torch)
         sampling = parse_sampling(*settings, input.dtype)
-        self._sample = sampling_recipe(sampling, self._type, self._type, call.like_torch)
-        self._derive = recipe_for("derive", sampling, self._type, field_type, 1, 0, call.like_torch)
-        self._scatter = recipe_for("scatter", sampling, self._type, None, 0, 0, call.like_torch)
+        components_last = call.like_torch and self._takes_grids
+        self._sample = sampling_recipe(sampling, self._type, self._type, components_last)
+        self._derive = recipe_for("derive", sampling, self._type, field_type, 1, 0, components_last)
+        self._scatter = recipe_for("scatter", sampling, self._type, None, 0, 0, components_last)
         self._sums_in_its_type = self._type == field_type == self._derive.real
 
     def values(self, field: Tensor, input: Tensor) -> Tensor:
@@ -119,56 +148,42 @@ class Sampler:
     def gradients(
         self, field: Tensor, input: Tensor, cotangent: Tensor, needs_field: bool, needs_input: bool
     ) -> tuple[Tensor | None, Tensor | None]:
-        """Return those in the field and in the input, from one pass over the points where the backend can."""
-        backend = backend_for(input)
-        _, _, *sides = shape = input.shape
+        """Return those in the field and in the input."""
+        _, _, *sides = input.shape
         mapping = _mapping(self._convention, self._align_corners, *sides)
-        to_field = to_input = fused = None
-        if needs_input:
-            to_input = torch.empty_like(input)
-            expect_writes(to_input)
-            if needs_field and to_input.stride() == input.stride() and backend.fuses_gradients(shape, input.itemsize):
-                fused = to_input
-            else:
-                backend.run(Job(self._scatter, mapping, (to_input, None, field, None, cotangent)))
+        to_field = None
         if needs_field:
             to_field = torch.empty_like(field)
             expect_writes(to_field)
-            backend.run(Job(self._derive, mapping, (input, to_field, field, None, cotangent, None, None, fused)))
+        to_input = self._run_backward(backend_for(input), mapping, input, to_field, field, None, cotangent, needs_input)
         return to_field, to_input
+
+    def _run_backward(
+        self,
+        backend: Backend,
+        mapping: PackedMapping,
+        input: Tensor,
+        slopes: Tensor | None,
+        values: Tensor | Buffer,
+        base: Buffer | None,
+        cotangent: Tensor,
+        needs_input: bool,
+    ) -> Tensor | None:
+        """Fill `slopes` and return the input's gradient, in one pass over the points where the backend can."""
+        to_input = fused = None
+        if needs_input:
+            to_input = torch.empty_like(input)
+            expect_writes(to_input)
+            is_alike = slopes is not None and to_input.stride() == input.stride()
+            if is_alike and backend.fuses_gradients(input.shape, input.itemsize):
+                fused = to_input
+            else:
+                backend.run(Job(self._scatter, mapping, (to_input, None, values, base, cotangent)))
+        if slopes is not None:
+            backend.run(Job(self._derive, mapping, (input, slopes, values, base, cotangent, None, None, fused)))
+        return to_input
 
 
 @lru_cache(maxsize=256)
 def _mapping(convention: str, align_corners: bool, *sides: int) -> PackedMapping:
     return array_mapping(convention, sides, align_corners).packed
-
-
-class Sample(Function):
-    """SAMPLE's own Function, cut down to two tensors and reverse mode, as autograd charges for every argument."""
-
-    @staticmethod
-    def forward(ctx: Any, field: Tensor, input: Tensor, sampler: Sampler) -> Tensor:
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(field, input)
-        ctx.sampler = sampler
-        return sampler.values(field, input)
-
-    @staticmethod
-    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        (cotangent,) = cotangents
-        if cotangent is None:
-            return None, None, None
-        sampler = ctx.sampler
-        field, input = ctx.saved_tensors
-        needs_field, needs_input, _ = ctx.needs_input_grad
-        is_plain = is_plain_backward()
-        if needs_field and needs_input and not (is_plain and are_cheap_leaves((field, input), cotangent)):
-            needs_field, needs_input = (is_wanted(node) for node, _ in ctx.next_functions[:2])
-        if is_plain and sampler.has_gradients(field, input, cotangent):
-            return *sampler.gradients(field, input, cotangent, needs_field, needs_input), None
-        wanted = [index for index, needed in enumerate((needs_field, needs_input)) if needed]
-        gradients = dict(zip(wanted, SAMPLE.gradients(wanted, cotangent, field, input, *sampler.others), strict=True))
-        return gradients.get(0), gradients.get(1), None
-
-
-_sample_with_gradients = bare_apply(Sample)
