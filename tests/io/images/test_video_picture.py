@@ -122,7 +122,7 @@ def test_the_fields_of_an_interlaced_clip_stay_apart(order, words):
     luma, colour, _ = planes_of(frames_of("out.mp4")[1])
     np.testing.assert_allclose([luma[10:14, 24], colour[4:8, 12]], [[200, 60] * 2, [100, 150] * 2], atol=4)
     with av.open("a.mp4") as before, av.open("out.mp4") as after:
-        assert after.streams.video[0].field_order == before.streams.video[0].field_order
+        assert after.streams.video[0].codec_context.field_order == before.streams.video[0].codec_context.field_order
     assert frames_of("out.mp4")[0].interlaced_frame
     succeeds("a.mp4", *words, "-o", "out.npy")
     np.testing.assert_allclose(np.load("out.npy")[:, 10:14, 24], rgb_of("a.mp4")[:, 10:14, 24].astype(int), atol=2)

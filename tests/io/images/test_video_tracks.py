@@ -62,3 +62,11 @@ def test_attached_pictures_are_never_kept_and_strip_keeps_only_fonts():
         succeeds("a.mkv", *STILL, *flags, "-o", "b.mkv")
         content = Path("b.mkv").read_bytes()
         assert [b"all of " + name in content for name in (b"font", b"notes", b"cover")] == kept
+
+
+def test_a_clip_whose_tag_is_not_utf_8_opens():
+    clip = write_clip("a.mp4", prepare=lambda video: video.container.metadata.update(title="cafe noir"))
+    clip.write_bytes(clip.read_bytes().replace(b"cafe noir", "café noir".encode("latin-1")))
+    succeeds("a.mp4", *STILL, "-o", "b.mp4")
+    assert len(frames_of("b.mp4")) == len(ramps())
+    assert b" noir" in Path("b.mp4").read_bytes()

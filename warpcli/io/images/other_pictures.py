@@ -163,7 +163,7 @@ def _encode_shallow(image: Image, pixels: np.ndarray, extension: str) -> bytes:
     return iio.imwrite("<bytes>", pixels, plugin="pillow", extension=extension, **options)
 
 
-def _encode_deep(image: Image, pixels: np.ndarray, extension: str) -> bytes | bytearray:
+def _encode_deep(image: Image, pixels: np.ndarray, extension: str) -> bytes | bytearray | memoryview:
     from imagecodecs import avif_encode, jpeg2k_encode
 
     own = image.metadata_as(DeepMetadata)

@@ -1,5 +1,6 @@
 """How far one step of the output moves in the input."""
 
+from functools import reduce
 from math import prod
 
 import numpy as np
@@ -58,4 +59,4 @@ def footprints_in(route: Route, size: tuple[int, ...], box: Box) -> tuple[np.nda
 
 
 def _length(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(sum(part * part for part in vectors))
+    return np.sqrt(reduce(np.add, (part * part for part in vectors)))

@@ -34,7 +34,8 @@ def has_nan(values: np.ndarray) -> bool:
     if values.dtype != np.float16:
         return bool(np.isnan(values.min()))
     # NumPy compares halves one at a time, but their bits in vectors.
-    return values.view(np.int16).max() > _HALF_INFINITY or values.view(np.uint16).max() > _HALF_SIGN + _HALF_INFINITY
+    has_positive = values.view(np.int16).max() > _HALF_INFINITY
+    return bool(has_positive or values.view(np.uint16).max() > _HALF_SIGN + _HALF_INFINITY)
 
 
 def with_gaps_as_nan(values: np.ndarray, marker: float) -> np.ndarray:

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable
+from fractions import Fraction
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 from av.container import InputContainer, OutputContainer
@@ -20,6 +21,8 @@ _MUXERS |= dict.fromkeys((".ts", ".mts", ".m2ts"), "mpegts")
 UNTIMED = ("avi", "mxf", "yuv4mpegpipe")  # in these, every track starts at 0 and runs on evenly
 REFUSALS = (av.FFmpegError, ValueError)  # what PyAV raises for a track that a format or an encoder does not take
 _ONLY_FILES = {"protocol_whitelist": "file"}
+# A tag need not be UTF-8. PyAV 19 takes any unasked, but Python 3.11 has only PyAV 18.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _PIECE_BYTES = 1 << 20
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _CHECKSUM_START = b"\xbf\x84"
@@ -39,7 +42,7 @@ def open_input(path: Path, *, decodes: bool = False) -> InputContainer:
     options = _ONLY_FILES | {"format_whitelist": _DEMUXERS}
     study = {} if decodes else {"skip_frame": "all"}
     try:
-        return av.open(f"file:{path}", "r", options=study, container_options=options, metadata_errors="replace")
+        return av.open(f"file:{path}", "r", options=study, container_options=options, **_ANY_TAGS)
     except av.ArgumentError:
         raise WarpError(
             f"{path}: this is not a video in MP4, QuickTime, Matroska, WebM, AVI, MPEG-TS, MXF or Y4M. Playlists are "
@@ -59,7 +62,12 @@ def open_output(target: Path | BytesIO, muxer: str) -> OutputContainer:
 def open_trial(written: BytesIO, muxer: str) -> InputContainer:
     """Open a file that was written in memory, to see what its format made of it."""
     written.seek(0)
-    return av.open(written, "r", muxer, metadata_errors="replace")
+    return av.open(written, "r", muxer, **_ANY_TAGS)
+
+
+def exact(ratio: Any) -> Fraction:
+    """Return a rate or a tick as a Fraction. PyAV's own type rounds its products to 32 bits."""
+    return Fraction(ratio)
 
 
 def is_transport_stream(container: av.container.Container) -> bool:

@@ -15,7 +15,7 @@ from av.stream import Disposition
 from av.video.stream import VideoStream
 
 from warpcli.errors import WarpError
-from warpcli.io.images.video.containers import is_transport_stream, matches_ffv1_checksums, open_input
+from warpcli.io.images.video.containers import exact, is_transport_stream, matches_ffv1_checksums, open_input
 from warpcli.io.images.video.timeline import USUAL_RATE, Timeline
 from warpcli.threads import thread_count
 
@@ -67,8 +67,8 @@ class _Stamp(NamedTuple):
 
 def frame_times(path: Path, described: VideoStream, first: av.VideoFrame) -> tuple[Timeline, tuple[Fraction, ...]]:
     """Return a clip's timeline, and what is added to the times of each recording that was joined to make it."""
-    rate = described.guessed_rate or described.average_rate or USUAL_RATE
-    tick = described.time_base or 1 / rate
+    rate = exact(described.guessed_rate or described.average_rate or USUAL_RATE)
+    tick = exact(described.time_base or 1 / rate)
     period = max(round(1 / (rate * tick)), 1)
     by_packet = _has_a_packet_a_frame(described, first)
     with open_input(path, decodes=not by_packet) as container:
@@ -107,8 +107,8 @@ def _packet_stamps(packets: Iterator[av.Packet]) -> Iterator[_Stamp]:
 
 
 def _frame_stamps(packets: Iterator[av.Packet], stream: VideoStream) -> Iterator[_Stamp]:
-    stream.thread_type = "AUTO"
-    stream.thread_count = codec_threads()
+    stream.codec_context.thread_type = "AUTO"
+    stream.codec_context.thread_count = codec_threads()
     for frame in chain.from_iterable(map(stream.decode, chain(packets, [None]))):
         yield _Stamp(frame.pts if is_transport_stream(stream.container) else frame.dts, frame.pts, frame.duration)
 

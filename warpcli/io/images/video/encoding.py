@@ -16,7 +16,7 @@ from av.video.stream import VideoStream
 
 from warpcli.io.images.video.clip import Clip
 from warpcli.io.images.video.colours import BT709, STUDIO_RANGE, Colours, Converter, from_picture
-from warpcli.io.images.video.containers import REFUSALS, UNTIMED, open_output, open_trial
+from warpcli.io.images.video.containers import REFUSALS, UNTIMED, exact, open_output, open_trial
 from warpcli.io.images.video.decoding import codec_threads, strictly_decoded
 from warpcli.io.images.video.encoders import Choice, Wish, ranked_choices
 from warpcli.io.images.video.filters import Filters
@@ -191,7 +191,7 @@ def _trial(encoding: Encoding) -> Kept | None:
                 return None
             found = next(strictly_decoded(container, track, 1))
             kinds = {kind.name for kind in found.side_data}
-            aspect = track.sample_aspect_ratio or Fraction(1)
+            aspect = exact(track.sample_aspect_ratio or 1)
             kept = Kept(Colours.of(found), siting_of(found), aspect, found.interlaced_frame, kinds, container.metadata)
         if (found.width, found.height) == job.size and _look_alike(sent, found):
             return kept

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 import av
+from av.filter import Graph
 
 
 class Filters:
@@ -13,7 +14,7 @@ class Filters:
 
     def __init__(self, *filters: str) -> None:
         self._filters = filters
-        self._graph = av.filter.Graph()
+        self._graph = Graph()
         self._graph.threads = 1
 
     def __call__(self, frame: Any) -> Iterator[Any]:

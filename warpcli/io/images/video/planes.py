@@ -89,7 +89,7 @@ class PixelLayout:
 
 def siting_of(frame: VideoFrame) -> str:
     """Return where a frame's U and V lie. PyAV does not tell, but FFmpeg heeds it when it enlarges two ramps."""
-    probe = frame.reformat(18, 18, "yuv420p", interpolation="POINT", threads=1)
+    probe = frame.reformat(20, 20, "yuv420p", interpolation="POINT", threads=1)  # whole blocks in each of two fields
     if probe is frame:
         probe = frame.reformat(16, 16, interpolation="POINT", threads=1)
     _, u, v = planes_of(probe, PixelLayout.of("yuv420p"))

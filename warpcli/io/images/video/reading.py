@@ -132,9 +132,9 @@ def read_video(path: Path, frames: range | None) -> Image:
     with open_input(path, decodes=True) as container:
         check_whole(path, container)
         stream = video_stream(path, container)
-        check_size(path, (stream.width, stream.height), 8)
+        check_size(path, (stream.codec_context.width, stream.codec_context.height), 8)
         stream.codec_context.options = {"export_side_data": "venc_params"}
-        stream.thread_count = codec_threads()
+        stream.codec_context.thread_count = codec_threads()
         first = next(container.decode(stream), None)
         if first is None:
             raise EOFError("it has no frame that can be decoded")

@@ -94,9 +94,10 @@ class _Recoded:
 
     def __init__(self, source: Any, output: OutputContainer, encoder: str, duration: Fraction) -> None:
         muxer = output.format.name
-        keeps_rate = muxer == "avi" or (encoder == "aac" and source.rate in _AAC_RATES)
-        rate = source.rate if keeps_rate else _USUAL_RATE
-        channels = source.layout.nb_channels
+        sound = source.codec_context
+        keeps_rate = muxer == "avi" or (encoder == "aac" and sound.rate in _AAC_RATES)
+        rate = sound.rate if keeps_rate else _USUAL_RATE
+        channels = sound.layout.nb_channels
         self.stream: Any = output.add_stream(encoder, rate, layout=f"{channels}c", bit_rate=_SOUND_BITS * channels)
         filters = [f"aresample={rate}:async=1:min_hard_comp={_IN_STEP}" + (":first_pts=0" if muxer in UNTIMED else "")]
         if muxer == "mxf":  # it ends with its shortest track
@@ -154,7 +155,7 @@ class Tracks:
             return _Copied(stream, self._output)
         if stream.type != "audio" or muxer == "yuv4mpegpipe":
             return None
-        encoder = _sound_encoder(muxer, stream.format.bits)
+        encoder = _sound_encoder(muxer, stream.codec_context.format.bits)
         codec = stream.codec_context.codec.canonical_name
         if not (codec.startswith("pcm_") and encoder.startswith("pcm_")):
             note(f"{self._path}: the output cannot hold its {codec} sound as it is, so it is encoded with {encoder}.")
@@ -165,7 +166,7 @@ class Tracks:
         """Return whether the first packets of a track come back from a file of this format, in their codec."""
         written = BytesIO()
         with suppress(*REFUSALS, IndexError), open_input(self._path) as source:
-            stream = source.streams[index]
+            stream: Any = source.streams[index]
             with open_output(written, muxer) as output:
                 copy = output.add_stream_from_template(stream, opaque=True)
                 for packet in islice((packet for packet in source.demux(stream) if packet.size), _TRIAL_PACKETS):
@@ -188,10 +189,11 @@ class Tracks:
                     played += (packet.duration or 0) * packet.time_base
         return True
 
-    def _timed_packets(self, source: InputContainer, indices: list[int]) -> Iterator[tuple[Fraction, av.Packet]]:
+    def _timed_packets(self, source: InputContainer, indices: list[int]) -> Iterator[tuple[Fraction, Any]]:
         clocks = {index: _Clock(self._clip, self._origin) for index in indices}
         with reading(self._path, KIND):
-            for packet in source.demux([source.streams[index] for index in indices]) if indices else ():
+            packets: Any = source.demux([source.streams[index] for index in indices]) if indices else ()
+            for packet in packets:
                 if packet.is_corrupt and not is_transport_stream(source):  # there, a join marks whole ones too
                     raise EOFError(f"its {packet.stream.type} track is incomplete")
                 if packet.size:

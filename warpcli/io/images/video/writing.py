@@ -150,7 +150,7 @@ def _check_written(path: Path, times: list[int], tick: Fraction) -> None:
         found = [packet.dts if is_ordered else packet.pts for packet in container.demux(stream) if packet.size]
         if len(found) != len(times):
             raise OSError(f"this format kept {len(found)} of its {len(times)} frames")
-        length = float(np.ptp([time for time in found if time is not None]) * stream.time_base)
+        length = np.ptp([time for time in found if time is not None]) * float(stream.time_base or 0)
     wanted = float((times[-1] - times[0]) * tick)
     if abs(length - wanted) > _CLOCK_ERROR:
         raise OSError(f"this format made {length:.3f} seconds of its {wanted:.3f}")

@@ -115,7 +115,7 @@ class ZarrView:
     def __setitem__(self, box: tuple[slice, ...], values: np.ndarray) -> None:
         key, order = self._selection(box)
         new = tuple(ours for ours, axis in enumerate(self.axes) if axis is None)
-        self.array[key] = values.squeeze(new).transpose(np.argsort(order))
+        self.array[key] = values.squeeze(new).transpose(np.argsort(order).tolist())
 
     def _selection(self, box: tuple[slice, ...]) -> tuple[tuple[Any, ...], list[int]]:
         """Return the index into the array, and the order in which we see the axes that it leaves."""
