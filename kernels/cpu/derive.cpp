@@ -99,25 +99,26 @@ class DeriveStage final : public Stage<Real> {
   static const Array& upcoming(const Job& job) { return present(job.cotangent) ? job.cotangent : job.out; }
 };
 
-// Nearest is flat wherever the position is known.
-template <class Real, int Dim, int Order>
+// Nearest is flat wherever the position is known, whatever the cotangent and the directions hold.
+template <class Real>
 class FlatStage final : public Stage<Real> {
  public:
-  explicit FlatStage(const Job& job) : deriver(job) {}
+  explicit FlatStage(const Job& job) : job(job), components(present(job.cotangent) ? job.ndim : job.channels) {}
 
   void run(const Block& block, const Located<Real>& located) override {
-    deriver.run(block, [&](Range channels, Line<Real>* lines) {
-      if (channels.begin > 0) return;  // the lines still hold the first group's
-      for (int i = 0; i < block.count; i += located.lanes) {
-        Vector<Real> zero_or_nan{};
-        for (int a = 0; a < Dim; ++a) zero_or_nan += load<Vector<Real>>(&located.fraction[a][i]);
-        for (int line = 0; line < kGroup * partial_count<Dim, Order>; ++line) store(&lines[line][i], zero_or_nan);
-      }
-    });
+    const i64 count = at_most<i64>(components, kGroup);
+    for (int i = 0; i < block.count; i += located.lanes) {
+      Vector<Real> zero_or_nan{};
+      for (int a = 0; a < job.ndim; ++a) zero_or_nan += load<Vector<Real>>(&located.fraction[a][i]);
+      for (int line = 0; line < count; ++line) store(&lines[line][i], zero_or_nan);
+    }
+    for (i64 c = 0; c < components; c += kGroup) write(job.out, block, {c, at_most(c + kGroup, components)}, lines);
   }
 
  private:
-  Deriver<Real, Dim, Order> deriver;
+  const Job& job;
+  const i64 components;
+  Line<Real> lines[kGroup];
 };
 
 template <class Real>
@@ -129,7 +130,7 @@ OwnedStage<Real> make_deriver(const Job& job, const Share& share) {
     with_constant<1, 2>(job.order, [&]<int Order>(Constant<Order>) {
       with_filter(job.mode, [&]<class F>(F) {
         if constexpr (!F::differentiable) refuse_mode();
-        else if constexpr (F::taps == 1) stage.reset(new FlatStage<Real, Dim, Order>(job));
+        else if constexpr (F::taps == 1) stage.reset(new FlatStage<Real>(job));
         else stage.reset(new DeriveStage<Real, Dim, F, Order>(job));
       });
     });

@@ -49,15 +49,35 @@ void split_lines(const Job& job, const Block& block, Range axes, const Line<Posi
 // more.
 enum class Split { pixels, nearest, scaled, scaled_nearest };
 
-template <Split How>
-WARP_INLINE Place<Floats> place_of(const Job& job, int axis, Floats value, const FloatScale& scale) {
-  if constexpr (How == Split::pixels) return split_near(value);
-  if constexpr (How == Split::nearest) return {nearest_cell(value), Floats{}};
+WARP_OUT_OF_LINE Int<Floats> cell_near_ties(const Job& job, int axis, Floats value, Int<Floats>& fits) {
+  const FloatScale& scale = job.float_scale[axis];
+  fits = fits_floats(value, scale);
   Place<Floats> place = place_in_floats(value, scale);
-  if constexpr (How == Split::scaled) return place;
-  if (__builtin_expect(!any(place.fraction == 0.5f), true)) return nearest(place, Axis{}, false);
   place.fraction = fraction_for_nearest(place, value, scale);
-  return nearest(place, job.axis[axis], job.ties_to_even);
+  return nearest(place, job.axis[axis], job.ties_to_even).cell;
+}
+
+// Clears the lanes of `fits` whose values need more.
+template <Split How>
+WARP_INLINE Place<Floats> place_of(const Job& job, int axis, Floats value, const FloatScale& scale, Int<Floats>& fits) {
+  if constexpr (How < Split::scaled) {
+    fits &= abs(value) < float(kFar);
+    return How == Split::pixels ? split_near(value) : Place<Floats>{nearest_cell(value), Floats{}};
+  } else if constexpr (How == Split::scaled) {
+    fits &= fits_floats(value, scale);
+    return place_in_floats(value, scale);
+  } else {
+    // Rounding a position never takes it across a half, so one that does not come out as a tie is on its true side.
+    const Floats rounder = splat<Floats>(0x1.8p23f);
+    const Floats x = fma(value, splat<Floats>(scale.scale), splat<Floats>(scale.shift)), raised = x + rounder;
+    fits &= abs(value) < scale.limit;
+    if (__builtin_expect(!any(abs(x - (raised - rounder)) == 0.5f), true))
+      return {Int<Floats>(Words(raised) - Words(rounder)), Floats{}};
+    Int<Floats> exact;
+    const Int<Floats> cell = cell_near_ties(job, axis, value, exact);
+    fits &= exact;
+    return {cell, Floats{}};
+  }
 }
 
 template <Split How, int Dim, bool Zipped>
@@ -96,8 +116,7 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
         value[k] = load<Floats>(from + k * channel + i);
         prefetch<sizeof(Floats)>(from + k * channel + i + kBlock);
       }
-      fits &= scaled ? fits_floats(value[k], component[k].scale) : abs(value[k]) < float(kFar);
-      Place<Floats> place = place_of<How>(job, backwards ? Dim - 1 - k : k, value[k], component[k].scale);
+      Place<Floats> place = place_of<How>(job, backwards ? Dim - 1 - k : k, value[k], component[k].scale, fits);
       if constexpr (!scaled) place.cell += component[k].first + (component[k].advances & i);
       store(component[k].cell + i, place.cell);
       store(component[k].fraction + i, place.fraction);

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kWidestMove = 32;     // bytes in one load and store
 constexpr int kWidestPixel = 1024;  // bytes of channels that lie side by side, and are copied in one pass
+constexpr int kPlanesAtOnce = 8;    // more rows of a result would compete for one place in the cache
 
 // The results outside and at NaN positions, as two pixels that blank points copy like any other.
 class BlankPixels {
@@ -154,15 +155,32 @@ WARP_INLINE void copy_pixels(const Pass& pass, const Picks& picks, int count) {
       part, [&]<int Bytes>(Constant<Bytes>) { copy_pixels<Bytes, true>(pass, picks.offset.at, count); });
 }
 
+// From pixels whose 4-byte channels lie side by side to a plane for each channel, which is `plane_step` from the next.
+WARP_OUT_OF_LINE void copy_to_planes(const Pass& pass, const i64* offset, int count, i64 plane_step) {
+  const uintptr_t from = pass.from;
+  char* const to = pass.to;
+  const i64 channels = pass.size / 4;
+  for_each_group({0, count}, kLanes, [&](i64 i) WARP_LAMBDA {
+    for_each_group({0, channels}, 4, [&](i64 c) WARP_LAMBDA {
+      Floats plane[4];
+      gather_words<4>([&](int l) WARP_LAMBDA { return reinterpret_cast<const char*>(from + offset[i + l]) + 4 * c; },
+                      plane);
+      WARP_UNROLL
+      for (int k = 0; k < 4; ++k) store(to + (c + k) * plane_step + 4 * i, plane[k]);
+    });
+  });
+}
+
 void nearest_blocks(const Job& job, const Share& share) {
   Interior interior(job, 1);
   interior.last_offset = last_offset_to_overread(job, 1, kWidestMove / 2);
   const i64 element_size = size_of(job.image.type);
   const bool side_by_side = job.image.channel == 1 && job.out.channel == 1, in_bands = walks_in_bands(job);
-  const i64 together = side_by_side ? at_most(job.channels, kWidestPixel / element_size) : 1;
-  const BlankPixels blank(job, together * element_size);
-  const MemoryOrder memory(job, element_size);
   const i64 step = job.out.stride[job.walk[0]] * element_size;
+  const bool to_planes = job.image.channel == 1 && element_size == 4 && step == 4 && job.channels >= 4;
+  const i64 most = at_most(job.channels, side_by_side ? kWidestPixel / element_size : to_planes ? kPlanesAtOnce : 1);
+  const BlankPixels blank(job, most * element_size);
+  const MemoryOrder memory(job, element_size);
   const i64 to_next_block = in_bands ? job.out.stride[job.walk[1]] * element_size : kBlock * step;
   Pass pass{0, nullptr, step, 0, memory, rows_to_prefetch(job), to_next_block, job.ndim == 3};
   Located<float> located;
@@ -171,12 +189,16 @@ void nearest_blocks(const Job& job, const Share& share) {
     locate(job, block, {0, job.ndim}, located);
     with_constant<2, 3, 1>(job.ndim, [&]<int Dim>(Constant<Dim>) { find_picks<Dim>(job, interior, located, picks); });
     const i64 first_pixel = block.batch * job.image.batch, first_point = block.offset_in(job.out);
-    for (i64 c = 0; c < job.channels; c += together) {
+    const bool transposes = to_planes && block.count >= kLanes;
+    const i64 together = side_by_side || transposes ? most : 1;
+    for (i64 next = 0; next < job.channels; next += together) {
+      const i64 c = transposes ? at_most(next, job.channels - 4) : next;
       pass.from = uintptr_t(job.image.data + (first_pixel + c * job.image.channel) * element_size);
       pass.to = job.out.data + (first_point + c * job.out.channel) * element_size;
       pass.size = at_most(together, job.channels - c) * element_size;
       picks.aim_blanks(i64(blank.from_channel(c) - pass.from));
-      copy_pixels(pass, picks, block.count);
+      if (transposes) copy_to_planes(pass, picks.offset.at, block.count, job.out.channel * element_size);
+      else copy_pixels(pass, picks, block.count);
     }
   });
 }

@@ -80,4 +80,16 @@ class Adjoint {
   WARP_INLINE static bool relays() { return !Footprint::padded && kTaps > 1 && Pass(constants().pass) == Pass::atomic; }
 };
 
+// Adds a point's cotangent to `target`, in all of the thread's channels.
+template <class Real, int Dim, int Order, class Footprint, class Offset>
+WARP_INLINE void scatter_point(const Job& job, const Array& target, const Launch& launch, const Point<Offset>& point,
+                               const Footprint& footprint, const Real* direction = nullptr) {
+  const Adjoint<Real, Dim, Order, Footprint, Offset> adjoint(target, launch, point, footprint);
+  const auto cotangent_of = [&](Offset c)
+                                WARP_LAMBDA { return load<Real>(job.cotangent, point.offset_in(job.cotangent, c)); };
+  const auto add_channel = [&](Offset c, Real cotangent, bool is_own)
+                               WARP_LAMBDA { adjoint.add(c, cotangent, is_own, direction); };
+  for_each_turn<group_for<Footprint, Dim>>(job.channels, point, cotangent_of, add_channel);
+}
+
 }  // namespace warp::device

@@ -25,21 +25,23 @@ WARP_INLINE void add_in_order(Real& sum, Real term, const Point<Offset>& point) 
   }
 }
 
-// Nearest is flat wherever the position is known.
-template <int Order, class Real, int Dim>
-WARP_INLINE auto flat_partials(const Place<Real> (&place)[Dim]) {
+// Nearest is flat wherever the position is known, whatever the cotangent and the directions hold.
+template <int Order, class Real, int Dim, class Footprint, class Offset>
+WARP_INLINE void derive_flat_point(const Job& job, const Launch& launch, const Point<Offset>& point,
+                                   const Place<Real> (&place)[Dim], const Footprint& footprint) {
   Real zero_or_nan = 0;
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) zero_or_nan += place[a].fraction;
-  Partials<Real, 1, Dim, Order> partials;
-  WARP_UNROLL
-  for (int p = 0; p < partial_count<Dim, Order>; ++p) partials.of[0][p] = zero_or_nan;
-  return partials;
+  const Offset components = present(job.cotangent) ? Dim : Offset(job.channels);
+  for (Offset c = point.slot; point.is_own() && c < components; c += point.slots)
+    store(job.out, point.offset_in(job.out, c), zero_or_nan);
+  if (Order == 1 && present(job.image_gradient))
+    scatter_point<Real, Dim, 0>(job, job.image_gradient, launch, point, footprint);
 }
 
 template <int Order, class Real, int Dim, class Footprint, class Offset>
 WARP_INLINE void derive_point(const Job& job, const Launch& launch, const Point<Offset>& point,
-                              const Place<Real> (&place)[Dim], const Footprint& footprint) {
+                              const Footprint& footprint) {
   constexpr int kInFlight = group_for<Footprint, Dim>;
   const Array cotangent = typed(job.cotangent, constants().types.cotangent);
   const Array out = typed(job.out, constants().types.out);
@@ -51,9 +53,7 @@ WARP_INLINE void derive_point(const Job& job, const Launch& launch, const Point<
   const auto slope_of = [&](Offset c) WARP_LAMBDA {
     Slope<Real, Dim> slope;
     slope.cotangent = reverse ? load<Real>(cotangent, point.offset_in(cotangent, c)) : 0;
-    Partials<Real, 1, Dim, Order> partials;
-    if constexpr (Footprint::taps == 1) partials = flat_partials<Order>(place);
-    else partials = evaluate(job, footprint, point, c);
+    const Partials<Real, 1, Dim, Order> partials = evaluate(job, footprint, point, c);
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) slope.along[a] = gradient_along<Order>(partials.of[0], first, a);
     return slope;
@@ -93,7 +93,8 @@ __global__ void __launch_bounds__(kThreads) derive(const Job given, const Launch
     Place<Real> place[Dim];
     locate(job, point, values, place);
     with_footprint<F, Order, Offset>(job, place, [&](const auto& footprint) WARP_LAMBDA {
-      derive_point<Order>(job, launch, point, place, footprint);
+      if constexpr (F::taps == 1) derive_flat_point<Order>(job, launch, point, place, footprint);
+      else derive_point<Order, Real, Dim>(job, launch, point, footprint);
     });
   });
 }

@@ -14,14 +14,8 @@ __global__ void __launch_bounds__(kThreads) scatter(const Job given, const Launc
     locate(job, point, values, place);
     Real direction[Dim] = {};
     if (Order == 1) read_direction(job, point, 0, direction);
-    with_footprint<F, Order, Offset>(job, place, [&]<class Footprint>(const Footprint& footprint) WARP_LAMBDA {
-      const Adjoint<Real, Dim, Order, Footprint, Offset> adjoint(job.image, launch, point, footprint);
-      const auto cotangent_of = [&](Offset c) WARP_LAMBDA {
-        return load<Real>(job.cotangent, point.offset_in(job.cotangent, c));
-      };
-      const auto add_channel = [&](Offset c, Real cotangent, bool is_own)
-                                   WARP_LAMBDA { adjoint.add(c, cotangent, is_own, direction); };
-      for_each_turn<group_for<Footprint, Dim>>(job.channels, point, cotangent_of, add_channel);
+    with_footprint<F, Order, Offset>(job, place, [&](const auto& footprint) WARP_LAMBDA {
+      scatter_point<Real, Dim, Order>(job, job.image, launch, point, footprint, direction);
     });
   });
 }

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 from torch.overrides import handle_torch_function
 
+from warpcli._native import is_tensor
 from warpcli.errors import WarpError
+from warpcli.functional.direct.splatting import push_directly
 from warpcli.functional.operators import batch_size
 from warpcli.functional.sample_op import SAMPLE
 from warpcli.functional.sampling import check_shapes
@@ -61,15 +63,15 @@ def splat(
     # Sampling gives an unknown position NaN gradients, and one that is infinitely far away gradients of 0.
     is_constant = weights is None and are_ordinary(tensors) and not need_derivative(tensors)
     far_if_unknown = field if is_constant else field.nan_to_num(-inf, inf, -inf)
-    canvas = _Canvas(far_if_unknown, convention, batch, _result_size(values, size), is_channels_last(values))
-    wide = values.to(torch.promote_types(values.dtype, torch.float32))
+    is_direct = is_constant and is_tensor(values)
+    canvas = _Canvas(far_if_unknown, convention, batch, _result_size(values, size), is_channels_last(values), is_direct)
+    wide = _as_type(values, torch.float64 if values.dtype == torch.float64 else torch.float32)
 
-    if weights is None and reduce == "sum":
-        return canvas.push(wide).to(values.dtype)
     if weights is None:
         sums = canvas.push(wide)
-        totals = canvas.push(wide.new_ones(()).expand(1, 1, *values.shape[2:]))
-        return _divide(sums, totals).to(values.dtype)
+        if reduce == "mean":
+            sums = _divide(sums, canvas.push(wide.new_ones(()).expand(1, 1, *values.shape[2:])))
+        return _as_type(sums, values.dtype)
 
     known = weights.isfinite() & field.isfinite().all(1, keepdim=True)
     wide = torch.where(known, wide, 0)
@@ -89,9 +91,12 @@ class _Canvas(NamedTuple):
     batch: int
     size: list[int]
     channels_last: bool
+    is_direct: bool  # whether to go straight to the kernel
 
     def push(self, values: Tensor) -> Tensor:
         shape = (self.batch, values.shape[1], *self.size)
+        if self.is_direct:
+            return push_directly(values, self.field, self.convention, shape, self.channels_last)
         values = values.expand(self.batch, *values.shape[1:])
         settings = (self.convention, "linear", "zeros", 0, False, False)
         return SAMPLE(self.field, None, values, None, None, *settings, shape, self.channels_last, ())
@@ -106,6 +111,11 @@ class _Canvas(NamedTuple):
         settings = (self.convention, mode, padding, 0, False, False)
         found = SAMPLE(self.field.detach(), table[None, None], None, None, None, *settings, (), False, ())
         return found.flatten(1).expand(self.batch, -1)
+
+
+def _as_type(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """torch takes microseconds to find that there is nothing to convert."""
+    return tensor if tensor.dtype == dtype else tensor.to(dtype)
 
 
 def _divide(sums: Tensor, totals: Tensor) -> Tensor:
@@ -181,7 +191,9 @@ def _check(values: Tensor, field: Tensor, weights: Tensor | None, reduce: str) -
 
 
 def _result_size(values: Tensor, size: Sequence[int] | None) -> list[int]:
-    sizes = whole_numbers("size", values.shape[2:] if size is None else size)
+    if size is None:
+        return list(values.shape[2:])
+    sizes = whole_numbers("size", size)
     if len(sizes) != values.ndim - 2 or any(each < 1 for each in sizes):
         raise TensorError(
             f"size is the result's spatial shape, so it needs {values.ndim - 2} positive numbers, not {tuple(sizes)}."

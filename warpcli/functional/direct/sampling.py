@@ -129,7 +129,7 @@ class Sampler:
         else:
             result = new_result(input, (batch, channels, *points), input.dtype, True)
         expect_writes(result)
-        mapping = _mapping(self._convention, self._align_corners, *sides)
+        mapping = packed_mapping(self._convention, self._align_corners, *sides)
         backend_for(input).run(Job(self._sample, mapping, (input, result, field)))
         return result
 
@@ -150,7 +150,7 @@ class Sampler:
     ) -> tuple[Tensor | None, Tensor | None]:
         """Return those in the field and in the input."""
         _, _, *sides = input.shape
-        mapping = _mapping(self._convention, self._align_corners, *sides)
+        mapping = packed_mapping(self._convention, self._align_corners, *sides)
         to_field = None
         if needs_field:
             to_field = torch.empty_like(field)
@@ -185,5 +185,5 @@ class Sampler:
 
 
 @lru_cache(maxsize=256)
-def _mapping(convention: str, align_corners: bool, *sides: int) -> PackedMapping:
+def packed_mapping(convention: str, align_corners: bool, *sides: int) -> PackedMapping:
     return array_mapping(convention, sides, align_corners).packed
