@@ -35,10 +35,14 @@ WARP_INLINE void copy_whole_position(const Job& job, const Point<Offset>& point,
       [&](Offset c, u64 bits) { store_bits(job.out, point.offset_in(job.out, c), bits); });
 }
 
+// The heaviest kernels ask for room for just one block, or the compiler spills registers to fit more.
+template <class Real, int ModeNumber, int Weighted>
+constexpr int kLeastBlocks = Weighted || (sizeof(Real) == 8 && Filter<Mode(ModeNumber)>::spline);
+
 // Weighted is the number of channels if the last is an alpha that weighs the others, and otherwise 0.
-// Those kernels ask for room for just one block, or the compiler spills registers to fit more.
 template <class Offset, class Real, int Dim, int ModeNumber, int Weighted>
-__global__ void __launch_bounds__(kThreads, Weighted ? 1 : 0) sample(const Job given, const Launch launch) {
+__global__ void __launch_bounds__(kThreads, (kLeastBlocks<Real, ModeNumber, Weighted>))
+    sample(const Job given, const Launch launch) {
   using F = Filter<Mode(ModeNumber)>;
   static_assert(!F::copies);
   const Job job = specialised(given);

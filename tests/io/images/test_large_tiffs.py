@@ -44,12 +44,14 @@ def test_every_layout_gives_the_pixels_that_were_saved(dtype, samples, rng, deco
     assert len(decodings) == 8
 
 
-@pytest.mark.parametrize("layout", [{"rowsperstrip": 8}, {"tile": (16, 16)}])
-def test_a_strip_or_a_tile_that_ends_early_is_refused(layout, rng):
-    tifffile.imwrite("a.tif", rng.integers(0, 256, (40, 48, 3), np.uint8), compression="lzw", **layout)
+@pytest.mark.parametrize("compression", ["lzw", "zlib"])
+@pytest.mark.parametrize("layout", [{"rowsperstrip": 32}, {"tile": (32, 32)}])
+def test_a_strip_or_a_tile_that_ends_early_is_refused(layout, compression, rng, monkeypatch):
+    monkeypatch.setattr(tifffile.TIFF, "MAXWORKERS", 2)  # so that zlib's are decoded on other threads
+    tifffile.imwrite("a.tif", rng.integers(0, 256, (160, 48, 3), np.uint8), compression=compression, **layout)
     with tifffile.TiffFile("a.tif") as tiff:
         start = tiff.pages[0].dataoffsets[1]
-    short = imagecodecs.lzw_encode(bytes(100))
+    short = getattr(imagecodecs, f"{compression}_encode")(bytes(100))
     data = Path("a.tif").read_bytes()
     Path("a.tif").write_bytes(data[:start] + short + data[start + len(short) :])
     with pytest.raises(warpcli.WarpError, match=r"a\.tif"):

@@ -177,4 +177,6 @@ def _encode_deep(image: Image, pixels: np.ndarray, extension: str) -> bytes | by
         note(f"{image.name}: an AVIF of over 8 bits is written with no ICC profile, EXIF or XMP. PNG keeps them.")
     depth = 10 if own and own.depth <= 10 else 12
     quality = image.storage.quality or DEFAULT_QUALITY
-    return avif_encode(_at_depth(pixels, 16, depth), quality, bitspersample=depth, pixelformat="444", speed=_AVIF_SPEED)
+    return avif_encode(
+        _at_depth(pixels, 16, depth), quality, bitspersample=depth, pixelformat="yuv444", speed=_AVIF_SPEED
+    )

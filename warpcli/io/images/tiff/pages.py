@@ -3,8 +3,10 @@
 A file is a stack of pages over named axes. Z is depth, C and a page's samples are channels, and the rest are a series.
 """
 
+import logging
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from math import prod
 from pathlib import Path
@@ -155,7 +157,7 @@ def _image(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadRequ
         numbers = np.arange(prod(stack.shape)).reshape(stack.shape).transpose(series_axes + depth_axes + channel_axes)
         with reading(path, KIND), _reopened(path) as file:
             for index in series_indices(series_shape):
-                with library_log("tifffile"):
+                with _refusing_short_segments(), library_log("tifffile"):
                     pages = _read_pages(path, file, stack, numbers[index].ravel())
                 # (slices, layers, planes, H, W, samples), of which the second, third and last are all channels
                 pages = pages.reshape(prod(depths), -1, *page.shaped[2:])
@@ -235,6 +237,23 @@ def _turn(page: Any) -> tuple[float, ...] | None:
 def _reopened(path: Path) -> tifffile.TiffFile:
     with library_log("tifffile"):  # `read` has dealt with what it logs
         return tifffile.TiffFile(path)
+
+
+@contextmanager
+def _refusing_short_segments() -> Iterator[None]:
+    """tifffile fills up a strip or a tile that ends early, and only logs that, on one of its own threads."""
+
+    def refuse(record: logging.LogRecord) -> bool:
+        if found := re.search("truncated (strip|tile)", record.getMessage()):
+            raise ValueError(f"a {found[1]} ends early")
+        return True
+
+    logger = logging.getLogger("tifffile")
+    logger.addFilter(refuse)
+    try:
+        yield
+    finally:
+        logger.removeFilter(refuse)
 
 
 def _read_pages(path: Path, tiff: tifffile.TiffFile, stack: _Stack, numbers: np.ndarray) -> np.ndarray:
