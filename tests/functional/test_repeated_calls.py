@@ -1,0 +1,89 @@
+"""A call of a kind that has been checked skips the checks. In any later shape and layout, it still gives torch's."""
+
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from support.tensors import channels_last
+from warpcli import WarpError, functional
+
+LAYOUTS = [torch.Tensor.contiguous, channels_last, lambda image: image.mT.contiguous().mT]
+
+
+def noise(rng, *shape, dtype=torch.float64):
+    return torch.from_numpy(rng.normal(size=shape)).to(dtype)
+
+
+def in_any_layout(rng, tensor):
+    return LAYOUTS[rng.integers(len(LAYOUTS))](tensor)
+
+
+def with_gradients(function, tensors, wanted, cotangent):
+    leaves = [tensor.detach().requires_grad_(each) for tensor, each in zip(tensors, wanted, strict=True)]
+    result = function(*leaves)
+    inputs = [leaf for leaf in leaves if leaf.requires_grad]
+    return result, *(torch.autograd.grad(result, inputs, cotangent) if inputs else ())
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_affine_sample_on_changing_images(rng, ndim):
+    points = (3, 5, 37)[-ndim:]
+
+    def by_grid(image, theta):
+        grid = F.affine_grid(theta, (len(theta), 1, *points), False)
+        batch = max(len(image), len(theta))
+        return F.grid_sample(*(each.expand(batch, *each.shape[1:]) for each in (image, grid)), align_corners=False)
+
+    ours = partial(functional.affine_sample, size=(1, 1, *points))
+    for _ in range(40):
+        images, thetas = [(3, 3), (1, 1), (1, 2), (2, 1)][rng.integers(4)]
+        image = in_any_layout(rng, noise(rng, images, rng.integers(1, 6), *rng.integers(1, 9, ndim)))
+        theta = torch.eye(ndim, ndim + 1) + 0.3 * noise(rng, thetas, ndim + 1, ndim).mT
+        call = (image, theta), (rng.random(2) < 0.6).tolist(), torch.randn_like(by_grid(image, theta))
+        assert_close(with_gradients(ours, *call), with_gradients(by_grid, *call))
+
+
+@pytest.mark.parametrize(
+    ("image", "theta"),
+    [((2, 1, 4, 4), (2, 3, 4)), ((2, 1, 4, 4), (3, 2, 3)), ((2, 1, 0, 4), (2, 2, 3)), ((2, 1, 4, 4), (2, 2, 2))],
+)
+def test_affine_sample_still_refuses_shapes_that_do_not_fit(image, theta):
+    functional.affine_sample(torch.ones(2, 1, 4, 4), torch.ones(2, 2, 3), (2, 1, 4, 4))
+    with pytest.raises(WarpError, match=r"theta|empty"):
+        functional.affine_sample(torch.ones(image), torch.ones(theta), (2, 1, 4, 4))
+
+
+@pytest.mark.parametrize(("name", "options"), [("max_pool2d", (3, 2, 1)), ("adaptive_max_pool2d", ((3, 2),))])
+def test_pooling_with_changing_layouts_and_cotangents(rng, name, options):
+    ours, theirs = (lambda image, module=module: getattr(module, name)(image, *options) for module in (functional, F))
+    for _ in range(60):
+        dtype = [torch.float32, torch.float64][rng.integers(2)]
+        image = in_any_layout(rng, noise(rng, 2, 3, 7, rng.integers(6, 8), dtype=dtype))
+        cotangent = in_any_layout(rng, torch.randn_like(theirs(image)))
+        if rng.random() < 0.3:
+            cotangent = cotangent[:1, :1].expand_as(cotangent)
+        call = [image], [rng.random() < 0.8], cotangent
+        assert_close(with_gradients(ours, *call), with_gradients(theirs, *call))
+
+
+@pytest.mark.parametrize("channels", [4, 5, 8, 9, 19])
+def test_nearest_from_channels_last_with_a_fill_for_points_outside(rng, channels):
+    for count in (3, 8, 37, 261):
+        image = channels_last(noise(rng, 2, channels, 6, 7, dtype=torch.float32))
+        grid = noise(rng, 2, 1, count, 2, dtype=torch.float32)
+        inside = F.grid_sample(torch.ones_like(image), grid, "nearest", align_corners=False) > 0
+        expected = torch.where(inside, F.grid_sample(image, grid, "nearest", align_corners=False), 7)
+        assert torch.equal(functional.grid_sample(image, grid, "nearest", fill=7), expected)
+
+
+def test_nearest_is_flat_whatever_the_cotangent_holds(rng):
+    image, grid = noise(rng, 1, 6, 4, 4), noise(rng, 1, 3, 9, 2)
+    grid[0, 0, 0, 0] = torch.nan
+    cotangent = torch.full((1, 6, 3, 9), torch.inf, dtype=torch.float64)
+    _, slopes = with_gradients(partial(functional.grid_sample, mode="nearest"), (image, grid), (False, True), cotangent)
+    expected = torch.zeros_like(grid)
+    expected[0, 0, 0] = torch.nan
+    assert_close(slopes, expected, equal_nan=True)
