@@ -60,7 +60,7 @@ WARP_OUT_OF_LINE Int<Floats> cell_near_ties(const Job& job, int axis, Floats val
 // Clears the lanes of `fits` whose values need more.
 template <Split How>
 WARP_INLINE Place<Floats> place_of(const Job& job, int axis, Floats value, const FloatScale& scale, Int<Floats>& fits) {
-  if constexpr (How < Split::scaled) {
+  if constexpr (How == Split::pixels || How == Split::nearest) {
     fits &= abs(value) < float(kFar);
     return How == Split::pixels ? split_near(value) : Place<Floats>{nearest_cell(value), Floats{}};
   } else if constexpr (How == Split::scaled) {

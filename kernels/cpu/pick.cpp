@@ -178,8 +178,10 @@ void nearest_blocks(const Job& job, const Share& share) {
   const bool side_by_side = job.image.channel == 1 && job.out.channel == 1, in_bands = walks_in_bands(job);
   const i64 step = job.out.stride[job.walk[0]] * element_size;
   const bool to_planes = job.image.channel == 1 && element_size == 4 && step == 4 && job.channels >= 4;
-  const i64 most = at_most(job.channels, side_by_side ? kWidestPixel / element_size : to_planes ? kPlanesAtOnce : 1);
-  const BlankPixels blank(job, most * element_size);
+  const i64 per_pass = at_most(job.channels, side_by_side ? kWidestPixel / element_size
+                                             : to_planes  ? kPlanesAtOnce
+                                                          : 1);
+  const BlankPixels blank(job, per_pass * element_size);
   const MemoryOrder memory(job, element_size);
   const i64 to_next_block = in_bands ? job.out.stride[job.walk[1]] * element_size : kBlock * step;
   Pass pass{0, nullptr, step, 0, memory, rows_to_prefetch(job), to_next_block, job.ndim == 3};
@@ -190,9 +192,9 @@ void nearest_blocks(const Job& job, const Share& share) {
     with_constant<2, 3, 1>(job.ndim, [&]<int Dim>(Constant<Dim>) { find_picks<Dim>(job, interior, located, picks); });
     const i64 first_pixel = block.batch * job.image.batch, first_point = block.offset_in(job.out);
     const bool transposes = to_planes && block.count >= kLanes;
-    const i64 together = side_by_side || transposes ? most : 1;
+    const i64 together = side_by_side || transposes ? per_pass : 1;
     for (i64 next = 0; next < job.channels; next += together) {
-      const i64 c = transposes ? at_most(next, job.channels - 4) : next;
+      const i64 c = transposes ? at_most(next, job.channels - 4) : next;  // a last few overlap those before
       pass.from = uintptr_t(job.image.data + (first_pixel + c * job.image.channel) * element_size);
       pass.to = job.out.data + (first_point + c * job.out.channel) * element_size;
       pass.size = at_most(together, job.channels - c) * element_size;

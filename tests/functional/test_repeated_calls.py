@@ -6,6 +6,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+from torch.utils.flop_counter import FlopCounterMode
 
 from support.tensors import channels_last
 from warpcli import WarpError, functional
@@ -87,3 +89,42 @@ def test_nearest_is_flat_whatever_the_cotangent_holds(rng):
     expected = torch.zeros_like(grid)
     expected[0, 0, 0] = torch.nan
     assert_close(slopes, expected, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "whole", "fractional"),
+    [
+        ("max_pool2d", [2], [2.0]),
+        ("max_pool2d", [(2, 2)], [(2.0, 2)]),
+        ("adaptive_max_pool2d", [3], [9 / 3]),
+        ("affine_sample", [torch.eye(2, 3)[None], (1, 1, 4, 4)], [torch.eye(2, 3)[None], (1, 1, 8 / 2, 4)]),
+    ],
+)
+def test_a_float_for_a_size_is_refused_after_the_whole_number_too(name, whole, fractional):
+    function = partial(getattr(functional, name), torch.ones(1, 1, 6, 6))
+    function(*whole)
+    with pytest.raises(WarpError, match="whole numbers"):
+        function(*fractional)
+
+
+def test_pooling_by_a_list_is_not_taken_for_another_call(rng):
+    image = noise(rng, 2, 3, 2)
+    functional.max_pool1d(image, [1])
+    assert_close(functional.max_pool2d(image, 2, 1, 1), F.max_pool2d(image, 2, 1, 1))
+
+
+def test_a_checkpoint_may_recompute_pooling_through_the_operator(rng):
+    image = noise(rng, 2, 4, 9, 10).requires_grad_()
+    maxima = checkpoint(functional.max_pool2d, image, 3, use_reentrant=False)
+    with FlopCounterMode(display=False):
+        found = torch.autograd.grad(maxima.sum(), image)
+    assert_close(found, torch.autograd.grad(F.max_pool2d(image, 3).sum(), image))
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+@pytest.mark.parametrize(("images", "fields"), [(3, 1), (1, 3), (0, 1)])
+def test_a_splat_that_shares_its_values_or_its_field(rng, reduce, images, fields):
+    values = noise(rng, images, 2, 5, 6)
+    right_by_one = torch.tensor([1.0, 0]).view(2, 1, 1).expand(fields, 2, 5, 6)
+    expected = F.pad(values, (1, -1)).expand(images * fields, -1, -1, -1)
+    assert_close(functional.splat(values, right_by_one, reduce=reduce), expected)

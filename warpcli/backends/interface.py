@@ -22,7 +22,7 @@ class Launchable(Protocol):
 
     @property
     def outline(self) -> Hashable:
-        """Equal for jobs that take the same launches on a GPU, wherever their arrays lie."""
+        """Equal for jobs that take the same launches on a GPU, wherever their arrays lie: its `Blueprint`, if any."""
 
     @property
     def cost(self) -> int:

@@ -21,7 +21,7 @@ from warpcli.functional.tensors import DTYPE_NAMES, as_buffer, backend_for
 from warpcli.ops.sampling import kernels
 from warpcli.ops.sampling.positions import Positions, array_mapping
 
-_SLAB = {"cpu": 1 << 18, "cuda": 1 << 25}  # points
+_SLAB = {"cpu": 1 << 18, "cuda": 1 << 23}  # points
 _AT_HORIZON = 1e-12  # for a divisor of 0, whose gradient would be NaN
 
 

@@ -113,9 +113,11 @@ def _pool(input: Tensor, ndim: int, return_indices: bool, windows: Callable[...,
     return_indices = as_switch("return_indices", return_indices)
     is_batched = input.ndim == ndim + 2
     batch = input if is_batched else input[None]
-    numbers_of = _kept_numbers if are_ordinary([batch]) and is_plain(options) else _numbers
     try:
-        numbers = numbers_of(windows, sizes, *options)
+        if are_ordinary([batch]) and is_plain(options):
+            numbers = _kept_numbers(repr(options), windows, sizes, *options)
+        else:
+            numbers = _numbers(windows, sizes, *options)
     except (TensorError, TensorTypeError):
         raise
     except WarpError as error:
@@ -133,7 +135,10 @@ def _numbers(windows: Callable[..., list[Windows]], sizes: Sequence[int], *optio
     return [number for axis in windows(sizes, *options) for number in axis]
 
 
-_kept_numbers = lru_cache(maxsize=256, typed=True)(_numbers)
+@lru_cache(maxsize=256)
+def _kept_numbers(spelling: str, *arguments: Any) -> list[int]:
+    """The `spelling` of the options keeps 2.0 apart from 2."""
+    return _numbers(*arguments)
 
 
 def _fixed(

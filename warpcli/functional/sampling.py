@@ -18,12 +18,13 @@ from warpcli.functional.operators import Operator
 from warpcli.functional.sample_op import SAMPLE, Call
 from warpcli.functional.spline_op import spline_coefficients
 from warpcli.functional.tensors import TensorError, TensorTypeError, check_tensors, is_channels_last, whole_numbers
-from warpcli.functional.torch_private import is_overridden
+from warpcli.functional.torch_private import is_overridden, is_watched
 from warpcli.ops.arguments import field_convention
 from warpcli.options.choices import as_switch
 from warpcli.options.conventions import DISPLACEMENT_CONVENTIONS
 from warpcli.options.sampling import MODES, Fill, Sampling, differentiable_mode, plain_fill
 
+_WHOLE = frozenset([int])
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -127,11 +128,9 @@ def affine_sample(
         arguments = (input, theta, size, mode, padding_mode, align_corners)
         return handle_torch_function(affine_sample, (input, theta), *arguments, fill=fill)
     options = ("grid", mode, padding_mode, fill, align_corners, True)
-    sizes = getattr(input, "shape", None) if size is None else size
-    if isinstance(sizes, tuple | list):
-        result = sample_directly(theta, input, (options, *sizes[2:]))
-        if result is not None:
-            return result
+    kind = _affine_kind(input, size, options)
+    if kind and (result := sample_directly(theta, input, kind)) is not None:
+        return result
     _check_theta(input, theta)
     points = _affine_points(input, size)
     align_corners = as_switch("align_corners", align_corners)
@@ -144,8 +143,18 @@ def affine_sample(
     if _autocast_widens(input, theta):
         input = input.float()
     call = _call(input, theta, options, points)
-    result = sample_checked(AffineSampler, call, (options, *points))
+    result = sample_checked(AffineSampler, call, kind) if kind else None
     return _apply(AFFINE_SAMPLE, call) if result is None else result
+
+
+def _affine_kind(input: Tensor, size: Sequence[int] | None, options: tuple) -> tuple | None:
+    """Return what a direct call of `affine_sample` is known by, if its size is given in plain whole numbers."""
+    if is_watched() or not isinstance(input, Tensor) or input.is_nested:
+        return None
+    sizes = input.shape if size is None else size
+    if not isinstance(sizes, tuple | list) or not _WHOLE.issuperset(map(type, sizes)):
+        return None
+    return options, len(sizes), *sizes[2:]
 
 
 def _sample(input: Tensor, field: Tensor, options: tuple) -> Tensor:

@@ -95,9 +95,10 @@ class _Canvas(NamedTuple):
 
     def push(self, values: Tensor) -> Tensor:
         shape = (self.batch, values.shape[1], *self.size)
+        if not self.is_direct or values.shape[0] != self.batch:
+            values = values.expand(self.batch, *values.shape[1:])
         if self.is_direct:
             return push_directly(values, self.field, self.convention, shape, self.channels_last)
-        values = values.expand(self.batch, *values.shape[1:])
         settings = (self.convention, "linear", "zeros", 0, False, False)
         return SAMPLE(self.field, None, values, None, None, *settings, shape, self.channels_last, ())
 

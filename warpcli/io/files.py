@@ -144,6 +144,12 @@ def library_log(name: str) -> Iterator[list[Any]]:
         return record.thread != thread
 
     logger = logging.getLogger(name)
+    # A program may silence a codec, whose faults we must still hear of.
+    if logger.disabled or logger.getEffectiveLevel() > logging.ERROR:
+        logger.disabled = False
+        logger.setLevel(logging.ERROR)
+        logger.propagate = False
+        logger.addHandler(logging.NullHandler())
     logger.addFilter(divert)
     try:
         yield records

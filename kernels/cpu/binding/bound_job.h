@@ -56,6 +56,8 @@ class BoundJob {
   nb::bytes packed() const { return nb::bytes(&job, sizeof job); }
 
   // The kernel, the layouts and the choices, without what differs from call to call: addresses, origin and matrix.
+  // A box that is the whole image, and fills that are all equal, may then share a plainer job's kernel, which suits
+  // them.
   nb::bytes outline() const {
     struct {
       char name[16];

@@ -1,5 +1,6 @@
 """A large TIFF in LZW is decoded by another library, which must change neither its pixels nor what is refused."""
 
+import logging
 from pathlib import Path
 
 import imagecodecs
@@ -44,9 +45,11 @@ def test_every_layout_gives_the_pixels_that_were_saved(dtype, samples, rng, deco
     assert len(decodings) == 8
 
 
+@pytest.mark.parametrize("is_silenced", [False, True])
 @pytest.mark.parametrize("compression", ["lzw", "zlib"])
 @pytest.mark.parametrize("layout", [{"rowsperstrip": 32}, {"tile": (32, 32)}])
-def test_a_strip_or_a_tile_that_ends_early_is_refused(layout, compression, rng, monkeypatch):
+def test_a_strip_or_a_tile_that_ends_early_is_refused(layout, compression, is_silenced, rng, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("tifffile"), "disabled", is_silenced)
     monkeypatch.setattr(tifffile.TIFF, "MAXWORKERS", 2)  # so that zlib's are decoded on other threads
     tifffile.imwrite("a.tif", rng.integers(0, 256, (160, 48, 3), np.uint8), compression=compression, **layout)
     with tifffile.TiffFile("a.tif") as tiff:

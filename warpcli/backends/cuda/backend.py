@@ -118,7 +118,7 @@ class CudaBackend:
         """Pass a pointer to each of the kernel's two arguments. The driver copies both before it returns."""
         words = Words("Q", job + geometry)
         start, count = words.buffer_info()
-        words[len(job) // _WORD] = scratch
+        words[len(job) // _WORD] = scratch  # `Launch.sums`
         words[-2] = start
         words[-1] = start + len(job)
         pointers = start + (count - 2) * _WORD

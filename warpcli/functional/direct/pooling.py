@@ -20,13 +20,9 @@ _poolers = Callers["Pooler"]()
 
 def pool_directly(input: Tensor, options: tuple) -> Tensor | None:
     """Return the maxima, if a call with these options on such a tensor has been checked before."""
-    if is_watched():
+    if is_watched() or not isinstance(input, Tensor) or input.is_nested:
         return None
-    try:
-        poolers = _poolers.get((options, input.shape), ())
-    except (TypeError, AttributeError, RuntimeError):  # a list among the options, or no tensor with a shape
-        return None
-    for pooler in poolers:
+    for pooler in _poolers.get(_key(input, options), ()):
         if pooler.suits(input):
             return pooler(input)
     return None
@@ -36,13 +32,17 @@ def pool_checked(input: Tensor, windows: list[int], options: tuple) -> Tensor | 
     """Return the maxima of a call that has been checked, unless it needs the operator."""
     if not are_ordinary([input]) or is_watched():
         return None
-    if not is_plain(options):
-        options = tuple(windows)
-    if (maxima := pool_directly(input, options)) is not None:
+    known_as = options if is_plain(options) else ("windows", *windows)
+    if (maxima := pool_directly(input, known_as)) is not None:
         return maxima
     pooler = Pooler(input, windows)
-    _poolers.keep((options, input.shape), pooler)
+    _poolers.keep(_key(input, known_as), pooler)
     return pooler(input)
+
+
+def _key(input: Tensor, options: tuple) -> tuple:
+    """The options are spelled out, as 2.0 equals 2 and has to be refused."""
+    return repr(options), input.shape
 
 
 class Pooler:
@@ -111,7 +111,7 @@ class MaxPool(Function):
     def forward(ctx: Any, input: Tensor, pooler: Pooler) -> Tensor:
         maxima, indices = pooler.maxima_and_indices(input)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(indices)
+        ctx.save_for_backward(input, indices)  # as POOL does, which a checkpoint may recompute this with
         ctx.pooler = pooler
         return maxima
 
@@ -120,7 +120,8 @@ class MaxPool(Function):
         (cotangent,) = cotangents
         if cotangent is None:
             return None, None
-        return ctx.pooler.gradient(cotangent, *ctx.saved_tensors), None
+        _, indices = ctx.saved_tensors
+        return ctx.pooler.gradient(cotangent, indices), None
 
 
 _pool_with_gradient = bare_apply(MaxPool)

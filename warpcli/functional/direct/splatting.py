@@ -14,7 +14,7 @@ from warpcli.functional.tensors import DTYPE_NAMES, backend_for, expect_writes, 
 def push_directly(
     values: Tensor, field: Tensor, convention: str, shape: tuple[int, ...], channels_last: bool
 ) -> Tensor:
-    """Return the sums of ordinary float32 or float64 values, whose batch may be 1."""
+    """Return the sums of ordinary float32 or float64 values."""
     sums = new_result(values, shape, values.dtype, channels_last)
     expect_writes(sums)
     mapping = packed_mapping(convention, False, *shape[2:])
