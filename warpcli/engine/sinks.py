@@ -185,7 +185,8 @@ def usual_tile_points(plan: Plan) -> int:
     """More in a huge result, as each tile holds the GIL for a while. Fewer where each point takes many samples."""
     points = prod(plan.result.grid.size)
     if not plan.antialias:
-        return TILE_POINTS * min(max(points // (TILE_POINTS * _TILES_A_THREAD * thread_count()), 1), _MOST_GROWTH)
+        growth = points // (TILE_POINTS * _TILES_A_THREAD * thread_count())
+        return TILE_POINTS * min(max(growth, 1), _MOST_GROWTH)
     reduction = prod(plan.source.grid.size) // points
     return max(1, TILE_POINTS // max(4, reduction // 4))
 

@@ -53,10 +53,8 @@ class Workers:
             if listed and (self.frozen >= listed or waited > 2 * SILENT_SECONDS):
                 raise WarpError(f"{self._address}: no worker answers. Restart them, and run again.")
             if not listed and waited > patience:
-                raise WarpError(
-                    f"{self._address}: the scheduler has had no workers for {patience:g} seconds. "
-                    f"Start some with: dask worker {self._address}"
-                )
+                advice = "Run again." if self._address == "local" else f"Start some with: dask worker {self._address}"
+                raise WarpError(f"{self._address}: the scheduler has had no workers for {patience:g} seconds. {advice}")
             if not listed and not has_noted:
                 note(f"{self._address}: there are no workers left. Waiting {patience:g} seconds for another.")
                 has_noted = True
