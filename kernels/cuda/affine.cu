@@ -19,9 +19,10 @@ __global__ void __launch_bounds__(kThreads) affine_parts(const AffineJob job, co
   const ThetaRow theta(job, axis_of(job, a), [&](i64 k) { return double(number(given[k * job.given.stride[0]])); });
   const i64 x = index - plane * job.out.channel, row = at_least<i64>(x - job.axis[0].points, 0);
   const i64 z = quotient(row, job.axis[1].points), y = row - z * job.axis[1].points;
-  reinterpret_cast<double*>(job.out.data)[index] =
-      x < job.axis[0].points ? theta.column_part(coordinate(job.axis[0], x))
-                             : theta.row_part(coordinate(job.axis[1], y), coordinate(job.axis[2], z));
+  const bool is_column = x < job.axis[0].points;
+  const double along = coordinate(axis_of(job, is_column ? 0 : 1), is_column ? x : y);  // one division for both
+  const double row_part = theta.row_part(along, coordinate(job.axis[2], z));
+  reinterpret_cast<double*>(job.out.data)[index] = is_column ? theta.column_part(along) : row_part;
 }
 
 // A warp for each row.
