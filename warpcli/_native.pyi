@@ -36,6 +36,7 @@ class BoundJob:
     types: tuple[int, ...]  # of the arrays, with 0 for an absent one
     span: int  # the most elements between two of one array
     image_layout: tuple[tuple[int, ...], tuple[int, ...]]  # sizes and strides of (batch, channels, x, last axis)
+    point_channel_stride: int  # of the cotangent, or else of `out`
     sums: tuple[int, int, int] | None  # address, bytes, and the bytes of one image if each lies together
     def __init__(
         self,

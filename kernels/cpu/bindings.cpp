@@ -172,6 +172,7 @@ void add_jobs(nb::module_& module) {
       .def_prop_ro("span", &BoundJob::span)
       .def_prop_ro("types", &BoundJob::types)
       .def_prop_ro("image_layout", &BoundJob::image_layout)
+      .def_prop_ro("point_channel_stride", &BoundJob::point_channel_stride)
       .def_prop_ro("sums", &BoundJob::sums)
       .def_prop_ro("cost", &BoundJob::cost)
       .def_prop_ro("summed_bytes", &BoundJob::summed_bytes)

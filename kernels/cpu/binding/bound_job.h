@@ -118,6 +118,8 @@ class BoundJob {
         nb::make_tuple(view.array.batch, view.array.channel, view.array.stride[0], view.array.stride[last]));
   }
 
+  i64 point_channel_stride() const { return views[views[cotangent] ? cotangent : out].array.channel; }
+
   // For a job that adds to an image: its address, its bytes, and the bytes of one of the batch if those lie together.
   nb::object sums() const {
     const View& view = summed();

@@ -11,8 +11,12 @@ LANES = 32  # threads that run in step
 ALONE, NEIGHBOURS, APART = range(3)  # how the threads that share a point's channels lie
 
 _SUMMING_SLOTS = 8  # in kernels/cuda/derive.cu
+_LEAST_SUMMED_GROUPS = 5  # with fewer, locating a point on every thread that shares it costs more than it saves
+# Where an image's channels are neighbours but the points' are planes, a warp must cover a few neighbours of each.
+SLOTS_TO_PLANES = 4
+SLOTS_FROM_PLANES = 8
 _MAX_BLOCKS = 2**31 - 1
-_MAX_ROWS = 8
+_MAX_ROWS = 4
 _ENOUGH_THREADS = 1 << 20  # to fill a large GPU a few times over
 _FEW_POINTS = 1 << 16  # too few to fill it once
 _FOLD_WIDTHS = range(LANES, 1 << 16)
@@ -43,6 +47,7 @@ def share_out(
     interleaved: bool = False,
     image_width: int = 0,
     summed: bool = False,
+    most_slots: int = LANES,
 ) -> ThreadLayout:
     """Lay threads over (x, y, z) `points`, each with `groups` of channels that may go to different threads.
 
@@ -53,10 +58,12 @@ def share_out(
     if count * groups == 0:
         return ThreadLayout(0)
     if summed:
-        shared = groups > 1 and (interleaved or count < _FEW_POINTS)
+        shared = groups > 1 if count < _FEW_POINTS else interleaved and groups >= _LEAST_SUMMED_GROUPS
         slots = _SUMMING_SLOTS if shared else 1
+    elif interleaved:
+        slots = min(groups, LANES if count < _FEW_POINTS else most_slots)
     else:
-        slots = min(groups, LANES if interleaved else _parts(_ENOUGH_THREADS, count))
+        slots = min(groups, _parts(_ENOUGH_THREADS, count))
     width, height, depth = points
     folded = height == 1
     if folded:
