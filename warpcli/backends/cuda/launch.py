@@ -11,10 +11,8 @@ LANES = 32  # threads that run in step
 ALONE, NEIGHBOURS, APART = range(3)  # how the threads that share a point's channels lie
 
 _SUMMING_SLOTS = 8  # in kernels/cuda/derive.cu
-_LEAST_SUMMED_GROUPS = 5  # with fewer, locating a point on every thread that shares it costs more than it saves
-# Where an image's channels are neighbours but the points' are planes, a warp must cover a few neighbours of each.
-SLOTS_TO_PLANES = 4
-SLOTS_FROM_PLANES = 8
+_LEAST_SUMMED_GROUPS = 3  # with fewer, locating a point on every thread that shares it costs more than it saves
+SLOTS_TO_PLANES = 4  # from an interleaved image: a warp then reads and writes whole sectors of memory
 _MAX_BLOCKS = 2**31 - 1
 _MAX_ROWS = 4
 _ENOUGH_THREADS = 1 << 20  # to fill a large GPU a few times over

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from warpcli.backends.affine_jobs import AffineBlueprint
 from warpcli.backends.buffers import ITEMSIZES, MAX_DIMS, TYPE_CODES, Layout, x_first
-from warpcli.backends.cuda.launch import LANES, SLOTS_FROM_PLANES, SLOTS_TO_PLANES, ThreadLayout, share_out
+from warpcli.backends.cuda.launch import LANES, SLOTS_TO_PLANES, ThreadLayout, share_out
 from warpcli.backends.interface import Launchable
 from warpcli.backends.jobs import Job, Recipe, mode_number
 from warpcli.backends.pool_jobs import PoolBlueprint
@@ -131,9 +131,8 @@ def _sampling(job: Job) -> tuple[KernelVariant, ThreadLayout]:
     if types[_IMAGE]:
         sums_channels = recipe.kernel == "derive" and types[_COTANGENT] > 0
         image_width = width if len(recipe.sampling.padding) > 1 else 0
-        most_slots = LANES
-        if job.point_channel_stride != 1:
-            most_slots = SLOTS_FROM_PLANES if recipe.kernel == "scatter" else SLOTS_TO_PLANES
+        writes_planes = recipe.kernel != "scatter" and job.point_channel_stride != 1
+        most_slots = SLOTS_TO_PLANES if writes_planes else LANES
         groups = -(-channels // _GROUP)
         threads = share_out(points, job.batches, groups, channel_stride == 1, image_width, sums_channels, most_slots)
     else:
