@@ -76,11 +76,11 @@ parallel=(env OMP_NUM_THREADS=1 "${pytest[@]}" --numprocesses auto --maxprocesse
 sanitized=(env PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 --report-api-errors no)
 [ "$rehearsal" ] && sanitized=()
 
-gpu_step check 40 "$python" -m warpcli backends --check
-step tests 90 "${parallel[@]}" tests/cuda
-gpu_step benchmarks 100 "$python" -m benchmarks.gpu
-step sanitizer 70 "${sanitized[@]}" "${pytest[@]}" tests/cuda/test_cuda_tensors.py tests/cuda/test_cuda_files.py
-gpu_step gradcheck 120 "$python" -m warpcli gradcheck --backend cuda
-step kernels 85 "${parallel[@]}" tests/kernels
-gpu_step backends 45 "$python" -m benchmarks backends --threads "$(nproc)"
+gpu_step check 35 "$python" -m warpcli backends --check
+step tests 85 "${parallel[@]}" tests/cuda
+gpu_step benchmarks 95 "$python" -m benchmarks.gpu
+step sanitizer 100 "${sanitized[@]}" "${pytest[@]}" tests/cuda/test_cuda_tensors.py tests/cuda/test_cuda_files.py
+gpu_step gradcheck 75 "$python" -m warpcli gradcheck --backend cuda
+step kernels 75 "${parallel[@]}" tests/kernels
+gpu_step backends 85 "$python" -m benchmarks backends --threads "$(nproc)"
 finish

@@ -141,6 +141,14 @@ def test_every_way_of_sharing_out_points(on_cuda, specialised, monkeypatch, enou
         )
 
 
+def test_a_kept_launch_serves_only_jobs_of_its_own_outline(on_cuda, rng):
+    for _ in range(12):
+        image = torch.from_numpy(rng.normal(size=(2, rng.choice([3, 9]), 5, rng.integers(6, 8)))).float()
+        image = channels_last(image) if rng.random() < 0.5 else image
+        grid = torch.from_numpy(rng.uniform(-1, 1, (2, 3, rng.choice([4, 40]), 2))).float()
+        assert_close_to_cpu(on_cuda, partial(functional.grid_sample, align_corners=bool(rng.integers(2))), image, grid)
+
+
 def test_64_bit_offsets(on_cuda, cuda, monkeypatch):
     monkeypatch.setattr(variants, "SHORT_REACH", 0)
     assert_matches_cpu(on_cuda, partial(functional.warp, convention="flow"), *boundary_case(3, torch.float32))

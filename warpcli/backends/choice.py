@@ -8,7 +8,7 @@ from warpcli.remedies import Remedy
 
 
 def choose_backend(name: str) -> Backend:
-    """`auto` is the CPU: no measurement yet shows a job on which a GPU wins back its start-up and its copies."""
+    """`auto` is the CPU: a GPU wins back its start-up and its copies only on B-splines of volumes (docs/cuda.md)."""
     if str(name) == "auto" or one_of("backend", name, BACKENDS) != "cuda":
         return CPU
     from warpcli.backends.cuda.backend import shared_backend

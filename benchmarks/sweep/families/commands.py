@@ -48,7 +48,9 @@ def draw(rng: np.random.Generator, threads: int, folder: Path) -> Trial:
     peer = Command(sys.executable, "-c", script, source, theirs, OPENCV_FOR_THREADS_NUM=threads)
 
     def check(*_: None) -> None:
-        tolerance, share = (12, 0.97) if extension == "jpg" else (1, 0.999)  # the two JPEG encoders differ
-        agree(tolerance, share)(cv2.imread(ours), cv2.imread(theirs))
+        exact = folder / "exact.png"  # as OpenCV's JPEG halves the chroma, and so is no judge of ours
+        Command(sys.executable, "-c", script, source, exact)()
+        tolerance, share = (12, 0.97) if extension == "jpg" else (1, 0.999)
+        agree(tolerance, share)(cv2.imread(ours), cv2.imread(exact))
 
     return Trial(f"{width}x{height} {extension.upper()}, {job}", command, peer, check)
