@@ -195,6 +195,6 @@ def test_a_pooling_index_out_of_range_is_reported(cuda):
 
 
 def test_more_blocks_than_a_grid_holds_are_refused():
-    assert share_out((2**16, 2**16, 1), 4).blocks == 2**34 // 8 // 128
+    assert share_out((2**16, 2**16, 1), 4).blocks == 2**34 // 4 // 128  # four rows to a thread
     with pytest.raises(warpcli.WarpError, match="Split the batch"):
         assert share_out((1, 1, 1), 2**40).blocks
