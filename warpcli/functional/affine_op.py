@@ -7,6 +7,7 @@ gradient is the slope at each point, times that point's coordinates, summed; the
 from collections.abc import Sequence
 from functools import lru_cache
 from math import prod
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -63,12 +64,12 @@ class _AffineSample(SampleOperator):
         for part in slabs:
             values, base, cotangent, *along = (each.with_range(2, part) for each in inputs)
             slab = Positions(positions.mapping, (len(part), *plan.points[1:]), (), values, base)
-            slopes = as_buffer(out.new_empty((*out.shape[:2], *slab.shape), dtype=dtype))
+            slopes = out.new_empty((*out.shape[:2], *slab.shape), dtype=dtype)
             if to_image:
-                kernels.gradients(backend, image, slab, sampling, cotangent, slopes, to_image)
+                kernels.gradients(backend, image, slab, sampling, cotangent, as_buffer(slopes), to_image)
             else:
-                kernels.gradient(backend, image, slab, sampling, cotangent, along, slopes)
-            plan.sum_rows(backend, slopes.owner, part, terms)
+                kernels.gradient(backend, image, slab, sampling, cotangent, along, as_buffer(slopes))
+            plan.sum_rows(backend, slopes, part, terms)
         out.copy_(terms.sum(-1))
 
 
@@ -99,10 +100,8 @@ class AffinePlan:
         self.axes = tuple(axes)
         self._parts = parts_blueprint(self.axes, Layout(DTYPE_NAMES[dtype], tuple(shape), strides))
 
-        *rows, width = points
-        length = width + prod(rows)
-        self._parts_shape = (*shape[:2], length)
-        outer = (shape[1] * length, length)
+        _, self._parts_shape, (*outer, _) = cast(Layout, self._parts.layouts[1])
+        *rows, _ = points
         self._along = Layout("float64", (*shape[:2], *points), (*outer, *[0] * len(rows), 1))
         self._across = Layout("float64", (*shape[:2], *points), (*outer, *rows[1:], 1, 0))
 

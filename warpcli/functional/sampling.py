@@ -166,6 +166,8 @@ def _sample(input: Tensor, field: Tensor, options: tuple) -> Tensor:
         convention = _field_convention(input, field, convention)
     if _autocast_widens(input, field):
         input = input.float()
+        if (result := sample_directly(field, input, options)) is not None:
+            return result
     call = _call(input, field, (convention, *others, like_torch))
     if is_exporting_onnx():
         return as_onnx_grid_sample(call)

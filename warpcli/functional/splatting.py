@@ -65,7 +65,7 @@ def splat(
     far_if_unknown = field if is_constant else field.nan_to_num(-inf, inf, -inf)
     is_direct = is_constant and is_tensor(values)
     canvas = _Canvas(far_if_unknown, convention, batch, _result_size(values, size), is_channels_last(values), is_direct)
-    wide = _as_type(values, torch.float64 if values.dtype == torch.float64 else torch.float32)
+    wide = _as_type(values, torch.promote_types(values.dtype, torch.float32))
 
     if weights is None:
         sums = canvas.push(wide)

@@ -18,7 +18,6 @@ from warpcli.errors import WarpError
 from warpcli.functional.torch_private import current_stream, torch_team
 
 DTYPE_NAMES = {getattr(torch, name): name for name in ITEMSIZES}
-_NOWHERE = torch.empty(0, device="meta")
 _HUGE_PAGES_FROM = 1 << 22  # bytes
 
 
@@ -102,11 +101,6 @@ def expect_writes(result: Tensor) -> None:
 def is_channels_last(tensor: Tensor) -> bool:
     """Whether a pixel's channels are neighbours in memory. Unlike torch's test, it holds for crops and in 1D."""
     return bool(tensor.shape[1] > 1 and tensor.stride(1) == 1 and not tensor.is_contiguous())
-
-
-def dense_strides(shape: tuple[int, ...], channels_last: bool) -> tuple[int, ...]:
-    """Return those of a `new_result`."""
-    return new_result(_NOWHERE, shape, torch.uint8, channels_last).stride()
 
 
 def new_result(like: Tensor, shape: Sequence[int], dtype: torch.dtype, channels_last: bool) -> Tensor:

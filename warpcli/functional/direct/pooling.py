@@ -7,12 +7,11 @@ from torch import Tensor
 from torch.autograd import Function
 
 from warpcli.backends.blueprints import AddressedJob
-from warpcli.backends.buffers import Layout
 from warpcli.backends.pool_jobs import pool_blueprint
 from warpcli.functional.direct import Callers, is_plain
 from warpcli.functional.operators import is_plain_backward
-from warpcli.functional.pool_op import SCATTER, windows_of
-from warpcli.functional.tensors import as_buffer, backend_for, dense_strides, expect_writes, is_channels_last
+from warpcli.functional.pool_op import POOL, SCATTER, windows_of
+from warpcli.functional.tensors import as_buffer, backend_for, expect_writes, is_channels_last
 from warpcli.functional.torch_private import are_ordinary, bare_apply, is_watched, layout_guard
 
 _poolers = Callers["Pooler"]()
@@ -49,14 +48,12 @@ class Pooler:
     def __init__(self, input: Tensor, windows: list[int]) -> None:
         self.suits = layout_guard((input,))
         self._windows = windows
-        self._axes = axes = windows_of(*windows)
+        self._axes = windows_of(*windows)
         self._channels_last = is_channels_last(input)
-        sizes = (*input.shape[:2], *[axis.points for axis in axes])
-        strides = dense_strides(sizes, self._channels_last)
-        self._pooled = sizes, strides
-        image = as_buffer(input).layout
-        pooled = Layout(image.dtype, sizes, strides)
-        chosen = Layout("int64", sizes, strides)
+        without_memory = input.new_empty_strided(input.shape, input.stride(), device="meta")
+        maxima, indices = POOL.allocate(without_memory, windows)
+        self._pooled = maxima.shape, maxima.stride()
+        image, pooled, chosen = (as_buffer(each).layout for each in (input, maxima, indices))
         self._alone = pool_blueprint("pool", self._axes, image, pooled)
         self._with_indices = pool_blueprint("pool", self._axes, image, pooled, chosen)
         self._scatters: list[_Scatterer] = []
