@@ -28,10 +28,10 @@ WARP_INLINE auto interpolate_by_alpha(const Source& source, const Weights<V, F, 
   for (int c = 0; c < colours; ++c) result.of[c][0] /= alpha;
 
   // Plain colour keeps a whole pixel exact, and is all that a transparent result has.
-  Mask<V> whole = weights[0].whole;
+  Comparison<V> whole = weights[0].whole;
   WARP_UNROLL
   for (int a = 1; a < Dim; ++a) whole = whole & weights[a].whole;
-  const Mask<V> unweighted = whole | convert<Mask<V>>(!(alpha > V{}));
+  const Comparison<V> unweighted = whole | !(alpha > V{});
   if (any(unweighted)) {
     const auto plain = interpolate(source, weights);
     WARP_UNROLL

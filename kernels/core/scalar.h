@@ -46,6 +46,8 @@ template <class V>
 using Long = typename Lane<V>::Long;
 template <class V>
 using Mask = typename Lane<V>::Mask;
+template <class V>
+using Comparison = decltype(V{} < V{});  // a Mask whose lanes are as wide as V's
 
 // Subtracting zero keeps the sign of -0, which adding it would not.
 template <class V, class Scalar>

@@ -47,7 +47,7 @@ WARP_INLINE Mask<V> make_axis(const Axis& axis, const Place<V>& place, Weights<V
   Mask<V> flat = convert<Mask<V>>(lower == V{});
   WARP_UNROLL
   for (int k = F::wide + 1; k < K; ++k) flat = flat & (pixel[k] == pixel[k - 1]);
-  w.whole = w.whole | flat;
+  w.whole = w.whole | convert<Comparison<V>>(flat);
   WARP_UNROLL
   for (int k = 0; k < K; ++k) {
     WARP_UNROLL

@@ -9,7 +9,7 @@ namespace warp::WARP_TARGET {
 template <class V, class F, int Order>
 struct Weights {
   V of[Order + 1][F::taps];  // [derivative][tap]
-  Mask<V> whole;             // the value along this axis is the centre tap alone
+  Comparison<V> whole;       // the value along this axis is the centre tap alone
 };
 
 // A derivative that jumps at a pixel centre (linear's first, cubic's second) looks to both sides there, which takes one
@@ -46,7 +46,7 @@ WARP_INLINE V weigh(V weight, V value) {
 template <class F, int Order, class V>
 WARP_INLINE Weights<V, F, Order> narrow_weights(V fraction) {
   Weights<V, F, Order> w;
-  w.whole = F::spline ? Mask<V>{} : convert<Mask<V>>(fraction == V{});
+  w.whole = F::spline ? Comparison<V>{} : fraction == V{};
   WARP_UNROLL
   for (int d = 0; d <= Order; ++d) F::weights(fraction, d, w.of[d]);
   return w;

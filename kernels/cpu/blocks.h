@@ -61,6 +61,11 @@ WARP_INLINE bool walks_in_bands(const Job& job) {
 // How many rows ahead to ask for the image. A band's rows are short, and soon over.
 WARP_INLINE i64 rows_to_prefetch(const Job& job) { return walks_in_bands(job) ? 8 : 2; }
 
+// In elements of the result, from a block to the one that is walked next.
+WARP_INLINE i64 to_next_block(const Job& job) {
+  return walks_in_bands(job) ? job.out.stride[job.walk[1]] : kBlock * job.out.stride[job.walk[0]];
+}
+
 // for_each_block or, where no field is read, down one column of blocks at a time through each band of rows. A turned
 // row crosses many rows of the image, and this way the next row finds them still in the first-level cache.
 template <class Visit>
@@ -83,14 +88,31 @@ WARP_INLINE V index_along(const Job& job, const Block& block, int axis) {
   return axis == block.along ? first + lane_numbers<V>() : first;
 }
 
-// Whether 32 bits can count from any pixel of a channel to any other. A known `Dim` saves the loop.
+// Whether 32 bits can count from any pixel of a channel to any other, with `unit` to an element. A known `Dim` saves
+// the loop.
 template <int Dim = 0>
-WARP_INLINE bool has_short_offsets(const Job& job) {
+WARP_INLINE bool has_short_offsets(const Job& job, i64 unit = 1) {
   i64 span = 0;
   WARP_UNROLL
   for (int a = 0; a < kMaxDims; ++a)
     if (a < (Dim ? Dim : job.ndim)) span += job.axis[a].extent * __builtin_llabs(job.image.stride[a]);
-  return span < (1LL << 31);
+  return span * unit < (1LL << 31);
+}
+
+// On every axis.
+template <int Dim>
+WARP_INLINE bool has_padding(const Job& job, Padding padding) {
+  return job.axis[0].padding == padding && job.axis[Dim / 2].padding == padding && job.axis[Dim - 1].padding == padding;
+}
+
+// Whether the image's type holds each fill as the sums see it, so that a pixel can stand for the fill.
+WARP_OUT_OF_LINE inline bool holds_fills(const Job& job) {
+  bool holds = true;
+  with_type(job.image.type, [&]<class T>(Tag<T>) {
+    for (const Fill& fill : job.fill)
+      holds &= bit_cast<int>(float(number(load<T>(&fill.bits)))) == bit_cast<int>(float(fill.value));
+  });
+  return holds;
 }
 
 // One value for each point of a block.
@@ -128,20 +150,45 @@ struct Located {
     for (int a = 0; a < Dim; ++a) places[a] = {load<Int<V>>(&cell[a][i]), load<V>(&fraction[a][i])};
   }
 
+  WARP_INLINE void keep(Place<V> place, int axis, i64 i) {
+    store(cell[axis].at + i, place.cell);
+    store(fraction[axis].at + i, place.fraction);
+  }
+
   WARP_INLINE void repeat_last(int axis) {
     if (count % lanes == 0) return;
     store(&cell[axis][count], Int<V>{} + cell[axis][count - 1]);
     store(&fraction[axis][count], splat<V>(fraction[axis][count - 1]));
   }
 
+  // Whether every point lies on a pixel's centre, as under an identity or a shift by whole pixels.
+  WARP_INLINE bool on_centres(i64 ndim) const {
+    for (int a = 0; a < ndim; ++a)
+      for (int i = 0; i < count; i += lanes)
+        if (any(load<V>(&fraction[a][i]) != V{})) return false;
+    return true;
+  }
+
   // Which points of a vector lie on a pixel centre along some axis.
   template <int Dim>
   WARP_INLINE auto on_kink(int i) const {
-    decltype(V{} < V{}) whole{};
+    Comparison<V> whole{};
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) whole |= load<V>(&fraction[a][i]) == V{};
     return whole;
   }
+};
+
+// Whether values in pixels have all been known, and so near that their cells cannot overflow.
+class Reach {
+  using V = Vector<float>;
+
+ public:
+  WARP_INLINE void add(V value) { squares = rough_fma(value, value, squares); }  // unlike a maximum, a sum keeps NaN
+  WARP_INLINE bool is_near() const { return !any(!(squares < float(kFar / 4) * float(kFar / 4))); }
+
+ private:
+  V squares{};
 };
 
 template <class Real>
@@ -172,14 +219,5 @@ WARP_INLINE bool with_constant(i64 n, Visit visit) {
 
 // For a mode that a kernel has no code for.
 [[noreturn]] void refuse_mode();
-
-// Calls `visit.template operator()<Real, Dim>()`.
-template <class Visit>
-WARP_INLINE void with_real_and_ndim(const Job& job, Visit visit) {
-  with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
-    if (job.real == Type::f32) visit.template operator()<float, Dim>();
-    else visit.template operator()<double, Dim>();
-  });
-}
 
 }  // namespace warp::WARP_TARGET

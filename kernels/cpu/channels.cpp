@@ -81,15 +81,14 @@ WARP_INLINE Point<float, Floats, Dim, F, Order> point_of(const Edge<float, Dim, 
 }
 
 template <int Dim, class F>
-void sample_blocks(const Job& given, const Share& share) {
-  PackedImage image(given, {0, kFar}, PackedImage::Use::read);
-  const PackedPoints out(given.out, given.channels);
-  const Scratch fill = filled_pixel(given);
-  const Job& job = image.job;
-  const i64 channels = job.channels, step = out.step();
-  Located<float> located;
-  for_each_block(job, share.blocks, [&](const Block& block) {
-    locate(job, block, {0, Dim}, located);
+class Sampler final : public Stage<float> {
+ public:
+  explicit Sampler(const Job& given)
+      : image(given, {0, kFar}, PackedImage::Use::read), out(given.out, given.channels), fill(filled_pixel(given)) {}
+
+  void run(const Block& block, const Located<float>& located) override {
+    const Job& job = image.job;
+    const i64 channels = job.channels, step = out.step();
     const float* pixels = image.pixels(block.batch);
     float* results = out.at(block);
     for (int i = 0; i < block.count; i += kLanes) {
@@ -109,8 +108,13 @@ void sample_blocks(const Job& given, const Share& share) {
       }
     }
     out.write(block);
-  });
-}
+  }
+
+ private:
+  PackedImage image;
+  const PackedPoints out;
+  const Scratch fill;
+};
 
 // The gradient in the field. Each channel's term is worked out in a lane of channels, and added in a lane of points, so
 // that the terms are added in the order of their channels as everywhere else.
@@ -187,14 +191,12 @@ class Deriver final : public Stage<float> {
   }
 };
 
-// Calls `visit.template operator()<Dim, F>()` for the modes of grid_sample that blend, and says whether it did.
+// Calls `visit.template operator()<Dim, F>()` for the modes of grid_sample that blend.
 template <class Visit>
-bool with_ndim_and_filter(const Job& job, Visit visit) {
+void with_ndim_and_filter(const Job& job, Visit visit) {
   if (job.mode == Mode::linear && job.ndim == 2) visit.template operator()<2, Filter<Mode::linear>>();
   else if (job.mode == Mode::linear && job.ndim == 3) visit.template operator()<3, Filter<Mode::linear>>();
   else if (job.mode == Mode::cubic && job.ndim == 2) visit.template operator()<2, Filter<Mode::cubic>>();
-  else return false;
-  return true;
 }
 
 }  // namespace
@@ -209,7 +211,7 @@ PackedImage::PackedImage(const Job& given, Range slab, Use use)
 }
 
 float* PackedImage::pixels(i64 batch) {
-  float* wanted = reinterpret_cast<float*>(image.data) + batch * image.batch;
+  float* wanted = in_array(batch);
   if (!copy.data()) return wanted;
   if (wanted != held) {
     put_back();
@@ -250,10 +252,12 @@ bool suits_channel_lanes(const Job& job, const Array& points, Range blocks) {
   return at_most(in_share, in_image) * kPixelsPerPoint >= pixel_count(job);
 }
 
-bool sample_across_channels(const Job& job, const Share& share) {
-  if (job.out.channel != 1 && job.out.stride[0] != 1) return false;
-  if (job.alpha_weighted || !suits_channel_lanes(job, job.out, share.blocks)) return sample_wide_pixels(job, share);
-  return with_ndim_and_filter(job, [&]<int Dim, class F>() { sample_blocks<Dim, F>(job, share); });
+OwnedStage<float> make_sampler_across_channels(const Job& job, const Share& share) {
+  OwnedStage<float> stage;
+  const bool can_write = job.out.channel == 1 || job.out.stride[0] == 1;
+  if (can_write && !job.alpha_weighted && suits_channel_lanes(job, job.out, share.blocks))
+    with_ndim_and_filter(job, [&]<int Dim, class F>() { stage.reset(new Sampler<Dim, F>(job)); });
+  return stage;
 }
 
 OwnedStage<float> make_deriver_across_channels(const Job& job, const Share& share) {

@@ -11,10 +11,12 @@ namespace warp::WARP_TARGET {
 // Whether this way is open and worth it, for these blocks. `points` is the job's array that has the image's channels.
 bool suits_channel_lanes(const Job& job, const Array& points, Range blocks);
 
-// These return false or null for a job that is better done in vectors of points.
-bool sample_across_channels(const Job& job, const Share& share);
-bool sample_wide_pixels(const Job& job, const Share& share);  // tried by the former, for fewer channels
+// These return null for a job that is better done in vectors of points.
+OwnedStage<float> make_sampler_across_channels(const Job& job, const Share& share);
 OwnedStage<float> make_deriver_across_channels(const Job& job, const Share& share);
+
+template <class Real>
+OwnedStage<Real> make_wide_pixel_sampler(const Job& job);  // for fewer channels, of more types
 
 // Uninitialised floats on the heap.
 class Scratch {
@@ -39,6 +41,7 @@ class PackedImage {
   ~PackedImage() { put_back(); }
 
   float* pixels(i64 batch);
+  bool is_copied(i64 batch) const { return held == in_array(batch); }
 
   Job job;  // with the strides of `pixels`
 
@@ -49,6 +52,7 @@ class PackedImage {
   Range owned;            // pixels
   float* held = nullptr;  // the image that is in `copy`
 
+  float* in_array(i64 batch) const { return reinterpret_cast<float*>(image.data) + batch * image.batch; }
   void put_back();
 };
 

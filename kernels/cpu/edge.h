@@ -12,6 +12,17 @@ struct EdgeTap {
   static constexpr int lanes = Lane<Vector<Real>>::count;
   i64 offset[lanes];
   int filled[lanes];
+
+  // Sets where each lane reads: in the image, or from a pixel that holds the fill.
+  template <class T>
+  WARP_INLINE void find_pixels(const T* image, const T* fill, const T* (&pixel)[lanes]) const {
+    using Addresses = Vector<u64>;
+    WARP_UNROLL
+    for (int l = 0; l < lanes; l += Lane<Addresses>::count) {
+      const Addresses inside = load<Addresses>(offset + l) * sizeof(T) + u64(image);
+      store(pixel + l, select(load<Mask<Addresses>>(filled + l), Addresses{} + u64(fill), inside));
+    }
+  }
 };
 
 template <class Real, int Dim, class F, int Order>

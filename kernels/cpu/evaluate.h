@@ -109,11 +109,6 @@ class Evaluator {
 
   const char* plane(const char* first, i64 channel) const { return first + channel * job.image.channel * element_size; }
 
-  static WARP_INLINE bool has_padding(const Job& job, Padding padding) {
-    return job.axis[0].padding == padding && job.axis[Dim / 2].padding == padding &&
-           job.axis[Dim - 1].padding == padding;
-  }
-
   template <bool ByAlpha, class Source>
   static WARP_INLINE auto sum(const Source& source, const Weights<V, F, Order> (&weights)[Dim]) {
     if constexpr (ByAlpha) return interpolate_by_alpha(source, weights);
@@ -159,7 +154,7 @@ class Evaluator {
   template <class T, Padding... Known>
   void windowed_edge_loop(const Job& __restrict job, const char* planes, Range channels,
                           Line<Real>* __restrict lines) const {
-    if ((!has_padding(job, Known) || ...)) __builtin_unreachable();
+    if ((!has_padding<Dim>(job, Known) || ...)) __builtin_unreachable();
     for (const int i : sorted.edge) {
       const WindowedEdge<T, Real, Dim, F, Order> edge(job, *located, i);
       for (int c = 0; c < length(channels); ++c) {
@@ -232,8 +227,8 @@ class Evaluator {
   void use_windows() {
     edge_loop = &Evaluator::windowed_edge_loop<T>;
     if constexpr (same_type<T, float> && K == 2 && Dim == 2) {
-      if (has_padding(job, Padding::zeros)) edge_loop = &Evaluator::windowed_edge_loop<T, Padding::zeros>;
-      if (has_padding(job, Padding::border)) edge_loop = &Evaluator::windowed_edge_loop<T, Padding::border>;
+      if (has_padding<Dim>(job, Padding::zeros)) edge_loop = &Evaluator::windowed_edge_loop<T, Padding::zeros>;
+      if (has_padding<Dim>(job, Padding::border)) edge_loop = &Evaluator::windowed_edge_loop<T, Padding::border>;
     }
   }
 
@@ -242,11 +237,14 @@ class Evaluator {
     const i64 step = job.image.stride[0];
     const bool interleaved = job.image.channel == 1, adjacent = interleaved && step == job.channels;
     const auto whole_pixels = [&]<int C>(Constant<C>) { use_inside<T, C>(); };
-    if constexpr (kIsPicture && (same_type<T, unsigned char> || (K < 6 && sizeof(T) <= 4 && !same_type<T, short>))) {
+    if constexpr (kIsPicture && (same_type<T, unsigned char> || (K < 6 && sizeof(T) <= 4))) {
       if constexpr (K < 6 && sizeof(T) == 1) {
         if (adjacent && step == 4 && job.alpha_weighted) return use_inside<T, 4, Next::along_x, true>();
       }
       if (adjacent && !job.alpha_weighted && with_constant<3, 4>(step, whole_pixels)) return;
+      if constexpr (K < 6) {
+        if (adjacent && !job.alpha_weighted && step == 2) return use_inside<T, 2>();
+      }
     }
     if (job.alpha_weighted) return;
     if constexpr (Order < 2 && !F::spline &&

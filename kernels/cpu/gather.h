@@ -42,6 +42,13 @@ WARP_INLINE Vector<float, Count> from_quads(MakeQuad quad, int first = 0) {
                 std::make_integer_sequence<int, Count>{});
 }
 
+// `Count` lanes from the `first` on.
+template <int Count>
+WARP_INLINE Vector<float, Count> part_of(Floats v, int first) {
+  return [&]<int... L>(std::integer_sequence<int, L...>)
+             WARP_LAMBDA { return Vector<float, Count>{v[first + L]...}; }(std::make_integer_sequence<int, Count>{});
+}
+
 // The same shuffle in each 16-byte part. Indices 0 to 3 pick from a, and 4 to 7 from b.
 template <int P0, int P1, int P2, int P3>
 WARP_INLINE Floats shuffle(Floats a, Floats b) {

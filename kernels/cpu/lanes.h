@@ -208,6 +208,29 @@ WARP_INLINE V fma(V x, V factor, V shift) {
 #endif
 }
 
+// The same for estimates and bounds, where no result depends on whether the product is rounded.
+template <IsVector V>
+WARP_INLINE V rough_fma(V x, V factor, V shift) {
+#if defined(__AVX512F__) || (defined(__FMA__) && WARP_VECTOR_BYTES == 32)
+  return fma(x, factor, shift);
+#else
+  return x * factor + shift;
+#endif
+}
+
+// Floats below 2^22 as their nearest whole numbers plus `origin`, and how far the rounding moved them.
+struct Rounded {
+  Vector<int> whole;
+  Vector<float> moved;
+
+  WARP_INLINE explicit Rounded(Vector<float> x, int origin = 0) {
+    constexpr float rounder = 0x1.8p23f;
+    const Vector<float> raised = x + rounder;
+    whole = Vector<int>(Vector<unsigned>(raised) + (unsigned(origin) - bit_cast<unsigned>(rounder)));
+    moved = abs(x - (raised - rounder));
+  }
+};
+
 template <IsVector V>
 WARP_RARE V fmod(V x, double period) {
   for (int i = 0; i < Lane<V>::count; ++i) x[i] = fmod(Element<V>(x[i]), period);

@@ -57,32 +57,43 @@ WARP_OUT_OF_LINE Int<Floats> cell_near_ties(const Job& job, int axis, Floats val
   return nearest(place, job.axis[axis], job.ties_to_even).cell;
 }
 
-// Clears the lanes of `fits` whose values need more.
+// Whether all the values so far have suited the short way.
+struct Suited {
+  Int<Floats> lanes = ~Int<Floats>{};
+  Reach reach;
+
+  bool all() const { return !any(~lanes) && reach.is_near(); }
+};
+
 template <Split How>
-WARP_INLINE Place<Floats> place_of(const Job& job, int axis, Floats value, const FloatScale& scale, Int<Floats>& fits) {
+WARP_INLINE Place<Floats> place_of(const Job& job, int axis, Floats value, const FloatScale& scale, Suited& suited) {
   if constexpr (How == Split::pixels || How == Split::nearest) {
-    fits &= abs(value) < float(kFar);
+    suited.reach.add(value);
     return How == Split::pixels ? split_near(value) : Place<Floats>{nearest_cell(value), Floats{}};
   } else if constexpr (How == Split::scaled) {
-    fits &= fits_floats(value, scale);
+    suited.lanes &= fits_floats(value, scale);
     return place_in_floats(value, scale);
   } else {
     // Rounding a position never takes it across a half, so one that does not come out as a tie is on its true side.
-    const Floats rounder = splat<Floats>(0x1.8p23f);
-    const Floats x = fma(value, splat<Floats>(scale.scale), splat<Floats>(scale.shift)), raised = x + rounder;
-    fits &= abs(value) < scale.limit;
-    if (__builtin_expect(!any(abs(x - (raised - rounder)) == 0.5f), true))
-      return {Int<Floats>(Words(raised) - Words(rounder)), Floats{}};
+    const Rounded x(fma(value, splat<Floats>(scale.scale), splat<Floats>(scale.shift)));
+    suited.lanes &= abs(value) < scale.limit;
+    if (__builtin_expect(!any(x.moved == 0.5f), true)) return {x.whole, Floats{}};
     Int<Floats> exact;
     const Int<Floats> cell = cell_near_ties(job, axis, value, exact);
-    fits &= exact;
+    suited.lanes &= exact;
     return {cell, Floats{}};
   }
 }
 
-template <Split How, int Dim, bool Zipped>
-WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
-  using I = Int<Floats>;
+// Just below a whole number, a double keeps more of the fraction than a float does.
+WARP_INLINE void store_fractions(double* to, Floats value) {
+  WARP_UNROLL
+  for (int l = 0; l < kLanes; l += kDoubles)
+    store(to + l, split_near(convert<Doubles>(part_of<kDoubles>(value, l))).fraction);
+}
+
+template <Split How, int Dim, bool Zipped, class Real>
+WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<Real>& located) {
   constexpr bool scaled = How >= Split::scaled;
   const i64 channel = job.values.channel;
   const bool backwards = Zipped && channel < 0, relative = job.form == Form::displacement;
@@ -90,21 +101,20 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
       reinterpret_cast<const float*>(job.values.data) + block.offset_in(job.values, backwards ? Dim - 1 : 0);
   struct {
     int* cell;
-    float* fraction;
-    I first, advances;
+    Real* fraction;
+    Words index, advance;  // the cells of values that do not suit may wrap around
     FloatScale scale;
   } component[Dim];  // in the order of memory
   WARP_UNROLL
   for (int k = 0; k < Dim; ++k) {
     const int a = backwards ? Dim - 1 - k : k;
-    const I first = relative ? index_along<I>(job, block, a) : I{};
-    component[k] = {located.cell[a].at, located.fraction[a].at, first, I{} - (relative && a == block.along),
+    const Words first = relative ? index_along<Words>(job, block, a) : Words{};
+    component[k] = {located.cell[a].at, located.fraction[a].at, first, Words{} + (relative && a == block.along),
                     job.float_scale[a]};
   }
 
-  I fits = ~I{};
-  for (int next = 0, last = block.count - kLanes; next < last + kLanes; next += kLanes) {
-    const int i = at_most(next, last);
+  Suited suited;
+  const auto locate_vector = [&](i64 i) WARP_LAMBDA {
     Floats value[Dim];
     if constexpr (Zipped) {
       unzip(from + i * Dim, value);
@@ -116,18 +126,27 @@ WARP_OUT_OF_LINE bool locate_dense(const Job& job, const Block& block, Located<f
         value[k] = load<Floats>(from + k * channel + i);
         prefetch<sizeof(Floats)>(from + k * channel + i + kBlock);
       }
-      Place<Floats> place = place_of<How>(job, backwards ? Dim - 1 - k : k, value[k], component[k].scale, fits);
-      if constexpr (!scaled) place.cell += component[k].first + (component[k].advances & i);
-      store(component[k].cell + i, place.cell);
-      store(component[k].fraction + i, place.fraction);
+      const Place<Floats> place = place_of<How>(job, backwards ? Dim - 1 - k : k, value[k], component[k].scale, suited);
+      store(component[k].cell + i, scaled ? Words(place.cell) : Words(place.cell) + component[k].index);
+      if constexpr (same_type<Real, float>) store(component[k].fraction + i, place.fraction);
+      else store_fractions(component[k].fraction + i, value[k]);
     }
-  }
+  };
+  const auto advance = [&](unsigned points) WARP_LAMBDA {
+    WARP_UNROLL
+    for (int k = 0; k < Dim; ++k) component[k].index += component[k].advance * points;
+  };
+  const i64 last = block.count - kLanes;
+  i64 i = 0;
+  for (; i < last; i += kLanes, advance(kLanes)) locate_vector(i);
+  advance(unsigned(last - i));  // the last vector overlaps the one before it
+  locate_vector(last);
   for (int a = 0; a < Dim; ++a) located.repeat_last(a);
-  return !any(~fits);
+  return suited.all();
 }
 
-template <Split How>
-bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
+template <Split How, class Real>
+bool locate_dense(const Job& job, const Block& block, Located<Real>& located) {
   bool done = false;
   with_constant<2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
     const i64 step = block.step_in(job.values), channel = job.values.channel;
@@ -137,8 +156,17 @@ bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
   return done;
 }
 
+bool may_be_dense(const Job& job, const Block& block) {
+  return job.values.type == Type::f32 && job.form <= Form::scaled && block.count >= kLanes;
+}
+
+bool locate_dense(const Job& job, const Block& block, Located<double>& located) {
+  if (!may_be_dense(job, block) || job.form == Form::scaled || job.mode == Mode::nearest) return false;
+  return locate_dense<Split::pixels>(job, block, located);
+}
+
 bool locate_dense(const Job& job, const Block& block, Located<float>& located) {
-  if (job.values.type != Type::f32 || job.form > Form::scaled || block.count < kLanes) return false;
+  if (!may_be_dense(job, block)) return false;
   const bool scaled = job.form == Form::scaled;
   if (job.mode == Mode::nearest && scaled) return locate_dense<Split::scaled_nearest>(job, block, located);
   if (job.mode == Mode::nearest) return !job.ties_to_even && locate_dense<Split::nearest>(job, block, located);
@@ -177,8 +205,8 @@ template <class Real>
 void locate(const Job& job, const Block& block, Range axes, Located<Real>& located) {
   located.count = block.count;
   located.is_straight = false;
+  if (locate_dense(job, block, located) || locate_by_matrix(job, block, located)) return;
   if constexpr (same_type<Real, float>) {
-    if (locate_dense(job, block, located) || locate_by_matrix(job, block, located)) return;
     if (job.form <= Form::absolute && job.values.type == Type::f32) {
       Line<float> lines[kMaxDims];
       read(job.values, block, axes, lines + axes.begin);

@@ -56,6 +56,13 @@ WARP_INLINE void keep_places(const Doubles (&position)[2], int a, int i, Located
   store(&located.fraction[a][i], Nearest ? Floats{} : below_one(joined));
 }
 
+template <bool Nearest>
+WARP_INLINE void keep_places(const Doubles (&position)[2], int a, int i, Located<double>& located) {
+  static_assert(!Nearest);
+  WARP_UNROLL
+  for (int half = 0; half < 2; ++half) located.keep(split_near(position[half]), a, i + half * kDoubles);
+}
+
 template <bool Nearest, int Dim>
 WARP_OUT_OF_LINE bool locate_transformed(const Job& __restrict job, const Block& block,
                                          Located<float>& __restrict located) {
@@ -92,8 +99,8 @@ WARP_INLINE bool stays_near(const Job& job, const Block& block) {
 }
 
 // A matrix of the index alone, along x. The compiler works out the terms of the other axes once.
-template <bool Nearest, int Dim, Form Known>
-WARP_OUT_OF_LINE bool locate_row(const Job& __restrict job, const Block& block, Located<float>& __restrict located) {
+template <bool Nearest, int Dim, Form Known, class Real>
+WARP_OUT_OF_LINE bool locate_row(const Job& __restrict job, const Block& block, Located<Real>& __restrict located) {
   if (job.form != Known) __builtin_unreachable();
   if (!stays_near<Dim>(job, block)) return false;
   Doubles index[Dim];
@@ -111,6 +118,16 @@ WARP_OUT_OF_LINE bool locate_row(const Job& __restrict job, const Block& block, 
   }
   located.is_straight = Known == Form::affine;  // a rounded quotient may turn back
   return true;
+}
+
+bool is_bare_row(const Job& job, const Block& block) {
+  return !present(job.values) && !present(job.base) && block.along == 0;
+}
+
+template <bool Nearest, int Dim, class Real>
+bool locate_bare_row(const Job& job, const Block& block, Located<Real>& located) {
+  if (job.form == Form::affine) return locate_row<Nearest, Dim, Form::affine>(job, block, located);
+  return locate_row<Nearest, Dim, Form::projective>(job, block, located);
 }
 
 // Whether each vector of a float32 field follows the one before it in memory, along x.
@@ -192,10 +209,8 @@ bool locate_by_best_loop(const Job& job, const Block& block, Located<float>& loc
   if (is_shifted_row(job, block)) return locate_shifted_row<Nearest>(job, block, located);
   if (job.form == Form::affine && !present(job.base) && is_zipped_field(job, block))
     return locate_field_row<Nearest, Dim>(job, block, located);
-  if (present(job.values) || present(job.base) || block.along != 0)
-    return locate_transformed<Nearest, Dim>(job, block, located);
-  if (job.form == Form::affine) return locate_row<Nearest, Dim, Form::affine>(job, block, located);
-  return locate_row<Nearest, Dim, Form::projective>(job, block, located);
+  if (!is_bare_row(job, block)) return locate_transformed<Nearest, Dim>(job, block, located);
+  return locate_bare_row<Nearest, Dim>(job, block, located);
 }
 
 }  // namespace
@@ -220,6 +235,15 @@ bool locate_by_matrix(const Job& job, const Block& block, Located<float>& locate
     done = is_nearest ? locate_by_best_loop<true, Dim>(job, block, located)
                       : locate_by_best_loop<false, Dim>(job, block, located);
   });
+  for (int a = 0; done && a < job.ndim; ++a) located.repeat_last(a);
+  return done;
+}
+
+bool locate_by_matrix(const Job& job, const Block& block, Located<double>& located) {
+  if (job.form < Form::affine || job.mode == Mode::nearest || !is_bare_row(job, block)) return false;
+  bool done = false;
+  with_constant<2, 3>(job.ndim,
+                      [&]<int Dim>(Constant<Dim>) { done = locate_bare_row<false, Dim>(job, block, located); });
   for (int a = 0; done && a < job.ndim; ++a) located.repeat_last(a);
   return done;
 }

@@ -1,207 +1,22 @@
-// The modes that copy a pixel instead of blending: nearest, and label (label.cpp). They keep every bit of any type.
-#include <cstdint>
+// The modes that copy a pixel instead of blending: nearest (picker.h), and label (label.cpp).
 #include <stdexcept>
 
 #include "edge.h"
-#include "interior.h"
+#include "picker.h"
 
 namespace warp::WARP_TARGET {
 
 void pick_labels(const Job&, const Share&);
+bool pick_in_one_loop(const Job&, const Share&);
 
 namespace {
 
-constexpr int kWidestMove = 32;     // bytes in one load and store
-constexpr int kWidestPixel = 1024;  // bytes of channels that lie side by side, and are copied in one pass
-constexpr int kPlanesAtOnce = 8;    // more rows of a result would compete for one place in the cache
-
-// The results outside and at NaN positions, as two pixels that blank points copy like any other.
-class BlankPixels {
- public:
-  static constexpr int kApart = kWidestPixel + 2 * kWidestMove;
-
-  BlankPixels(const Job& job, i64 pixel_bytes) : element_size(size_of(job.image.type)) {
-    for (int c = 0; c * element_size < kWidestMove; ++c) {
-      __builtin_memcpy(bytes + c * element_size, &job.fill[c % kFills].bits, element_size);
-      __builtin_memcpy(bytes + kApart + c * element_size, &job.fill[c % kFills].unknown_bits, element_size);
-    }
-    for (i64 done = kWidestMove; done < pixel_bytes + kWidestMove; done += kWidestMove) {
-      __builtin_memcpy(bytes + done, bytes, kWidestMove);
-      __builtin_memcpy(bytes + kApart + done, bytes + kApart, kWidestMove);
-    }
-  }
-
-  uintptr_t from_channel(i64 channel) const { return uintptr_t(bytes + channel % kFills * element_size); }
-
- private:
-  const int element_size;
-  char bytes[2 * kApart];
-};
-
-// Where each point of a block is copied from.
-struct Picks {
-  Line<i64> offset;  // in bytes
-  Line<i64> blank;   // the same among the BlankPixels, or -1 for a point that is not blank
-  Sorted::List with_blanks;
-  bool may_overread;
-
-  // Makes the blank points' offsets lead to the BlankPixels, which lie that far from the image.
-  void aim_blanks(i64 distance) {
-    using Longs = Vector<i64>;
-    for (const int first : with_blanks) {
-      WARP_UNROLL
-      for (int i = 0; i < kLanes; i += Lane<Longs>::count) {
-        const Longs own = load<Longs>(&blank[first + i]);
-        store(&offset[first + i], own < 0 ? load<Longs>(&offset[first + i]) : own + distance);
-      }
-    }
-  }
-};
-
-template <int Dim>
-WARP_OUT_OF_LINE void find_picks(const Job& __restrict job, const Interior& __restrict interior,
-                                 const Located<float>& __restrict located, Picks& __restrict picks) {
-  using I = Int<Floats>;
-  const int shift = __builtin_ctz(size_of(job.image.type));
-  const bool is_short = has_short_offsets<Dim>(job);
-  I furthest{};
-  int with_blanks = 0;
-  for (int i = 0; i < located.count; i += kLanes) {
-    I offset;
-    if (any(first_taps<Dim>(interior, 0, located, i, offset))) {
-      Place<Floats> places[Dim];
-      located.places_at(i, places);
-      Stencil<Floats, Dim, Filter<Mode::nearest>, 0> stencil;
-      make_stencil(job, places, stencil);
-      if (any(stencil.blank)) {
-        store_widened(&picks.blank[i], (stencil.unknown & BlankPixels::kApart) | ~stencil.blank);
-        picks.with_blanks.first[with_blanks++] = short(i);
-      }
-      if (!is_short) {
-        store(&picks.offset[i], tap_offset<Long<Floats>>(stencil, job.image, {}) << shift);
-        continue;
-      }
-      offset = tap_offset<I>(stencil, job.image, {});
-    }
-    furthest = at_least(furthest, offset);
-    store_widened(&picks.offset[i], offset, shift);
-  }
-  picks.with_blanks.count = with_blanks;
-  picks.may_overread = is_short && !any(furthest > interior.last_offset);
-}
-
-// One pass over a block, which copies `size` bytes for each point.
-struct Pass {
-  uintptr_t from;  // a number, as an offset may lead out of the image
-  char* to;
-  i64 step, size;
-  const MemoryOrder& memory;
-  i64 rows_ahead, bytes_ahead;  // how far ahead to prefetch the image, and the result
-  bool is_volume;
-};
-
-// Moves `Bytes` for each point or, `InParts`, as many of those as cover the pixel exactly.
-template <int Bytes, bool InParts>
-WARP_OUT_OF_LINE void copy_pixels(const Pass& pass, const i64* offset, int count) {
-  const uintptr_t from = pass.from;
-  const i64 step = pass.step, last = pass.size - Bytes, rows_ahead = pass.rows_ahead, bytes_ahead = pass.bytes_ahead;
-  const MemoryOrder memory = pass.memory;
-  const bool is_volume = pass.is_volume;
-  char* to = pass.to;
-  const auto pixel = [&](int l) WARP_LAMBDA { return reinterpret_cast<const char*>(from + offset[l]); };
-  const auto copy = [&](int l) WARP_LAMBDA {
-    using Part = Vector<char, (Bytes < WARP_VECTOR_BYTES ? Bytes : WARP_VECTOR_BYTES)>;
-    const char* source = pixel(l);
-    const auto move = [&](i64 skip) WARP_LAMBDA {
-      WARP_UNROLL
-      for (int part = 0; part < Bytes; part += sizeof(Part)) store(to + skip + part, load<Part>(source + skip + part));
-    };
-    move(0);
-    if constexpr (InParts && Bytes == kWidestMove)
-      for (i64 done = Bytes; done < last; done += Bytes) move(done);
-    if constexpr (InParts) move(last);
-    to += step;
-  };
-  constexpr int kRun = 8;
-  for (; count >= kRun; count -= kRun, offset += kRun) {
-    if (is_volume) prefetch_taps<3, 1, kRun, Bytes>(pixel, memory.stride);
-    else prefetch_taps<2, 1, kRun, Bytes>(pixel, memory.stride, rows_ahead);
-    prefetch<Bytes * kRun>(to + bytes_ahead);
-    if constexpr (Bytes == 4 && !InParts && kLanes == kRun) {
-      if (step == Bytes) {  // one store for them all
-        store(to, from_parts<int>(pixel));
-        to += kRun * Bytes;
-        continue;
-      }
-    }
-#pragma GCC unroll 8
-    for (int l = 0; l < kRun; ++l) copy(l);
-  }
-  for (int l = 0; l < count; ++l) copy(l);
-}
-
-WARP_INLINE void copy_pixels(const Pass& pass, const Picks& picks, int count) {
-  const auto at_once = [&]<int Bytes>(Constant<Bytes>) { copy_pixels<Bytes, false>(pass, picks.offset.at, count); };
-  if (with_constant<4, 1, 2, 8, 16, kWidestMove>(pass.size, at_once)) return;
-  const int part = at_most(1 << (31 - __builtin_clz(unsigned(pass.size))), kWidestMove);
-  if (part < kWidestMove && pass.step == pass.size && picks.may_overread) {
-    // Three channels move quicker as four. The next pixel then writes over the fourth, so the last is copied exactly.
-    --count;
-    with_constant<4, 8, 16, kWidestMove>(2 * part, at_once);
-    __builtin_memcpy(pass.to + count * pass.step, reinterpret_cast<char*>(pass.from + picks.offset[count]), pass.size);
-    return;
-  }
-  with_constant<2, 4, 8, 16, kWidestMove>(
-      part, [&]<int Bytes>(Constant<Bytes>) { copy_pixels<Bytes, true>(pass, picks.offset.at, count); });
-}
-
-// From pixels whose 4-byte channels lie side by side to a plane for each channel, which is `plane_step` from the next.
-WARP_OUT_OF_LINE void copy_to_planes(const Pass& pass, const i64* offset, int count, i64 plane_step) {
-  const uintptr_t from = pass.from;
-  char* const to = pass.to;
-  const i64 channels = pass.size / 4;
-  for_each_group({0, count}, kLanes, [&](i64 i) WARP_LAMBDA {
-    for_each_group({0, channels}, 4, [&](i64 c) WARP_LAMBDA {
-      Floats plane[4];
-      gather_words<4>([&](int l) WARP_LAMBDA { return reinterpret_cast<const char*>(from + offset[i + l]) + 4 * c; },
-                      plane);
-      WARP_UNROLL
-      for (int k = 0; k < 4; ++k) store(to + (c + k) * plane_step + 4 * i, plane[k]);
-    });
-  });
-}
-
 void nearest_blocks(const Job& job, const Share& share) {
-  Interior interior(job, 1);
-  interior.last_offset = last_offset_to_overread(job, 1, kWidestMove / 2);
-  const i64 element_size = size_of(job.image.type);
-  const bool side_by_side = job.image.channel == 1 && job.out.channel == 1, in_bands = walks_in_bands(job);
-  const i64 step = job.out.stride[job.walk[0]] * element_size;
-  const bool to_planes = job.image.channel == 1 && element_size == 4 && step == 4 && job.channels >= 4;
-  const i64 per_pass = at_most(job.channels, side_by_side ? kWidestPixel / element_size
-                                             : to_planes  ? kPlanesAtOnce
-                                                          : 1);
-  const BlankPixels blank(job, per_pass * element_size);
-  const MemoryOrder memory(job, element_size);
-  const i64 to_next_block = in_bands ? job.out.stride[job.walk[1]] * element_size : kBlock * step;
-  Pass pass{0, nullptr, step, 0, memory, rows_to_prefetch(job), to_next_block, job.ndim == 3};
+  const OwnedStage<float> picker = make_picker(job);
   Located<float> located;
-  Picks picks;
   for_each_block_in_bands(job, share.blocks, [&](const Block& block) {
     locate(job, block, {0, job.ndim}, located);
-    with_constant<2, 3, 1>(job.ndim, [&]<int Dim>(Constant<Dim>) { find_picks<Dim>(job, interior, located, picks); });
-    const i64 first_pixel = block.batch * job.image.batch, first_point = block.offset_in(job.out);
-    const bool transposes = to_planes && block.count >= kLanes;
-    const i64 together = side_by_side || transposes ? per_pass : 1;
-    for (i64 next = 0; next < job.channels; next += together) {
-      const i64 c = transposes ? at_most(next, job.channels - 4) : next;  // a last few overlap those before
-      pass.from = uintptr_t(job.image.data + (first_pixel + c * job.image.channel) * element_size);
-      pass.to = job.out.data + (first_point + c * job.out.channel) * element_size;
-      pass.size = at_most(together, job.channels - c) * element_size;
-      picks.aim_blanks(i64(blank.from_channel(c) - pass.from));
-      if (transposes) copy_to_planes(pass, picks.offset.at, block.count, job.out.channel * element_size);
-      else copy_pixels(pass, picks, block.count);
-    }
+    picker->run(block, located);
   });
 }
 
@@ -231,7 +46,7 @@ void refuse_mode() { throw std::invalid_argument("the kernel does not take this 
 void pick(const Job& job, const Share& share) {
   if (job.mode == Mode::label) return pick_labels(job, share);
   if (job.mode != Mode::nearest) refuse_mode();
-  nearest_blocks(job, share);
+  if (!pick_in_one_loop(job, share)) nearest_blocks(job, share);
 }
 
 // See copies_whole_positions.

@@ -1,4 +1,4 @@
-// One point's stencil, spread over lanes that hold channels.
+// A point's stencil, spread over lanes that hold channels.
 #pragma once
 
 #include "edge.h"
@@ -6,8 +6,38 @@
 
 namespace warp::WARP_TARGET {
 
+// The Source whose tap t, in the order of taps.h, is `value(t)`.
+template <class V, int K, bool Finite, class Value>
+struct TapsByNumber {
+  static constexpr int channels = 1;
+  static constexpr bool finite = Finite;
+  using Cursor = int;
+
+  Value value;
+
+  WARP_INLINE Cursor start() const { return 0; }
+  WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return from + k * (axis == 1 ? K : K * K); }
+  WARP_INLINE void read(Cursor row, V (&taps)[K][1]) const {
+    WARP_UNROLL
+    for (int k = 0; k < K; ++k) taps[k][0] = value(row + k);
+  }
+};
+
+// `spread` takes a vector of points to a vector of channels.
+template <class V, class F, int Order, int Dim, class Spread>
+WARP_INLINE void spread_weights(const Weights<V, F, Order> (&given)[Dim], Spread spread,
+                                Weights<V, F, Order> (&weights)[Dim]) {
+  constexpr int K = F::taps;
+  WARP_UNROLL
+  for (int a = 0; a < Dim; ++a) {
+    weights[a].whole = spread(given[a].whole);
+    WARP_UNROLL
+    for (int n = 0; n < (Order + 1) * K; ++n) weights[a].of[n / K][n % K] = spread(given[a].of[n / K][n % K]);
+  }
+}
+
 // The channels of a pixel lie side by side, as elements of type T.
-template <class T, class V, int Dim, class F, int Order>
+template <class T, class V, int Dim, class F, int Order, bool Finite = false>
 class Point {
   static constexpr int K = F::taps, kTaps = tap_count<K, Dim>;
 
@@ -15,27 +45,49 @@ class Point {
   // Takes lane `l` of the weights. `pixel_of(tap)` gives the pixel that a tap reads.
   template <class PixelOf>
   WARP_INLINE Point(const Weights<V, F, Order> (&given)[Dim], int l, PixelOf pixel_of) {
-    WARP_UNROLL
-    for (int a = 0; a < Dim; ++a) {
-      weights[a].whole = Mask<V>{} + given[a].whole[l];
-      WARP_UNROLL
-      for (int n = 0; n < (Order + 1) * K; ++n) weights[a].of[n / K][n % K] = splat<V>(given[a].of[n / K][n % K][l]);
-    }
+    spread_weights(given, [&]<class Lanes>(const Lanes& lanes) WARP_LAMBDA { return splat<Lanes>(lanes[l]); }, weights);
     WARP_UNROLL
     for (int tap = 0; tap < kTaps; ++tap) taps[tap] = pixel_of(tap);
   }
 
   // In the channels from `first` on.
   WARP_INLINE auto evaluate(i64 first) const {
-    V patch[1][kTaps];
-    WARP_UNROLL
-    for (int tap = 0; tap < kTaps; ++tap) patch[0][tap] = load_as<V>(taps[tap] + first);
-    return interpolate(Patch<V, 1, Dim, K, sizeof(T) <= 2>{patch}, weights);
+    const auto value = [&](int tap) WARP_LAMBDA { return load_as<V>(taps[tap] + first); };
+    return interpolate(TapsByNumber<V, K, Finite, decltype(value)>{value}, weights);
   }
 
  private:
   Weights<V, F, Order> weights[Dim];
   const T* taps[kTaps];
 };
+
+template <class Real>
+constexpr int kPerQuad = sizeof(Quad) / sizeof(Real);
+
+// Pixels of up to 16 bytes take a quad of lanes each, so a vector holds several. This stores the values of all the
+// points that have `given` weights, a pixel every `step`. `pixel_of(l, tap)` gives the pixel that a tap of lane l
+// reads.
+template <bool Finite, class Real, class F, int Dim, class PixelOf>
+WARP_INLINE void sample_in_quads(const Weights<Vector<Real>, F, 0> (&given)[Dim], PixelOf pixel_of, Real* to,
+                                 i64 step) {
+  using V = Vector<Real>;
+  constexpr int per_quad = kPerQuad<Real>;
+  V result[per_quad];
+  const auto sample = [&]<int Place>(Constant<Place>) WARP_LAMBDA {
+    const auto source = [](int l) { return l / kPerQuad<Real> * kPerQuad<Real> + Place; };
+    Weights<V, F, 0> weights[Dim];
+    spread_weights(given, [&](auto lanes) WARP_LAMBDA { return shuffle(lanes, lanes, source); }, weights);
+    const auto value = [&](int tap) WARP_LAMBDA {
+      return V(
+          from_quads([&](int word) WARP_LAMBDA { return load<Quad>(pixel_of(word / 4 * per_quad + Place, tap)); }));
+    };
+    result[Place] = interpolate(TapsByNumber<V, F::taps, Finite, decltype(value)>{value}, weights).of[0][0];
+  };
+  [&]<int... Place>(std::integer_sequence<int, Place...>)
+      WARP_LAMBDA { (sample(Constant<Place>{}), ...); }(std::make_integer_sequence<int, per_quad>{});
+  WARP_UNROLL
+  for (int l = 0; l < Lane<V>::count; ++l)
+    store(to + l * step, part_of<4>(Floats(result[l % per_quad]), l / per_quad * 4));
+}
 
 }  // namespace warp::WARP_TARGET

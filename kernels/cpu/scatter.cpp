@@ -70,12 +70,23 @@ class TapAdder {
     if (any(foreign.some)) {
       for (int tap = 0; tap < kTaps; ++tap) drop(tap, foreign.slice[tap / (kTaps / K)]);
     } else if (!kIsWide && !along_channels) {
+      if constexpr (K == 1 && same_type<Taps, InsideTaps>) {
+        const Int<V> along = load<Int<V>>(taps.first) - taps.first[0];
+        if (!any(along != lane_numbers<Int<V>>())) return add_run(i, group, planes + taps.first[0]);
+      }
       return add_every_tap(i, lanes, group, planes, taps);
     }
     add_where_weighted(block, i, lanes, group, planes, taps);
   }
 
  private:
+  // To neighbouring pixels, one for each point.
+  WARP_INLINE void add_run(int i, Range group, Real* first) {
+    const V weights = load<V>(weight[0]);
+    for (int c = 0; c < length(group); ++c, first += job.image.channel)
+      store(first, load<V>(first) + weigh(weights, load<V>(&cotangent[c][i])));
+  }
+
   // Adding a zero is quicker than a branch, but only for the thread that owns the pixel.
   template <class Taps>
   WARP_INLINE void add_every_tap(int i, unsigned lanes, Range group, Real* planes, Taps taps) {
@@ -208,14 +219,23 @@ class Scatterer {
 template <class Real, int Dim, class F, int Order>
 class ScatterStage final : public Stage<Real> {
  public:
-  ScatterStage(const Job& job, Range slab) : narrow(job, slab), wide(job, slab) {}
+  ScatterStage(const Job& job, Range slab) : job(job), slab(slab), narrow(job, slab), wide(job, slab) {}
 
   void run(const Block& block, const Located<Real>& located) override {
+    if constexpr (Order == 0 && !F::spline && F::taps > 1) {
+      if (located.on_centres(Dim)) {  // where the other taps weigh nothing
+        if (!centres) centres.reset(new ScatterStage<Real, Dim, Filter<Mode::nearest>, 0>(job, slab));
+        return centres->run(block, located);
+      }
+    }
     narrow.run(block, located);
     if constexpr (has_kinks<F, Order>) wide.run(block, located);
   }
 
  private:
+  const Job& job;
+  const Range slab;
+  OwnedStage<Real> centres;
   Scatterer<Real, Dim, F, Order> narrow;
   Scatterer<Real, Dim, Anywhere<F, Order>, Order> wide;
 };
@@ -261,12 +281,14 @@ class AcrossChannels final : public Stage<float> {
  public:
   AcrossChannels(const Job& own, Range slab)
       : image(own, slab, PackedImage::Use::add), cotangent(own.cotangent, own.channels), job(image.job) {
+    if (own.image.channel != 1 && own.mode != Mode::bspline) in_planes.reset(new OwnChannels<float>(own, slab));
     job.image.batch = 0;
     job.cotangent = {nullptr, Type::f32, 0, 1, {cotangent.step()}};
     stage = make_stage<float>(job, slab);
   }
 
   void run(const Block& block, const Located<float>& located) override {
+    if (in_planes && !image.is_copied(block.batch) && seems_one_run(located)) return in_planes->run(block, located);
     job.image.data = reinterpret_cast<char*>(image.pixels(block.batch));
     job.cotangent.data = reinterpret_cast<char*>(cotangent.read(block));
     stage->run(Block{0, 0, {}, block.count, 0}, located);
@@ -276,7 +298,15 @@ class AcrossChannels final : public Stage<float> {
   PackedImage image;
   PackedPoints cotangent;
   Job job;
-  OwnedStage<float> stage;
+  OwnedStage<float> stage, in_planes;
+
+  // Points on the centres of neighbouring pixels are added quicker in their planes.
+  bool seems_one_run(const Located<float>& located) const {
+    const int last = located.count - 1;
+    i64 apart = 0;
+    for (int a = 0; a < job.ndim; ++a) apart += (i64(located.cell[a][last]) - located.cell[a][0]) * job.image.stride[a];
+    return apart == last * job.channels && located.on_centres(job.ndim);
+  }
 };
 
 template <class Real>

@@ -1,0 +1,195 @@
+// `nearest` on a picture with small pixels. Locating is arithmetic and copying is loads, so a processor does both at
+// once if they share a loop. That loop has no branch: it clamps every point, and other paddings are mended afterwards.
+#include "interior.h"
+#include "nearest_cells.h"
+#include "picker.h"
+#include "pixel_moves.h"
+
+namespace warp::WARP_TARGET {
+namespace {
+
+constexpr unsigned kEveryLane = (1u << kLanes) - 1;
+
+// What the loop found in a block. The last vector overlaps the one before it.
+struct Found {
+  Line<int> offset, cell[2];
+  struct {
+    unsigned short inside, in_doubt;  // a bit for each lane
+  } lanes[kBlock / kLanes];
+};
+
+// What is the same for every block. Offsets count bytes here.
+struct Picture {
+  const Job& job;
+  const i64 element_size, size;  // of a pixel
+  const BlankPixels blank;
+  const int stride[2], last_offset;  // from which a pixel can be read with a surplus
+  const i64 image_ahead, out_ahead;  // how far to prefetch
+
+  explicit Picture(const Job& job)
+      : job(job), element_size(size_of(job.image.type)), size(job.channels * element_size), blank(job, size),
+        stride{int(job.image.stride[0] * element_size), int(job.image.stride[1] * element_size)},
+        last_offset(int(last_offset_to_overread(job, 1, kWidestMove / 2) * element_size)),
+        image_ahead((1 + rows_to_prefetch(job)) * stride[1]), out_ahead(to_next_block(job) * element_size) {}
+};
+
+// Pixels have `Bytes` or, if they are `Odd`, up to twice as many.
+template <int Bytes, bool Odd, class From>
+WARP_INLINE void copy_exactly(char* to, i64 size, unsigned lanes, From from) {
+  const auto copy = [&](int l) WARP_LAMBDA {
+    if constexpr (Odd) move_in_parts<Bytes>(to + l * size, from(l), size);
+    else move<Bytes>(to + l * Bytes, from(l));
+  };
+  if (lanes != kEveryLane) return for_each_lane(lanes, copy);
+  WARP_UNROLL
+  for (int l = 0; l < kLanes; ++l) copy(l);
+}
+
+// Copies again the points that the loop took from the wrong pixel.
+template <int Bytes, bool Odd>
+WARP_OUT_OF_LINE void mend(const Picture& __restrict picture, const Found& __restrict found, const char* image,
+                           char* out, int count) {
+  const Job& job = picture.job;
+  const Axis axis[2] = {job.axis[0], job.axis[1]};
+  const bool clamps = has_padding<2>(job, Padding::border), fills = has_padding<2>(job, Padding::zeros);
+  const i64 size = picture.size;
+  const char* const fill = reinterpret_cast<const char*>(picture.blank.from_channel(0));
+  for (int n = 0; n * kLanes < count; ++n) {
+    const auto [inside, in_doubt] = found.lanes[n];
+    if (!in_doubt && (clamps || inside == kEveryLane)) continue;
+    const int i = at_most(n * kLanes, count - kLanes);
+    unsigned blanks = inside ^ kEveryLane;
+    if (in_doubt || !fills) {
+      Cells offsets{}, blank{};
+      WARP_UNROLL
+      for (int a = 0; a < 2; ++a) {
+        if (!is_held_whole(axis[a])) __builtin_unreachable();
+        Weights<Floats, Filter<Mode::nearest>, 0> weights;
+        Cells index[1], filled[1];
+        blank |= make_axis(axis[a], Place<Floats>{load<Cells>(&found.cell[a][i]), Floats{}}, weights, index, filled);
+        offsets += index[0] * picture.stride[a];
+      }
+      alignas(64) int offset[kLanes];
+      store(offset, offsets);
+      asm("" : "+m"(offset));  // loading a lane from memory is quicker than taking it out of a register
+      copy_exactly<Bytes, Odd>(out + i * size, size, kEveryLane, [&](int l) WARP_LAMBDA { return image + offset[l]; });
+      blanks = lane_bits(blank);
+    }
+    copy_exactly<Bytes, Odd>(out + i * size, size, blanks, [&](int) WARP_LAMBDA { return fill; });
+  }
+}
+
+// Returns whether the block is done. Odd pixels are moved with a surplus, which the next pixel writes over.
+template <int Bytes, bool Odd, class Source>
+bool copy_block(const Picture& __restrict picture, const Source& source, const Block& block) {
+  constexpr int kMoved = Odd ? 2 * Bytes : Bytes;
+  const Job& job = picture.job;
+  const char* const image = job.image.data + block.batch * job.image.batch * picture.element_size;
+  char* const out = job.out.data + block.offset_in(job.out) * picture.element_size;
+  const i64 size = Odd ? picture.size : Bytes, image_ahead = picture.image_ahead, out_ahead = picture.out_ahead;
+  const Cells highest[2] = {Cells{} + int(job.axis[0].size - 1), Cells{} + int(job.axis[1].size - 1)};
+  const Cells stride[2] = {Cells{} + picture.stride[0], Cells{} + picture.stride[1]};
+  const Cells last_offset = Cells{} + picture.last_offset;
+  typename Source::Row row(source, block);
+  Found found;
+  auto* lanes = found.lanes;
+  Cells all_inside = ~Cells{}, any_doubt{};
+  const auto locate_vector = [&](i64 i) WARP_LAMBDA {
+    Cells cell[2], offsets{}, inside = ~Cells{};
+    Cells in_doubt = row.cells(cell);
+    WARP_UNROLL
+    for (int a = 0; a < 2; ++a) {
+      const Cells clamped = at_most(at_least(cell[a], Cells{}), highest[a]);
+      inside &= clamped == cell[a];
+      offsets += clamped * stride[a];
+      store(found.cell[a].at + i, cell[a]);
+    }
+    if constexpr (Odd) {
+      in_doubt |= offsets > last_offset;
+      offsets = at_most(offsets, last_offset);
+    }
+    store(found.offset.at + i, offsets);
+    lanes->inside = (unsigned short)lane_bits(inside);
+    lanes++->in_doubt = Odd || Source::kDoubts ? (unsigned short)lane_bits(in_doubt) : 0;
+    all_inside &= inside;
+    any_doubt |= in_doubt;
+    row.advance(kLanes);
+  };
+  const auto copy_vector = [&](i64 i) WARP_LAMBDA {
+    const int* offset = found.offset.at + i;
+    char* const to = out + i * size;
+    prefetch<kMoved * kLanes>(to + out_ahead);
+    WARP_UNROLL
+    for (int l = 0; l < kLanes; ++l) {
+      if (l % 8 == 0) prefetch<kMoved * 8>(image + image_ahead + offset[l]);
+      move<kMoved>(to + l * size, image + offset[l]);
+    }
+  };
+
+  // Copies lag behind, so that they never wait for their offsets.
+  constexpr i64 kLag = 4 * kLanes;
+  const i64 last = block.count - kLanes;
+  i64 i = 0;
+  for (; i < at_most(last, kLag); i += kLanes) locate_vector(i);
+  for (; i < last; i += kLanes) {
+    locate_vector(i);
+    copy_vector(i - kLag);
+  }
+  row.advance(int(last - i));
+  locate_vector(last);
+  for (i = at_least<i64>(i - kLag, 0); i < last; i += kLanes) copy_vector(i);
+  copy_exactly<Bytes, Odd>(out + last * size, size, kEveryLane,
+                           [&](int l) WARP_LAMBDA { return image + found.offset.at[last + l]; });
+
+  if (!row.holds()) return false;
+  if constexpr (Source::kDoubts) {
+    for (int n = 0; any(any_doubt) && n * kLanes < block.count; ++n) {
+      if (!found.lanes[n].in_doubt) continue;
+      const int first = at_most(n * kLanes, int(last));
+      Cells cell[2];
+      row.settle(first, cell);
+      store(&found.cell[0][first], cell[0]);
+      store(&found.cell[1][first], cell[1]);
+    }
+  }
+  if (any(any_doubt) || (any(~all_inside) && !has_padding<2>(job, Padding::border)))
+    mend<Bytes, Odd>(picture, found, image, out, block.count);
+  return true;
+}
+
+template <class Source>
+bool pick_from(const Job& job, const Share& share) {
+  const Source source(job);
+  if (!source.suits()) return false;
+  const Picture picture(job);
+  bool (*copy)(const Picture&, const Source&, const Block&) = nullptr;
+  with_constant<1, 2, 4, 8, 16, kWidestMove>(widest_part(picture.size), [&]<int Bytes>(Constant<Bytes>) {
+    if (picture.size == Bytes) copy = copy_block<Bytes, false>;
+    else if constexpr (Bytes > 1 && Bytes < kWidestMove)
+      copy = picture.last_offset < 0 ? nullptr : copy_block<Bytes, true, Source>;
+  });
+  if (!copy) return false;
+  OwnedStage<float> picker;
+  Located<float> located;
+  for_each_block_in_bands(job, share.blocks, [&](const Block& block) {
+    if (block.count >= kLanes && copy(picture, source, block)) return;
+    if (!picker) picker = make_picker(job);
+    locate(job, block, {0, 2}, located);
+    picker->run(block, located);
+  });
+  return true;
+}
+
+}  // namespace
+
+bool pick_in_one_loop(const Job& job, const Share& share) {
+  const i64 element_size = size_of(job.image.type);
+  if (job.ndim != 2 || job.ties_to_even || job.walk[0] != 0 || job.channels * element_size > kWidestMove) return false;
+  if (job.channels > 1 && (job.image.channel != 1 || job.out.channel != 1)) return false;
+  if (job.out.stride[0] != job.channels || !has_short_offsets(job, element_size)) return false;
+  if (!is_held_whole(job.axis[0]) || !is_held_whole(job.axis[1])) return false;
+  return pick_from<FieldCells>(job, share) || pick_from<MatrixCells<Form::affine>>(job, share) ||
+         pick_from<MatrixCells<Form::projective>>(job, share);
+}
+
+}  // namespace warp::WARP_TARGET
