@@ -2,25 +2,19 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from warpcli.backends.buffers import MAX_DIMS, TYPE_NAMES, as_batch, is_addressable
+from warpcli.backends.buffers import MAX_DIMS
 from warpcli.backends.choice import choose_backend
-from warpcli.backends.cpu import CPU
-from warpcli.backends.interface import Backend
-from warpcli.backends.jobs import FILLS, Job, Recipe, sampling_recipe
 from warpcli.errors import WarpError
 from warpcli.geometry.mapping import Mapping
 from warpcli.ops.arguments import as_array, field_convention
-from warpcli.ops.sampling.positions import Positions, array_mapping
-from warpcli.ops.sampling.source import Source
+from warpcli.ops.array_calls import ArrayCall, Options, Outline, Shape, delivered, outline_of, plain_options
+from warpcli.ops.sampling.positions import array_mapping
 from warpcli.options.choices import as_switch
 from warpcli.options.conventions import DISPLACEMENT_CONVENTIONS
-from warpcli.options.sampling import Fill, Sampling, plain_fill
-from warpcli.threads import thread_limit
 
 
 def warp(
@@ -63,113 +57,34 @@ def warp(
     """
     image = as_array("image", image)
     field = as_array("field", field)
-    ndim, convention = _check_shapes(image.shape, field.shape, convention)
-    align_corners = as_switch("align_corners", align_corners)
-    shape = field.shape[:-1] + image.shape[ndim:]
-    result = result_array(shape, out, image, field, ndim, field.ndim - 1)
-    sampler = array_sampler(mode, padding, fill, ndim, align_corners, image, result)
-    mapping = array_mapping(convention, image.shape[:ndim], align_corners)
-    written = result
+    call, mapping = _settled(
+        (image.shape, image.dtype),
+        field.shape,
+        None if convention is None else str(convention),
+        plain_options(mode, padding, fill),
+        as_switch("align_corners", align_corners),
+        None if out is None else outline_of(out),
+    )
+    written = result = call.result_for(out, image, field)
     if field.ndim > MAX_DIMS + 1:
-        written = result.reshape(field.size // ndim, *image.shape[ndim:])
-        field = field.reshape(-1, ndim)
-    with thread_limit(threads):
-        sampler.run(choose_backend(backend), image, mapping, field, written)
+        written = result.reshape(field.size // mapping.ndim, *image.shape[mapping.ndim :])
+        field = field.reshape(-1, mapping.ndim)
+    call.run(choose_backend(backend), threads, image, mapping, field, written)
     return delivered(result, out)
 
 
-class ArraySampler(NamedTuple):
-    """All that the options and the types of the image and the result settle."""
-
-    sampling: Sampling
-    recipe: Recipe | None  # if one kernel does it all
-
-    def run(
-        self, device: Backend, image: np.ndarray, mapping: Mapping, field: np.ndarray | None, result: np.ndarray
-    ) -> None:
-        """Fill `result`. Both it and `image` have their channels last, or have none."""
-        sampling, recipe = self
-        if recipe and device is CPU and image.flags.aligned and (field is None or is_addressable(field)):
-            return CPU.run(Job(recipe, mapping.packed, (image, result, field)))
-        if image.ndim == mapping.ndim:
-            image, result = image[..., None], result[..., None]
-        values = None if field is None else device.upload(as_batch(field))
-        positions = Positions(mapping, result.shape[:-1], (), values)
-        Source(device, image, sampling, result.dtype).sample_into(positions, result)
-        del positions, values
-        device.trim()
-
-
-def array_sampler(
-    mode: str,
-    padding: str | Sequence[str],
-    fill: float | Sequence[float],
-    ndim: int,
-    align_corners: bool,
-    image: np.ndarray,
-    result: np.ndarray,
-) -> ArraySampler:
-    """Return the sampler for a user's options. The image has its channels last, or has none."""
-    if not isinstance(padding, str):
-        padding = tuple(map(str, padding)) if isinstance(padding, tuple | list | np.ndarray) else str(padding)
-    plain = fill if type(fill) is int else plain_fill(fill)
-    sampler = _sampler(str(mode), padding, plain, ndim, align_corners, image.dtype, result.dtype)
-    if isinstance(plain, tuple):
-        sampler.sampling.fills(image.shape[-1] if image.ndim > ndim else 1)  # refuses another number of them
-    return sampler
-
-
 @lru_cache(maxsize=256)
-def _sampler(
-    mode: str,
-    padding: str | tuple[str, ...],
-    fill: Fill,
-    ndim: int,
-    align_corners: bool,
-    stored: np.dtype,
-    dtype: np.dtype,
-) -> ArraySampler:
-    sampling = Sampling.parse(mode, padding, fill, ndim, align_corners)
-    sampling.check_fill(dtype.name)
-    needs_copy = sampling.interpolator.prefiltered or (sampling.interpolator.copies and stored != dtype)
-    if needs_copy or not stored.isnative or not 1 <= len(sampling.fill_values) <= FILLS:
-        return ArraySampler(sampling, None)
-    return ArraySampler(sampling, sampling_recipe(sampling, stored.name, dtype.name))
+def _settled(
+    image: Outline, field: Shape, convention: str | None, options: Options, align_corners: bool, out: Outline | None
+) -> tuple[ArrayCall, Mapping]:
+    """Check all but the arrays' values, which takes longer than warping a small image."""
+    sides, _ = image
+    ndim, convention = _check_shapes(sides, field, convention)
+    call = ArrayCall.of(options, ndim, align_corners, image, field[:-1] + sides[ndim:], out)
+    return call, array_mapping(convention, sides[:ndim], align_corners)
 
 
-def result_array(
-    shape: tuple[int, ...], out: np.ndarray | None, image: np.ndarray, field: np.ndarray | None, ndim: int, axes: int
-) -> np.ndarray:
-    """Return `out` if a kernel can write to it, or else a new array. `ndim` and `axes` count spatial axes of both."""
-    if out is None:
-        turned = not image.flags.c_contiguous and _is_in_fortran_order(image, ndim)
-        turned = turned and (field is None or _is_in_fortran_order(field, axes))
-        return np.empty(shape, TYPE_NAMES[image.dtype], "F" if turned else "C")
-    if not isinstance(out, np.ndarray) or not out.flags.writeable:
-        raise WarpError("out must be a writable NumPy array.")
-    dtype = TYPE_NAMES[as_array("out", out).dtype]
-    if out.shape != shape:
-        raise WarpError(f"The result's shape is {shape}, but out's is {out.shape}.")
-    flattens = axes <= MAX_DIMS or out.flags.c_contiguous
-    overlaps = np.may_share_memory(out, image) or (field is not None and np.may_share_memory(out, field))
-    return out if is_addressable(out) and flattens and not overlaps else np.empty(shape, dtype)
-
-
-def delivered(result: np.ndarray, out: np.ndarray | None) -> np.ndarray:
-    """Return the result, in `out` if the user gave one."""
-    if out is None or out is result:
-        return result
-    out[...] = result
-    return out
-
-
-def _is_in_fortran_order(array: np.ndarray, axes: int) -> bool:
-    """Return whether the first spatial axis is faster in memory than the last, as from nibabel, even in a crop."""
-    steps = [abs(stride) for size, stride in zip(array.shape[:axes], array.strides, strict=False) if size > 1]
-    return axes <= MAX_DIMS and len(steps) > 1 and 0 < steps[0] < steps[-1]
-
-
-def _check_shapes(image: tuple[int, ...], field: tuple[int, ...], convention: str | None) -> tuple[int, str]:
+def _check_shapes(image: Shape, field: Shape, convention: str | None) -> tuple[int, str]:
     """Return the number of dimensions and the convention, once the shapes are seen to suit them."""
     if not field or not 1 <= field[-1] <= MAX_DIMS:
         raise WarpError(f"The field's last axis must hold 1 to 3 components, but its shape is {field}.")

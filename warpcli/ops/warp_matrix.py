@@ -1,6 +1,7 @@
 """`warpcli.warp_matrix`: a NumPy array warped by an affine matrix or a homography."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from math import isfinite
 from operator import index
 
@@ -13,8 +14,8 @@ from warpcli.errors import WarpError
 from warpcli.geometry.bare_axes import has_channels_last
 from warpcli.geometry.mapping import Mapping, at_unit_scale
 from warpcli.ops.arguments import as_array
+from warpcli.ops.array_calls import ArrayCall, Options, Outline, Shape, delivered, outline_of, plain_options
 from warpcli.ops.shrink import shrink
-from warpcli.ops.warp import array_sampler, delivered, result_array
 from warpcli.options.choices import MAX_SIDE, as_switch, one_of
 from warpcli.remedies import Remedy
 from warpcli.threads import thread_limit
@@ -61,45 +62,65 @@ def warp_matrix(
         matrix = _inverted(matrix)
     matrix = at_unit_scale(matrix)
     ndim = len(matrix) - 1
-    if image.ndim not in (ndim, ndim + 1):
-        raise WarpError(
-            f"This matrix needs an image with {ndim} axes, or {ndim + 1} with channels last, "
-            f"but the image's shape is {image.shape}."
-        )
-    planes_first = _has_planes_first(image.shape, ndim, axes)
-    like = out.shape if isinstance(out, np.ndarray) else image.shape
-    if planes_first:
-        shape = image.shape[:1] + _result_shape(like[1:], shape, ndim)
-    else:
-        shape = _result_shape(like, shape, ndim) + image.shape[ndim:]
-    written = result = result_array(shape, out, image, None, ndim, ndim)
+    call, planes_first = _settled(
+        (image.shape, image.dtype),
+        ndim,
+        None if shape is None else _sides(shape, ndim),
+        None if axes is None else str(axes),
+        plain_options(mode, padding, fill),
+        None if out is None else outline_of(out),
+    )
+    written = result = call.result_for(out, image, None)
     if planes_first:
         image, written = image.transpose(1, 2, 0), result.transpose(1, 2, 0)
-    sampler = array_sampler(mode, padding, fill, ndim, False, image, result)
     device = choose_backend(backend)
-    with thread_limit(threads):
-        if as_switch("antialias", antialias) and image.size and result.size:
-            shrink(device, image, sampler.sampling, matrix, written)
-            device.trim()
-        else:
-            sampler.run(device, image, Mapping(matrix, Mapping.identity(ndim).gain), None, written)
+    if as_switch("antialias", antialias) and image.size and result.size:
+        with thread_limit(threads):
+            shrink(device, image, call.sampling, matrix, written)
+        device.trim()
+    else:
+        call.run(device, threads, image, Mapping(matrix, Mapping.identity(ndim).gain), None, written)
     return delivered(result, out)
+
+
+@lru_cache(maxsize=256)
+def _settled(
+    image: Outline, ndim: int, sides: Shape | None, axes: str | None, options: Options, out: Outline | None
+) -> tuple[ArrayCall, bool]:
+    """Check all but the arrays' values. Return the call, and whether the image has its planes first."""
+    shape, dtype = image
+    if len(shape) not in (ndim, ndim + 1):
+        raise WarpError(
+            f"This matrix needs an image with {ndim} axes, or {ndim + 1} with channels last, "
+            f"but the image's shape is {shape}."
+        )
+    like = out[0] if out else shape
+    if _has_planes_first(shape, ndim, axes):
+        result = shape[:1] + (sides or _sides(like[1 : 1 + ndim], ndim))
+        return ArrayCall.of(options, ndim, False, ((*shape[1:], shape[0]), dtype), result, out), True
+    result = (sides or _sides(like[:ndim], ndim)) + shape[ndim:]
+    return ArrayCall.of(options, ndim, False, image, result, out), False
 
 
 def _x_first(matrix: ArrayLike, convention: str) -> np.ndarray:
     """Return the matrix as a square one of float64."""
     given = as_array("matrix", matrix)
-    rows, columns = given.shape if given.ndim == 2 else (0, 0)
-    if not (1 <= columns - 1 <= MAX_DIMS and rows in (columns - 1, columns)):
-        raise WarpError(f"The matrix must be 2x3 or 3x3 for a picture and 3x4 or 4x4 for a volume, not {given.shape}.")
+    square = _identity_for(given.shape).copy()
     if given.dtype.kind == "b" or not all(map(isfinite, given.ravel().tolist())):
         raise WarpError("The matrix must hold finite, real numbers.")
-    square = Mapping.identity(columns - 1).carry.copy()
-    square[:rows] = given
-    if one_of("convention", convention, ("map", "coords")) == "map":
+    square[: len(given)] = given
+    if str(convention) == "map" or one_of("convention", convention, ("map", "coords")) == "map":
         return square
-    order = [*reversed(range(columns - 1)), columns - 1]
+    order = [*reversed(range(len(square) - 1)), len(square) - 1]
     return square[np.ix_(order, order)]
+
+
+@lru_cache(maxsize=8)
+def _identity_for(shape: Shape) -> np.ndarray:
+    rows, columns = shape if len(shape) == 2 else (0, 0)
+    if not (1 <= columns - 1 <= MAX_DIMS and rows in (columns - 1, columns)):
+        raise WarpError(f"The matrix must be 2x3 or 3x3 for a picture and 3x4 or 4x4 for a volume, not {shape}.")
+    return np.eye(columns)
 
 
 def _inverted(matrix: np.ndarray) -> np.ndarray:
@@ -112,7 +133,7 @@ def _inverted(matrix: np.ndarray) -> np.ndarray:
     return inverse
 
 
-def _has_planes_first(shape: tuple[int, ...], ndim: int, axes: str | None) -> bool:
+def _has_planes_first(shape: Shape, ndim: int, axes: str | None) -> bool:
     """Return whether the first of three axes counts pictures or channels. Refuse a shape that does not tell."""
     if axes is None:
         if (len(shape), ndim) == (3, 2) and not has_channels_last(shape):
@@ -130,9 +151,9 @@ def _has_planes_first(shape: tuple[int, ...], ndim: int, axes: str | None) -> bo
     return ndim == 2 and axes != "yxc"
 
 
-def _result_shape(like: tuple[int, ...], shape: Sequence[int] | None, ndim: int) -> tuple[int, ...]:
+def _sides(shape: Sequence[int], ndim: int) -> Shape:
     try:
-        sides = like[:ndim] if shape is None else tuple(map(index, shape))
+        sides = tuple(map(index, shape))
     except TypeError:
         sides = ()
     if len(sides) != ndim or min(sides) < 0 or max(sides) > MAX_SIDE:
