@@ -95,13 +95,23 @@ void run(const char* instruction_set, const char* name, nb::bytes packed, nb::li
   });
 }
 
-// On this thread alone. Most of a small job's time would go on passing it back in through `run`.
-void run_whole(const BoundJob& bound, const char* instruction_set) {
+// Runs a job of less than that much work on this thread alone, and returns whether it did. Most of such a job's time
+// would go on passing it back in through `run`.
+bool run_if_below(const BoundJob& bound, i64 work, const char* instruction_set) {
+  if (bound.work() >= work) return false;
   const NamedKernel& kernel = find_kernel(instruction_set, bound.name.data());
   if (kernel.job_bytes != sizeof(Job)) throw std::invalid_argument("the job does not fit its struct");
   nb::gil_scoped_release release;
   bound.clear_sums();
   if (bound.cost()) kernel.run(&bound.job, bound.whole());
+  return true;
+}
+
+// Binds a job and does the same. It returns the job only if that is still to be run.
+nb::object launch_if_below(nb::handle recipe, const PackedMapping& mapping, nb::tuple arrays, i64 work,
+                           const char* instruction_set) {
+  BoundJob bound(recipe, mapping, arrays, nb::none(), nb::none(), nb::none());
+  return run_if_below(bound, work, instruction_set) ? nb::none() : nb::cast(std::move(bound));
 }
 
 uintptr_t address_of(nb::handle array) {
@@ -175,9 +185,10 @@ void add_jobs(nb::module_& module) {
       .def_prop_ro("point_channel_stride", &BoundJob::point_channel_stride)
       .def_prop_ro("sums", &BoundJob::sums)
       .def_prop_ro("cost", &BoundJob::cost)
-      .def_prop_ro("summed_bytes", &BoundJob::summed_bytes)
-      .def("run_whole", run_whole)
+      .def_prop_ro("work", &BoundJob::work)
+      .def("run_if_below", run_if_below)
       .def("packed_for_reach", &BoundJob::packed_for_reach);
+  module.def("launch_if_below", launch_if_below);
 }
 
 }  // namespace

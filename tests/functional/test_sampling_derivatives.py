@@ -136,8 +136,8 @@ def test_only_the_gradients_asked_for_are_computed(points, are_leaves, monkeypat
     image, grid = (each.requires_grad_() for each in random_case(2, points=(points,)))
     if not are_leaves:
         image, grid = image.clone(), grid.clone()
-    run, ran = CpuBackend.run, []
-    monkeypatch.setattr(CpuBackend, "run", lambda backend, job: ran.append(job.kernel) or run(backend, job))
+    launch, ran = CpuBackend.launch, []
+    monkeypatch.setattr(CpuBackend, "launch", lambda *call: ran.append(call[1].kernel) or launch(*call))
     for kernel, wanted in [("derive", grid), ("scatter", image)]:
         ran.clear()
         assert grad(grid_sample(image, grid).sum(), wanted)[0].any()

@@ -10,12 +10,12 @@ from warpcli import _native
 from warpcli.backends import shares
 from warpcli.backends.buffers import Buffer, is_addressable, layout_of
 from warpcli.backends.interface import Launchable
-from warpcli.backends.jobs import Job
+from warpcli.backends.jobs import Job, Recipe
 from warpcli.errors import WarpError
 from warpcli.system import variable
 from warpcli.threads import check_interrupt, thread_count
 
-_BYTES_CLEARED_PER_COST = 8
+_LEAST_SHARED_WORK = 2 * shares.LEAST_SHARE
 _LEAST_SHARED_CLEAR = 1 << 20  # bytes
 _LEAST_COST_TO_REACH = 1 << 21  # of a scatter by slabs, for which it pays to find the blocks that reach each slab
 _LARGEST_FUSED_SLICE = 1 << 16  # bytes
@@ -88,16 +88,17 @@ class CpuBackend:
 
     def run(self, job: Launchable) -> None:
         isa = self._isa or instruction_set()
-        cost = job.cost
         if isinstance(job, Job):
-            work = cost + job.summed_bytes // _BYTES_CLEARED_PER_COST
-            if work < 2 * shares.LEAST_SHARE:
-                return job.run_whole(isa)
-            if job.sums:
-                return self._scatter(job, work)
-        if cost:
+            if not job.run_if_below(_LEAST_SHARED_WORK, isa):
+                self._share_out(job, isa)
+        elif job.cost:
             team, threads = self.workers()
-            _native.run(isa, job.kernel, job.packed, job.shares(threads), team, threads, _check_for(cost))
+            _native.run(isa, job.kernel, job.packed, job.shares(threads), team, threads, _check_for(job.cost))
+
+    def launch(self, recipe: Recipe, mapping: _native.PackedMapping, arrays: tuple) -> None:
+        isa = self._isa or instruction_set()
+        if job := _native.launch_if_below(recipe, mapping, arrays, _LEAST_SHARED_WORK, isa):
+            self._share_out(job, isa)
 
     def reach(self, job: Job, axes: shares.Range) -> np.ndarray:
         """Return, for each block of the job's points and each of `axes`, the range of the image that it reads."""
@@ -109,9 +110,16 @@ class CpuBackend:
             _native.run(self.isa, "reach", packed, parts, team, threads, _check_for(job.cost))
         return ranges
 
-    def _scatter(self, job: Job, work: int) -> None:
-        assert job.sums
-        address, size, each_image = job.sums
+    def _share_out(self, job: Job, isa: str) -> None:
+        if sums := job.sums:
+            return self._scatter(job, isa, *sums)
+        team, threads = self.workers()
+        cost = job.cost
+        parts = shares.block_shares(job.block_count, (0, job.channels), shares.part_count(cost, threads), threads)
+        _native.run(isa, job.kernel, job.packed, parts, team, threads, _check_for(cost))
+
+    def _scatter(self, job: Job, isa: str, address: int, size: int, each_image: int) -> None:
+        work = job.work
         if not job.cost:
             return self._clear(address, size)
         team, threads = self.workers()
@@ -123,7 +131,7 @@ class CpuBackend:
             ndim = len(job.recipe.sampling.padding)
             ranges = self.reach(job, (ndim - 1, ndim))
             parts = [(*part, _native.address_of(ranges)) for part in parts]
-        _native.run(self.isa, job.kernel, job.packed, parts, team, threads, _check_for(work))
+        _native.run(isa, job.kernel, job.packed, parts, team, threads, _check_for(work))
 
     def _clear(self, address: int, size: int) -> None:
         team, threads = self.workers()

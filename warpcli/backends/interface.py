@@ -1,39 +1,21 @@
 """What a device has to offer."""
 
-from collections.abc import Hashable
 from typing import Protocol
 
 import numpy as np
 
+from warpcli._native import PackedMapping
+from warpcli.backends.blueprints import AddressedJob
 from warpcli.backends.buffers import Buffer
-from warpcli.backends.shares import Share
+from warpcli.backends.jobs import Job, Recipe
 
-
-class Launchable(Protocol):
-    """A call to a kernel, whose arrays have been seen to fit it."""
-
-    @property
-    def kernel(self) -> str:
-        """The kernel's name in kernels/cpu/table.cpp."""
-
-    @property
-    def packed(self) -> bytes:
-        """The kernel's struct, with the arrays' addresses."""
-
-    @property
-    def outline(self) -> Hashable:
-        """Equal for jobs that take the same launches on a GPU, wherever their arrays lie: its `Blueprint`, if any."""
-
-    @property
-    def cost(self) -> int:
-        """Roughly how many elements it touches."""
-
-    @property
-    def sums(self) -> tuple[int, int, int] | None:
-        """None, unless it adds to an image that has to be cleared first (see `Job`)."""
-
-    def shares(self, threads: int) -> list[Share]:
-        """Return its parts, for that many threads of a CPU."""
+# A call to a kernel, whose arrays have been seen to fit it. Either kind has:
+#   kernel   its name in kernels/cpu/table.cpp
+#   packed   its struct, with the arrays' addresses
+#   outline  equal for jobs that take the same launches on a GPU, wherever their arrays lie
+#   cost     roughly how many elements it touches
+#   sums     None, unless it adds to an image that has to be cleared first
+Launchable = Job | AddressedJob
 
 
 class Backend(Protocol):
@@ -67,3 +49,6 @@ class Backend(Protocol):
 
     def run(self, job: Launchable) -> None:
         """Run a kernel. A scatter starts from zero, whatever its image held."""
+
+    def launch(self, recipe: Recipe, mapping: PackedMapping, arrays: tuple) -> None:
+        """`run(Job(recipe, mapping, arrays))`, which a small call may do quicker."""

@@ -14,7 +14,6 @@ import numpy as np
 
 from warpcli import _native
 from warpcli.backends.buffers import ITEMSIZES, MAX_DIMS, TYPE_CODES
-from warpcli.backends.shares import Share, block_shares, part_count
 from warpcli.errors import WarpError
 from warpcli.options.sampling import MODES, PADDINGS, Sampling
 
@@ -22,7 +21,8 @@ FILLS = 4  # the most channels of one job whose fills can differ
 # In the time that it takes to read one tap.
 _COST_OF_LOCATING = 4  # a point, along one axis
 _COST_OF_WRITING = 4  # a value
-_RECIPE = struct.Struct(f"=q {MAX_DIMS}q 3q 6q {'d2Q' * FILLS} q")  # a `RecipeHead`, and a `Job` from `mode` on
+_BYTES_CLEARED_PER_COST = 8
+_RECIPE = struct.Struct(f"=q {MAX_DIMS}q 4q 6q {'d2Q' * FILLS} q")  # a `RecipeHead`, and a `Job` from `mode` on
 
 
 class HeldBox(NamedTuple):
@@ -64,6 +64,7 @@ def recipe_for(
         *[0] * (MAX_DIMS - ndim),
         _COST_OF_LOCATING * ndim,
         sampling.interpolator.taps**ndim + _COST_OF_WRITING,
+        _BYTES_CLEARED_PER_COST,
         components_last,
         mode_number(sampling),
         TYPE_CODES[real],
@@ -83,18 +84,10 @@ def sampling_recipe(sampling: Sampling, image: str, out: str, components_last: b
     return recipe_for(kernel, sampling, image, out, 0, 0, components_last)
 
 
-class Job(_native.BoundJob):
-    """`Job(recipe, mapping.packed, arrays, shape, origin, held)` refuses arrays that do not fit each other.
-
-    `arrays` are the image, out, values, base, cotangent, two directions and the image's gradient, as far as the job has
-    them. Each is None, a `Buffer`, a tensor, or a NumPy array with its channels last. The caller keeps them alive.
-    """
-
-    __slots__ = ()
-    recipe: Recipe
-
-    def shares(self, threads: int) -> list[Share]:
-        return block_shares(self.block_count, (0, self.channels), part_count(self.cost, threads), threads)
+# `Job(recipe, mapping.packed, arrays, shape, origin, held)` refuses arrays that do not fit each other. `arrays` are the
+# image, out, values, base, cotangent, two directions and the image's gradient, as far as the job has them. Each is
+# None, a `Buffer`, a tensor, or a NumPy array with its channels last. The caller keeps them alive.
+Job = _native.BoundJob
 
 
 def mode_number(sampling: Sampling) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from warpcli.backends.buffers import MAX_DIMS, TYPE_NAMES, as_batch, is_addressable
 from warpcli.backends.cpu import CPU
 from warpcli.backends.interface import Backend
-from warpcli.backends.jobs import FILLS, Job, Recipe, sampling_recipe
+from warpcli.backends.jobs import FILLS, Recipe, sampling_recipe
 from warpcli.errors import WarpError
 from warpcli.geometry.mapping import Mapping
 from warpcli.ops.arguments import as_array
@@ -82,7 +82,7 @@ class ArrayCall(NamedTuple):
             with thread_limit(threads):
                 return self.run(device, None, image, mapping, field, result)
         if self.recipe and device is CPU and image.flags.aligned and (field is None or is_addressable(field)):
-            return CPU.run(Job(self.recipe, mapping.packed, (image, result, field)))
+            return CPU.launch(self.recipe, mapping.packed, (image, result, field))
         if image.ndim == mapping.ndim:
             image, result = image[..., None], result[..., None]
         values = None if field is None else device.upload(as_batch(field))

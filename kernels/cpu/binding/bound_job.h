@@ -16,7 +16,7 @@ namespace warp::binding {
 struct RecipeHead {
   i64 ndim;
   Padding padding[kMaxDims];
-  i64 point_cost, value_cost;
+  i64 point_cost, value_cost, bytes_cleared_per_cost;
   i64 components_last;  // a tensor of vectors is (batch, *points, ndim)
 };
 
@@ -91,6 +91,7 @@ class BoundJob {
   i64 cost() const {
     return value_count() ? value_count() * head.value_cost + job.batches * points.pixels() * head.point_cost : 0;
   }
+  i64 work() const { return cost() + summed_bytes() / head.bytes_cleared_per_cost; }
   i64 value_count() const { return job.batches * job.channels * points.pixels(); }
 
   i64 block_count() const {

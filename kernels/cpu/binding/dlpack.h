@@ -28,12 +28,19 @@ struct Table {
 // Null if the object's type offers none that is of use here.
 inline const Table* table_of(PyObject* object) {
   static PyObject* const name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  PyObject* const capsule = PyObject_GetAttr(reinterpret_cast<PyObject*>(Py_TYPE(object)), name);
+  static PyObject* latest_type = nullptr;  // kept alive, so that no other type takes its address
+  static const Table* latest_table = nullptr;
+  PyObject* const type = reinterpret_cast<PyObject*>(Py_TYPE(object));
+  if (type == latest_type) return latest_table;
+  PyObject* const capsule = PyObject_GetAttr(type, name);
   const auto* table =
       static_cast<const Table*>(capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : nullptr);
   Py_XDECREF(capsule);
   if (!table) PyErr_Clear();
-  return table && table->major == 1 && table->describe ? table : nullptr;
+  if (!table || table->major != 1 || !table->describe) return nullptr;
+  latest_table = table;
+  Py_XSETREF(latest_type, Py_NewRef(type));
+  return table;
 }
 
 }  // namespace warp::binding::dlpack

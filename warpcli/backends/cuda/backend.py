@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from warpcli._native import PackedMapping
 from warpcli.backends.buffers import Buffer, Layout, layout_of
 from warpcli.backends.cuda.copies import Copier
 from warpcli.backends.cuda.driver import Device
@@ -14,6 +15,7 @@ from warpcli.backends.cuda.launch import THREADS
 from warpcli.backends.cuda.memory import Pool
 from warpcli.backends.cuda.variants import schedule_job
 from warpcli.backends.interface import Launchable
+from warpcli.backends.jobs import Job, Recipe
 
 # CU_STREAM_LEGACY. It is what torch means by stream 0, which cuda-bindings can be told to read otherwise.
 _DEFAULT_STREAM = 1
@@ -99,6 +101,9 @@ class CudaBackend:
             self.clear(scratch)
         for function, blocks, geometry in launches:
             self._launch(function, blocks, job.packed, geometry, scratch.address if scratch else 0)
+
+    def launch(self, recipe: Recipe, mapping: PackedMapping, arrays: tuple) -> None:
+        self.run(Job(recipe, mapping, arrays))
 
     def _plan(self, job: Launchable, key: Hashable) -> tuple[list[tuple[Any, int, bytes]], int]:
         """Return the job's launches and its bytes of scratch memory. Working them out takes as long as a small job."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from warpcli.backends.jobs import Job
 from warpcli.functional.affine_op import AFFINE_SAMPLE, AffinePlan, affine_plan
 from warpcli.functional.direct.sampling import Sample, Sampler
 from warpcli.functional.operators import batch_size
@@ -36,7 +35,7 @@ class AffineSampler(Sampler):
         expect_writes(result)
         backend = backend_for(input)
         values, base = plan.positions(backend, field)  # named, as a job does not keep its arrays alive
-        backend.run(Job(self._sample, plan.mapping.packed, (input, result, values, base)))
+        backend.launch(self._sample, plan.mapping.packed, (input, result, values, base))
         return result
 
     def has_gradients(self, field: Tensor, input: Tensor, cotangent: Tensor) -> bool:

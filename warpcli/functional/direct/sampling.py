@@ -10,7 +10,7 @@ from torch.autograd import Function
 from warpcli._native import PackedMapping, is_tensor
 from warpcli.backends.buffers import Buffer
 from warpcli.backends.interface import Backend
-from warpcli.backends.jobs import Job, recipe_for, sampling_recipe
+from warpcli.backends.jobs import recipe_for, sampling_recipe
 from warpcli.errors import WarpError
 from warpcli.functional.direct import Callers, is_plain
 from warpcli.functional.operators import are_cheap_leaves, is_plain_backward
@@ -130,7 +130,7 @@ class Sampler:
             result = new_result(input, (batch, channels, *points), input.dtype, True)
         expect_writes(result)
         mapping = packed_mapping(self._convention, self._align_corners, *sides)
-        backend_for(input).run(Job(self._sample, mapping, (input, result, field)))
+        backend_for(input).launch(self._sample, mapping, (input, result, field))
         return result
 
     def has_gradients(self, field: Tensor, input: Tensor, cotangent: Tensor) -> bool:
@@ -174,13 +174,13 @@ class Sampler:
         if needs_input:
             to_input = torch.empty_like(input)
             expect_writes(to_input)
-            is_alike = slopes is not None and to_input.stride() == input.stride()
+            is_alike = slopes is not None and (input.is_contiguous() or to_input.stride() == input.stride())
             if is_alike and backend.fuses_gradients(input.shape, input.itemsize):
                 fused = to_input
             else:
-                backend.run(Job(self._scatter, mapping, (to_input, None, values, base, cotangent)))
+                backend.launch(self._scatter, mapping, (to_input, None, values, base, cotangent))
         if slopes is not None:
-            backend.run(Job(self._derive, mapping, (input, slopes, values, base, cotangent, None, None, fused)))
+            backend.launch(self._derive, mapping, (input, slopes, values, base, cotangent, None, None, fused))
         return to_input
 
 

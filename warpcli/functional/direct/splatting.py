@@ -5,7 +5,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from warpcli.backends.jobs import Job, Recipe, recipe_for
+from warpcli.backends.jobs import Recipe, recipe_for
 from warpcli.functional.direct.sampling import packed_mapping
 from warpcli.functional.sample_op import parse_sampling
 from warpcli.functional.tensors import DTYPE_NAMES, backend_for, expect_writes, new_result
@@ -18,7 +18,7 @@ def push_directly(
     sums = new_result(values, shape, values.dtype, channels_last)
     expect_writes(sums)
     mapping = packed_mapping(convention, False, *shape[2:])
-    backend_for(values).run(Job(_recipe(len(shape) - 2, values.dtype), mapping, (sums, None, field, None, values)))
+    backend_for(values).launch(_recipe(len(shape) - 2, values.dtype), mapping, (sums, None, field, None, values))
     return sums
 
 
