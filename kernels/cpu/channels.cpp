@@ -191,14 +191,6 @@ class Deriver final : public Stage<float> {
   }
 };
 
-// Calls `visit.template operator()<Dim, F>()` for the modes of grid_sample that blend.
-template <class Visit>
-void with_ndim_and_filter(const Job& job, Visit visit) {
-  if (job.mode == Mode::linear && job.ndim == 2) visit.template operator()<2, Filter<Mode::linear>>();
-  else if (job.mode == Mode::linear && job.ndim == 3) visit.template operator()<3, Filter<Mode::linear>>();
-  else if (job.mode == Mode::cubic && job.ndim == 2) visit.template operator()<2, Filter<Mode::cubic>>();
-}
-
 }  // namespace
 
 PackedImage::PackedImage(const Job& given, Range slab, Use use)
@@ -256,14 +248,14 @@ OwnedStage<float> make_sampler_across_channels(const Job& job, const Share& shar
   OwnedStage<float> stage;
   const bool can_write = job.out.channel == 1 || job.out.stride[0] == 1;
   if (can_write && !job.alpha_weighted && suits_channel_lanes(job, job.out, share.blocks))
-    with_ndim_and_filter(job, [&]<int Dim, class F>() { stage.reset(new Sampler<Dim, F>(job)); });
+    with_usual_filter(job, [&]<int Dim, class F>() { stage.reset(new Sampler<Dim, F>(job)); });
   return stage;
 }
 
 OwnedStage<float> make_deriver_across_channels(const Job& job, const Share& share) {
   OwnedStage<float> stage;
   if (job.order == 1 && suits_channel_lanes(job, job.cotangent, share.derived))
-    with_ndim_and_filter(job, [&]<int Dim, class F>() { stage.reset(new Deriver<Dim, F>(job)); });
+    with_usual_filter(job, [&]<int Dim, class F>() { stage.reset(new Deriver<Dim, F>(job)); });
   return stage;
 }
 

@@ -3,6 +3,7 @@
 // channels (forward mode). Order 2 first takes the Hessian along direction 0.
 //
 // With an `image_gradient` this is the whole backward pass, which reads and locates the points once.
+#include "centres.h"
 #include "channels.h"
 #include "evaluate.h"
 
@@ -143,7 +144,11 @@ void derive_blocks(const Job& job, const Share& share) {
   Job adjoint = job;
   adjoint.image = job.image_gradient;
   adjoint.order = 0;
-  const OwnedStage<Real> deriver = make_deriver<Real>(job, share);
+  OwnedStage<Real> deriver = make_deriver<Real>(job, share);
+  if constexpr (same_type<Real, float>) {
+    if (suits_centred_deriver(job))
+      deriver = with_stage_for_centres(job, std::move(deriver), [&] { return make_centred_deriver(job); });
+  }
   const OwnedStage<Real> scatterer = present(adjoint.image) ? make_scatterer<Real>(adjoint, share) : nullptr;
   run_stages(job, share, deriver.get(), scatterer.get());
 }

@@ -11,15 +11,6 @@ bool pick_in_one_loop(const Job&, const Share&);
 
 namespace {
 
-void nearest_blocks(const Job& job, const Share& share) {
-  const OwnedStage<float> picker = make_picker(job);
-  Located<float> located;
-  for_each_block_in_bands(job, share.blocks, [&](const Block& block) {
-    locate(job, block, {0, job.ndim}, located);
-    picker->run(block, located);
-  });
-}
-
 template <int Dim>
 void whole_position_blocks(const Job& job, const Share& share) {
   Located<double> located;
@@ -46,7 +37,7 @@ void refuse_mode() { throw std::invalid_argument("the kernel does not take this 
 void pick(const Job& job, const Share& share) {
   if (job.mode == Mode::label) return pick_labels(job, share);
   if (job.mode != Mode::nearest) refuse_mode();
-  if (!pick_in_one_loop(job, share)) nearest_blocks(job, share);
+  if (!pick_in_one_loop(job, share)) run_in_bands(job, share, *make_picker(job));
 }
 
 // See copies_whole_positions.

@@ -1,4 +1,5 @@
 // The image's values at the job's positions, in the modes that blend.
+#include "centres.h"
 #include "channels.h"
 #include "evaluate.h"
 #include "picker.h"
@@ -40,22 +41,13 @@ OwnedStage<Real> make_sampler(const Job& job, const Share& share) {
   return stage;
 }
 
-// On a pixel's centre, a filter that is no spline gives that pixel.
 template <class Real>
-void sample_blocks(const Job& job, const Share& share, Stage<Real>& sampler, bool is_spline) {
-  [[maybe_unused]] const bool may_pick = !is_spline && job.image.type == job.out.type && holds_fills(job);
-  OwnedStage<float> picker;
-  Located<Real> located;
-  for_each_block_in_bands(job, share.blocks, [&](const Block& block) {
-    locate(job, block, {0, job.ndim}, located);
-    if constexpr (same_type<Real, float>) {
-      if (may_pick && located.on_centres(job.ndim)) {
-        if (!picker) picker = make_picker(job);
-        return picker->run(block, located);
-      }
-    }
-    sampler.run(block, located);
-  });
+void sample_blocks(const Job& job, const Share& share, OwnedStage<Real> sampler, [[maybe_unused]] bool is_spline) {
+  if constexpr (same_type<Real, float>) {
+    if (!is_spline && job.image.type == job.out.type && holds_fills(job))
+      sampler = with_stage_for_centres(job, std::move(sampler), [&] { return make_picker(job); });
+  }
+  run_in_bands(job, share, *sampler);
 }
 
 }  // namespace
@@ -64,8 +56,8 @@ void sample(const Job& job, const Share& share) {
   if (sample_by_axes(job, share)) return;
   with_filter(job.mode, [&]<class F>(F) {
     if constexpr (F::copies) refuse_mode();
-    else if (job.real == Type::f32) sample_blocks(job, share, *make_sampler<float, F>(job, share), F::spline);
-    else sample_blocks(job, share, *make_sampler<double, F>(job, share), F::spline);
+    else if (job.real == Type::f32) sample_blocks(job, share, make_sampler<float, F>(job, share), F::spline);
+    else sample_blocks(job, share, make_sampler<double, F>(job, share), F::spline);
     if (copies_whole_positions<F>(job)) pick_whole_positions(job, share);
   });
 }

@@ -4,6 +4,7 @@
 // Each call owns some channels and a slab of the image, and adds in the order of the points, those on kinks after the
 // rest of their block. So there is no race and no private copy of the image, and the bits do not depend on how the work
 // was shared out.
+#include "centres.h"
 #include "channels.h"
 #include "edge.h"
 #include "interior.h"
@@ -219,39 +220,38 @@ class Scatterer {
 template <class Real, int Dim, class F, int Order>
 class ScatterStage final : public Stage<Real> {
  public:
-  ScatterStage(const Job& job, Range slab) : job(job), slab(slab), narrow(job, slab), wide(job, slab) {}
+  ScatterStage(const Job& job, Range slab) : narrow(job, slab), wide(job, slab) {}
 
   void run(const Block& block, const Located<Real>& located) override {
-    if constexpr (Order == 0 && !F::spline && F::taps > 1) {
-      if (located.on_centres(Dim)) {  // where the other taps weigh nothing
-        if (!centres) centres.reset(new ScatterStage<Real, Dim, Filter<Mode::nearest>, 0>(job, slab));
-        return centres->run(block, located);
-      }
-    }
     narrow.run(block, located);
     if constexpr (has_kinks<F, Order>) wide.run(block, located);
   }
 
  private:
-  const Job& job;
-  const Range slab;
-  OwnedStage<Real> centres;
   Scatterer<Real, Dim, F, Order> narrow;
   Scatterer<Real, Dim, Anywhere<F, Order>, Order> wide;
 };
 
 // Null where there is nothing to add. The stage refers to `job`.
 template <class Real>
-OwnedStage<Real> make_stage(const Job& job, Range slab) {
+OwnedStage<Real> make_stage(const Job& job, Range slab, Mode mode) {
   OwnedStage<Real> stage;
   with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
-    with_filter(job.mode, [&]<class F>(F) {
+    with_filter(mode, [&]<class F>(F) {
       if constexpr (!F::differentiable) refuse_mode();
       else if (job.order == 0) stage.reset(new ScatterStage<Real, Dim, F, 0>(job, slab));
       else if constexpr (F::taps > 1) stage.reset(new ScatterStage<Real, Dim, F, 1>(job, slab));
     });
   });
   return stage;
+}
+
+template <class Real>
+OwnedStage<Real> make_stage(const Job& job, Range slab) {
+  OwnedStage<Real> stage = make_stage<Real>(job, slab, job.mode);
+  if (job.order > 0 || job.mode == Mode::nearest || job.mode == Mode::bspline) return stage;
+  return with_stage_for_centres(job, std::move(stage),
+                                [&job, slab] { return make_stage<Real>(job, slab, Mode::nearest); });
 }
 
 // A job that has only some of the channels.
