@@ -4,7 +4,7 @@
 //
 // With an `image_gradient` this is the whole backward pass, which reads and locates the points once.
 #include "centres.h"
-#include "channels.h"
+#include "channels/channels.h"
 #include "evaluate.h"
 
 namespace warp::WARP_TARGET {

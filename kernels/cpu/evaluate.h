@@ -248,7 +248,8 @@ class Evaluator {
     }
     if (job.alpha_weighted) return;
     if constexpr (Order < 2 && !F::spline &&
-                  (K == 2 ? Dim == 2 || same_type<T, Real> : same_type<T, float> && kTaps < 32)) {
+                  (K == 2 ? Dim == 2 || same_type<T, Real>
+                          : (same_type<T, float> && kTaps < 32) || (kIsPicture && K == 4))) {
       if (has_windows(job, kWindow<K, T>)) use_windows<T>();
     }
     if constexpr (same_type<T, double> ? K == 2 || (kIsPicture && K == 4) : same_type<T, float> || K < 6) {

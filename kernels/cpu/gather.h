@@ -58,6 +58,23 @@ WARP_INLINE Floats shuffle(Floats a, Floats b) {
   });
 }
 
+// Transposes four vectors within each of their 16-byte parts.
+WARP_INLINE void transpose_quads(Floats (&v)[4]) {
+  const Floats ab0 = shuffle<0, 1, 4, 5>(v[0], v[1]), cd0 = shuffle<0, 1, 4, 5>(v[2], v[3]);
+  const Floats ab1 = shuffle<2, 3, 6, 7>(v[0], v[1]), cd1 = shuffle<2, 3, 6, 7>(v[2], v[3]);
+  v[0] = shuffle<0, 2, 4, 6>(ab0, cd0);
+  v[1] = shuffle<1, 3, 5, 7>(ab0, cd0);
+  v[2] = shuffle<0, 2, 4, 6>(ab1, cd1);
+  v[3] = shuffle<1, 3, 5, 7>(ab1, cd1);
+}
+
+// Stores the first 16-byte part of each vector, then the second of each, and so on, one every `step`.
+template <class T, class V, int Count>
+WARP_INLINE void store_quads(T* to, i64 step, const V (&v)[Count]) {
+  WARP_UNROLL
+  for (int n = 0; n < Count * kLanes / 4; ++n) store(to + n * step, part_of<4>(Floats(v[n % Count]), n / Count * 4));
+}
+
 // A vector whose parts of 4 or 8 bytes are read from `at(0)`, `at(1)`, ...
 template <class Part, class At>
 WARP_INLINE Floats from_parts(At at) {
@@ -95,13 +112,10 @@ WARP_INLINE void gather_words(At at, Floats* word, int skip = 0) {
     const auto quads = [&](int lane) WARP_LAMBDA {
       return from_quads([&](int l) WARP_LAMBDA { return load<Quad>(at(l + lane) + skip); });
     };
-    const Floats a = quads(0), b = quads(1), c = quads(2), d = quads(3);
-    const Floats ab0 = shuffle<0, 1, 4, 5>(a, b), cd0 = shuffle<0, 1, 4, 5>(c, d);
-    const Floats ab1 = shuffle<2, 3, 6, 7>(a, b), cd1 = shuffle<2, 3, 6, 7>(c, d);
-    word[0] = shuffle<0, 2, 4, 6>(ab0, cd0);
-    word[1] = shuffle<1, 3, 5, 7>(ab0, cd0);
-    word[2] = shuffle<0, 2, 4, 6>(ab1, cd1);
-    if constexpr (Count >= 4) word[3] = shuffle<1, 3, 5, 7>(ab1, cd1);
+    Floats four[4] = {quads(0), quads(1), quads(2), quads(3)};
+    transpose_quads(four);
+    WARP_UNROLL
+    for (int n = 0; n < (Count < 4 ? Count : 4); ++n) word[n] = four[n];
     if constexpr (Count > 4) gather_words<Count - 4>(at, word + 4, skip + 16);
   }
 }

@@ -1,8 +1,8 @@
-// The modes that copy a pixel instead of blending: nearest (picker.h), and label (label.cpp).
+// The modes that copy a pixel instead of blending: nearest (nearest/), and label (label.cpp).
 #include <stdexcept>
 
 #include "edge.h"
-#include "picker.h"
+#include "nearest/picker.h"
 
 namespace warp::WARP_TARGET {
 

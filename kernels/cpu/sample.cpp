@@ -1,8 +1,8 @@
 // The image's values at the job's positions, in the modes that blend.
 #include "centres.h"
-#include "channels.h"
+#include "channels/channels.h"
 #include "evaluate.h"
-#include "picker.h"
+#include "nearest/picker.h"
 #include "resize/resize.h"
 
 namespace warp::WARP_TARGET {
@@ -33,9 +33,7 @@ class Sampler final : public Stage<Real> {
 
 template <class Real, class F>
 OwnedStage<Real> make_sampler(const Job& job, const Share& share) {
-  OwnedStage<Real> stage;
-  if constexpr (same_type<Real, float>) stage = make_sampler_across_channels(job, share);
-  if (!stage) stage = make_wide_pixel_sampler<Real>(job);
+  OwnedStage<Real> stage = make_sampler_across_channels<Real>(job, share);
   if (!stage)
     with_constant<1, 2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) { stage.reset(new Sampler<Real, Dim, F>(job)); });
   return stage;

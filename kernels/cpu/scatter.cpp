@@ -5,7 +5,7 @@
 // rest of their block. So there is no race and no private copy of the image, and the bits do not depend on how the work
 // was shared out.
 #include "centres.h"
-#include "channels.h"
+#include "channels/packed.h"
 #include "edge.h"
 #include "interior.h"
 
@@ -16,19 +16,24 @@ namespace {
 template <class Real, int Dim, int K>
 class TapAdder {
   using V = Vector<Real>;
+  using Longs = Vector<i64>;
   static constexpr int kTaps = tap_count<K, Dim>, kCount = Lane<V>::count;
   static constexpr bool kIsWide = K == 3;  // then most weights are zero
 
  public:
   static constexpr int kGroup = 8;
   const Job& job;
-  const bool along_channels;  // channels-last with many channels: vectors run along them, one point at a time
+  const bool along_channels;  // channels-last: vectors run along them, one point at a time
   Line<Real> cotangent[kGroup];
   alignas(64) Real weight[kTaps][kCount];
+  const Scratch<Real> nowhere;  // a pixel for each tap, that takes its terms of weight zero
 
   explicit TapAdder(const Job& job)
       : job(job), along_channels(job.image.channel == 1 && job.cotangent.channel == 1 &&
-                                 job.cotangent.type == job.real && job.channels >= kCount) {}
+                                 job.cotangent.type == job.real && job.channels > 1),
+        nowhere(along_channels ? kTaps * job.channels : 0) {
+    if (along_channels) __builtin_memset(nowhere.data(), 0, kTaps * job.channels * sizeof(Real));
+  }
 
   // Where tap t of lane l lies: `offset(t, l)` past `start(plane, t)`. Inside, no lane is skipped.
   struct InsideTaps {
@@ -36,6 +41,7 @@ class TapAdder {
     const i64* step;
     WARP_INLINE Real* start(Real* plane, int tap) const { return plane + step[tap]; }
     WARP_INLINE i64 offset(int, int l) const { return first[l]; }
+    WARP_INLINE Longs offsets(int, int l) const { return convert<Longs>(load<Int<Longs>>(first + l)); }
     static WARP_INLINE void for_each(unsigned lanes, auto visit) {
       for (int l = 0, count = __builtin_ctz(~lanes); l < count; ++l) visit(l);
     }
@@ -44,6 +50,7 @@ class TapAdder {
     const EdgeTap<Real>* taps;
     WARP_INLINE Real* start(Real* plane, int) const { return plane; }
     WARP_INLINE i64 offset(int tap, int l) const { return taps[tap].offset[l]; }
+    WARP_INLINE Longs offsets(int tap, int l) const { return load<Longs>(taps[tap].offset + l); }
     static WARP_INLINE void for_each(unsigned lanes, auto visit) { for_each_lane(lanes, visit); }
   };
 
@@ -76,6 +83,9 @@ class TapAdder {
         if (!any(along != lane_numbers<Int<V>>())) return add_run(i, group, planes + taps.first[0]);
       }
       return add_every_tap(i, lanes, group, planes, taps);
+    }
+    if constexpr (!kIsWide) {
+      if (along_channels && job.channels < 8 * kCount) return add_along_channels(block, i, lanes, planes, taps);
     }
     add_where_weighted(block, i, lanes, group, planes, taps);
   }
@@ -115,6 +125,43 @@ class TapAdder {
 #pragma GCC unroll 8
       for (int tap = 0; tap < kTaps; ++tap) start[tap][taps.offset(tap, l)] += term[tap][l];
     });
+  }
+
+  template <class Taps>
+  WARP_INLINE void add_along_channels(const Block& block, int i, unsigned lanes, Real* image, Taps taps) {
+    Real* pixel[kTaps][kCount];
+#pragma GCC unroll 4
+    for (int tap = 0; tap < kTaps; ++tap) {
+      WARP_UNROLL
+      for (int l = 0; l < kCount; l += Lane<Longs>::count) {
+        const Longs own = taps.offsets(tap, l) * i64(sizeof(Real)) + i64(taps.start(image, tap));
+        const auto weighs = load<Vector<Real, Lane<Longs>::count>>(weight[tap] + l) != 0;
+        store(pixel[tap] + l, select(weighs, own, Longs{} + i64(nowhere.data() + tap * job.channels)));
+      }
+    }
+    const i64 step = block.step_in(job.cotangent);
+    add_pixels(pixel, lanes, reinterpret_cast<Real*>(job.cotangent.data) + block.offset_in(job.cotangent) + i * step,
+               step);
+  }
+
+  // In parts of `Width` channels from the `first` on, and then in narrower ones. Parts that overlapped would be slow to
+  // load again.
+  template <int Width = kCount>
+  WARP_OUT_OF_LINE void add_pixels(Real* const (&pixel)[kTaps][kCount], unsigned lanes, const Real* from, i64 step,
+                                   i64 first = 0) const {
+    using Part = std::conditional_t<Width == 1, Real, Vector<Real, Width>>;
+    const i64 channels = job.channels;
+    for (; first + Width <= channels; first += Width) {
+      for_each_lane(lanes, [&](i64 l) WARP_LAMBDA {
+        const Part factor = load<Part>(from + l * step + first);
+#pragma GCC unroll 16
+        for (int tap = 0; tap < kTaps; ++tap)
+          store(pixel[tap][l] + first, load<Part>(pixel[tap][l] + first) + weight[tap][l] * factor);
+      });
+    }
+    if constexpr (Width > 1) {
+      if (first < channels) add_pixels<Width / 2>(pixel, lanes, from, step, first);
+    }
   }
 
   template <class Taps>
@@ -281,14 +328,18 @@ class AcrossChannels final : public Stage<float> {
  public:
   AcrossChannels(const Job& own, Range slab)
       : image(own, slab, PackedImage::Use::add), cotangent(own.cotangent, own.channels), job(image.job) {
-    if (own.image.channel != 1 && own.mode != Mode::bspline) in_planes.reset(new OwnChannels<float>(own, slab));
+    if (image.is_copy() && own.mode != Mode::bspline) in_planes.reset(new OwnChannels<float>(own, slab));
     job.image.batch = 0;
-    job.cotangent = {nullptr, Type::f32, 0, 1, {cotangent.step()}};
+    job.cotangent = cotangent.as_array();
+    if (image.is_copy() && cotangent.is_copy()) job.channels = image.width;  // the spare ones take what comes
     stage = make_stage<float>(job, slab);
   }
 
   void run(const Block& block, const Located<float>& located) override {
-    if (in_planes && !image.is_copied(block.batch) && seems_one_run(located)) return in_planes->run(block, located);
+    if (in_planes && !image.holds(block.batch) && seems_one_run(located)) {
+      image.note_additions_in_place(block.batch);
+      return in_planes->run(block, located);
+    }
     job.image.data = reinterpret_cast<char*>(image.pixels(block.batch));
     job.cotangent.data = reinterpret_cast<char*>(cotangent.read(block));
     stage->run(Block{0, 0, {}, block.count, 0}, located);
@@ -305,7 +356,7 @@ class AcrossChannels final : public Stage<float> {
     const int last = located.count - 1;
     i64 apart = 0;
     for (int a = 0; a < job.ndim; ++a) apart += (i64(located.cell[a][last]) - located.cell[a][0]) * job.image.stride[a];
-    return apart == last * job.channels && located.on_centres(job.ndim);
+    return apart == last * image.width && located.on_centres(job.ndim);
   }
 };
 
@@ -313,7 +364,8 @@ template <class Real>
 OwnedStage<Real> make_adder(const Job& job, const Share& share) {
   const Job own = with_channels(job, share.channels);
   if constexpr (same_type<Real, float>) {
-    if (own.order == 0 && suits_channel_lanes(own, own.cotangent, share.blocks))
+    const bool repays_copies = own.channels >= (own.mode == Mode::nearest ? 6 : own.mode == Mode::linear ? 3 : 2);
+    if (own.order == 0 && repays_copies && suits_packing(own, own.cotangent, share.blocks))
       return OwnedStage<Real>(new AcrossChannels(own, share.slab));
   }
   return OwnedStage<Real>(new OwnChannels<Real>(own, share.slab));

@@ -1,7 +1,7 @@
 // Copying pixels from their cells to the result, with every bit of any type. That is all of `nearest`.
 #pragma once
 
-#include "stages.h"
+#include "../stages.h"
 
 namespace warp::WARP_TARGET {
 

@@ -1,4 +1,4 @@
-// The nearest cells of a picture's points, a vector at a time and in few steps, for nearest_loop.cpp.
+// The nearest cells of a picture's points, a vector at a time and in few steps, for one_loop.cpp.
 //
 // Each class takes the jobs that it `suits`. Its `Row` walks along one block:
 //   cells(cell)       sets the cells of the present vector, and returns the lanes that are in doubt
@@ -7,8 +7,8 @@
 //   holds()           afterwards, whether all of that was right. If not, the block has to be located the usual way
 #pragma once
 
-#include "gather.h"
-#include "matrices.h"
+#include "../gather.h"
+#include "../matrices.h"
 
 namespace warp::WARP_TARGET {
 

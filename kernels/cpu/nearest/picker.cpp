@@ -1,7 +1,7 @@
 #include "picker.h"
 
-#include "edge.h"
-#include "interior.h"
+#include "../edge.h"
+#include "../interior.h"
 #include "pixel_moves.h"
 
 namespace warp::WARP_TARGET {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "blocks.h"
+#include "../blocks.h"
 
 namespace warp::WARP_TARGET {
 

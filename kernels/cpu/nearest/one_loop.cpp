@@ -1,7 +1,7 @@
 // `nearest` on a picture with small pixels. Locating is arithmetic and copying is loads, so a processor does both at
 // once if they share a loop. That loop has no branch: it clamps every point, and other paddings are mended afterwards.
-#include "interior.h"
-#include "nearest_cells.h"
+#include "../interior.h"
+#include "cells.h"
 #include "picker.h"
 #include "pixel_moves.h"
 

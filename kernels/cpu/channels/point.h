@@ -1,8 +1,8 @@
 // A point's stencil, spread over lanes that hold channels.
 #pragma once
 
-#include "edge.h"
-#include "../core/interpolate.h"
+#include "../edge.h"
+#include "../../core/interpolate.h"
 
 namespace warp::WARP_TARGET {
 
@@ -85,9 +85,7 @@ WARP_INLINE void sample_in_quads(const Weights<Vector<Real>, F, 0> (&given)[Dim]
   };
   [&]<int... Place>(std::integer_sequence<int, Place...>)
       WARP_LAMBDA { (sample(Constant<Place>{}), ...); }(std::make_integer_sequence<int, per_quad>{});
-  WARP_UNROLL
-  for (int l = 0; l < Lane<V>::count; ++l)
-    store(to + l * step, part_of<4>(Floats(result[l % per_quad]), l / per_quad * 4));
+  store_quads(to, step, result);
 }
 
 }  // namespace warp::WARP_TARGET
