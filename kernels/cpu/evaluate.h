@@ -236,14 +236,20 @@ class Evaluator {
   void choose_loops_for() {
     const i64 step = job.image.stride[0];
     const bool interleaved = job.image.channel == 1, adjacent = interleaved && step == job.channels;
-    const auto whole_pixels = [&]<int C>(Constant<C>) { use_inside<T, C>(); };
+    // The values of four float channels or more are for channels/.
+    constexpr bool takes_four = !same_type<T, float> || Order > 0;
     if constexpr (kIsPicture && (same_type<T, unsigned char> || (K < 6 && sizeof(T) <= 4))) {
       if constexpr (K < 6 && sizeof(T) == 1) {
         if (adjacent && step == 4 && job.alpha_weighted) return use_inside<T, 4, Next::along_x, true>();
       }
-      if (adjacent && !job.alpha_weighted && with_constant<3, 4>(step, whole_pixels)) return;
-      if constexpr (K < 6) {
-        if (adjacent && !job.alpha_weighted && step == 2) return use_inside<T, 2>();
+      if (adjacent && !job.alpha_weighted) {
+        if constexpr (K < 6) {
+          if (step == 2) return use_inside<T, 2>();
+        }
+        if (step == 3) return use_inside<T, 3>();
+        if constexpr (takes_four) {
+          if (step == 4) return use_inside<T, 4>();
+        }
       }
     }
     if (job.alpha_weighted) return;
@@ -259,9 +265,9 @@ class Evaluator {
       if (job.image.stride[Dim - 1] == 1) return use_inside<T, 1, Next::along_last_axis>();
     }
     if constexpr (same_type<T, float> && K == 2 && Order < 2) {
-      if (adjacent && with_constant<Dim>(step, whole_pixels)) return;  // a field
+      if (adjacent && step == Dim) return use_inside<T, Dim>();  // a field
     }
-    if constexpr (same_type<T, float> && Order < 2 && !F::spline && (K < 4 || (K == 4 && Dim == 2))) {
+    if constexpr (same_type<T, float> && Order == 1 && !F::spline && (K < 4 || (K == 4 && Dim == 2))) {
       if (!interleaved || job.channels < kGroup) return;
       use_inside<T, kGroup, Next::none>();  // of which the last group may run on into the next pixel
       interior.allow_overread(job, K, kGroup * sizeof(T));

@@ -19,6 +19,7 @@ class TapAdder {
   using Longs = Vector<i64>;
   static constexpr int kTaps = tap_count<K, Dim>, kCount = Lane<V>::count;
   static constexpr bool kIsWide = K == 3;  // then most weights are zero
+  static constexpr bool kAddsFewChannels = same_type<Real, float> && Dim > 1 && !kIsWide && kTaps <= 16;
 
  public:
   static constexpr int kGroup = 8;
@@ -30,9 +31,9 @@ class TapAdder {
 
   explicit TapAdder(const Job& job)
       : job(job), along_channels(job.image.channel == 1 && job.cotangent.channel == 1 &&
-                                 job.cotangent.type == job.real && job.channels > 1),
-        nowhere(along_channels ? kTaps * job.channels : 0) {
-    if (along_channels) __builtin_memset(nowhere.data(), 0, kTaps * job.channels * sizeof(Real));
+                                 job.cotangent.type == job.real && job.channels >= (kAddsFewChannels ? 2 : kCount)),
+        nowhere(kAddsFewChannels && along_channels ? kTaps * job.channels : 0) {
+    if (nowhere.data()) __builtin_memset(nowhere.data(), 0, kTaps * job.channels * sizeof(Real));
   }
 
   // Where tap t of lane l lies: `offset(t, l)` past `start(plane, t)`. Inside, no lane is skipped.
@@ -84,7 +85,7 @@ class TapAdder {
       }
       return add_every_tap(i, lanes, group, planes, taps);
     }
-    if constexpr (!kIsWide) {
+    if constexpr (kAddsFewChannels) {
       if (along_channels && job.channels < 8 * kCount) return add_along_channels(block, i, lanes, planes, taps);
     }
     add_where_weighted(block, i, lanes, group, planes, taps);
@@ -360,12 +361,19 @@ class AcrossChannels final : public Stage<float> {
   }
 };
 
+// The channels from which a scatter repays its copies. The more taps, the fewer.
+int fewest_to_pack(const Job& job) {
+  if (job.ndim == 1) return 2 * kLanes;
+  if (job.mode == Mode::nearest) return 6;
+  if (job.mode == Mode::linear) return 3;
+  return job.ndim == 2 ? 2 : kLanes;
+}
+
 template <class Real>
 OwnedStage<Real> make_adder(const Job& job, const Share& share) {
   const Job own = with_channels(job, share.channels);
   if constexpr (same_type<Real, float>) {
-    const bool repays_copies = own.channels >= (own.mode == Mode::nearest ? 6 : own.mode == Mode::linear ? 3 : 2);
-    if (own.order == 0 && repays_copies && suits_packing(own, own.cotangent, share.blocks))
+    if (own.order == 0 && own.channels >= fewest_to_pack(own) && suits_packing(own, own.cotangent, share.blocks))
       return OwnedStage<Real>(new AcrossChannels(own, share.slab));
   }
   return OwnedStage<Real>(new OwnChannels<Real>(own, share.slab));

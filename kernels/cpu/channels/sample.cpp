@@ -108,13 +108,14 @@ class Sampler final : public Stage<Real> {
       const auto point = [&](int l) WARP_LAMBDA {
         return Point<T, V, Dim, F, 0, Finite>(weights, l, [&](int tap) WARP_LAMBDA { return pixel_of(l, tap); });
       };
-      if (channels <= kCount) {
+      if (Finite && channels <= kCount) {  // the usual case is worth a loop of its own
         for (int l = 0; l < kCount; ++l, to += channels) store(to, point(l).evaluate(0).of[0][0]);
         return;
       }
+      const Range lanes{0, at_least<i64>(channels, kCount)};
       for (int l = 0; l < kCount; ++l, to += channels) {
         const auto own = point(l);
-        for_each_group({0, channels}, kCount, [&](i64 c) WARP_LAMBDA { store(to + c, own.evaluate(c).of[0][0]); });
+        for_each_group(lanes, kCount, [&](i64 c) WARP_LAMBDA { store(to + c, own.evaluate(c).of[0][0]); });
       }
     }
   }
