@@ -61,3 +61,15 @@ def test_wide_pixels_match_scipy(rng, channels, mode, order):
     ]
     found = warp(image, positions, convention="map", mode=mode, padding="zeros", fill=2)
     assert_allclose(found, np.stack(planes, -1), atol=1e-12)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 6, 13, 40])
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_beyond_the_border_a_point_has_exactly_the_value_on_it(rng, mode, channels):
+    image = rng.integers(0, 1 << 16, (*SHAPE, channels), np.uint16)
+    positions = np.repeat(rng.uniform(0, 20, (1, 200, 2)).astype(np.float32), 2, 0)
+    positions[0, :, 1] = 0
+    positions[1, :, 1] = rng.uniform(-9, -3, 200)
+    found = np.empty((2, 200, channels), np.float32)
+    on_border, beyond = warp(image, positions, convention="map", mode=mode, padding="border", out=found)
+    assert_array_equal(beyond, on_border)

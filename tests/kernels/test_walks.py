@@ -11,7 +11,7 @@ from warpcli.backends import shares
 from warpcli.backends.cpu import CPU
 from warpcli.ops.sampling import kernels
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options.sampling import Sampling
+from warpcli.options.sampling import PADDINGS, Sampling
 from warpcli.threads import thread_limit
 
 
@@ -79,6 +79,56 @@ def test_both_passes_in_any_layout_on_any_threads(rng, monkeypatch, image_shape,
             found = both_passes(lay_image(image), points, lay_cotangent(cotangent), sampling)
         for ours, plain in zip(found, expected, strict=True):
             assert_array_equal(ours, plain)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("size", [(6, 7), (3, 4, 5)])
+def test_every_count_of_channels_is_packed_and_unpacked(rng, size, mode):
+    points = np.moveaxis(awkward_points(rng, (2, 5, 27), size), -1, 1)
+    sampling = Sampling.parse(mode, "zeros", 2.5, len(size))._replace(keeps_nan=True)
+    for channels in (*range(2, 14), 70):
+        image = rng.standard_normal((2, channels, *size), np.float32)
+        cotangent = rng.standard_normal((2, channels, 5, 27), np.float32)
+        cotangent.flat[40] = np.inf
+        with np.errstate(invalid="ignore"):
+            expected = channel_by_channel(image, points, cotangent, sampling)
+        for lay_image, lay_cotangent in itertools.product(*[(np.asarray, channels_last)] * 2):
+            found = both_passes(lay_image(image), points, lay_cotangent(cotangent), sampling)
+            for ours, plain in zip(found, expected, strict=True):
+                assert_array_equal(ours, plain)
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("image_shape", [(2, 1, 5, 37), (1, 6, 1, 40), (1, 19, 9, 11), (2, 3, 3, 4, 21)])
+@pytest.mark.parametrize("shift", [0, -2])
+def test_rows_on_pixel_centres_give_the_bits_that_they_have_among_other_points(rng, image_shape, mode, padding, shift):
+    """A row goes the plain way if one more point, with no cotangent, lies off the centres."""
+    batch, channels, *size = image_shape
+    image = rng.standard_normal(image_shape, np.float32)
+    image.flat[7] = np.inf
+    centres = np.indices(size, np.float32)[::-1].reshape(len(size), -1)[:, :250] + shift
+    points = np.tile(np.pad(centres, [(0, 0), (0, 1)], constant_values=0.5), (batch, 1, 1))
+    cotangent = rng.standard_normal((batch, channels, points.shape[-1]), np.float32)
+    cotangent[..., -1] = 0
+    sampling = Sampling.parse(mode, padding, 2.5, len(size))
+    for lay in (np.asarray, channels_last):
+        values, to_points, to_image = both_passes(lay(image), points, cotangent, sampling)
+        found = both_passes(lay(image), points[..., :-1], cotangent[..., :-1], sampling)
+        for ours, plain in zip(found, (values[..., :-1], to_points[..., :-1], to_image), strict=True):
+            assert_array_equal(ours, plain)
+
+
+def test_a_gradient_keeps_what_still_rows_added_before_moving_ones(rng):
+    """Rows on centres add to the planes themselves, and later rows to a packed copy."""
+    points = np.indices((1, 20, 64), np.float32)[:0:-1].swapaxes(0, 1).copy()
+    points[:, 0, 12:] += 0.25
+    image, cotangent = rng.standard_normal((2, 1, 5, 20, 64), np.float32)
+    sampling = Sampling.parse("linear", "border", 0, 2)
+    with thread_limit(1):
+        *_, found = both_passes(image, points, cotangent, sampling)
+    assert_array_equal(found[:, :, :12], cotangent[:, :, :12])
+    assert_array_equal(found, channel_by_channel(image, points, cotangent, sampling)[2])
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic", "label"])

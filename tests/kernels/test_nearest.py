@@ -1,0 +1,75 @@
+"""`nearest` on pictures estimates positions and moves whole pixels. NumPy's indexing says what each result must be."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from support.reference_sampler import NUMPY_PAD
+from warpcli import _native, warp, warp_matrix
+from warpcli.options.sampling import PADDINGS
+
+
+@pytest.fixture(params=_native.instruction_sets(), autouse=True)
+def each_instruction_set(request, monkeypatch):
+    monkeypatch.setenv("WARP_ISA", request.param)
+
+
+def picked(image, positions, padding, fill):
+    """The pixels at positions in float64, x first. Ties go up."""
+    cells = np.moveaxis(np.floor(2 * positions).astype(int) + 1 >> 1, -1, 0)[::-1]
+    reach = int(abs(cells).max()) + 1
+    rule = "edge" if padding == "zeros" else NUMPY_PAD[padding]
+    y, x = (np.pad(np.arange(size), reach, rule)[cell + reach] for size, cell in zip(image.shape, cells, strict=False))
+    result = image[y, x]
+    if padding in ("zeros", "fov"):
+        result[(y != cells[0]) | (x != cells[1])] = fill
+    return result
+
+
+def positions_under(matrix, shape):
+    y, x = np.indices(shape)
+    *scaled, weight = ((row[2] + x * row[0]) + y * row[1] for row in matrix)
+    return np.stack(scaled / weight, -1)
+
+
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("channels", [1, 2, 3, 5, 8, 13, 16, 31, 32, 33])
+def test_pixels_of_any_size_in_rows_of_any_length(rng, channels, padding):
+    image = rng.integers(0, 256, (9, 14, channels), np.uint8)
+    for width in (7, 8, 9, 16, 17, 41, 83, 263):
+        positions = rng.uniform(-1, 1, (3, width, 2)) * [[[5]], [[9]], [[40]]] + (8, 4)
+        positions[:, ::3] = np.rint(2 * positions[:, ::3]) / 2
+        positions = positions.astype(np.float32)
+        framed = np.full((3, width + 2, channels), 77, np.uint8)
+        warp(image, positions, convention="map", mode="nearest", padding=padding, fill=9, out=framed[:, 1:-1])
+        assert_array_equal(framed[:, 1:-1], picked(image, positions.astype(float), padding, 9))
+        assert (framed[:, [0, -1]] == 77).all()
+
+
+@pytest.mark.parametrize("lean", [0, 1e-4, 7e-4], ids=["affine", "homography", "steep"])
+@pytest.mark.parametrize("nudge", [0, 1e-9, -1e-9, 1e-7, -1e-6, 3e-5])
+def test_a_matrix_gives_the_side_of_a_tie_that_doubles_do(rng, lean, nudge):
+    """Thirds and sixths put many positions within rounding of a tie, where an estimate in floats cannot tell."""
+    image = rng.integers(0, 1 << 16, (90, 700), np.uint16)
+    for slope in (1 / 6, 7 / 6, -10 / 3):
+        matrix = np.array([[slope, 1 / 3, 350.5 + nudge], [1 / 12, 5 / 6, nudge - 3.5], [lean, -lean, 1]])
+        expected = picked(image, positions_under(matrix, (40, 600)), "reflection", 0)
+        assert_array_equal(warp_matrix(image, matrix, (40, 600), mode="nearest", padding="reflection"), expected)
+
+
+def test_random_homographies_pick_what_doubles_do(rng):
+    image = rng.integers(0, 1 << 16, (300, 400, 3), np.uint16)
+    for _ in range(12):
+        matrix = np.eye(3) + rng.normal(size=(3, 3)) * [[1, 1, 90], [1, 1, 90], [2e-4, 2e-4, 0]]
+        expected = picked(image, positions_under(matrix, (200, 530)), "wrap", 0)
+        assert_array_equal(warp_matrix(image, matrix, (200, 530), mode="nearest", padding="wrap"), expected)
+
+
+@pytest.mark.parametrize("unusual", [np.nan, np.inf, 2.0**28, -(2.0**31), 0.49999997])
+def test_one_unusual_vector_leaves_its_row_right(rng, unusual):
+    image = rng.integers(1, 256, (2, 50), np.uint8)
+    flow = np.zeros((2, 50, 2), np.float32)
+    flow[1, 20, 0] = unusual
+    expected = image.copy()
+    expected[1, 20] *= unusual == 0.49999997
+    assert_array_equal(warp(image, flow, mode="nearest"), expected)
