@@ -4,7 +4,7 @@ list(FILTER kernel_sources EXCLUDE REGEX "bindings.cpp$")
 
 # The kernels spell out their own vectors and unrolling, and -O3 only doubles their build time. This file does not.
 if(NOT WARP_SANITIZE)
-  set_source_files_properties(transfer.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  set_source_files_properties(transfer.cpp PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 # The same sources once for each instruction set. Without contraction into FMA, all of them give the same bits.
@@ -17,6 +17,7 @@ function(add_instruction_set name vector_bytes)
   target_compile_definitions(${name} PRIVATE WARP_TARGET=${name} WARP_VECTOR_BYTES=${vector_bytes})
   target_compile_options(${name} PRIVATE ${ARGN} ${warnings} ${sanitizers} $<IF:$<BOOL:${WARP_SANITIZE}>,-O1,-O2>
                          -ffp-contract=off -fno-math-errno -fno-trapping-math)
+  target_precompile_headers(${name} PRIVATE lanes.h <memory>)  # reading these takes most of a short file's time
   target_link_libraries(_native PRIVATE ${name})
 endfunction()
 

@@ -1,3 +1,4 @@
+// The gradient in the field, in lanes of channels.
 #include "channels.h"
 #include "packed.h"
 #include "point.h"
@@ -13,7 +14,7 @@ WARP_INLINE Point<float, Floats, Dim, F, Order> point_of(const Edge<float, Dim, 
   return {edge.stencil.weights, l, pixel_of};
 }
 
-// The gradient in the field. Each channel's term is worked out in a lane of channels, and added in a lane of points, so
+// Each channel's term is worked out in a lane of channels, and added in a lane of points, so
 // that the terms are added in the order of their channels as everywhere else.
 template <int Dim, class F>
 class Deriver final : public Stage<float> {

@@ -1,3 +1,5 @@
+// The image's values, in lanes of channels.
+//
 // A pixel that is narrower than its lanes is read and written whole all the same, which reaches into the pixels after
 // it.
 #include "channels.h"
