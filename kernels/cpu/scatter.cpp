@@ -2,8 +2,8 @@
 // With order 1 it is the adjoint of the derivative along direction 0.
 //
 // Each call owns some channels and a slab of the image, and adds in the order of the points, those on kinks after the
-// rest of their block. So there is no race and no private copy of the image, and the bits do not depend on how the work
-// was shared out.
+// rest of their block. So there is no race and no sums to merge, and the bits do not depend on how the work was shared
+// out.
 #include "centres.h"
 #include "tap_adder.h"
 
@@ -183,7 +183,7 @@ class AcrossChannels final : public Stage<float> {
 // The channels from which a scatter repays its copies. The more taps, the fewer.
 int fewest_to_pack(const Job& job) {
   if (job.ndim == 1) return 2 * kLanes;
-  if (job.mode == Mode::nearest) return 6;
+  if (job.mode == Mode::nearest) return 8;
   if (job.mode == Mode::linear) return 3;
   return job.ndim == 2 ? 2 : kLanes;
 }

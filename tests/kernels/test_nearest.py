@@ -73,3 +73,12 @@ def test_one_unusual_vector_leaves_its_row_right(rng, unusual):
     expected = image.copy()
     expected[1, 20] *= unusual == 0.49999997
     assert_array_equal(warp(image, flow, mode="nearest"), expected)
+
+
+@pytest.mark.parametrize(
+    "rows", [[[0.5, 0, 0], [0, 0.5, 0]], [[1, 0, 10.5], [0.1, 1, 3]], [[0.95, 0.2, -9], [0, 1, 0]]]
+)
+def test_a_matrix_with_ties_all_over(rng, rows):
+    image = rng.integers(0, 256, (60, 300, 3), np.uint8)
+    expected = picked(image, positions_under([*rows, [0, 0, 1]], (60, 300)), "zeros", 0)
+    assert_array_equal(warp_matrix(image, rows, mode="nearest"), expected)

@@ -94,7 +94,7 @@ def _settled(
             f"This matrix needs an image with {ndim} axes, or {ndim + 1} with channels last, "
             f"but the image's shape is {shape}."
         )
-    like = out[0] if out else shape
+    like = out[0] if out and len(out[0]) == len(shape) else shape
     if _has_planes_first(shape, ndim, axes):
         result = shape[:1] + (sides or _sides(like[1 : 1 + ndim], ndim))
         return ArrayCall.of(options, ndim, False, ((*shape[1:], shape[0]), dtype), result, out), True
@@ -109,7 +109,7 @@ def _x_first(matrix: ArrayLike, convention: str) -> np.ndarray:
     if given.dtype.kind == "b" or not all(map(isfinite, given.ravel().tolist())):
         raise WarpError("The matrix must hold finite, real numbers.")
     square[: len(given)] = given
-    if str(convention) == "map" or one_of("convention", convention, ("map", "coords")) == "map":
+    if one_of("convention", convention, ("map", "coords")) == "map":
         return square
     order = [*reversed(range(len(square) - 1)), len(square) - 1]
     return square[np.ix_(order, order)]

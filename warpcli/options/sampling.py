@@ -103,8 +103,8 @@ def plain_fill(fill: float | Iterable[float] | str) -> Fill:
 
 
 def _plain_number(number: Any) -> float:
-    """A whole one stays an int, because a float cannot hold every 64-bit label."""
-    return int(number) if isinstance(number, Integral) else float(number)
+    """A whole one stays an int, because a float cannot hold every 64-bit label. Caches take -0 for 0, so it is 0."""
+    return int(number) if isinstance(number, Integral) else float(number) + 0.0
 
 
 class Sampling(NamedTuple):

@@ -4,13 +4,9 @@ namespace warp::WARP_TARGET {
 namespace {
 
 constexpr i64 kLargestCopy = 1 << 21;  // floats
-constexpr i64 kPixelsPerPoint = 4;     // with fewer points than that, the copy costs more than it saves
 
-i64 pixel_count(const Job& job) {
-  i64 count = 1;
-  for (int a = 0; a < job.ndim; ++a) count *= job.axis[a].extent;
-  return count;
-}
+// With fewer points than that, a copy costs more than it saves.
+i64 pixels_per_point(const Job& job) { return job.channels >= kManyChannels ? 4 : 1; }
 
 bool has_dense_planes(const Job& job) {
   i64 stride = 1;
@@ -82,9 +78,6 @@ void by_blocks(void (*move)(Layouts, Range), const Layouts& at, Range pixels) {
   for (i64 i = pixels.begin; i < pixels.end; i += kBlock) move(at, {i, at_most(i + kBlock, pixels.end)});
 }
 
-// Vectors read on past a copy's last pixel. What they find is not used, but a subnormal number would be slow.
-void clear_after(float* end) { store(end, Floats{}); }
-
 }  // namespace
 
 bool suits_packing(const Job& job, const Array& points, Range blocks) {
@@ -94,7 +87,7 @@ bool suits_packing(const Job& job, const Array& points, Range blocks) {
   if (!has_dense_planes(job) || pixel_count(job) > kLargestCopy / job.channels) return false;
   const i64 in_share = length(blocks) * (job.points[0] / blocks_per_row(job));
   const i64 in_image = job.image.batch ? job.points[0] * job.points[1] * job.points[2] : in_share;
-  return at_most(in_share, in_image) * kPixelsPerPoint >= pixel_count(job);
+  return at_most(in_share, in_image) * pixels_per_point(job) >= pixel_count(job);
 }
 
 PackedImage::PackedImage(const Job& given, Range slab, Use use)
@@ -132,7 +125,7 @@ float* PackedPoints::read(const Block& block) const {
     for (i64 i = 0; i < block.count; ++i)
       for (i64 c = 0; c < channels; ++c) copy.data()[i * channels + c] = from[i * array.stride[0] + c * array.channel];
   }
-  clear_after(copy.data() + block.count * channels);
+  store(copy.data() + block.count * channels, Floats{});  // a surplus is not used, but a subnormal one would be slow
   return copy.data();
 }
 

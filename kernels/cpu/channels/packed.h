@@ -8,7 +8,14 @@
 
 namespace warp::WARP_TARGET {
 
+constexpr int kManyChannels = 16;    // from which every kernel gains, and by much
 constexpr int kMostChannels = 2048;  // so that a block of pixels stays in the cache
+
+WARP_INLINE i64 pixel_count(const Job& job) {
+  i64 count = 1;
+  for (int a = 0; a < job.ndim; ++a) count *= job.axis[a].extent;
+  return count;
+}
 
 // Whether copies are possible and worth it, for these blocks. `points` is the job's array that has the image's
 // channels.

@@ -18,7 +18,7 @@ WARP_INLINE T as_one_value(T value) {
 }
 
 template <class T, class Real, int Dim, class F, bool InQuads>
-class Sampler final : public Stage<Real> {
+class PixelSampler final : public Stage<Real> {
   using V = Vector<Real>;
   static constexpr int K = F::taps, kTaps = tap_count<K, Dim>, kRows = kTaps / K, kCount = Lane<V>::count;
   static constexpr int kWidth = InQuads ? kPerQuad<Real> : kCount;  // channels at a time
@@ -26,7 +26,7 @@ class Sampler final : public Stage<Real> {
   static constexpr bool kIsInteger = sizeof(T) <= 2;
 
  public:
-  explicit Sampler(const Job& job)
+  explicit PixelSampler(const Job& job)
       : job(job), channels(job.channels), out_size(size_of(job.out.type)), interior(job, K), steps(job.image),
         fill(make_pixel<T>(channels, [&](i64 c) { return load<T>(&job.fill[c % kFills].bits); })),
         blanks{blank_pixel(false), blank_pixel(true)},
@@ -148,9 +148,11 @@ class Sampler final : public Stage<Real> {
   }
 
   WARP_INLINE void keep_blanks(Mask<V> unknown, Real* to) const {
+    const i64 channels = this->channels;
+    WARP_UNROLL
     for (int l = 0; l < kCount; ++l, to += channels) {
       const Real* blank = blanks[unknown[l] & 1].data();
-      for_each_group({0, at_least<i64>(channels, kWidth)}, kWidth,
+      for_each_group({0, InQuads ? kWidth : at_least<i64>(channels, kWidth)}, kWidth,
                      [&](i64 c) WARP_LAMBDA { store(to + c, load<Vector<Real, kWidth>>(blank + c)); });
     }
   }
@@ -174,14 +176,14 @@ class Sampler final : public Stage<Real> {
 
 template <class T, class Real, int Dim, class F>
 Stage<Real>* new_sampler(const Job& job) {
-  if (job.channels > kPerQuad<Real>) return new Sampler<T, Real, Dim, F, false>(job);
-  if constexpr (same_type<T, Real>) return new Sampler<T, Real, Dim, F, true>(job);
+  if (job.channels > kPerQuad<Real>) return new PixelSampler<T, Real, Dim, F, false>(job);
+  if constexpr (same_type<T, Real>) return new PixelSampler<T, Real, Dim, F, true>(job);
   return nullptr;
 }
 
 // For an image and a result whose channels lie side by side. The stage refers to `job`.
 template <class Real>
-OwnedStage<Real> make_sampler(const Job& job) {
+OwnedStage<Real> make_pixel_sampler(const Job& job) {
   OwnedStage<Real> stage;
   with_type(job.image.type, [&]<class T>(Tag<T>) {
     with_usual_filter(job, [&]<int Dim, class F>() {
@@ -201,7 +203,7 @@ class OnCopies final : public Stage<float> {
       : image(given, {0, kFar}, PackedImage::Use::read), out(given.out, given.channels), job(image.job) {
     job.image.batch = 0;
     job.out = out.as_array();
-    sampler = make_sampler<float>(job);
+    sampler = make_pixel_sampler<float>(job);
   }
 
   void run(const Block& block, const Located<float>& located) override {
@@ -218,19 +220,26 @@ class OnCopies final : public Stage<float> {
   OwnedStage<float> sampler;
 };
 
+// Few planes repay it only in a small image, whose copy stays in the cache and whose points are often at the edge.
+bool repays_copies(const Job& job) {
+  if (job.image.channel == 1) return job.channels >= 4;
+  return job.channels >= kManyChannels || (job.channels >= 8 && pixel_count(job) * job.channels <= 1 << 18);
+}
+
 }  // namespace
 
 template <class Real>
 OwnedStage<Real> make_sampler_across_channels(const Job& job, const Share& share) {
-  constexpr int fewest = same_type<Real, float> ? 3 : 2;  // fewer are read quicker in lanes of points
+  const int fewest = same_type<Real, double>    ? 2
+                     : job.mode == Mode::linear ? 3
+                                                : 4;  // fewer are read quicker in lanes of points
   if (job.alpha_weighted || job.channels < fewest || job.channels > kMostChannels) return nullptr;
   if (!holds_fills(job) || !with_usual_filter(job, []<int, class>() {})) return nullptr;
   const bool writes_pixels = job.out.channel == 1 && job.out.stride[job.walk[0]] == job.channels;
-  if (job.image.channel == 1 && writes_pixels) return make_sampler<Real>(job);
+  if (job.image.channel == 1 && writes_pixels) return make_pixel_sampler<Real>(job);
   if constexpr (same_type<Real, float>) {
-    const bool repays_copies = job.channels >= 4;
     const bool writes_planes = job.out.channel != 1 && job.out.stride[0] == 1;
-    if (repays_copies && (writes_pixels || writes_planes) && suits_packing(job, job.out, share.blocks))
+    if (repays_copies(job) && (writes_pixels || writes_planes) && suits_packing(job, job.out, share.blocks))
       return OwnedStage<float>(new OnCopies(job));
   }
   return nullptr;

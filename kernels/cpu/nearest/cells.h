@@ -1,10 +1,10 @@
 // The nearest cells of a picture's points, a vector at a time and in few steps, for one_loop.cpp.
 //
-// Each class takes the jobs that it `suits`. Its `Row` walks along one block:
+// The `Row` of each class walks along one block:
 //   cells(cell)       sets the cells of the present vector, and returns the lanes that are in doubt
 //   advance(points)   moves on, or back
-//   settle(i, cell)   sets the cells exactly, for a vector that starts at point i and had such lanes
-//   holds()           afterwards, whether all of that was right. If not, the block has to be located the usual way
+//   holds()           afterwards, whether all of that was right. If not, the block has to go another way
+//   settle(i, cell)   only where the class has `kDoubts`: sets the cells exactly, of the vector that starts at point i
 #pragma once
 
 #include "../gather.h"
@@ -13,6 +13,34 @@
 namespace warp::WARP_TARGET {
 
 using Cells = Int<Floats>;
+
+// Any block that has been located, unless a position is unknown.
+struct LocatedCells {
+  static constexpr bool kDoubts = false;
+  const Located<float>& located;
+
+  class Row {
+   public:
+    WARP_INLINE Row(const LocatedCells& source, const Block&) : located(source.located) {}
+
+    WARP_INLINE Cells cells(Cells (&cell)[2]) {
+      WARP_UNROLL
+      for (int a = 0; a < 2; ++a) {
+        cell[a] = load<Cells>(located.cell[a].at + first);
+        fractions |= load<Cells>(located.fraction[a].at + first);
+      }
+      return Cells{};
+    }
+
+    WARP_INLINE void advance(int points) { first += points; }
+    WARP_INLINE bool holds() const { return !any(Floats(fractions) != Floats{}); }
+
+   private:
+    const Located<float>& located;
+    i64 first = 0;
+    Cells fractions{};  // the bits of zeros, and of any NaN
+  };
+};
 
 // A dense float32 field in pixels, with each vector's components side by side.
 class FieldCells {
@@ -75,7 +103,9 @@ class MatrixCells {
 
   explicit MatrixCells(const Job& job) : job(job), clear(0.5f - float(largest_error(job))) {}
 
-  bool suits() const { return job.form == Known && !present(job.values) && !present(job.base) && clear > 0.49f; }
+  bool suits() const {
+    return job.form == Known && !present(job.values) && !present(job.base) && clear > 0.49f;
+  }  // or most would be in doubt
 
   class Row {
    public:
@@ -118,8 +148,8 @@ class MatrixCells {
         half[0][h] = nearest_cell(position[0]);
         half[1][h] = nearest_cell(position[1]);
       }
-      cell[0] = load<Cells>(half[0]);
-      cell[1] = load<Cells>(half[1]);
+      WARP_UNROLL
+      for (int a = 0; a < 2; ++a) cell[a] = join(half[a][0], half[a][1], std::make_integer_sequence<int, kLanes>{});
     }
 
     WARP_INLINE bool holds() const { return true; }
@@ -156,6 +186,8 @@ class MatrixCells {
     // Then the doubles' own errors are below a float's, and 1 + bend * i lies between 0.6 and 1.4.
     if (!(least_divisor > 0 && position * terms(2) < 0x1p26 && rise(2) * length < 0.4)) return 1;
     const double slope = at_least(rise(0), rise(1)) + position * rise(2);
+    // Of the start, the slope and their sum. The bend, the divisor and the quotient add theirs, and that divisor
+    // magnifies them all.
     const double roundings = kIsProjective ? 12 : 4;
     return roundings * 0x1p-24 * (slope * length + 2);
   }

@@ -79,9 +79,14 @@ WARP_OUT_OF_LINE void mend(const Picture& __restrict picture, const Found& __res
   }
 }
 
-// Returns whether the block is done. Odd pixels are moved with a surplus, which the next pixel writes over.
+struct Outcome {
+  bool is_done;
+  int settled = 0;  // vectors that were in doubt
+};
+
+// Odd pixels are moved with a surplus, which the next pixel writes over.
 template <int Bytes, bool Odd, class Source>
-bool copy_block(const Picture& __restrict picture, const Source& source, const Block& block) {
+Outcome copy_block(const Picture& __restrict picture, const Source& source, const Block& block) {
   constexpr int kMoved = Odd ? 2 * Bytes : Bytes;
   const Job& job = picture.job;
   const char* const image = job.image.data + block.batch * job.image.batch * picture.element_size;
@@ -141,55 +146,96 @@ bool copy_block(const Picture& __restrict picture, const Source& source, const B
   copy_exactly<Bytes, Odd>(out + last * size, size, kEveryLane,
                            [&](int l) WARP_LAMBDA { return image + found.offset.at[last + l]; });
 
-  if (!row.holds()) return false;
+  if (!row.holds()) return {false};
+  int settled = 0;
   if constexpr (Source::kDoubts) {
     for (int n = 0; any(any_doubt) && n * kLanes < block.count; ++n) {
       if (!found.lanes[n].in_doubt) continue;
       const int first = at_most(n * kLanes, int(last));
       Cells cell[2];
       row.settle(first, cell);
+      ++settled;
       store(&found.cell[0][first], cell[0]);
       store(&found.cell[1][first], cell[1]);
     }
   }
   if (any(any_doubt) || (any(~all_inside) && !has_padding<2>(job, Padding::border)))
     mend<Bytes, Odd>(picture, found, image, out, block.count);
-  return true;
+  return {true, settled};
 }
 
 template <class Source>
-bool pick_from(const Job& job, const Share& share) {
-  const Source source(job);
-  if (!source.suits()) return false;
-  const Picture picture(job);
-  bool (*copy)(const Picture&, const Source&, const Block&) = nullptr;
+auto loop_for(const Picture& picture) {
+  Outcome (*loop)(const Picture&, const Source&, const Block&) = nullptr;
   with_constant<1, 2, 4, 8, 16, kWidestMove>(widest_part(picture.size), [&]<int Bytes>(Constant<Bytes>) {
-    if (picture.size == Bytes) copy = copy_block<Bytes, false>;
-    else if constexpr (Bytes > 1 && Bytes < kWidestMove)
-      copy = picture.last_offset < 0 ? nullptr : copy_block<Bytes, true, Source>;
+    loop = copy_block<Bytes, false>;
+    if constexpr (Bytes > 1 && Bytes < kWidestMove) {
+      if (picture.size > Bytes) loop = copy_block<Bytes, true>;
+    }
   });
-  if (!copy) return false;
+  return loop;
+}
+
+// For blocks that are located the usual way.
+class AfterLocating final : public Stage<float> {
+ public:
+  explicit AfterLocating(const Picture& picture) : picture(picture), loop(loop_for<LocatedCells>(picture)) {}
+
+  void run(const Block& block, const Located<float>& located) override {
+    if (block.count >= kLanes && loop(picture, {located}, block).is_done) return;
+    if (!picker) picker = make_picker(picture.job);
+    picker->run(block, located);
+  }
+
+ private:
+  const Picture& picture;
+  Outcome (*const loop)(const Picture&, const LocatedCells&, const Block&);
   OwnedStage<float> picker;
+};
+
+// Returns whether the source suits the job.
+template <class Source>
+bool pick_from(const Picture& picture, const Share& share, AfterLocating& usual) {
+  const Job& job = picture.job;
+  const Source source(job);
+  if (job.ties_to_even || !source.suits()) return false;
+  const auto loop = loop_for<Source>(picture);
+  // A matrix of round numbers has ties all over. Settling a vector costs what this many estimates save.
+  constexpr int kCostOfSettling = 8;
+  i64 saved = 4 * kCostOfSettling;
   Located<float> located;
   for_each_block_in_bands(job, share.blocks, [&](const Block& block) {
-    if (block.count >= kLanes && copy(picture, source, block)) return;
-    if (!picker) picker = make_picker(job);
+    if (saved > 0 && block.count >= kLanes) {
+      const Outcome outcome = loop(picture, source, block);
+      saved += block.count / kLanes - outcome.settled * kCostOfSettling;
+      if (outcome.is_done) return;
+    }
     locate(job, block, {0, 2}, located);
-    picker->run(block, located);
+    usual.run(block, located);
   });
   return true;
+}
+
+bool suits_one_loop(const Job& job) {
+  const i64 element_size = size_of(job.image.type);
+  if (job.ndim != 2 || job.walk[0] != 0 || job.channels * element_size > kWidestMove) return false;
+  if (job.channels > 1 && (job.image.channel != 1 || job.out.channel != 1)) return false;
+  if (job.out.stride[0] != job.channels || !has_short_offsets(job, element_size)) return false;
+  return is_held_whole(job.axis[0]) && is_held_whole(job.axis[1]);
 }
 
 }  // namespace
 
 bool pick_in_one_loop(const Job& job, const Share& share) {
-  const i64 element_size = size_of(job.image.type);
-  if (job.ndim != 2 || job.ties_to_even || job.walk[0] != 0 || job.channels * element_size > kWidestMove) return false;
-  if (job.channels > 1 && (job.image.channel != 1 || job.out.channel != 1)) return false;
-  if (job.out.stride[0] != job.channels || !has_short_offsets(job, element_size)) return false;
-  if (!is_held_whole(job.axis[0]) || !is_held_whole(job.axis[1])) return false;
-  return pick_from<FieldCells>(job, share) || pick_from<MatrixCells<Form::affine>>(job, share) ||
-         pick_from<MatrixCells<Form::projective>>(job, share);
+  if (!suits_one_loop(job)) return false;
+  const Picture picture(job);
+  if (picture.last_offset < 0) return false;  // no pixel can be read with a surplus
+  AfterLocating usual(picture);
+  const bool is_done = pick_from<FieldCells>(picture, share, usual) ||
+                       pick_from<MatrixCells<Form::affine>>(picture, share, usual) ||
+                       pick_from<MatrixCells<Form::projective>>(picture, share, usual);
+  if (!is_done) run_in_bands<float>(job, share, usual);
+  return true;
 }
 
 }  // namespace warp::WARP_TARGET
