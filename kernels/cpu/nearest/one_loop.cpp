@@ -25,12 +25,14 @@ struct Picture {
   const BlankPixels blank;
   const int stride[2], last_offset;  // from which a pixel can be read with a surplus
   const i64 image_ahead, out_ahead;  // how far to prefetch
+  const bool is_repeated;            // then a point outside is copied twice, so the picker is quicker there
 
   explicit Picture(const Job& job)
       : job(job), element_size(size_of(job.image.type)), size(job.channels * element_size), blank(job, size),
         stride{int(job.image.stride[0] * element_size), int(job.image.stride[1] * element_size)},
         last_offset(int(last_offset_to_overread(job, 1, kWidestMove / 2) * element_size)),
-        image_ahead((1 + rows_to_prefetch(job)) * stride[1]), out_ahead(to_next_block(job) * element_size) {}
+        image_ahead((1 + rows_to_prefetch(job)) * stride[1]), out_ahead(to_next_block(job) * element_size),
+        is_repeated(repeats(job.axis[0].padding) || repeats(job.axis[1].padding)) {}
 };
 
 // Pixels have `Bytes` or, if they are `Odd`, up to twice as many.
@@ -81,7 +83,8 @@ WARP_OUT_OF_LINE void mend(const Picture& __restrict picture, const Found& __res
 
 struct Outcome {
   bool is_done;
-  int settled = 0;  // vectors that were in doubt
+  int settled = 0;          // vectors that were in doubt
+  bool is_outside = false;  // its middle
 };
 
 // Odd pixels are moved with a surplus, which the next pixel writes over.
@@ -161,7 +164,7 @@ Outcome copy_block(const Picture& __restrict picture, const Source& source, cons
   }
   if (any(any_doubt) || (any(~all_inside) && !has_padding<2>(job, Padding::border)))
     mend<Bytes, Odd>(picture, found, image, out, block.count);
-  return {true, settled};
+  return {true, settled, found.lanes[last / kLanes / 2].inside == 0};
 }
 
 template <class Source>
@@ -182,9 +185,16 @@ class AfterLocating final : public Stage<float> {
   explicit AfterLocating(const Picture& picture) : picture(picture), loop(loop_for<LocatedCells>(picture)) {}
 
   void run(const Block& block, const Located<float>& located) override {
-    if (block.count >= kLanes && loop(picture, {located}, block).is_done) return;
+    if (block.count >= kLanes && !suits_picker(located) && loop(picture, {located}, block).is_done) return;
     if (!picker) picker = make_picker(picture.job);
     picker->run(block, located);
+  }
+
+  bool suits_picker(const Located<float>& located) const {
+    const auto is_outside = [&](int a) {
+      return unsigned(located.cell[a][located.count / 2]) >= picture.job.axis[a].size;
+    };
+    return picture.is_repeated && (is_outside(0) || is_outside(1));
   }
 
  private:
@@ -203,14 +213,17 @@ bool pick_from(const Picture& picture, const Share& share, AfterLocating& usual)
   // A matrix of round numbers has ties all over. Settling a vector costs what this many estimates save.
   constexpr int kCostOfSettling = 8;
   i64 saved = 4 * kCostOfSettling;
+  bool wants_picker = false;  // as the block before did
   Located<float> located;
   for_each_block_in_bands(job, share.blocks, [&](const Block& block) {
-    if (saved > 0 && block.count >= kLanes) {
+    if (saved > 0 && !wants_picker && block.count >= kLanes) {
       const Outcome outcome = loop(picture, source, block);
       saved += block.count / kLanes - outcome.settled * kCostOfSettling;
+      wants_picker = picture.is_repeated && outcome.is_outside;
       if (outcome.is_done) return;
     }
     locate(job, block, {0, 2}, located);
+    wants_picker = usual.suits_picker(located);
     usual.run(block, located);
   });
   return true;
