@@ -6,7 +6,7 @@ namespace {
 constexpr i64 kLargestCopy = 1 << 21;  // floats
 
 // With fewer points than that, a copy costs more than it saves.
-i64 pixels_per_point(const Job& job) { return job.channels >= kManyChannels ? 4 : 1; }
+double pixels_per_point(const Job& job) { return job.channels >= kManyChannels ? 4 : 1.4; }
 
 bool has_dense_planes(const Job& job) {
   i64 stride = 1;

@@ -223,7 +223,8 @@ class OnCopies final : public Stage<float> {
 // Few planes repay it only in a small image, whose copy stays in the cache and whose points are often at the edge.
 bool repays_copies(const Job& job) {
   if (job.image.channel == 1) return job.channels >= 4;
-  return job.channels >= kManyChannels || (job.channels >= 8 && pixel_count(job) * job.channels <= 1 << 18);
+  const int fewest = job.mode == Mode::linear && job.ndim == 2 ? 8 : 6;
+  return job.channels >= kManyChannels || (job.channels >= fewest && pixel_count(job) * job.channels <= 1 << 18);
 }
 
 }  // namespace
