@@ -22,7 +22,7 @@ struct AffineAxis {
 
 struct AffineJob {
   Array given, out;
-  i64 ndim, batches;
+  i64 ndim;
   i64 first_row, rows;  // of the points, counted through all slices
   AffineAxis axis[kMaxDims];
 };

@@ -9,7 +9,7 @@ from warpcli.backends.buffers import MAX_DIMS, Layout, x_first
 from warpcli.backends.shares import Share, part_count, split_evenly
 from warpcli.errors import WarpError
 
-_SETTINGS = struct.Struct(f"=4q {'q4d' * MAX_DIMS}")
+_SETTINGS = struct.Struct(f"=3q {'q4d' * MAX_DIMS}")
 _COST_OF_A_PART = 8
 
 
@@ -40,7 +40,7 @@ class AffineBlueprint(Blueprint):
         cost: int,
     ) -> None:
         numbers = [number for axis in x_first(axes, _ABSENT_AXIS) for number in axis]
-        settings = _SETTINGS.pack(len(axes), given.shape[0], rows.start, len(rows), *numbers)
+        settings = _SETTINGS.pack(len(axes), rows.start, len(rows), *numbers)
         super().__init__(kernel, (given, out), settings, cost)
         self.count = count
 

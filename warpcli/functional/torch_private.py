@@ -43,14 +43,16 @@ def kind_guard(tensors: Sequence[Tensor]) -> Callable[..., bool]:
 
     It also compares what the dispatcher would do to them on this thread, so autocast or a transform makes it fail.
     """
-    free: Any = [[None] * tensor.ndim for tensor in tensors]
-    return torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=free, dynamic_dims_strides=free).check
+    free = [[None] * tensor.ndim for tensor in tensors]
+    return _guard(tensors, free, free)
 
 
 def layout_guard(tensors: Sequence[Tensor]) -> Callable[..., bool]:
     """Return a `kind_guard` that also compares their sizes and strides."""
-    sizes: Any = [list(tensor.shape) for tensor in tensors]
-    strides: Any = [list(tensor.stride()) for tensor in tensors]
+    return _guard(tensors, [list(tensor.shape) for tensor in tensors], [list(tensor.stride()) for tensor in tensors])
+
+
+def _guard(tensors: Sequence[Tensor], sizes: Any, strides: Any) -> Callable[..., bool]:
     return torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides).check
 
 

@@ -145,9 +145,9 @@ def library_log(name: str) -> Iterator[list[Any]]:
 
     logger = logging.getLogger(name)
     # A program may silence a codec, whose faults we must still hear of.
-    if logger.disabled or logger.getEffectiveLevel() > logging.ERROR:
+    if logger.disabled or not logger.isEnabledFor(logging.ERROR):
         logger.disabled = False
-        logger.setLevel(logging.ERROR)
+        vars(logger)["isEnabledFor"] = lambda level: level >= logging.ERROR  # no level outranks `logging.disable`
         logger.propagate = False
         logger.addHandler(logging.NullHandler())
     logger.addFilter(divert)

@@ -45,11 +45,20 @@ def test_every_layout_gives_the_pixels_that_were_saved(dtype, samples, rng, deco
     assert len(decodings) == 8
 
 
-@pytest.mark.parametrize("is_silenced", [False, True])
+@pytest.fixture(params=["heard", "its logger disabled", "all logging disabled"])
+def tifffile_log(request, monkeypatch):
+    logger = logging.getLogger("tifffile")
+    vars(logger).pop("isEnabledFor", None)  # which an earlier test's read may have left
+    monkeypatch.setattr(logger, "disabled", request.param == "its logger disabled")
+    logging.disable(logging.CRITICAL if request.param == "all logging disabled" else logging.NOTSET)
+    yield
+    logging.disable(logging.NOTSET)
+    vars(logger).pop("isEnabledFor", None)
+
+
 @pytest.mark.parametrize("compression", ["lzw", "zlib"])
 @pytest.mark.parametrize("layout", [{"rowsperstrip": 32}, {"tile": (32, 32)}])
-def test_a_strip_or_a_tile_that_ends_early_is_refused(layout, compression, is_silenced, rng, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("tifffile"), "disabled", is_silenced)
+def test_a_strip_or_a_tile_that_ends_early_is_refused(layout, compression, tifffile_log, rng, monkeypatch):
     monkeypatch.setattr(tifffile.TIFF, "MAXWORKERS", 2)  # so that zlib's are decoded on other threads
     tifffile.imwrite("a.tif", rng.integers(0, 256, (160, 48, 3), np.uint8), compression=compression, **layout)
     with tifffile.TiffFile("a.tif") as tiff:
