@@ -39,24 +39,27 @@ struct Edge {
   bool all_blank() const { return !any(!stencil.blank); }
 };
 
-// Padding keeps a row's K taps within a window of this many neighbours, unless it wraps. It fills whole words.
-template <int K, class T>
-constexpr int kWindow = K == 2 && sizeof(T) > 1 ? 2 : 4;
+// Padding keeps a row's K taps within a window of this many neighbours, unless it wraps. One channel's fills whole
+// words.
+template <int K, class T, int C = 1>
+constexpr int kWindow = K == 2 && sizeof(T) * C > 1 ? 2 : 4;
 
 // Whether those windows lie side by side in memory, in an image that is held whole.
-WARP_OUT_OF_LINE inline bool has_windows(const Job& job, int window) {
+WARP_OUT_OF_LINE inline bool has_windows(const Job& job, int window, int channels = 1) {
   for (int a = 0; a < job.ndim; ++a)
     if (!is_held_whole(job.axis[a])) return false;
   if (job.axis[0].padding == Padding::wrap || job.axis[0].size < window) return false;
-  return job.image.stride[0] == 1 && has_short_offsets(job);
+  return job.image.stride[0] == channels && has_short_offsets(job);
 }
 
 // A quicker Edge for such an image. It loads each row's window as the interior loads a run, and then picks from it.
-template <class T, class Real, int Dim, class F, int Order>
+// It reads `C` channels at once, which are all of a pixel's if there are several.
+template <class T, int C, class Real, int Dim, class F, int Order>
 struct WindowedEdge {
   using V = Vector<Real>;
-  static constexpr int K = F::taps, W = kWindow<K, T>;
+  static constexpr int K = F::taps, W = kWindow<K, T, C>;
   Stencil<V, Dim, F, Order> stencil;
+  Int<V> furthest{};  // of the windows' offsets
 
   WARP_INLINE WindowedEdge(const Job& job, const Located<Real>& located, int i) {
     Place<V> places[Dim];
@@ -73,26 +76,47 @@ struct WindowedEdge {
     }
     start = at_most(start, Int<V>{} + int(job.axis[0].size - W));
     for_each_tap<K, Dim - 1>([&](const Tap& row) WARP_LAMBDA {
-      Int<V> offset = start;
+      Int<V> offset = start * C;
       WARP_UNROLL
       for (int a = 1; a < Dim; ++a) offset += stencil.index[a][row.along[a - 1]] * int(job.image.stride[a]);
       store(offsets[row.number], offset);
+      furthest = at_least(furthest, offset);
     });
     asm("" : "+m"(offsets));  // loading a lane from memory is quicker than taking it out of a register
   }
 
-  WARP_INLINE void read(const T* plane, V fill, V (&values)[tap_count<K, Dim>]) const {
-    V window[W];
-    for_each_tap<K, Dim>([&](const Tap& tap) WARP_LAMBDA {
-      const int* row = offsets[tap.number / K];
-      asm volatile("" : "+r"(row));  // or GCC copies every offset to another place on the stack, for the next channel
-      if (tap.along[0] == 0) gather<W>(plane, row, window);
-      V value = window[W - 1];
+  // A Source (interpolate.h).
+  struct Taps {
+    static constexpr int channels = C;
+    static constexpr bool finite = false;
+    using Cursor = int;
+
+    const WindowedEdge& edge;
+    const T* plane;
+    V fill[C];
+
+    WARP_INLINE Cursor start() const { return 0; }
+    WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return from + k * (axis == 1 ? 1 : K); }
+    WARP_INLINE void read(Cursor row, V (&taps)[K][C]) const {
+      const int* offsets = edge.offsets[row];
+      asm volatile(""
+                   : "+r"(offsets));  // or GCC copies every offset to another place on the stack, for the next channel
+      V window[W * C];
+      gather<W * C>(plane, offsets, window);
       WARP_UNROLL
-      for (int n = 0; n < W - 1; ++n) value = select(stencil.index[0][tap.along[0]] == start + n, window[n], value);
-      values[tap.number] = select(tap_filled(stencil, tap), fill, value);
-    });
-  }
+      for (int k = 0; k < K; ++k) {
+        const Mask<V> filled = tap_filled(edge.stencil, Tap{0, {k, row % K, row / K}});
+        WARP_UNROLL
+        for (int c = 0; c < C; ++c) {
+          V value = window[(W - 1) * C + c];
+          WARP_UNROLL
+          for (int n = 0; n < W - 1; ++n)
+            value = select(edge.stencil.index[0][k] == edge.start + n, window[n * C + c], value);
+          taps[k][c] = select(filled, fill[c], value);
+        }
+      }
+    }
+  };
 
  private:
   Int<V> start;  // the index of the window's first pixel

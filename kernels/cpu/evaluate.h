@@ -105,6 +105,7 @@ class Evaluator {
   Sorted sorted;
   void (*inside)(const Evaluator&, const char* plane, const char* next, i64 next_step, Line<Real>*) = nullptr;
   int inside_channels = kPatchChannels;
+  int last_window = 0;  // the last offset from which one can be read in whole words
   void (Evaluator::*edge_loop)(const Job&, const char* planes, Range, Line<Real>*) const = &Evaluator::edge_by_patches;
 
   const char* plane(const char* first, i64 channel) const { return first + channel * job.image.channel * element_size; }
@@ -151,17 +152,22 @@ class Evaluator {
 
   // The small images of a network are mostly edge. For them, one loop does all that edge_by_patches does.
   // It is shorter still where the padding of every axis is `Known`.
-  template <class T, Padding... Known>
+  template <class T, int C, Padding... Known>
   void windowed_edge_loop(const Job& __restrict job, const char* planes, Range channels,
                           Line<Real>* __restrict lines) const {
     if ((!has_padding<Dim>(job, Known) || ...)) __builtin_unreachable();
+    using Windows = WindowedEdge<T, C, Real, Dim, F, Order>;
     for (const int i : sorted.edge) {
-      const WindowedEdge<T, Real, Dim, F, Order> edge(job, *located, i);
-      for (int c = 0; c < length(channels); ++c) {
-        const V fill = splat<V>(fill_of(job, channels.begin + c).value);
-        V patch[1][kTaps];
-        edge.read(reinterpret_cast<const T*>(planes) + c * job.image.channel, fill, patch[0]);
-        auto result = interpolate(Patch<V, 1, Dim, K>{patch}, edge.stencil.weights);
+      const Windows edge(job, *located, i);
+      if (C > 1 && any(edge.furthest > last_window)) {
+        vector_by_patches(job, planes, channels, i, lines);
+        continue;
+      }
+      for (int c = 0; c < length(channels); c += C) {
+        typename Windows::Taps taps{edge, reinterpret_cast<const T*>(planes) + c * job.image.channel, {}};
+        WARP_UNROLL
+        for (int k = 0; k < C; ++k) taps.fill[k] = splat<V>(fill_of(job, channels.begin + c + k).value);
+        auto result = interpolate(taps, edge.stencil.weights);
         apply_blanks(job, edge.stencil, channels.begin + c, result);
         keep(result, i, lines + c * kPartials);
       }
@@ -188,19 +194,21 @@ class Evaluator {
   }
 
   void edge_by_patches(const Job& job, const char* planes, Range channels, Line<Real>* lines) const {
+    for (const int i : sorted.edge) vector_by_patches(job, planes, channels, i, lines);
+  }
+
+  void vector_by_patches(const Job& job, const char* planes, Range channels, int i, Line<Real>* lines) const {
     V patch[patch_size(kTaps, kPatchChannels)];
     const int count = int(length(channels));
-    for (const int i : sorted.edge) {
-      const Edge<Real, Dim, F, Order> edge(job, *located, i);
-      for (int c = 0; c < count && !edge.all_blank(); c += kPatchChannels) {
-        const Range part{channels.begin + c, at_most(channels.begin + c + kPatchChannels, channels.end)};
-        const PatchView<V> taps = reader.read_edge(plane(planes, c), part, edge.taps, edge.furthest, patch);
-        sum_patch(taps, int(length(part)), edge.stencil.weights, i, lines + c * kPartials);
-      }
-      for (int line = 0; any(edge.stencil.blank) && line < count * kPartials; ++line) {
-        const V blank = blank_result(job, edge.stencil, channels.begin + line / kPartials);
-        store(&lines[line][i], select(edge.stencil.blank, blank, load<V>(&lines[line][i])));
-      }
+    const Edge<Real, Dim, F, Order> edge(job, *located, i);
+    for (int c = 0; c < count && !edge.all_blank(); c += kPatchChannels) {
+      const Range part{channels.begin + c, at_most(channels.begin + c + kPatchChannels, channels.end)};
+      const PatchView<V> taps = reader.read_edge(plane(planes, c), part, edge.taps, edge.furthest, patch);
+      sum_patch(taps, int(length(part)), edge.stencil.weights, i, lines + c * kPartials);
+    }
+    for (int line = 0; any(edge.stencil.blank) && line < count * kPartials; ++line) {
+      const V blank = blank_result(job, edge.stencil, channels.begin + line / kPartials);
+      store(&lines[line][i], select(edge.stencil.blank, blank, load<V>(&lines[line][i])));
     }
   }
 
@@ -225,10 +233,20 @@ class Evaluator {
 
   template <class T>
   void use_windows() {
-    edge_loop = &Evaluator::windowed_edge_loop<T>;
+    edge_loop = &Evaluator::windowed_edge_loop<T, 1>;
     if constexpr (same_type<T, float> && K == 2 && Dim == 2) {
-      if (has_padding<Dim>(job, Padding::zeros)) edge_loop = &Evaluator::windowed_edge_loop<T, Padding::zeros>;
-      if (has_padding<Dim>(job, Padding::border)) edge_loop = &Evaluator::windowed_edge_loop<T, Padding::border>;
+      if (has_padding<Dim>(job, Padding::zeros)) edge_loop = &Evaluator::windowed_edge_loop<T, 1, Padding::zeros>;
+      if (has_padding<Dim>(job, Padding::border)) edge_loop = &Evaluator::windowed_edge_loop<T, 1, Padding::border>;
+    }
+  }
+
+  template <class T, int C>
+  void use_whole_pixels() {
+    use_inside<T, C>();
+    if constexpr (K == 2) {  // with more taps, patches are as quick
+      if (!has_windows(job, K, C)) return;
+      edge_loop = &Evaluator::windowed_edge_loop<T, C>;
+      last_window = last_offset_to_overread(job, 1, K * C * sizeof(T) + kOverread);
     }
   }
 
@@ -244,11 +262,11 @@ class Evaluator {
       }
       if (adjacent && !job.alpha_weighted) {
         if constexpr (K < 6) {
-          if (step == 2) return use_inside<T, 2>();
+          if (step == 2) return use_whole_pixels<T, 2>();
         }
-        if (step == 3) return use_inside<T, 3>();
+        if (step == 3) return use_whole_pixels<T, 3>();
         if constexpr (takes_four) {
-          if (step == 4) return use_inside<T, 4>();
+          if (step == 4) return use_whole_pixels<T, 4>();
         }
       }
     }

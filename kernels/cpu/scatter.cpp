@@ -192,7 +192,8 @@ template <class Real>
 OwnedStage<Real> make_adder(const Job& job, const Share& share) {
   const Job own = with_channels(job, share.channels);
   if constexpr (same_type<Real, float>) {
-    if (own.order == 0 && own.channels >= fewest_to_pack(own) && suits_packing(own, own.cotangent, share.blocks))
+    if (own.order == 0 && own.channels >= fewest_to_pack(own) &&
+        suits_packing(own, own.cotangent, share.blocks, PackedImage::Use::add))
       return OwnedStage<Real>(new AcrossChannels(own, share.slab));
   }
   return OwnedStage<Real>(new OwnChannels<Real>(own, share.slab));

@@ -95,7 +95,8 @@ class Deriver final : public Stage<float> {
 OwnedStage<float> make_deriver_across_channels(const Job& job, const Share& share) {
   OwnedStage<float> stage;
   static_assert(kLanes <= kManyChannels);
-  if (job.order == 1 && job.channels >= kManyChannels && suits_packing(job, job.cotangent, share.derived))
+  if (job.order == 1 && job.channels >= kManyChannels &&
+      suits_packing(job, job.cotangent, share.derived, PackedImage::Use::read))
     with_usual_filter(job, [&]<int Dim, class F>() { stage.reset(new Deriver<Dim, F>(job)); });
   return stage;
 }

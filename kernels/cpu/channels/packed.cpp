@@ -5,8 +5,13 @@ namespace {
 
 constexpr i64 kLargestCopy = 1 << 21;  // floats
 
-// With fewer points than that, a copy costs more than it saves.
-double pixels_per_point(const Job& job) { return job.channels >= kManyChannels ? 4 : 1.4; }
+// With fewer points than that, a copy costs more than it saves. A scatter saves more than a read, and most with many
+// taps.
+double pixels_per_point(const Job& job, PackedImage::Use use) {
+  if (job.channels >= kManyChannels) return 4;
+  if (use == PackedImage::Use::read || job.mode == Mode::nearest) return 1.4;
+  return job.mode == Mode::linear && job.ndim == 2 ? 2 : 4;
+}
 
 bool has_dense_planes(const Job& job) {
   i64 stride = 1;
@@ -80,14 +85,14 @@ void by_blocks(void (*move)(Layouts, Range), const Layouts& at, Range pixels) {
 
 }  // namespace
 
-bool suits_packing(const Job& job, const Array& points, Range blocks) {
+bool suits_packing(const Job& job, const Array& points, Range blocks, PackedImage::Use use) {
   if (job.image.type != Type::f32 || points.type != Type::f32 || job.walk[0] != 0) return false;
   if (job.channels < 2 || job.channels > kMostChannels) return false;
   if (job.image.channel == 1) return true;
   if (!has_dense_planes(job) || pixel_count(job) > kLargestCopy / job.channels) return false;
   const i64 in_share = length(blocks) * (job.points[0] / blocks_per_row(job));
   const i64 in_image = job.image.batch ? job.points[0] * job.points[1] * job.points[2] : in_share;
-  return at_most(in_share, in_image) * pixels_per_point(job) >= pixel_count(job);
+  return at_most(in_share, in_image) * pixels_per_point(job, use) >= pixel_count(job);
 }
 
 PackedImage::PackedImage(const Job& given, Range slab, Use use)

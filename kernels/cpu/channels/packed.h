@@ -17,10 +17,6 @@ WARP_INLINE i64 pixel_count(const Job& job) {
   return count;
 }
 
-// Whether copies are possible and worth it, for these blocks. `points` is the job's array that has the image's
-// channels.
-bool suits_packing(const Job& job, const Array& points, Range blocks);
-
 // Uninitialised elements on the heap, with room for a vector that starts at the last of them.
 template <class T = float>
 class Scratch {
@@ -72,6 +68,10 @@ class PackedImage {
   float* in_array(i64 batch) const { return reinterpret_cast<float*>(image.data) + batch * image.batch; }
   void put_back();
 };
+
+// Whether copies are possible and worth it, for these blocks. `points` is the job's array that has the image's
+// channels.
+bool suits_packing(const Job& job, const Array& points, Range blocks, PackedImage::Use use);
 
 // One block of an array at a time.
 class PackedPoints {

@@ -240,7 +240,8 @@ OwnedStage<Real> make_sampler_across_channels(const Job& job, const Share& share
   if (job.image.channel == 1 && writes_pixels) return make_pixel_sampler<Real>(job);
   if constexpr (same_type<Real, float>) {
     const bool writes_planes = job.out.channel != 1 && job.out.stride[0] == 1;
-    if (repays_copies(job) && (writes_pixels || writes_planes) && suits_packing(job, job.out, share.blocks))
+    if (repays_copies(job) && (writes_pixels || writes_planes) &&
+        suits_packing(job, job.out, share.blocks, PackedImage::Use::read))
       return OwnedStage<float>(new OnCopies(job));
   }
   return nullptr;
