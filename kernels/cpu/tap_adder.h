@@ -73,6 +73,7 @@ class TapAdder {
   WARP_INLINE void add(const Block& block, int i, unsigned lanes, Range group, Real* planes, const Foreign& foreign,
                        Taps taps) {
     if (any(foreign.some)) {
+      lanes &= ~lane_bits(foreign.all);
       for (int tap = 0; tap < kTaps; ++tap) drop(tap, foreign.slice[tap / (kTaps / K)]);
     } else if (!kIsWide && !along_channels) {
       if constexpr (K == 1 && same_type<Taps, InsideTaps>) {
@@ -167,7 +168,7 @@ class TapAdder {
     const int channels = int(length(group));
     const i64 channel = job.image.channel, point_step = block.step_in(job.cotangent);
     const i64 first_point = block.offset_in(job.cotangent, group.begin) + i * point_step;
-    Taps::for_each(lanes, [&](int l) WARP_LAMBDA {
+    for_each_lane(lanes, [&](int l) WARP_LAMBDA {
       const i64 point = first_point + l * point_step;
       for (int tap = 0; tap < kTaps; ++tap) {
         const Real w = weight[tap][l];

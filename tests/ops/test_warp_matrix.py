@@ -52,3 +52,9 @@ def test_out_gives_the_shape_and_type_and_may_be_the_image():
 def test_bad_arguments_are_named(arguments, cause):
     with pytest.raises(WarpError, match=cause):
         warp_matrix(np.zeros((4, 5)), **{"matrix": np.eye(3), **arguments})
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic", "bspline"])
+def test_antialiasing_changes_nothing_where_nothing_shrinks(rng, mode):
+    image, matrix = rng.random((20, 30, 3)), [[0.5, 0, 1], [0, 1, 0.25]]
+    assert (warp_matrix(image, matrix, mode=mode, antialias=True) == warp_matrix(image, matrix, mode=mode)).all()

@@ -52,7 +52,7 @@ def scatter_shares(blocks: int, sizes: tuple[int, ...], cleared: int, parts: int
     """
     images, channels, _, slices = sizes
     threads = min(threads, parts)
-    if threads == 1 or images >= 2 * threads or images == threads:
+    if images >= threads:
         each = blocks // images
         ranges = [(first * each, end * each) for first, end in split_evenly(images, min(4 * threads, parts))]
         return [(*part, 0, channels, *_ALL, *part, cleared) for part in ranges]

@@ -1,6 +1,7 @@
 """A whole array under a matrix, with antialiasing."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,12 +27,28 @@ from warpcli.threads import parallel_map
 _Form = tuple[np.dtype, tuple[int, ...], tuple[int, ...]]  # an array's type, shape and strides
 
 
-def shrink(backend: Backend, image: np.ndarray, sampling: Sampling, matrix: np.ndarray, result: np.ndarray) -> None:
-    """Fill a whole result, from a square matrix that leads from its pixels to the image's. Any channels come last."""
-    if backend is CPU and image.flags.aligned:
-        blueprint = _whole_resize(matrix.tobytes(), len(matrix) - 1, sampling, _form_of(image), _form_of(result))
-        if blueprint:
-            return CPU.run(AddressedJob(blueprint, address_of(image), address_of(result)))
+class _Way(NamedTuple):
+    is_needless: bool = False  # one sample to a pixel is enough
+    blueprint: Blueprint | None = None  # of one kernel that does it all
+
+
+def shrink(backend: Backend, image: np.ndarray, sampling: Sampling, matrix: np.ndarray, result: np.ndarray) -> bool:
+    """Fill a whole result, from a square matrix that leads from its pixels to the image's. Any channels come last.
+
+    Return False instead for a resize that shrinks nothing, which is plain sampling.
+    """
+    is_needless, blueprint = _way(matrix.tobytes(), len(matrix) - 1, sampling, _form_of(image), _form_of(result))
+    if is_needless:
+        return False
+    if blueprint and backend is CPU and image.flags.aligned:
+        CPU.run(AddressedJob(blueprint, address_of(image), address_of(result)))
+    else:
+        _in_steps(backend, image, sampling, matrix, result)
+        backend.trim()
+    return True
+
+
+def _in_steps(backend: Backend, image: np.ndarray, sampling: Sampling, matrix: np.ndarray, result: np.ndarray) -> None:
     if image.ndim < len(matrix):
         image, result = image[..., None], result[..., None]
     source = Source(backend, image, sampling, result.dtype)
@@ -53,15 +70,15 @@ def _form_of(array: np.ndarray) -> _Form:
 
 
 @lru_cache(maxsize=256)
-def _whole_resize(matrix: bytes, ndim: int, sampling: Sampling, image: _Form, result: _Form) -> Blueprint | None:
-    """Return the blueprint of one kernel that does it all, if there is one. A small picture takes longest to plan."""
-    if sampling.interpolator.prefiltered or len(sampling.fill_values) > FILLS or not image[0].isnative:
-        return None
+def _way(matrix: bytes, ndim: int, sampling: Sampling, image: _Form, result: _Form) -> _Way:
+    """A small picture takes longest to plan."""
     rows = Mapping.of(np.frombuffer(matrix).reshape(ndim + 1, -1)).carry_rows
     plan = Resize.if_parallel(rows, result[1][:ndim][::-1], image[1][:ndim][::-1], sampling, Averaging())
-    if not (plan and plan.averages):
-        return None
-    return resize_blueprint(plan, sampling, _layout(ndim, *image), _layout(ndim, *result))
+    if plan and not plan.averages:
+        return _Way(is_needless=True)
+    if not plan or sampling.interpolator.prefiltered or len(sampling.fill_values) > FILLS or not image[0].isnative:
+        return _Way()
+    return _Way(blueprint=resize_blueprint(plan, sampling, _layout(ndim, *image), _layout(ndim, *result)))
 
 
 def _layout(ndim: int, dtype: np.dtype, shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:

@@ -76,10 +76,9 @@ def warp_matrix(
     device = choose_backend(backend)
     if as_switch("antialias", antialias) and image.size and result.size:
         with thread_limit(threads):
-            shrink(device, image, call.sampling, matrix, written)
-        device.trim()
-    else:
-        call.run(device, threads, image, Mapping(matrix, Mapping.identity(ndim).gain), None, written)
+            if shrink(device, image, call.sampling, matrix, written):
+                return delivered(result, out)
+    call.run(device, threads, image, Mapping(matrix, Mapping.identity(ndim).gain), None, written)
     return delivered(result, out)
 
 
