@@ -129,23 +129,20 @@ WARP_INLINE V gradient_along(const V (&partials)[partial_count<Dim, Order>], con
   return sum;
 }
 
-// A Source whose taps were read beforehand, in the order of taps.h. This is how padded stencils are summed.
-template <class V, int Channels, int Dim, int K, bool Finite = false>
-struct Patch {
-  static constexpr int channels = Channels;
+// The Source whose tap t, in the order of taps.h, is `value(t)`.
+template <class V, int K, bool Finite, class Value>
+struct TapsByNumber {
+  static constexpr int channels = 1;
   static constexpr bool finite = Finite;
   using Cursor = int;
 
-  const V (&value)[Channels][tap_count<K, Dim>];
+  Value value;
 
   WARP_INLINE Cursor start() const { return 0; }
   WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return from + k * (axis == 1 ? K : K * K); }
-  WARP_INLINE void read(Cursor row, V (&taps)[K][Channels]) const {
+  WARP_INLINE void read(Cursor row, V (&taps)[K][1]) const {
     WARP_UNROLL
-    for (int k = 0; k < K; ++k) {
-      WARP_UNROLL
-      for (int c = 0; c < Channels; ++c) taps[k][c] = value[c][row + k];
-    }
+    for (int k = 0; k < K; ++k) taps[k][0] = value(row + k);
   }
 };
 

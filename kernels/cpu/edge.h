@@ -99,8 +99,8 @@ struct WindowedEdge {
     WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return from + k * (axis == 1 ? 1 : K); }
     WARP_INLINE void read(Cursor row, V (&taps)[K][C]) const {
       const int* offsets = edge.offsets[row];
-      asm volatile(""
-                   : "+r"(offsets));  // or GCC copies every offset to another place on the stack, for the next channel
+      // Without this, GCC copies every offset to another place on the stack, for the next channel.
+      asm volatile("" : "+r"(offsets));
       V window[W * C];
       gather<W * C>(plane, offsets, window);
       WARP_UNROLL

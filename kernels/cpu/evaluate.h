@@ -141,9 +141,10 @@ class Evaluator {
                                                 along_x ? source.stride : memory.stride, rows_ahead);
       prefetch<lanes * pixel_bytes>(next + i * next_step);
       if constexpr (Neighbour == Next::along_last_axis) {
-        V patch[1][kTaps];
-        read_along_last_axis<K, Dim>(source, patch[0]);
-        keep(interpolate(Patch<V, 1, Dim, K, decltype(source)::finite>{patch}, weights), i, lines);
+        V patch[kTaps];
+        read_along_last_axis<K, Dim>(source, patch);
+        const auto value = [&](int tap) WARP_LAMBDA { return patch[tap]; };
+        keep(interpolate(TapsByNumber<V, K, decltype(source)::finite, decltype(value)>{value}, weights), i, lines);
       } else {
         keep(sum<ByAlpha>(source, weights), i, lines);
       }

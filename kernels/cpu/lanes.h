@@ -74,6 +74,13 @@ WARP_INLINE void store_widened(i64* to, I v, int shift = 0) {
     }(std::make_integer_sequence<int, half>{});
 }
 
+// Keeps GCC from working an address out again from its parts, for each lane.
+template <class T>
+WARP_INLINE T as_one_value(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 // A hint, which is harmless at any address.
 template <int Bytes>
 WARP_INLINE void prefetch(const void* from) {

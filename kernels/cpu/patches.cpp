@@ -38,8 +38,7 @@ void read_runs_of(const char* plane, const int* __restrict offsets, const Stenci
     const T* from = reinterpret_cast<const T*>(plane) + first;
     V* to = patch + first * runs.spacing;
     for (int run = 0; run < runs.count; ++run) {
-      const T* start = from + runs.start[run];
-      asm("" : "+r"(start));  // or GCC adds its parts again for each lane
+      const T* start = as_one_value(from + runs.start[run]);
       read_part<Count>(start, offsets, to + runs.first_tap[run] * channels, runs.spacing);
     }
   });

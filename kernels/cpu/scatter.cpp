@@ -182,7 +182,7 @@ class AcrossChannels final : public Stage<float> {
 
 // The channels from which a scatter repays its copies. The more taps, the fewer.
 int fewest_to_pack(const Job& job) {
-  if (job.ndim == 1) return 2 * kLanes;
+  if (job.ndim == 1) return kManyChannels;
   if (job.mode == Mode::nearest) return 8;
   if (job.mode == Mode::linear) return 3;
   return job.ndim == 2 ? 2 : kLanes;

@@ -117,7 +117,7 @@ class TapAdder {
 #pragma GCC unroll 8
     for (int tap = 0; tap < kTaps; ++tap) {
       start[tap] = taps.start(plane, tap);
-      if constexpr (same_type<Taps, InsideTaps>) asm("" : "+r"(start[tap]));  // or GCC adds the step for each lane
+      if constexpr (same_type<Taps, InsideTaps>) start[tap] = as_one_value(start[tap]);
     }
     Taps::for_each(lanes, [&](int l) WARP_LAMBDA {
 #pragma GCC unroll 8

@@ -14,8 +14,8 @@ WARP_INLINE Point<float, Floats, Dim, F, Order> point_of(const Edge<float, Dim, 
   return {edge.stencil.weights, l, pixel_of};
 }
 
-// Each channel's term is worked out in a lane of channels, and added in a lane of points, so
-// that the terms are added in the order of their channels as everywhere else.
+// Each channel's term is worked out in a lane of channels, and added in a lane of points, so that the terms are added
+// in the order of their channels as everywhere else.
 template <int Dim, class F>
 class Deriver final : public Stage<float> {
  public:

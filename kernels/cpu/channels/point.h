@@ -6,23 +6,6 @@
 
 namespace warp::WARP_TARGET {
 
-// The Source whose tap t, in the order of taps.h, is `value(t)`.
-template <class V, int K, bool Finite, class Value>
-struct TapsByNumber {
-  static constexpr int channels = 1;
-  static constexpr bool finite = Finite;
-  using Cursor = int;
-
-  Value value;
-
-  WARP_INLINE Cursor start() const { return 0; }
-  WARP_INLINE Cursor step(Cursor from, int axis, int k) const { return from + k * (axis == 1 ? K : K * K); }
-  WARP_INLINE void read(Cursor row, V (&taps)[K][1]) const {
-    WARP_UNROLL
-    for (int k = 0; k < K; ++k) taps[k][0] = value(row + k);
-  }
-};
-
 // `spread` takes a vector of points to a vector of channels.
 template <class V, class F, int Order, int Dim, class Spread>
 WARP_INLINE void spread_weights(const Weights<V, F, Order> (&given)[Dim], Spread spread,

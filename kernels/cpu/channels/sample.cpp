@@ -10,13 +10,6 @@
 namespace warp::WARP_TARGET {
 namespace {
 
-// Keeps GCC from working an address out again from its parts, for each lane.
-template <class T>
-WARP_INLINE T as_one_value(T value) {
-  asm("" : "+r"(value));
-  return value;
-}
-
 template <class T, class Real, int Dim, class F, bool InQuads>
 class PixelSampler final : public Stage<Real> {
   using V = Vector<Real>;
