@@ -1,11 +1,11 @@
 """A record behaves as the frozen dataclass with the same fields does."""
 
 import pickle
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import pytest
 
-from warpcli.records import record
+from warpcli.records import field, record, replace
 
 
 @record(eq=True)

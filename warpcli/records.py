@@ -1,16 +1,48 @@
-"""Dataclasses that never change, and are quick to define.
+"""Classes that are declared as frozen dataclasses are, and are far quicker to define.
 
-A frozen dataclass compiles six methods as it is defined, which would be a quarter of the time of a small job. A record
-compiles only `__init__`, on first use. mypy refuses a change to one, and `dataclasses.replace` makes a changed copy.
+A job uses a hundred of them, and `dataclasses` would take longer to inspect them and compile their methods than a small
+picture takes to warp. mypy checks a record as a dataclass, and refuses a change to one. `replace` makes a changed copy.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeVar, dataclass_transform, overload
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform, overload
 
 Class = TypeVar("Class", bound=type)
+
+_REQUIRED: Any = object()
+
+
+class _Field:
+    def __init__(
+        self,
+        default: Any = _REQUIRED,
+        default_factory: Callable[[], Any] | None = None,
+        kw_only: bool = False,
+        init: bool = True,
+        repr: bool = True,
+    ) -> None:
+        self.default = default
+        self.default_factory = default_factory
+        self.kw_only = kw_only
+        self.init = init
+        self.repr = repr
+
+
+def _replace(original: Any, /, **changes: Any) -> Any:
+    kept = {name: getattr(original, name) for name in original._arguments}
+    return type(original)(**kept | changes)
+
+
+if TYPE_CHECKING:
+    from dataclasses import KW_ONLY, field, replace
+else:
+    KW_ONLY = object()
+    field = _Field
+    replace = _replace
+
+__all__ = ["KW_ONLY", "field", "field_names", "field_values", "is_record", "record", "replace"]
 
 
 @overload
@@ -24,32 +56,64 @@ def record(cls: Any = None, /, *, eq: bool = False, kw_only: bool = False) -> An
     """Make a class a record. With `eq`, records with equal fields are equal and hash alike."""
     if cls is None:
         return partial(record, eq=eq, kw_only=kw_only)
-    cls.__doc__ = cls.__doc__ or cls.__name__  # or one is worked out from the signature
-    dataclass(cls, init=False, eq=False, repr=False, match_args=False, kw_only=kw_only)
-    if "__init__" not in vars(cls):
-        cls.__init__ = _LateInit(cls)
-    if "__repr__" not in vars(cls):
-        cls.__repr__ = _show_fields
+    fields = getattr(cls, "_record_fields", {}) | _own_fields(cls, kw_only)
+    cls._record_fields = fields
+    cls._arguments = tuple(name for name, each in fields.items() if each.init)
+    cls.__init__ = _initialiser(cls, fields)
+    cls.__repr__ = _shown
     if eq:
-        values = attrgetter("__class__", *(each.name for each in fields(cls)))
+        values = attrgetter("__class__", *fields)
         cls.__eq__ = lambda self, other: type(other) is type(self) and values(self) == values(other)
         cls.__hash__ = lambda self: hash(values(self))
     return cls
 
 
-class _LateInit:
-    """Stands in for a record's `__init__`, and puts that of a dataclass with the same fields in its own place."""
-
-    def __init__(self, cls: Any) -> None:
-        self.cls = cls
-
-    def __get__(self, instance: Any, owner: type) -> Any:
-        heir = type(self.cls.__name__, (self.cls,), {"__doc__": self.cls.__doc__, "__module__": self.cls.__module__})
-        init = vars(dataclass(heir, eq=False, repr=False, match_args=False))["__init__"]
-        self.cls.__init__ = init
-        return init.__get__(instance, owner)
+def is_record(value: object) -> bool:
+    return hasattr(type(value), "_record_fields")
 
 
-def _show_fields(self: Any) -> str:
-    shown = (f"{each.name}={getattr(self, each.name)!r}" for each in fields(self) if each.repr)
-    return f"{type(self).__qualname__}({', '.join(shown)})"
+def field_names(cls: Any) -> tuple[str, ...]:
+    return tuple(cls._record_fields)
+
+
+def field_values(instance: Any) -> dict[str, Any]:
+    return {name: getattr(instance, name) for name in instance._record_fields}
+
+
+def _own_fields(cls: type, kw_only: bool) -> dict[str, _Field]:
+    fields = {}
+    for name, annotation in cls.__annotations__.items():
+        if annotation is KW_ONLY:
+            kw_only = True
+        elif getattr(annotation, "__origin__", None) is not ClassVar:
+            declared = getattr(cls, name, _REQUIRED)
+            fields[name] = declared if isinstance(declared, _Field) else _Field(declared)
+            fields[name].kw_only |= kw_only
+    return fields
+
+
+def _initialiser(cls: Any, fields: dict[str, _Field]) -> Callable[..., None]:
+    positional = [name for name in cls._arguments if not fields[name].kw_only]
+    defaults = {name: each.default for name, each in fields.items()}
+    factories = [(name, each.default_factory) for name, each in fields.items() if each.default_factory]
+    required = {name for name, each in fields.items() if each.default is _REQUIRED and not each.default_factory}
+    check = getattr(cls, "__post_init__", None)
+
+    def initialise(self: Any, /, *values: Any, **named: Any) -> None:
+        given = dict(zip(positional, values), **named)  # noqa: B905
+        state = defaults | given
+        if len(given) < len(values) + len(named) or len(state) > len(defaults) or not required <= given.keys():
+            raise TypeError(f"{cls.__qualname__} takes {', '.join(cls._arguments)}.")
+        for name, make in factories:
+            if name not in given:
+                state[name] = make()
+        self.__dict__ = state
+        if check:
+            check(self)
+
+    return initialise
+
+
+def _shown(self: Any) -> str:
+    parts = (f"{name}={getattr(self, name)!r}" for name, each in self._record_fields.items() if each.repr)
+    return f"{type(self).__qualname__}({', '.join(parts)})"

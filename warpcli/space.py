@@ -1,6 +1,5 @@
 """Where an image lies, and how its frames are counted. Binding a transform needs no more of an image than this."""
 
-from dataclasses import replace
 from enum import Enum
 from math import prod
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.units import MILLIMETRE, PhysicalScale
 from warpcli.options.conventions import Tool
-from warpcli.records import record
+from warpcli.records import record, replace
 
 Name = Path | str  # for messages: a file's path, or a word for something that is in memory
 

@@ -4,7 +4,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
@@ -24,10 +23,11 @@ from warpcli.notes import quietly
 from warpcli.ops.arguments import as_array
 from warpcli.options.choices import as_switch
 from warpcli.options.settings import Settings
+from warpcli.records import field_names, replace
 from warpcli.space import AxisOrder
 from warpcli.threads import thread_limit
 
-_SETTINGS = tuple(field.name for field in fields(Settings))
+_SETTINGS = field_names(Settings)
 _RUNNING = ("threads", "quiet")
 _OF_SAVING = ("output", "mask", "preview", "compare", "within", "report", "memory", "scheduler")
 

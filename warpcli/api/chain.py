@@ -1,7 +1,6 @@
 """`warpcli.bind`, and the `Chain` that it returns."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +34,7 @@ from warpcli.ops.fields.jacobian import jacobian_determinants
 from warpcli.options.choices import one_of
 from warpcli.options.conventions import CONVENTIONS, WRITTEN_CONVENTIONS
 from warpcli.options.settings import Settings
+from warpcli.records import replace
 from warpcli.remedies import Remedy
 from warpcli.space import AxisOrder, Space, World
 from warpcli.transforms.bound import BoundChain

@@ -1,6 +1,5 @@
 """`warpcli.Image`: a file, an array or the result of a warp, whose pixels are read or computed when they are needed."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from warpcli.io.images.volume import placed_array, world_affine
 from warpcli.io.stamps import Stamps
 from warpcli.ops.arguments import as_array
 from warpcli.options.settings import Settings
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import World
 
 _OF_SAVING = {"mask", "preview", "compare", "within", "report", "scheduler", "quality", "threads", "quiet"}

@@ -4,7 +4,6 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -18,6 +17,7 @@ from warpcli.io.transforms.readers.arrays import array_file, keyed_file
 from warpcli.io.transforms.unread import OpenRequest, Reader
 from warpcli.options.choices import one_of
 from warpcli.options.conventions import SELECTABLE_CONVENTIONS
+from warpcli.records import replace
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.spec import MODIFIERS, TransformSpec
 

@@ -6,20 +6,28 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from warpcli.notes import is_quiet, recorded_notes
+from warpcli.records import field_values, is_record
 
 if TYPE_CHECKING:
     from warpcli.commands.scores.likeness import Likeness
 
 
 def print_json(result: Any) -> None:
-    """Print a dataclass or a dictionary as one line of JSON, with the notes so far unless it has its own."""
+    """Print a record, a dataclass or a dictionary as one line of JSON, with the notes so far unless it has its own."""
     import json
-    from dataclasses import asdict, is_dataclass
 
-    plain = asdict(result) if is_dataclass(result) and not isinstance(result, type) else result
+    plain = result if isinstance(result, dict | list | tuple) else _plain(result)
     if isinstance(plain, dict) and "notes" not in plain:
         plain = plain | {"notes": recorded_notes()}
-    click.echo(json.dumps(plain, default=os.fspath))
+    click.echo(json.dumps(plain, default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    from dataclasses import asdict
+
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return field_values(value) if is_record(value) else asdict(value)
 
 
 def print_path(path: os.PathLike[str]) -> None:

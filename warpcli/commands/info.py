@@ -1,6 +1,5 @@
 """`warp info`: what a file is. `--json` prints these dictionaries."""
 
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from warpcli.ops.fields.compose import drift
 from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
 from warpcli.options.conventions import CONVENTIONS
 from warpcli.options.settings import Settings
+from warpcli.records import replace
 from warpcli.space import World
 from warpcli.transforms.file_steps import check_modifiers
 from warpcli.transforms.per_frame import PerFrame

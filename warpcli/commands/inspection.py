@@ -1,6 +1,5 @@
 """What is drawn and measured of a job besides its result: the same for a single warp and for each job of a batch."""
 
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,7 +11,7 @@ from warpcli.io.files import Outputs, memory_limit, suffix
 from warpcli.io.images import open_image
 from warpcli.io.images.image import Image
 from warpcli.notes import note
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """All that `warp pool` does: shrink an image file by the maximum of each window, frame by frame."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 from time import perf_counter
@@ -20,7 +19,7 @@ from warpcli.io.files import memory_limit
 from warpcli.io.images.image import ChannelMeaning, Image
 from warpcli.notes import note
 from warpcli.ops.pooling import pool_pixels
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import spelled
 
 Sizes = tuple[int, ...]  # one for all axes, or one for each, x first

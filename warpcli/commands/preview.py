@@ -1,7 +1,6 @@
 """`--preview`: the input, the result, and the result laid over the reference."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -26,7 +25,7 @@ from warpcli.ops.chains.cache import PositionCache
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.sampling.source import Source
 from warpcli.options.sampling import Sampling
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import World
 
 _LABEL_OPACITY = 0.45

@@ -1,7 +1,6 @@
 """`warp splat`: push each pixel of an image along a field that lies on it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice, repeat
 from math import prod
 from pathlib import Path
@@ -35,7 +34,7 @@ from warpcli.ops.sampling.rounding import rounded
 from warpcli.ops.splat import Splatter
 from warpcli.options.choices import BLENDS, one_of
 from warpcli.options.sampling import Sampling
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy, shell_words, spelled
 from warpcli.space import AxisOrder
 from warpcli.transforms.bind import bind

@@ -1,7 +1,6 @@
 """Work that takes a whole frame at a time, as splatting and pooling do: opening its input, and saving its result."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from warpcli.io.images.image import Image
 from warpcli.io.images.in_memory import ImageSource
 from warpcli.options.settings import Settings
 from warpcli.progress import Progress
+from warpcli.records import replace
 
 
 def open_whole_frames(

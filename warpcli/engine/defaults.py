@@ -4,7 +4,6 @@ Each is decided here alone, from the images, the chain and the settings. A setti
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from math import isfinite
 from typing import NamedTuple
@@ -22,7 +21,7 @@ from warpcli.ops.chains.footprints import footprints_at, lattice
 from warpcli.ops.chains.route import Route
 from warpcli.options.sampling import Fill, Sampling
 from warpcli.options.settings import Settings
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy
 from warpcli.space import World
 from warpcli.transforms.bound import BoundChain

@@ -1,7 +1,5 @@
 """Which finishes a job needs, and what its files say of their values."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from warpcli.backends.cpu import CPU
@@ -15,6 +13,7 @@ from warpcli.ops.chains.footprints import lattice
 from warpcli.ops.chains.route import Route
 from warpcli.ops.finishes import Finish
 from warpcli.ops.finishes.modulation import Modulation
+from warpcli.records import replace
 from warpcli.remedies import Remedy
 
 _PROBES = 8  # along each axis, to which a matrix is fitted

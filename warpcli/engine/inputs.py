@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import field
 
 from warpcli.io.images import open_image
 from warpcli.io.images.image import Image
 from warpcli.io.images.in_memory import ImageSource
 from warpcli.options.settings import Settings
-from warpcli.records import record
+from warpcli.records import field, record
 from warpcli.space import Space
 from warpcli.transforms.bind import bind
 from warpcli.transforms.bound import BoundChain

@@ -1,7 +1,6 @@
 """The label images in an OME-Zarr store go through the same chain as its image, and into the result's store."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from warpcli.engine.inputs import open_source
@@ -10,6 +9,7 @@ from warpcli.io.files import Outputs, suffix
 from warpcli.io.stores import STORE_SUFFIXES
 from warpcli.notes import note, quietly
 from warpcli.options.settings import Settings
+from warpcli.records import replace
 
 # These are about the image's values. The labels take each one's default.
 _VALUE_SETTINGS = ("mode", "fill", "dtype", "nodata", "antialias", "modulate", "reorient")

@@ -1,7 +1,6 @@
 """The one way to open a job's files: headers first, then what their values cost, then the values in parallel."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +14,7 @@ from warpcli.io.transforms.recognise import open_lazily
 from warpcli.io.transforms.unread import Opened, Unread
 from warpcli.limits import MEBIBYTE, limits
 from warpcli.notes import quietly
+from warpcli.records import replace
 from warpcli.threads import parallel_map
 from warpcli.transforms.bound import BoundChain
 

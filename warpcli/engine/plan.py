@@ -1,7 +1,6 @@
 """Decide everything about a warp, and make every refusal, before any pixel is computed."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,7 @@ from warpcli.ops.finishes import Finish
 from warpcli.ops.sampling.rounding import unrounded_type
 from warpcli.options.sampling import Sampling
 from warpcli.options.settings import Settings
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import spelled
 from warpcli.space import Name, Space
 

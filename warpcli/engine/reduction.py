@@ -1,13 +1,12 @@
 """Letting a JPEG's decoder do the first part of a strong reduction, which spares most of the decoding."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from warpcli.engine.defaults import Choices, Situation
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.io.images.image import Image
 from warpcli.io.images.picture import ReducibleFrames, mirrors, picture_metadata
+from warpcli.records import replace
 
 _FACTORS = (8, 4, 2)
 _LEFT_TO_FILTER = 2  # times smaller, so that the shape of the decoder's own filter hardly shows

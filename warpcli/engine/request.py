@@ -1,14 +1,13 @@
 """A job, as its user names it. One that is all in files can be pickled, so another process can do the same job."""
 
 from contextlib import AbstractContextManager
-from dataclasses import field, replace
 from pathlib import Path
 
 from warpcli.engine.names import files_read, job_outputs
 from warpcli.io.files import Outputs
 from warpcli.io.images.in_memory import ImageSource, InMemory
 from warpcli.options.settings import Settings
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.transforms.spec import TransformSpec
 
 

@@ -9,7 +9,6 @@ The folder itself is no Zarr store, so nothing opens it by mistake.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,6 +21,7 @@ from warpcli.io.images.zarr.array import DamagedChunk
 from warpcli.io.stamps import InputChanged, stamp
 from warpcli.io.stores import JOURNAL, is_store, remove
 from warpcli.notes import note
+from warpcli.records import replace
 from warpcli.system import lock_file
 
 JOURNAL_BYTES_A_TILE = 32  # of memory, while an earlier journal is read

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -24,7 +23,7 @@ from warpcli.io.images.raw_output import RawOutput, tile_of_rows
 from warpcli.io.lazy import BlockCache, Regions
 from warpcli.io.temporaries import temporary_for
 from warpcli.limits import limits
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.threads import thread_count
 
 MAX_TILES = 1 << 24

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -20,7 +19,7 @@ from warpcli.io.images.image import Image
 from warpcli.io.images.zarr.output import ZarrOutput
 from warpcli.io.stores import check_replaceable, remove
 from warpcli.notes import note
-from warpcli.records import record
+from warpcli.records import record, replace
 
 
 class StoreSink(Sink):

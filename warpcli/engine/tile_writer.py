@@ -4,7 +4,6 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import field, replace
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
@@ -25,7 +24,7 @@ from warpcli.geometry.tiles import Box
 from warpcli.io.images import format_named
 from warpcli.notes import quietly
 from warpcli.ops.chains.cache import PositionCache
-from warpcli.records import record
+from warpcli.records import field, record, replace
 
 _TILES_A_TASK = 32  # at most, on a cluster. They are neighbours, and share chunks of the input
 

@@ -5,7 +5,6 @@ and whatever reads the frames is checked: a warp, a splat, or a worker of a clus
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from warpcli.geometry.grid import Pixels
 from warpcli.geometry.tiles import whole
 from warpcli.io.images.image import Image
 from warpcli.notes import note
+from warpcli.records import replace
 from warpcli.remedies import Remedy, spelled
 from warpcli.space import World
 

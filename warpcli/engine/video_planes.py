@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from math import prod
@@ -30,6 +29,7 @@ from warpcli.io.images.video.clip import Clip, clip_of
 from warpcli.ops.chains.cache import PositionCache
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.progress import Progress
+from warpcli.records import replace
 
 if TYPE_CHECKING:  # it loads PyAV, which a sequence of pictures does not need
     from warpcli.io.images.video.planes import PlaneGroup, Planes

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from math import prod
@@ -26,7 +25,7 @@ from warpcli.ops.sampling.alpha import Sampler
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.resize import Averaging
 from warpcli.ops.sampling.rounding import rounded
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.threads import parallel_map, thread_limit
 
 _FINISHED_AT_ONCE = 1 << 15  # pixels whose working arrays fit a processor's cache

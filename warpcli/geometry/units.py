@@ -1,12 +1,11 @@
 """Units of length and time, and how large an image's pixels are in space."""
 
-from dataclasses import replace
 from math import isfinite
 
 import numpy as np
 
 from warpcli.geometry.grid import homogeneous
-from warpcli.records import record
+from warpcli.records import record, replace
 
 MILLIMETRE = "millimeter"
 MICROMETRE = "micrometer"

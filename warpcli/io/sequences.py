@@ -3,12 +3,11 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from warpcli.errors import WarpError
 from warpcli.io.identities import answers_to
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy
 
 # A word such as "100%done" or "take#2" is no placeholder.

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields
 from math import isnan, nan
 from numbers import Integral
 from typing import Any
@@ -22,7 +21,7 @@ from warpcli.options.choices import (
 )
 from warpcli.options.conventions import SELECTABLE_CONVENTIONS
 from warpcli.options.sampling import MODE_NAMES, Fill, Sampling, plain_fill
-from warpcli.records import record
+from warpcli.records import field_names, record
 from warpcli.remedies import spelled
 
 _SWITCHES = ("align_corners", "resize_field", "antialias", "modulate", "straight_alpha", "strip")
@@ -94,7 +93,7 @@ class Settings:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Settings":
         """Return the settings among a command's arguments."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
+        return cls(**{name: arguments[name] for name in field_names(cls) if name in arguments})
 
     @property
     def copies(self) -> bool:

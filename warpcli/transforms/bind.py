@@ -1,13 +1,13 @@
 """Bind transforms to two images, either of which may be missing. This alone decides the grids at a chain's ends."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.notes import quietly
 from warpcli.options.conventions import CONVENTIONS
 from warpcli.options.settings import Settings
+from warpcli.records import replace
 from warpcli.remedies import Remedy
 from warpcli.space import Series, Space, World
 from warpcli.transforms.bound import BoundChain

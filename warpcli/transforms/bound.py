@@ -1,7 +1,5 @@
 """A chain with the two spaces that it joins."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from warpcli.errors import WarpError
@@ -9,7 +7,7 @@ from warpcli.geometry.grid import Grid, size_text
 from warpcli.geometry.steps import Affine, Chain, inverted, varies
 from warpcli.notes import note
 from warpcli.options.conventions import CONVENTIONS, Tool
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy
 from warpcli.space import AxisOrder, Name, Space, World, usual_axis_order
 from warpcli.transforms.content import TransformFile

@@ -1,14 +1,12 @@
 """A chain that has been bound, as one transform of another chain."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
 from warpcli.geometry.steps import Affine
 from warpcli.options.settings import Settings
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import Name, Series, Space, World
 from warpcli.transforms.bind import bind
 from warpcli.transforms.bound import BoundChain

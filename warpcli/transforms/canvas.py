@@ -1,7 +1,6 @@
 """The output's grid under the settings `size`, `spacing` and `orient`."""
 
 from collections.abc import Sized
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from warpcli.ops.matrices import determinant
 from warpcli.options.canvas import FIT, Size
 from warpcli.options.choices import MAX_SIDE
 from warpcli.options.settings import Settings
+from warpcli.records import replace
 from warpcli.remedies import Remedy, spelled
 from warpcli.space import Space, World
 from warpcli.transforms.bound import BoundChain

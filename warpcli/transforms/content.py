@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,7 +11,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Chain
 from warpcli.notes import note
 from warpcli.options.conventions import CONVENTIONS, Tool
-from warpcli.records import record
+from warpcli.records import KW_ONLY, field, record
 from warpcli.space import Name, Space
 from warpcli.transforms.placement import Placement
 from warpcli.transforms.spec import TransformSpec

@@ -1,6 +1,5 @@
 """Files that hold a vector for each point of a grid."""
 
-from dataclasses import field, replace
 from math import prod
 from typing import Any
 
@@ -15,7 +14,7 @@ from warpcli.geometry.steps.seamed import SeamedField
 from warpcli.geometry.steps.spline import Spline
 from warpcli.geometry.value_range import MOST_MEASURED, finite_range
 from warpcli.options.conventions import CONVENTIONS, Tool
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.remedies import spelled
 from warpcli.space import AxisOrder, Space
 from warpcli.transforms.content import BoundFile, TransformFile

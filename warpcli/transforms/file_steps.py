@@ -1,12 +1,11 @@
 """Turn one file, at its place in a chain, into steps. Here is what all kinds of file have in common."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from warpcli.errors import WarpError
 from warpcli.geometry.steps import Affine, Step, flipped
 from warpcli.options.conventions import Tool
+from warpcli.records import replace
 from warpcli.remedies import Remedy
 from warpcli.space import Space
 from warpcli.transforms.content import BoundFile, TransformFile

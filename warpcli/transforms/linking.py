@@ -1,7 +1,6 @@
 """Give opened files their meaning for particular images, and string them into one chain."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from warpcli.geometry.units import MILLIMETRE, ratio
 from warpcli.notes import note
 from warpcli.options.conventions import CONVENTIONS, Tool
 from warpcli.options.settings import Settings
+from warpcli.records import replace
 from warpcli.remedies import spelled
 from warpcli.space import Series, Space, World
 from warpcli.transforms.content import BoundFile, TransformFile

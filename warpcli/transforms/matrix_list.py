@@ -1,7 +1,6 @@
 """Files that hold one matrix, or one for each frame."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -12,7 +11,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Affine, AffineSeries, Chain
 from warpcli.geometry.steps.formula import FrontOfHomography
 from warpcli.options.conventions import CONVENTIONS, Tool
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import AxisOrder, Name, Space, World
 from warpcli.transforms.content import BoundFile, TransformFile, is_computable
 from warpcli.transforms.conventions import matrix_frame

@@ -2,14 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import field, replace
 from operator import methodcaller
 from pathlib import Path
 from typing import Any, Self
 
 from warpcli.geometry.grid import Pixels
 from warpcli.geometry.steps import Chain, Step
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.space import Space
 from warpcli.transforms.content import BoundFile, TransformFile
 from warpcli.transforms.pairing import paired

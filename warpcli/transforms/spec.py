@@ -3,14 +3,13 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import field, replace
 from math import isfinite
 from pathlib import Path
 from typing import Any
 
 from warpcli.errors import WarpError
 from warpcli.options.conventions import SELECTABLE_CONVENTIONS
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.space import Name
 
 MOST_SQUARINGS = 30

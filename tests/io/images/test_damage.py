@@ -2,7 +2,6 @@ import gzip
 import struct
 import zlib
 from contextlib import suppress
-from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -13,6 +12,7 @@ import tifffile
 from support.image_files import array_image, pixels, saved
 from warpcli.errors import WarpError
 from warpcli.io.images import open_image
+from warpcli.records import replace
 
 NAMES = [f"a.{name}" for name in "png jpg webp gif bmp pgm pfm exr tif npy nii nii.gz mgh mgz".split()]  # noqa: SIM905
 

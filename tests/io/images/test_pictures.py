@@ -2,7 +2,6 @@ import struct
 import subprocess
 import sys
 import zlib
-from dataclasses import replace
 
 import cv2
 import imagecodecs
@@ -16,6 +15,7 @@ from support.image_files import array_image, pixels, rewritten, saved
 from warpcli.errors import WarpError
 from warpcli.io.images import check_writable, open_image
 from warpcli.io.images.netpbm import read_pfm
+from warpcli.records import replace
 
 PROFILE = PIL.ImageCms.ImageCmsProfile(PIL.ImageCms.createProfile("sRGB")).tobytes()
 

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import imagecodecs
 import numpy as np
 import PIL.Image
@@ -9,6 +7,7 @@ import tifffile
 from support.image_files import array_image, pixels, rewritten, saved
 from warpcli import warp_file
 from warpcli.io.images import open_image
+from warpcli.records import replace
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "uint16", "int64", "float16", "float32", "float64"])

@@ -1,6 +1,5 @@
 import gzip
 import tracemalloc
-from dataclasses import replace
 
 import nibabel as nib
 import numpy as np
@@ -13,6 +12,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import homogeneous
 from warpcli.io.images import check_writable, open_image, raw
 from warpcli.io.images.nifti import header as nifti
+from warpcli.records import replace
 
 OBLIQUE = homogeneous(Rotation.from_rotvec([0.3, -0.2, 0.5]).as_matrix() * [-1.5, 2, 3], np.array([10.0, -20, 5]))
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from warpcli.errors import WarpError
 from warpcli.io.files import suffix
 from warpcli.io.images import IMAGE_SUFFIXES, format_named
 from warpcli.options.settings import Settings
+from warpcli.records import replace
 from warpcli.remedies import spelled
 
 # ruff: noqa: PTH118, PTH119 (a job's names are text)

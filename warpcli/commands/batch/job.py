@@ -3,7 +3,6 @@
 import os
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from threading import Lock, local
@@ -33,6 +32,7 @@ from warpcli.io.transforms.recognise import open_transform
 from warpcli.notes import holding_notes, quietly
 from warpcli.ops.chains.cache import PositionCache
 from warpcli.options.settings import Settings
+from warpcli.records import replace
 from warpcli.threads import parallel_map
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.spec import TransformSpec

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
 from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +14,7 @@ from warpcli.errors import WarpError, prefixing_errors
 from warpcli.io.text.tables import Table, read_table
 from warpcli.notes import note
 from warpcli.options.settings import Settings
+from warpcli.records import field_names, replace
 from warpcli.remedies import Remedy
 from warpcli.transforms.spec import TransformSpec
 
@@ -23,7 +23,7 @@ from warpcli.transforms.spec import TransformSpec
 ReadSetting = Callable[[str, str], Any]  # a setting's value, from its name and the text that its flag would take
 
 _FILES = ("input", "output", "reference", "within", "mask", "preview")
-_SETTINGS = tuple(field.name for field in fields(Settings))
+_SETTINGS = field_names(Settings)
 _FIELD = re.compile(r"field_?([0-9]{0,9})")
 # A column with one of these names is meant to change the result, so passing over it would be a misreading.
 _MEANT = {

@@ -5,14 +5,13 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
 
 from warpcli.caching import cached_property
 from warpcli.errors import WarpError
 from warpcli.io.sequences import Sequence
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.system import IS_WINDOWS
 
 # ruff: noqa: PTH111, PTH207 (a Path would tidy a transform's modifiers, and globs only below itself)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Hashable
-from dataclasses import replace
 from itertools import count
 from math import prod
 from pathlib import Path
@@ -22,6 +21,7 @@ from warpcli.io.images.image import Image
 from warpcli.io.images.save import write_file
 from warpcli.io.stamps import Stamps
 from warpcli.ops.chains.cache import PositionCache
+from warpcli.records import replace
 
 
 def can_share(plan: Plan, opened: Image) -> bool:

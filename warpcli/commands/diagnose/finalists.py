@@ -1,6 +1,6 @@
 """The leading readings, scored with care at the same points."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from warpcli.commands.diagnose.judge import Judge, Pair
 from warpcli.commands.diagnose.readings import Reading, inverts_at_once
 from warpcli.commands.diagnose.search import Search, nearby
 from warpcli.commands.scores.information import Score
-from warpcli.records import record
+from warpcli.records import record, replace
 
 _QUICK_POINTS = 3_000
 _CAREFUL_POINTS = 60_000

@@ -1,7 +1,5 @@
 """Compare two images under any reading, always at the same points of the reference."""
 
-from dataclasses import field, replace
-
 import numpy as np
 
 from warpcli.backends.cpu import CPU
@@ -20,7 +18,7 @@ from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.sampling.source import Source
 from warpcli.options.sampling import Sampling
 from warpcli.options.settings import Settings
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.space import World
 from warpcli.transforms.bind import bind
 from warpcli.transforms.content import TransformFile

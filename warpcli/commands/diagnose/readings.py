@@ -1,14 +1,13 @@
 """The ways in which a chain of files might be meant, and how each differs from what the user typed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import permutations, product
 from pathlib import Path
 
 from warpcli.engine.inputs import Transforms
 from warpcli.geometry.steps import arrays_of
 from warpcli.options.conventions import ABSOLUTE_CONVENTIONS, NORMALISED_CONVENTIONS
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.file_steps import stated_convention
 from warpcli.transforms.pixel_formula import PixelFormula

@@ -1,6 +1,5 @@
 """`warp field compare` and `occlusion`: two transforms, each judged by the other."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from warpcli.io.images import format_named
 from warpcli.notes import note, quietly
 from warpcli.ops.fields.compare import endpoint_errors, occlusions
 from warpcli.options.conventions import CONVENTIONS
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import Space
 from warpcli.transforms.bound import BoundChain
 from warpcli.transforms.ready_steps import ReadySteps

@@ -1,6 +1,5 @@
 """`warp field compose` and `convert`: write a chain as one field, or as one matrix."""
 
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 
@@ -23,7 +22,7 @@ from warpcli.options.choices import one_of
 from warpcli.options.conventions import CONVENTIONS, TARGET_CONVENTIONS
 from warpcli.options.settings import Settings
 from warpcli.progress import Progress
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy, spelled
 from warpcli.space import World
 from warpcli.transforms.bound import BoundChain

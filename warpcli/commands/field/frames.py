@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 
 from warpcli.engine.inputs import Transforms
@@ -12,7 +11,7 @@ from warpcli.io.sequences import Sequence
 from warpcli.io.transforms.numbered import Numbered
 from warpcli.notes import quietly
 from warpcli.progress import Progress
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.per_frame import PerFrame, Stacked
 

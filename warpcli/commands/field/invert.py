@@ -1,7 +1,5 @@
 """`warp field invert`."""
 
-from dataclasses import replace
-
 from warpcli.backends.choice import choose_backend
 from warpcli.backends.interface import Backend
 from warpcli.commands.field.compose import Composed, checked_convention, write_field
@@ -14,7 +12,7 @@ from warpcli.notes import note
 from warpcli.ops.fields.compose import drift
 from warpcli.ops.fields.jacobian import Folds, jacobian_determinants
 from warpcli.options.conventions import CONVENTIONS
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy
 from warpcli.transforms.bound import BoundChain
 from warpcli.transforms.spec import TransformSpec

@@ -1,6 +1,5 @@
 """A measure at each pixel of a chain's output, as an image."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from warpcli.io.files import Outputs, check_size
 from warpcli.io.images import check_writable, write_image
 from warpcli.io.images.image import Image, no_frames
+from warpcli.records import replace
 from warpcli.space import Space
 from warpcli.transforms.bound import BoundChain
 

@@ -1,6 +1,5 @@
 """What `compose`, `convert` and `invert` do when the output is a matrix."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from warpcli.io.transforms.writing import writable_conventions
 from warpcli.io.transforms.writing.matrices import MatrixFile
 from warpcli.notes import note
 from warpcli.options.conventions import CONVENTIONS
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy, spelled
 from warpcli.space import Space, World
 from warpcli.transforms.bound import BoundChain

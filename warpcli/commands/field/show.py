@@ -1,6 +1,5 @@
 """`warp field show`: a transform's displacements on a colour wheel, and a grid warped by it."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,7 @@ from warpcli.io.files import Outputs
 from warpcli.notes import quietly
 from warpcli.ops.chains.footprints import lattice
 from warpcli.ops.chains.route import Route, coordinates
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import spelled
 from warpcli.space import Space, World
 from warpcli.transforms.bound import BoundChain

@@ -1,7 +1,6 @@
 """Checking a sampler on the user's image, and at the positions that a field points to."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from warpcli.notes import note
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.options.choices import CHECKED_OPS, one_of
 from warpcli.options.settings import Settings
+from warpcli.records import replace
 from warpcli.remedies import Remedy, spelled
 from warpcli.transforms.spec import TransformSpec
 

@@ -1,6 +1,7 @@
 """`--compare`: how far the result is from the reference image, where it shows the input."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice, repeat
 
@@ -19,7 +20,6 @@ from warpcli.io.images.image import ChannelMeaning, Image, World
 from warpcli.io.images.picture import colours
 from warpcli.io.sequences import span_text
 from warpcli.notes import quietly
-from warpcli.records import record
 from warpcli.threads import parallel_map, thread_count, thread_limit
 
 _TILE_POINTS = 1 << 16  # so that a tile's arrays stay in the processor's cache
@@ -28,12 +28,12 @@ _TILES_AT_ONCE = 4  # for each thread
 _FEW_VALUES = 16
 
 
-@record(eq=True)
+@dataclass(frozen=True)
 class FrameFigures(Figures):
     frame: int  # its number in a sequence or a video, or else its index
 
 
-@record(eq=True)
+@dataclass(frozen=True)
 class Likeness(Figures):
     """The figures over the pixels that came from inside the input, in all frames together."""
 

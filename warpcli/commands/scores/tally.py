@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from warpcli.commands.scores.information import mutual_information
-from warpcli.records import record
 
 _SAMPLES = 60_000  # pixels for the mutual information. They fill its finest histogram
 _THINNING = 3  # the widths of images are often powers of 2, so halving would keep whole columns
 _ROUNDING = 1e-11  # a variance under this share of the mean square is that of a constant image
 
 
-@record(eq=True)
+@dataclass(frozen=True)
 class Figures:
     """A figure is None where it is not finite or does not apply."""
 

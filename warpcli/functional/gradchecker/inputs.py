@@ -1,6 +1,5 @@
 """The real data that checks run on."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from warpcli.geometry.grid import size_text
 from warpcli.io.images import open_image
 from warpcli.io.images.image import Image, Pixels
-from warpcli.records import record
+from warpcli.records import record, replace
 
 MAX_CHANNELS = 4
 MAX_VALUES = 1 << 27

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from contextvars import copy_context
 from copy import deepcopy
-from dataclasses import replace
 from itertools import product
 from math import prod
 from mmap import mmap
@@ -40,6 +39,7 @@ from warpcli.options.choices import CHECKED_OPS, DERIVED_OPS, one_of
 from warpcli.options.conventions import DISPLACEMENT_CONVENTIONS
 from warpcli.options.sampling import DIFFERENTIABLE_MODES, PADDINGS, differentiable_mode
 from warpcli.progress import Progress
+from warpcli.records import replace
 from warpcli.remedies import Remedy, spelled
 from warpcli.threads import parallel_map, thread_count
 

@@ -1,11 +1,9 @@
 """Steps between a plane and angles, which are in radians."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from warpcli.geometry.steps.formula import Formula, FrontOfHomography, apply_matrix
-from warpcli.records import record
+from warpcli.records import record, replace
 
 
 @record

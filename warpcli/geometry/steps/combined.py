@@ -1,14 +1,13 @@
 """Steps that are made of other chains."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from math import prod
 from typing import Literal
 
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.geometry.steps import Chain, Step, arrays_of, flipped, with_arrays
 from warpcli.geometry.steps.formula import Solvable
-from warpcli.records import record
+from warpcli.records import record, replace
 
 
 @record

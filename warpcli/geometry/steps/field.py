@@ -1,7 +1,6 @@
 """Dense fields as steps."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
 from math import inf, prod
 from typing import ClassVar, Literal, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from warpcli.geometry.grid import Grid, Pixels, bytes_of, lps_flip
 from warpcli.geometry.steps.chain import Step
-from warpcli.records import record
+from warpcli.records import record, replace
 
 # How a field ends.
 #   cut     half a pixel outside its grid, up to where the outer values repeat

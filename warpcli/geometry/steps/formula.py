@@ -2,13 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import fields
 
 import numpy as np
 
 from warpcli.geometry.grid import Pixels, lps_flip
 from warpcli.geometry.steps import Step
-from warpcli.records import record
+from warpcli.records import field_values, record
 
 
 class Solvable(Step):
@@ -47,7 +46,7 @@ class Formula(Solvable):
 
     @property
     def key(self) -> Hashable:
-        return type(self), *(_by_value(getattr(self, field.name)) for field in fields(self))  # type: ignore[arg-type]
+        return type(self), *map(_by_value, field_values(self).values())
 
 
 def apply_matrix(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:

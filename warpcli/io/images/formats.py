@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 from importlib import import_module
 from math import prod
 from types import ModuleType
@@ -16,7 +15,7 @@ from warpcli.io.images.image import ChannelMeaning, Image
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, each_frame, picture_metadata
 from warpcli.io.images.raw import SLAB_BYTES
 from warpcli.options.choices import MAX_SIDE
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy
 from warpcli.space import World
 

@@ -1,7 +1,6 @@
 """What NRRD and MetaImage share: a text header, then the values in the same file or in one that the header names."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import field, replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -14,7 +13,7 @@ from warpcli.io.images.image import Image, Storage
 from warpcli.io.images.raw import PLAIN, Encoding, RawArray, slabs
 from warpcli.io.images.volume import VolumeMetadata, is_invertible, volume_grid
 from warpcli.io.inflating import INFLATE_BYTES
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.space import AxisOrder, Name, Space, World
 
 MAX_HEADER_BYTES = 1 << 22

@@ -1,7 +1,6 @@
 """What every image reader returns and every image writer takes."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from enum import Enum
 from math import prod
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from warpcli.geometry.grid import Grid, Pixels
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import Header, Name, Series, Space, World
 
 VECTOR_ORDER = ("x", "y", "z")

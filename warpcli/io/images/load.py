@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,6 +26,7 @@ from warpcli.io.sequences import Sequence, sequence_files
 from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.notes import quietly
 from warpcli.options.choices import one_of
+from warpcli.records import replace
 from warpcli.remedies import spelled
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +16,7 @@ from warpcli.io.images.headers import HeaderMetadata, Values
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.raw_output import RawOutput
 from warpcli.io.images.volume import world_affine
+from warpcli.records import replace
 
 KIND = "MetaImage"
 # fmt: off

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from warpcli.io.images.image import ChannelMeaning, Image, ReadRequest, Storage
 from warpcli.io.images.raw import RawArray, leading_bytes, slabs
 from warpcli.io.images.volume import VolumeMetadata, is_invertible, volume_grid, world_affine
 from warpcli.io.inflating import open_inflated
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import AxisOrder, Space, World
 
 KIND = "MGH"

@@ -6,7 +6,6 @@ inflates without limit and holds several copies.
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import field, replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,7 @@ from warpcli.io.images.headers import HeaderMetadata, Values
 from warpcli.io.images.image import ALL_ROWS, UPPER_ROWS, VECTOR_ORDER, ChannelMeaning, Components, Image, ReadRequest
 from warpcli.io.images.volume import to_form, world_affine
 from warpcli.options.conventions import Tool
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.space import Space, WorldChange
 
 KIND = "NRRD"

@@ -8,7 +8,6 @@ import re
 import struct
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from math import prod
 from pathlib import Path
@@ -25,7 +24,7 @@ from warpcli.io.images.picture import PictureMetadata, colour_codes, colours, on
 from warpcli.io.images.pillow import DEFAULT_QUALITY, colour_mode, metadata_of, metadata_options
 from warpcli.io.images.raw import check_claim
 from warpcli.notes import note
-from warpcli.records import record
+from warpcli.records import record, replace
 
 # Our names, by Pillow's. It opens more, but some of those, such as EPS, run a program on the file.
 _NAMES = {"JPEG2000": "JPEG 2000", "AVIF": "AVIF", "QOI": "QOI", "SGI": "SGI", "PCX": "PCX", "DDS": "DDS", "TGA": "TGA"}

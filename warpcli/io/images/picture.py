@@ -1,7 +1,6 @@
 """What picture formats share: colour profiles, orientation tags and palettes."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from math import isfinite, prod
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +12,7 @@ from warpcli.io.files import check_size, reading
 from warpcli.io.images.image import NO_METADATA, Image, Metadata, Storage
 from warpcli.notes import note
 from warpcli.options.conventions import Tool
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import Space, WorldChange
 
 STRAIGHT = "straight alpha"

@@ -5,7 +5,6 @@ import struct
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -37,7 +36,7 @@ from warpcli.io.images.picture import (
 )
 from warpcli.io.images.raw import check_claim, leading_bytes
 from warpcli.notes import note
-from warpcli.records import record
+from warpcli.records import record, replace
 
 MAX_PIXELS = 2**30
 _PLUGINS = {b"\xff\xd8": "Jpeg", b"RI": "WebP", b"GI": "Gif", b"BM": "Bmp"}

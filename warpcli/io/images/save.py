@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from warpcli.io.images.image import Image, listing
 from warpcli.io.images.load import input_files
 from warpcli.io.images.sequence import one_frame, output_numbers, output_sequence, write_sequence
 from warpcli.notes import note
+from warpcli.records import replace
 from warpcli.remedies import Remedy
 
 _DETACHED = tuple(format.detached for format in FORMATS if format.detached)

@@ -1,7 +1,6 @@
 """Numbered files as one series, and a series as numbered files."""
 
 from collections.abc import Callable, Generator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from warpcli.io.images.image import Image, Metadata
 from warpcli.io.overlap import ahead, behind
 from warpcli.io.sequences import Sequence, chosen_frames
 from warpcli.notes import quietly
-from warpcli.records import record
+from warpcli.records import record, replace
 
 _HELD_METADATA = 4  # frames between the reader and the writer
 

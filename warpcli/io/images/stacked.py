@@ -1,7 +1,6 @@
 """A volume whose frames are the components of a vector or tensor, seen as one frame with a channel for each."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from warpcli.geometry.grid import Pixels
 from warpcli.io.files import check_size
 from warpcli.io.images.image import Image
-from warpcli.records import record
+from warpcli.records import record, replace
 
 
 @record

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
@@ -13,7 +12,7 @@ from warpcli.errors import WarpError
 from warpcli.io.files import reading
 from warpcli.io.text.decoding import open_text, past_limit
 from warpcli.io.text.numbers import parse_number
-from warpcli.records import record
+from warpcli.records import record, replace
 
 MAX_TABLE_BYTES = 2**28
 MAX_TITLE_LINES = 100

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -23,6 +22,7 @@ from warpcli.io.stores import STORE_SUFFIXES, is_store
 from warpcli.io.transforms.numbered import numbered
 from warpcli.io.transforms.unread import Opened, OpenRequest, Reader, Unread, read_whole, then
 from warpcli.notes import quietly
+from warpcli.records import replace
 from warpcli.remedies import Remedy
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.matrix_list import Matrices

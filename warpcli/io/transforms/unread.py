@@ -1,9 +1,8 @@
 """What a reader of transforms is given and returns. Work that takes much memory is put off until its cost is known."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.spec import TransformSpec
 

@@ -1,7 +1,6 @@
 """Following a chain once for all the frames, passes and jobs that take one grid through it."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from itertools import takewhile
 from math import prod
 from threading import Lock
@@ -13,6 +12,7 @@ from warpcli.geometry.steps import Chain, arrays_of
 from warpcli.ops.chains.coverage import is_finite
 from warpcli.ops.chains.route import Route
 from warpcli.ops.sampling.positions import Positions
+from warpcli.records import replace
 
 _BYTES_AN_AXIS = 16  # a point's base and its vector, in float64
 _CHAINS_REMEMBERED = 64

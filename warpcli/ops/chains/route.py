@@ -10,7 +10,6 @@ vectors that the mapping reads. Without `into`, a route ends at world points, wh
 """
 
 from collections.abc import Hashable
-from dataclasses import field, replace
 from functools import singledispatch
 from typing import Any
 
@@ -29,7 +28,7 @@ from warpcli.ops.chains.stages import Computed, OwnVectors, SampledVectors, Stag
 from warpcli.ops.inversion.newton import Differenced, Newton, PointFunction
 from warpcli.ops.sampling.kernels import place
 from warpcli.ops.sampling.positions import Positions
-from warpcli.records import record
+from warpcli.records import field, record, replace
 
 _NUDGE = 100  # tolerances, over which a solver takes differences
 

@@ -1,7 +1,6 @@
 """The work that a route does for each tile. A stage gives the points new `values` or a new `base`."""
 
 from collections.abc import Callable
-from dataclasses import field
 from threading import Lock
 
 import numpy as np
@@ -18,7 +17,7 @@ from warpcli.ops.sampling.kernels import place, sample
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
 from warpcli.options.sampling import Sampling
-from warpcli.records import record
+from warpcli.records import field, record
 from warpcli.threads import parallel_map
 
 # A stage carries its own mappings, and ignores the one that it is given.

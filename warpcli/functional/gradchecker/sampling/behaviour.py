@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import permutations, product
 
 import numpy as np
@@ -15,6 +14,7 @@ from warpcli.functional.gradchecker.sampling.slopes import laid_out
 from warpcli.functional.gradchecker.variants import Refused, gradients, one_thread
 from warpcli.options.conventions import DISPLACEMENT_CONVENTIONS
 from warpcli.options.sampling import PADDINGS
+from warpcli.records import replace
 from warpcli.remedies import spelled
 
 _SIZES = {1: (161,), 2: (15, 11), 3: (7, 6, 5)}

@@ -1,7 +1,6 @@
 """Every check of sampling on one input, under every setting, type, layout and backend."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import groupby
 
@@ -22,6 +21,7 @@ from warpcli.functional.gradchecker.sampling.slopes import ADJOINT, Measured
 from warpcli.functional.gradchecker.shapes import SHAPE_ROWS, Shape, real_shapes
 from warpcli.functional.gradchecker.trials import IMAGE_GRADIENT, is_explained
 from warpcli.functional.gradchecker.variants import DTYPES, FIRST, LAYOUTS, SECOND
+from warpcli.records import replace
 
 AGREEMENT = "backends"
 FILL = "fill"

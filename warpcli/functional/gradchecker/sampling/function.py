@@ -1,6 +1,5 @@
 """Calling a sampler at any points, whether it takes a grid, a map or a flow."""
 
-from dataclasses import field
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from warpcli.functional.gradchecker.implementation import Implementation
 from warpcli.functional.gradchecker.reference import GridSetting
 from warpcli.functional.gradchecker.variants import TensorVariant, to_numpy
 from warpcli.options.conventions import DISPLACEMENT_CONVENTIONS
-from warpcli.records import record
+from warpcli.records import field, record
 
 _TORCH_MODES = {"linear": "bilinear", "cubic": "bicubic"}
 _IN_ARRAY_ORDER = ("voxel", "coords")

@@ -1,7 +1,6 @@
 """Which of the settings that were asked for a sampler has, and in which variants."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from warpcli.functional.gradchecker.sampling.behaviour import Screen
 from warpcli.functional.gradchecker.sampling.function import SampleFunction
 from warpcli.functional.gradchecker.variants import DTYPES, LAYOUTS, TensorVariant, single_on_cuda
 from warpcli.options.conventions import DISPLACEMENT_CONVENTIONS
+from warpcli.records import replace
 
 Functions = dict[GridSetting, list[SampleFunction]]  # each setting's variants
 

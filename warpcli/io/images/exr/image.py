@@ -5,7 +5,6 @@ The picture is the display window. A renderer may store less than that or, as ov
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import reduce
 from math import prod
 from pathlib import Path
@@ -21,7 +20,7 @@ from warpcli.io.images.exr.structure import channel_types
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import PREMULTIPLIED, PictureMetadata, only_frame, picture
 from warpcli.io.images.raw import check_claim
-from warpcli.records import record
+from warpcli.records import record, replace
 
 KIND = "EXR"
 _DEFAULT_NAMES = {1: "Y", 2: "RG", 3: "RGB", 4: "RGBA"}

@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from io import BytesIO
 from math import inf
 from pathlib import Path
@@ -33,7 +32,7 @@ from warpcli.io.images.png.chunks import IHDR, SIGNATURE, TEXT_CHUNKS, as_chunk,
 from warpcli.io.images.png.decoding import decode_pixels, working_bytes
 from warpcli.io.images.raw import check_claim
 from warpcli.notes import note
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.threads import parallel_map
 
 GREY = 0

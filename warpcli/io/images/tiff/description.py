@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import field, replace
 from enum import Enum
 from math import isfinite
 from typing import Any, Self
@@ -15,7 +14,7 @@ from warpcli.geometry.units import MICROMETRE, SECOND, PhysicalScale, millimetre
 from warpcli.io.images.image import Image
 from warpcli.io.images.picture import PictureMetadata, each_frame
 from warpcli.io.images.tiff.tags import GDAL_METADATA, Tag
-from warpcli.records import record
+from warpcli.records import field, record, replace
 
 KIND = "TIFF"
 IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")

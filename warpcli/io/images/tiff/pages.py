@@ -7,7 +7,6 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ from warpcli.io.images.tiff.lzw import decode_with_libtiff
 from warpcli.io.images.tiff.writing import write as write
 from warpcli.io.images.volume import TURN_NAME, checked_turn
 from warpcli.notes import note
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import Space
 from warpcli.threads import thread_count
 

@@ -1,7 +1,6 @@
 """A result as a TIFF. The input gives its colour model, channels and time step, and the reference its place."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from math import log2, prod
 from pathlib import Path
@@ -28,6 +27,7 @@ from warpcli.io.images.tiff.description import IMAGEJ_TYPES, Dialect, Position, 
 from warpcli.io.images.tiff.pyramid import Pyramid
 from warpcli.io.images.volume import TURN_NAME, placement
 from warpcli.io.images.zarr.ome import ome_metadata
+from warpcli.records import replace
 
 MAX_CLASSIC_BYTES = 2**32 - 2**26  # past this, offsets need BigTIFF
 _TILE_STEP = 16  # a tile's sides are multiples of this

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from warpcli.errors import WarpError
 from warpcli.io.images.image import Image
 from warpcli.io.images.picture import PictureMetadata
-from warpcli.records import record
+from warpcli.records import record, replace
 
 if TYPE_CHECKING:
     from warpcli.io.images.video.colours import Colours

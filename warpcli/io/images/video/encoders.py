@@ -1,13 +1,12 @@
 """The encoders, their settings, and the order in which they are tried: from the one that loses least."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import field, replace
 from typing import NamedTuple
 
 import av
 
 from warpcli.io.images.video.planes import PixelLayout
-from warpcli.records import record
+from warpcli.records import field, record, replace
 
 DEFAULT_QUALITY = 75
 LOSSLESS = 100

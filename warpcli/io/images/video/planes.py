@@ -1,7 +1,6 @@
 """The planes of a frame: what they hold, where their samples lie, and arrays of them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from av import VideoFormat, VideoFrame
 from av.video.format import names as format_names
 
 from warpcli.geometry.grid import Grid, homogeneous
-from warpcli.records import record
+from warpcli.records import record, replace
 
 _PACKED = {1: ("gray", "gray16le"), 3: ("rgb24", "rgb48le"), 4: ("rgba", "rgba64le")}
 _SUBSAMPLINGS = {(1, 1): "444", (2, 1): "422", (2, 2): "420", (1, 2): "440", (4, 1): "411", (4, 4): "410"}

@@ -1,7 +1,6 @@
 """A video as a series of pictures the way a player shows them, decoded one frame ahead of whoever asks."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from math import prod
@@ -26,7 +25,7 @@ from warpcli.io.images.video.side_data import SideData
 from warpcli.io.overlap import ahead
 from warpcli.io.sequences import chosen_frames
 from warpcli.notes import note
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import Space
 
 _HDR_CURVES = 16, 18  # PQ and HLG

@@ -1,12 +1,11 @@
 """When each frame of a clip is shown."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from warpcli.records import record
+from warpcli.records import record, replace
 
 USUAL_RATE = Fraction(25)
 _EVEN_RATES = tuple(Fraction(rate) for rate in (25, 30, 50, 60, 120, 240, 1000))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from fractions import Fraction
 from math import prod
 from pathlib import Path
@@ -26,6 +25,7 @@ from warpcli.io.images.video.timeline import USUAL_RATE, Timeline
 from warpcli.io.images.video.tracks import Tracks, carried_tags
 from warpcli.io.overlap import behind
 from warpcli.notes import note
+from warpcli.records import replace
 from warpcli.remedies import spelled
 
 _LONGEST_STEP = 10  # seconds. A time-lapse with longer ones is played faster

@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 from warpcli.errors import WarpError, require
 from warpcli.io.files import check_size, reading
 from warpcli.io.stores import is_pickled
-from warpcli.records import record
+from warpcli.records import record, replace
 
 KIND = "Zarr"
 

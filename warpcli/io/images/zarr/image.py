@@ -1,7 +1,6 @@
 """Zarr arrays and OME-Zarr images. Of a pyramid, the finest level is read."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from warpcli.io.images.zarr.ome import CHANNEL, SPACE, TIME, Axis, ZarrMetadata,
 from warpcli.io.images.zarr.output import ZarrOutput
 from warpcli.io.stores import LABELS, group_attributes, is_array, is_store, ome_attributes
 from warpcli.notes import note
+from warpcli.records import replace
 from warpcli.space import Space
 from warpcli.threads import parallel_map
 

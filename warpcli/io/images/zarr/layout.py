@@ -1,6 +1,5 @@
 """How a result is laid out as a Zarr array: like its input where that is Zarr, and placed by whatever lent its grid."""
 
-from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -23,6 +22,7 @@ from warpcli.io.images.zarr.ome import (
 )
 from warpcli.limits import limits
 from warpcli.notes import note
+from warpcli.records import replace
 from warpcli.space import World
 
 _MOST_TILES_A_CHUNK = 4  # an input's larger chunks are not copied

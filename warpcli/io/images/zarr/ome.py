@@ -4,7 +4,6 @@ As ITK has it, the world of an OME-Zarr image is LPS, and counts in the image's 
 """
 
 from collections.abc import Mapping
-from dataclasses import field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.units import PhysicalScale, ratio
 from warpcli.io.images.image import Image, Metadata
 from warpcli.io.images.volume import TURN_NAME
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.space import Space
 
 SPACE = "space"

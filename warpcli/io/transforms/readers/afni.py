@@ -1,7 +1,5 @@
 """AFNI's .aff12.1D matrices and its warps. Both are pulls in LPS millimetres, which AFNI calls DICOM order."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from warpcli.errors import WarpError
@@ -10,7 +8,7 @@ from warpcli.geometry.steps import Field
 from warpcli.geometry.steps.combined import Sum
 from warpcli.io.transforms.readers.matrix_text import number_rows, read_matrix_text, read_small, text_lines
 from warpcli.io.transforms.unread import OpenRequest
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.transforms.content import BoundFile
 from warpcli.transforms.dense_field import DenseField
 from warpcli.transforms.matrix_list import Matrices, matrix_file

@@ -4,7 +4,6 @@ import pickle
 import warnings
 import zipfile
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -17,6 +16,7 @@ from warpcli.io.images.npy import read_npy_header
 from warpcli.io.transforms.readers.arrays import choose_keys, keyed_file, names_a_field
 from warpcli.io.transforms.unread import Opened, OpenRequest, Unread
 from warpcli.notes import note
+from warpcli.records import replace
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.spec import TransformSpec
 

@@ -1,7 +1,6 @@
 """Bare arrays, from a .npy file or any other source. They say nothing about themselves."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from math import prod
 
@@ -13,6 +12,7 @@ from warpcli.io.images.npy import load_npy, read_npy_header
 from warpcli.io.lazy import copy_out, is_in_memory
 from warpcli.io.transforms.unread import Opened, OpenRequest, Unread
 from warpcli.notes import note
+from warpcli.records import replace
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.dense_field import DenseField, disparity_plane, field_conventions, without_infinities
 from warpcli.transforms.matrix_list import MATRIX_SHAPES, matrix_file

@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +26,7 @@ from warpcli.io.transforms.readers.itk_classes import (
 )
 from warpcli.io.transforms.readers.itk_linear import LINEAR_CLASSES
 from warpcli.io.transforms.unread import Opened, OpenRequest, Unread
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy
 from warpcli.transforms.content import BoundFile
 from warpcli.transforms.placement import Placement

@@ -1,7 +1,6 @@
 """Tables with a row for each frame: how far its picture moves (`,shifts`), or its flattened matrix (`,matrices`)."""
 
 import re
-from dataclasses import replace
 from itertools import takewhile
 from math import prod
 from pathlib import Path
@@ -13,6 +12,7 @@ from warpcli.io.text.decoding import read_text
 from warpcli.io.text.numbers import number_cells
 from warpcli.io.transforms.readers.matrix_text import MAX_TEXT_BYTES, number_rows, text_lines
 from warpcli.io.transforms.unread import OpenRequest
+from warpcli.records import replace
 from warpcli.transforms.matrix_list import MATRIX_SHAPES, Matrices, matrix_file
 from warpcli.transforms.spec import TransformSpec
 

@@ -1,6 +1,5 @@
 """Displacement fields in NRRD and MetaImage files, as ITK, ANTs, transformix and 3D Slicer write them."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from warpcli.io.images import open_image
 from warpcli.io.images.headers import HeaderMetadata
 from warpcli.io.images.image import Image
 from warpcli.io.transforms.unread import Opened, OpenRequest, Unread
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.transforms.content import BoundFile, TransformFile
 from warpcli.transforms.dense_field import DenseField, scan_field_conventions
 from warpcli.transforms.per_frame import Stacked

@@ -1,12 +1,11 @@
 """What the parameters of each of ITK's linear classes mean. elastix shares several of them."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from warpcli.geometry.grid import homogeneous
-from warpcli.records import record
+from warpcli.records import record, replace
 
 
 @record(eq=True)

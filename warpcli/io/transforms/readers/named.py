@@ -1,7 +1,6 @@
 """Transforms that are typed by name, such as `rotate:12`. All but `matrix:` say what happens to the picture."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import field, replace
 from math import isfinite
 
 import numpy as np
@@ -12,7 +11,7 @@ from warpcli.io.text.numbers import parse_number
 from warpcli.io.transforms.readers import named_pulls as pulls
 from warpcli.io.transforms.unread import OpenRequest
 from warpcli.options.choices import MAX_SIDE
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.space import Space
 from warpcli.transforms.content import BoundFile, TransformFile
 from warpcli.transforms.matrix_list import matrix_file

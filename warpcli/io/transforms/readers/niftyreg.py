@@ -1,6 +1,5 @@
 """NiftyReg's spline grids and velocities. They hold RAS millimetres, and `intent_p1` says which kind they are."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from warpcli.geometry.steps.combined import Sum, Velocity
 from warpcli.geometry.steps.spline import Spline
 from warpcli.io.images.nifti.header import Header
 from warpcli.io.images.volume import is_invertible
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import Name
 from warpcli.transforms.content import BoundFile, is_computable
 from warpcli.transforms.placement import Placement

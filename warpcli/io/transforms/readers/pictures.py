@@ -1,7 +1,6 @@
 """Fields stored as pictures: KITTI's 16-bit PNGs, ST maps in EXR, and maps in TIFF pictures and stacks."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from math import prod
 
@@ -16,6 +15,7 @@ from warpcli.io.transforms.readers.flow import disparity_file
 from warpcli.io.transforms.unread import Opened, OpenRequest, Unread, then
 from warpcli.notes import note, quietly
 from warpcli.options.conventions import CONVENTIONS
+from warpcli.records import replace
 from warpcli.transforms.dense_field import PICTURE_FIELD_CONVENTIONS, DenseField, field_conventions
 from warpcli.transforms.spec import TransformSpec
 

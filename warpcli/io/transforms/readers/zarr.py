@@ -1,6 +1,5 @@
 """Fields in Zarr stores. A plain array is read as a .npy is; an OME-Zarr image also says where its vectors lie."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from warpcli.io.transforms.readers.arrays import array_file, keyed, keyed_file
 from warpcli.io.transforms.unread import Opened, OpenRequest, Unread, then
 from warpcli.limits import limits
 from warpcli.options.conventions import CONVENTIONS, Tool
+from warpcli.records import replace
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.conventions import usual_for_arrays
 from warpcli.transforms.dense_field import DenseField, field_conventions

@@ -1,6 +1,5 @@
 """Dense fields as files, in any convention."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from warpcli.io.transforms.readers.nifti import DISPLACEMENT, FNIRT_FIELD, OWN_D
 from warpcli.io.transforms.readers.pictures import KITTI_FLOW_STEPS, KITTI_ZERO
 from warpcli.io.transforms.writing.destination import Destination
 from warpcli.options.conventions import ARRAY_CONVENTIONS, CONVENTIONS, WORLD_CONVENTIONS, Tool
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import AxisOrder, Space, World
 from warpcli.transforms.conventions import blank_field, fsl_grid, to_tool_world, tool_of_field, usual_for_arrays
 

@@ -1,7 +1,6 @@
 """One calibrated camera, as a transform that undistorts its photos."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from warpcli.geometry.steps.lens import Equidistant, Lens, Projection, Unified
 from warpcli.io.images.picture import picture_metadata, turns, upright
 from warpcli.io.transforms.readers.calibration.framing import fisheye_matrix, pinhole_matrix
 from warpcli.options.choices import MAX_SIDE
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import Remedy
 from warpcli.transforms.pixel_formula import Part, PixelFormula
 from warpcli.transforms.placement import Placement
