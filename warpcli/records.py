@@ -87,8 +87,12 @@ def _own_fields(cls: type, kw_only: bool) -> dict[str, _Field]:
             kw_only = True
         elif getattr(annotation, "__origin__", None) is not ClassVar:
             declared = getattr(cls, name, _REQUIRED)
-            fields[name] = declared if isinstance(declared, _Field) else _Field(declared)
-            fields[name].kw_only |= kw_only
+            if isinstance(declared, _Field):
+                setattr(cls, name, declared.default)
+            else:
+                declared = _Field(declared)
+            declared.kw_only |= kw_only
+            fields[name] = declared
     return fields
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.api import nibabel_objects, simpleitk_objects
 from warpcli.commands.inspection import Inspection
 from warpcli.engine.inputs import open_source
 from warpcli.errors import WarpError
@@ -53,6 +52,8 @@ def as_source(name: str, given: Any) -> ImageSource:
         return as_path(name, given)
     if isinstance(given, HasSource):
         return given.as_source(name)
+    from warpcli.api import nibabel_objects, simpleitk_objects
+
     if nibabel_objects.is_image(given):
         return InMemory(name, partial(nibabel_objects.read, given, name), nibabel_objects.files_of(given))
     if simpleitk_objects.is_image(given):

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from warpcli.api import nibabel_objects, simpleitk_objects
 from warpcli.api.arguments import HasSource
 from warpcli.errors import WarpError
 from warpcli.io.transforms.readers.arrays import array_file, keyed_file
@@ -136,6 +135,8 @@ def _as_spec(given: Any, name: str, copies: bool) -> TransformSpec:
 
 
 def _reader_of(given: Any, name: str, copies: bool) -> Reader:
+    from warpcli.api import nibabel_objects, simpleitk_objects
+
     if isinstance(given, HasContent):
         return partial(_given_content, given.as_content(name))
     if nibabel_objects.is_image(given):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import DTypeLike
+import numpy as np
 
 from warpcli.api.arguments import as_inspection, as_path, as_reference, as_source, running
 from warpcli.api.transform import as_specs
@@ -40,7 +40,7 @@ def warp_file(
     modulate: bool = False,
     reorient: str | None = None,
     quality: int | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: str | type | np.dtype | None = None,
     straight_alpha: bool = False,
     strip: bool = False,
     frames: str | range | None = None,

@@ -25,7 +25,7 @@ from warpcli.geometry.tiles import whole
 from warpcli.io.files import memory_limit, suffix
 from warpcli.io.images import open_image
 from warpcli.io.images.image import Image, no_frames
-from warpcli.io.images.sequence import output_sequence
+from warpcli.io.images.numbering import output_sequence
 from warpcli.notes import note
 from warpcli.ops.chains.route import Route
 from warpcli.ops.chains.stages import field_source

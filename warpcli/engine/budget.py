@@ -12,12 +12,11 @@ from warpcli.geometry.grid import Pixels, bytes_of, size_text
 from warpcli.geometry.steps import arrays_of
 from warpcli.io.files import memory_limit, suffix
 from warpcli.io.images import format_named, is_written_in_order
+from warpcli.io.images.numbering import one_frame
 from warpcli.io.images.raw import MAX_CONVERTED_BYTES
-from warpcli.io.images.sequence import one_frame
 from warpcli.io.lazy import MAPPED_BYTES, chunk_bytes, is_in_memory
 from warpcli.io.stores import STORE_SUFFIXES
 from warpcli.limits import MEBIBYTE, limits
-from warpcli.ops.antialias import SAMPLES_AT_ONCE
 from warpcli.ops.sampling.source import LEAST_SIDE, held_bytes
 from warpcli.records import record
 from warpcli.remedies import Remedy
@@ -30,7 +29,7 @@ OVERHEAD = 96 * MEBIBYTE  # Python, its libraries, and what the allocator keeps 
 WORKER_MEMORY = 1024 * MEBIBYTE  # for each thread of a Dask worker, unless --memory says otherwise
 DASK_BYTES = 48 * MEBIBYTE  # what Dask adds to a worker's process
 POSITION_BYTES = 320 * MEBIBYTE  # the most that are kept
-_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *([kmgt])i?b?|(\d+) *b?")
+_SIZE = r"(\d+\.?\d*|\.\d+) *([kmgt])i?b?|(\d+) *b?"
 _CACHE_BYTES_A_THREAD = 512 * MEBIBYTE  # more gains nothing
 _THREADS_SHARE = 0.4  # of the room, where the rest can hold decoded chunks
 _USABLE_SHARE = 0.8  # of what is left: freed blocks leave gaps
@@ -41,7 +40,7 @@ READ_BY_REGION = "as Zarr, little-endian .npy or uncompressed .nii, which are re
 
 def parse_memory(size: int | str) -> int:
     """Bytes, from a number of them or from text such as 512M or 1.5GiB."""
-    match = _SIZE.fullmatch(str(size).strip().lower())
+    match = re.fullmatch(_SIZE, str(size).strip().lower())
     if not match:
         raise WarpError(f"{size!r} is not an amount of memory. Write it as 512M or 4G.")
     return int(match[3]) if match[3] else int(float(match[1]) * 1024 ** (1 + "kmgt".index(match[2])))
@@ -146,6 +145,8 @@ class Budget:
         chunk = _chunk_bytes(plan)
         pieces = [min(piece, tile_points) for piece in limits().pieces]
         if plan.antialias:  # even one pixel may take this many samples
+            from warpcli.ops.antialias import SAMPLES_AT_ONCE
+
             pieces = [max(piece, SAMPLES_AT_ONCE) for piece in pieces]
         costs = {piece: _thread_bytes(plan, tile_points, piece, chunk) for piece in pieces}
         least = min(costs.values())

@@ -12,7 +12,6 @@ from warpcli.notes import note
 from warpcli.ops.chains.footprints import lattice
 from warpcli.ops.chains.route import Route
 from warpcli.ops.finishes import Finish
-from warpcli.ops.finishes.modulation import Modulation
 from warpcli.records import replace
 from warpcli.remedies import Remedy
 
@@ -41,6 +40,8 @@ def finishes_for(job: Situation, choices: Choices, result: Image) -> tuple[Finis
             remedies=[Remedy("reorient", "turn them", "vector")],
         )
     if settings.modulate:
+        from warpcli.ops.finishes.modulation import Modulation
+
         if source.palette is not None:
             raise WarpError(f"{source.name}: its values are a palette's indices, which modulating would garble.")
         unchosen_type = result.dtype if settings.dtype is None else None

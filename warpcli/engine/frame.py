@@ -2,6 +2,7 @@
 
 from functools import partial
 from math import isnan, nan
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from warpcli.engine.plan import Plan
 from warpcli.geometry.grid import Pixels
 from warpcli.ops.finishes import Finish
 from warpcli.ops.sampling.alpha import Sampler, WeightedSpline
-from warpcli.ops.sampling.gaps import Gaps, with_gaps_as_nan
 from warpcli.ops.sampling.regions import ByRegion, derived
 from warpcli.ops.sampling.rounding import unrounded_type
 from warpcli.ops.sampling.source import Source
 from warpcli.records import record
+
+if TYPE_CHECKING:
+    from warpcli.ops.sampling.gaps import Gaps
 
 
 @record
@@ -22,7 +25,7 @@ class Frame:
     pixels: Pixels
     source: Sampler
     dtype: np.dtype  # in which `source` is sampled: floating, where values are to be mended or finished
-    gaps: Gaps | None
+    gaps: "Gaps | None"
     unblended: Source | None  # for the channels that hold IDs
 
     @classmethod
@@ -35,6 +38,8 @@ class Frame:
         sampling = plan.sampling
         dtype = plan.sampled_type
         if marker is not None and not isnan(marker):
+            from warpcli.ops.sampling.gaps import with_gaps_as_nan
+
             pixels = derived(pixels, partial(with_gaps_as_nan, marker=marker), limit)
         for finish in plan.finishes:
             if finish.extra_channels:
@@ -44,6 +49,8 @@ class Frame:
             pixels = pixels[...]
         gaps = None
         if marker is not None:
+            from warpcli.ops.sampling.gaps import Gaps
+
             gaps = Gaps(plan.backend, pixels, sampling, marker, limit)
             sampling = gaps.sampling
             if dtype.kind != "f":

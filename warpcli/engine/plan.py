@@ -15,8 +15,8 @@ from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.geometry.steps import Chain
 from warpcli.io.images.image import Image, Metadata, Storage, no_frames
+from warpcli.io.images.numbering import output_sequence
 from warpcli.io.images.save import check_writable, format_named, is_video_name
-from warpcli.io.images.sequence import output_sequence
 from warpcli.notes import quietly
 from warpcli.ops.finishes import Finish
 from warpcli.ops.sampling.rounding import unrounded_type

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.caching import Cache
-from warpcli.engine.allocator import share_freed_memory
 from warpcli.engine.budget import DASK_BYTES, WORKER_MEMORY, Budget, is_held_whole
 from warpcli.engine.executors import Executor, PerProcess, Threads
 from warpcli.engine.hints import hint_at_positions
@@ -120,6 +119,8 @@ def writer_on_cluster(plan: Plan, scheduler: str, memory: int | None, tile_point
 
 def _open_on_worker(request: Request, memory: int | None, tile_points: int) -> _Worker:
     from distributed import get_worker
+
+    from warpcli.engine.allocator import share_freed_memory
 
     if memory is not None:
         share_freed_memory()

@@ -24,7 +24,7 @@ from warpcli.geometry.steps import Affine
 from warpcli.geometry.tiles import TILE_POINTS, Box, tiles
 from warpcli.io.files import Outputs
 from warpcli.io.images import format_named, write_image
-from warpcli.io.images.sequence import output_sequence
+from warpcli.io.images.numbering import output_sequence
 from warpcli.io.images.video.clip import Clip, clip_of
 from warpcli.ops.chains.cache import PositionCache
 from warpcli.ops.chains.route import Route, coordinates

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,17 +17,18 @@ from warpcli.engine.reader import Reader
 from warpcli.geometry.grid import Grid, Pixels
 from warpcli.geometry.steps import Chain, for_frame, varies
 from warpcli.geometry.tiles import TILE_POINTS, Box, box_around, box_shape, compact, cut, tiles, within
-from warpcli.ops.antialias import Averager, antialias_for
 from warpcli.ops.chains.cache import PositionCache
 from warpcli.ops.chains.coverage import beyond, count_unknown, inside
 from warpcli.ops.chains.footprints import is_affine
 from warpcli.ops.chains.route import Route
 from warpcli.ops.sampling.alpha import Sampler
 from warpcli.ops.sampling.positions import Positions
-from warpcli.ops.sampling.resize import Averaging
 from warpcli.ops.sampling.rounding import rounded
 from warpcli.records import record, replace
 from warpcli.threads import parallel_map, thread_limit
+
+if TYPE_CHECKING:
+    from warpcli.ops.antialias import Averager
 
 _FINISHED_AT_ONCE = 1 << 15  # pixels whose working arrays fit a processor's cache
 _ROW = 128  # kernels slow down on shorter rows
@@ -47,7 +49,10 @@ class Routes:
         return start.through(self.chain).into(self.plan.source.grid)
 
     @cached_property
-    def antialias(self) -> Averager:
+    def antialias(self) -> "Averager":
+        from warpcli.ops.antialias import antialias_for
+        from warpcli.ops.sampling.resize import Averaging
+
         plan = self.plan
         keeps_total = plan.settings.modulate
         keeps_rim = (plan.settings.antialias is None or plan.settings.changes_grid) and not keeps_total

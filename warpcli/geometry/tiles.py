@@ -7,6 +7,7 @@ from typing import Any
 
 Box = tuple[slice, ...]  # with a start and a stop on each axis, in NumPy's order: it indexes `Pixels`
 
+CHUNK = 1 << 14  # points whose working arrays fit a processor's cache
 TILE_POINTS = 1 << 18
 
 

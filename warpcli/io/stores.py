@@ -18,7 +18,7 @@ LABELS_CHECKSUM = "warp_checksum"  # its attribute, by which warp knows the labe
 _MARKS = ("zarr.json", ".zarray", ".zgroup")
 FINDER_FILE = ".DS_Store"
 _DESCRIPTIONS = (*_MARKS, ".zattrs", ".zmetadata", FINDER_FILE)
-_CHUNK_KEY = re.compile(r"(c|\d+)([./]\d+)*")
+_CHUNK_KEY = r"(c|\d+)([./]\d+)*"
 
 
 def is_store(path: Path) -> bool:
@@ -127,7 +127,7 @@ def _obstacle(path: Path) -> str | None:
             return f"it holds the link {link.relative_to(path)}"
         expected = _DESCRIPTIONS if folder == array or folder in groups else (FINDER_FILE,)
         for file in (folder / file for file in files if file not in expected):
-            if not (array and _CHUNK_KEY.fullmatch(file.relative_to(array).as_posix())):
+            if not (array and re.fullmatch(_CHUNK_KEY, file.relative_to(array).as_posix())):
                 return f"it holds {file.relative_to(path)}, which is no part of its image"
     return None
 

@@ -11,7 +11,7 @@ from warpcli.options.choices import MAX_SIDE
 
 FIT = "fit"
 KEEP = "keep"
-_PERCENT = re.compile(r"([0-9]{0,9}\.?[0-9]{1,9}) *%")
+_PERCENT = r"([0-9]{0,9}\.?[0-9]{1,9}) *%"
 _DIRECTIONS = {"R": (0, 1), "L": (0, -1), "A": (1, 1), "P": (1, -1), "S": (2, 1), "I": (2, -1)}
 
 SizeLike = str | Sequence[int]
@@ -35,7 +35,7 @@ def parse_size(size: SizeLike) -> Size:
     text = size.strip().lower() if isinstance(size, str) else ""
     if text == FIT:
         return Size(fits=True)
-    if (percent := _PERCENT.fullmatch(text)) and float(percent[1]) > 0:
+    if (percent := re.fullmatch(_PERCENT, text)) and float(percent[1]) > 0:
         return Size(share=float(percent[1]) / 100)
     words = _words(size)
     given = [word for word in words if word != ""]

@@ -16,7 +16,6 @@ from warpcli.transforms.content import TransformFile
 from warpcli.transforms.file_steps import stated_convention
 from warpcli.transforms.linking import Link, Linked, link
 from warpcli.transforms.placement import NAME_INPUT
-from warpcli.transforms.ready_steps import ReadySteps
 from warpcli.transforms.spec import TransformSpec
 
 
@@ -159,6 +158,8 @@ def _with_likely_source(bound: BoundChain) -> BoundChain:
 
 def _described_source(last: Link, bound: BoundChain, world: World) -> Space | None:
     """Return the image that the last file names or describes, or the grid of the field that it inverts."""
+    from warpcli.transforms.ready_steps import ReadySteps
+
     spec = last.spec
     file = last.file
     path = spec.ref if spec.inverse else spec.src

@@ -16,6 +16,7 @@ from warpcli.space import Name, Space
 from warpcli.transforms.placement import Placement
 from warpcli.transforms.spec import TransformSpec
 
+MATRIX_SHAPES = ((2, 3), (3, 3), (3, 4), (4, 4))
 MAX_MATRIX_ENTRY = 1e30  # so that the product of a chain cannot overflow
 # These may place an image elsewhere than its header plainly does. FSL has no world but each image's scaled indices.
 _TOOLS_WITH_WORLDS = (Tool.ITK, Tool.NIFTYREG, Tool.AFNI)

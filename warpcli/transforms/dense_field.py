@@ -11,8 +11,6 @@ from warpcli.geometry.grid import Grid, homogeneous, reversed_axes, translation
 from warpcli.geometry.steps import Affine, Chain, Field
 from warpcli.geometry.steps.combined import Velocity
 from warpcli.geometry.steps.seamed import SeamedField
-from warpcli.geometry.steps.spline import Spline
-from warpcli.geometry.value_range import MOST_MEASURED, finite_range
 from warpcli.options.conventions import CONVENTIONS, Tool
 from warpcli.records import field, record, replace
 from warpcli.remedies import spelled
@@ -74,6 +72,8 @@ class DenseField(TransformFile):
         return usual_for_arrays(image.grid.ndim, image.axis_order) if image else usual_for_arrays(self.ndim)
 
     def facts(self) -> dict[str, Any]:
+        from warpcli.geometry.value_range import MOST_MEASURED, finite_range
+
         shape = self.values.shape[:-1]
         extremes = finite_range(self.values, shape) if prod(shape) <= MOST_MEASURED else None
         return {"dtype": self.values.dtype.name, "range": extremes}
@@ -255,6 +255,8 @@ class FnirtCoefficients(DenseField):
         to_world = np.linalg.inv(fsl_coordinates(source))
         knots = np.linalg.solve(to_fsl, homogeneous(np.diag(self.spacing), -self.spacing))
         carry = to_world @ np.linalg.solve(self.initial, to_fsl)
+        from warpcli.geometry.steps.spline import Spline
+
         step = Spline(self.values, Grid(self.values.shape[2::-1], knots), carry, to_world[:-1, :-1])
         return step, BoundFile((), source if place.spec.inverse else reference)
 

@@ -9,7 +9,6 @@ from warpcli.records import replace
 from warpcli.remedies import Remedy
 from warpcli.space import Space
 from warpcli.transforms.content import BoundFile, TransformFile
-from warpcli.transforms.matrix_list import inverse_matrices
 from warpcli.transforms.placement import Placement
 from warpcli.transforms.spec import TransformSpec
 
@@ -43,6 +42,8 @@ def check_modifiers(spec: TransformSpec, file: TransformFile, convention: str | 
 
 def _inverse(place: Placement, step: Step) -> Step:
     if isinstance(step, Affine):  # NumPy would invert a matrix that is singular but for rounding
+        from warpcli.transforms.matrix_list import inverse_matrices
+
         return Affine(inverse_matrices(place, step.matrix))
     try:
         return step.inverse()

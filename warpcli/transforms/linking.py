@@ -18,7 +18,6 @@ from warpcli.remedies import spelled
 from warpcli.space import Series, Space, World
 from warpcli.transforms.content import BoundFile, TransformFile
 from warpcli.transforms.file_steps import bind_file, choose_convention
-from warpcli.transforms.pixel_formula import PixelFormula
 from warpcli.transforms.placement import Placement
 from warpcli.transforms.spec import TransformSpec
 
@@ -44,6 +43,8 @@ class Link(NamedTuple):
 
     def inverted(self) -> "Link":
         """Return it as it describes the chain that leads back. Its steps are left as they are."""
+        from warpcli.transforms.pixel_formula import PixelFormula
+
         spec = self.spec.inverted()
         padding = self.file.padding(spec.inverse) if isinstance(self.file, PixelFormula) else self.bound.padding
         return Link(self.file, replace(self.place, spec=spec), replace(self.bound, padding=padding))

@@ -21,7 +21,6 @@ from warpcli.transforms.per_frame import varying
 from warpcli.transforms.placement import NAME_INPUT, Placement
 from warpcli.transforms.spec import TransformSpec
 
-MATRIX_SHAPES = ((2, 3), (3, 3), (3, 4), (4, 4))
 _PIXEL_CONVENTIONS = ("map", "coords", "grid")
 SINGULAR_CONDITION = 1e14
 

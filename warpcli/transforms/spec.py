@@ -105,8 +105,8 @@ MODIFIERS = {row.word: row for row in _ROWS}
 _BARE_WORDS = "|".join((*(row.word for row in _ROWS if not row.value), *SELECTABLE_CONVENTIONS))
 _WORDS_WITH_VALUES = "|".join(row.word for row in _ROWS if row.value)
 # A value may hold commas, so it runs to the next comma that starts a modifier.
-_NEXT_MODIFIER = re.compile(rf",\s*(?=(?:{_BARE_WORDS})\s*(?:,|$)|(?:{_WORDS_WITH_VALUES})=)", re.IGNORECASE)
-_FORMULA = re.compile(r"[a-z]{2,}(:.*)?", re.IGNORECASE)  # as in rotate:12
+_NEXT_MODIFIER = rf"(?i),\s*(?=(?:{_BARE_WORDS})\s*(?:,|$)|(?:{_WORDS_WITH_VALUES})=)"
+_FORMULA = r"(?i)[a-z]{2,}(:.*)?"  # as in rotate:12
 
 
 @record(eq=True)
@@ -151,7 +151,7 @@ class TransformSpec:
         """Whether its name is that of a file or folder, and not a formula such as rotate:12."""
         if self.reader:
             return False
-        return os.path.lexists(self.path) or not _FORMULA.fullmatch(self.path.name)
+        return os.path.lexists(self.path) or not re.fullmatch(_FORMULA, self.path.name)
 
     @classmethod
     def parse(cls, text: "str | os.PathLike[str]", folder: Path = Path()) -> "TransformSpec":
@@ -167,7 +167,7 @@ class TransformSpec:
         if not name:
             raise WarpError(f"The transform {text!r} names no file. Write FILE or FILE,MODIFIER.")
         spec = cls(Path(name))
-        for part in _NEXT_MODIFIER.split(modifiers) if modifiers else ():
+        for part in re.split(_NEXT_MODIFIER, modifiers) if modifiers else ():
             for modifier in [part] if "=" in part else part.split(","):
                 spec = spec.with_modifier(modifier.strip())
         return spec.under(folder)
@@ -238,8 +238,8 @@ def _split(text: str, folder: Path) -> tuple[str, str]:
     for end in [len(text), *(comma.start() for comma in reversed(list(re.finditer(",", text))))]:
         if end and os.path.lexists(folder / text[:end]):
             return text[:end], text[end + 1 :]
-    first = _NEXT_MODIFIER.search(text)
-    if first is None and not _FORMULA.fullmatch(text):
+    first = re.search(_NEXT_MODIFIER, text)
+    if first is None and not re.fullmatch(_FORMULA, text):
         first = re.search(",(?=[01]$)", text)  # ANTs' flag
     if first is None:
         return text, ""

@@ -25,7 +25,7 @@ from warpcli.errors import WarpError
 from warpcli.io.files import Outputs
 from warpcli.io.images import output_files
 from warpcli.io.images.image import Image
-from warpcli.io.images.sequence import output_numbers, output_sequence
+from warpcli.io.images.numbering import output_numbers, output_sequence
 from warpcli.io.sequences import Sequence
 from warpcli.io.stamps import Stamps
 from warpcli.io.transforms.recognise import open_transform

@@ -59,6 +59,7 @@ class Step(ABC):
         return self
 
 
+PointFunction = Callable[[np.ndarray], np.ndarray]  # of float64 points (ndim, count), x first
 Chain = tuple[Step, ...]  # in antsApplyTransforms order: the first step meets the output point first
 
 

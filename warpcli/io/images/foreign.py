@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 
 from warpcli.errors import WarpError
+from warpcli.io.images.formats import START_BYTES
 from warpcli.io.images.raw import leading_bytes
 from warpcli.records import record
-
-START_BYTES = 132  # DICOM's signature ends here
 
 
 @record(eq=True)

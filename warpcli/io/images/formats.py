@@ -20,6 +20,7 @@ from warpcli.remedies import Remedy
 from warpcli.space import World
 
 MAX_PNG_SIDE = 1_000_000  # libpng reads no more
+START_BYTES = 132  # that show a file's format. DICOM's signature ends here.
 NRRD_START = rb"(\xef\xbb\xbf)?NRRD000\d"
 METAIMAGE_START = rb"(\xef\xbb\xbf)?\s*(ObjectType|NDims)\s*[=:]"
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".ome.tif", ".ome.tiff", ".ome.btf")

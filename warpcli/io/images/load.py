@@ -14,13 +14,10 @@ from warpcli.io.files import (
     stored_partner,
     suffix,
 )
-from warpcli.io.images.foreign import START_BYTES, refuse_dicom_folder, refuse_foreign
-from warpcli.io.images.formats import BY_SUFFIX, FORMATS, Format
+from warpcli.io.images.formats import BY_SUFFIX, FORMATS, START_BYTES, Format
 from warpcli.io.images.image import ChannelMeaning, Image, ReadRequest
 from warpcli.io.images.in_memory import ImageSource, InMemory
 from warpcli.io.images.raw import leading_bytes, refuse_pipe
-from warpcli.io.images.sequence import read_sequence
-from warpcli.io.images.stacked import frames_as_channels
 from warpcli.io.inflating import GZIP_SIGNATURE
 from warpcli.io.sequences import Sequence, sequence_files
 from warpcli.io.stores import STORE_SUFFIXES, is_store
@@ -38,6 +35,8 @@ def open_image(path: ImageSource, **options: Any) -> Image:
     if isinstance(path, InMemory):
         return _open_in_memory(path, request)
     if sequence := Sequence.named(path):
+        from warpcli.io.images.sequence import read_sequence
+
         return read_sequence(sequence, request.frames, partial(_open_file, request=replace(request, frames=None)))
     return _open_file(path, request)
 
@@ -64,7 +63,11 @@ def _as_requested(image: Image, request: ReadRequest) -> Image:
     if request.strip:
         image = image.placed(metadata=image.metadata.stripped())
     declares_tensors = image.channel_meaning is ChannelMeaning.TENSOR and image.components is not None
-    return frames_as_channels(image) if request.components or declares_tensors else image
+    if not (request.components or declares_tensors):
+        return image
+    from warpcli.io.images.stacked import frames_as_channels
+
+    return frames_as_channels(image)
 
 
 def recognise_format(path: Path) -> Format:
@@ -75,6 +78,8 @@ def recognise_format(path: Path) -> Format:
         return BY_SUFFIX[".zarr"]
     with reading(path, named.name if named else "an image"):
         if is_folder:
+            from warpcli.io.images.foreign import refuse_dicom_folder
+
             refuse_dicom_folder(path)
         header = header_path(path)
         refuse_pipe(header)
@@ -84,6 +89,8 @@ def recognise_format(path: Path) -> Format:
             start = leading_bytes(header, START_BYTES)
     shown = next((format for format in FORMATS if format.starts(start) and (format.gzip or not gzipped)), None)
     if shown is None or (shown.name == "TIFF" and shown is not named):  # DICOM and raw photos may start as TIFF does
+        from warpcli.io.images.foreign import refuse_foreign
+
         refuse_foreign(path, start)
     shown = shown or named
     if shown is None:

@@ -16,14 +16,14 @@ from warpcli.io.files import (
 from warpcli.io.images.formats import BY_SUFFIX, FORMATS, Format
 from warpcli.io.images.image import Image, listing
 from warpcli.io.images.load import input_files
-from warpcli.io.images.sequence import one_frame, output_numbers, output_sequence, write_sequence
+from warpcli.io.images.numbering import one_frame, output_numbers, output_sequence
 from warpcli.notes import note
 from warpcli.records import replace
 from warpcli.remedies import Remedy
 
 _DETACHED = tuple(format.detached for format in FORMATS if format.detached)
 # Where a header names its data file, ITK takes these for a pattern, a drive, a list or the end of the line.
-_DATA_FILE_SYNTAX = re.compile(r"[%:\\\x00-\x1f]|^(?=[\s=~]|(SKIP)?LIST)")
+_DATA_FILE_SYNTAX = r"[%:\\\x00-\x1f]|^(?=[\s=~]|(SKIP)?LIST)"
 
 
 def check_writable(image: Image, path: Path) -> None:
@@ -78,7 +78,7 @@ def output_files(path: Path) -> tuple[Path, ...]:
 
 def _data_file(header: Path) -> Path:
     """Return the file for a detached header's values: NAME.raw, or NAME.EXT.raw if that is another's."""
-    name = _DATA_FILE_SYNTAX.sub("_", header.name)
+    name = re.sub(_DATA_FILE_SYNTAX, "_", header.name)
     choices = header.with_name(name).with_suffix(".raw"), header.with_name(f"{name}.raw")
     rivals = [header.with_suffix(other) for other in _DETACHED if other != suffix(header)]
     for data in choices:
@@ -98,6 +98,8 @@ def write_image(image: Image, path: Path, outputs: Outputs) -> None:
     """Write in the format that the extension names, pulling one frame at a time."""
     _refuse_unfit(image, path)
     if sequence := output_sequence(image, path):
+        from warpcli.io.images.sequence import write_sequence
+
         with outputs.sharing_a_lock(path):
             write_sequence(image, sequence, partial(write_file, outputs=outputs))
     else:

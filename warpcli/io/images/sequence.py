@@ -9,6 +9,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, Pixels, homogeneous, size_text
 from warpcli.io.files import suffix
 from warpcli.io.images.image import Image, Metadata
+from warpcli.io.images.numbering import one_frame, output_numbers
 from warpcli.io.overlap import ahead, behind
 from warpcli.io.sequences import Sequence, chosen_frames
 from warpcli.notes import quietly
@@ -103,27 +104,6 @@ def _difference(frame: Image, first: Image) -> str | None:
 
 def _description(image: Image) -> str:
     return f"{size_text((*image.series_shape, *image.grid.size))} pixels with {image.channels} of {image.dtype.name}"
-
-
-def output_sequence(image: Image, path: Path) -> Sequence | None:
-    """Return the sequence that an image is written as under this name, if it is written as one.
-
-    A placeholder is just text for one picture that has no number, and where it comes from the input's own name.
-    """
-    sequence = Sequence.named(path) if image.frame_count > 1 or image.numbers else None
-    source = Path(image.name)
-    if sequence and (own := Sequence.spelt(source)) and own.before == sequence.before and source.exists():
-        return None
-    return sequence
-
-
-def output_numbers(image: Image) -> range:
-    return image.numbers or range(image.frame_count)
-
-
-def one_frame(image: Image) -> Image:
-    """Return the description of any one frame."""
-    return replace(image.stored(companions=(), frame_metadata=None), series_shape=(), numbers=None, all_numbers=None)
 
 
 def write_sequence(image: Image, sequence: Sequence, write_frame: Callable[[Image, Path], None]) -> None:

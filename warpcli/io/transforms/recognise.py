@@ -11,21 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.io.files import folder_files, reading, suffix
+from warpcli.io.files import folder_files, header_path, reading, suffix
 from warpcli.io.images import input_files, open_image
-from warpcli.io.images.foreign import refuse_foreign
-from warpcli.io.images.formats import METAIMAGE_START, NRRD_START
-from warpcli.io.images.nifti.header import is_nifti
-from warpcli.io.images.raw import refuse_pipe
+from warpcli.io.images.formats import BY_SUFFIX, METAIMAGE_START, NRRD_START
+from warpcli.io.images.raw import leading_bytes, refuse_pipe
 from warpcli.io.sequences import Sequence
 from warpcli.io.stores import STORE_SUFFIXES, is_store
-from warpcli.io.transforms.numbered import numbered
 from warpcli.io.transforms.unread import Opened, OpenRequest, Reader, Unread, read_whole, then
 from warpcli.notes import quietly
 from warpcli.records import replace
 from warpcli.remedies import Remedy
 from warpcli.transforms.content import TransformFile
-from warpcli.transforms.matrix_list import Matrices
 from warpcli.transforms.spec import TransformSpec
 
 KINDS_OF_FILE = (
@@ -151,6 +147,8 @@ def _read(module: str, function: str, spec: TransformSpec, request: OpenRequest)
 
 def _open(spec: TransformSpec, request: OpenRequest) -> Opened:
     if sequence := Sequence.named(spec.path):
+        from warpcli.io.transforms.numbered import numbered
+
         open_frame = partial(_open_frame, spec, request)
         first = replace(spec, name=sequence.path(sequence.span()[0]))
         opened = _naming_faults(first, partial(_open, first, request))
@@ -166,7 +164,7 @@ def _open_frame(spec: TransformSpec, request: OpenRequest, path: Path) -> Transf
 
 
 def _open_file(spec: TransformSpec, request: OpenRequest) -> Opened:
-    if is_nifti(spec.path):
+    if _is_nifti(spec.path):
         return _read("nifti", "read_nifti_field", spec, request)
     refuse_pipe(spec.path)
     if str(spec.path) == "identity" and not spec.path.exists():  # antsApplyTransforms knows this name
@@ -183,8 +181,19 @@ def _open_file(spec: TransformSpec, request: OpenRequest) -> Opened:
             return _read(module, reader, spec, request)
     if re.match(_TEXT, start):
         return _read(*_text_reader(spec, start), spec, request)
+    from warpcli.io.images.foreign import refuse_foreign
+
     refuse_foreign(spec.path, start)
     raise WarpError(f"{spec.path}: it is damaged, or not a transform. These are read: {KINDS_OF_FILE}.")
+
+
+def _is_nifti(path: Path) -> bool:
+    """Return whether the content, gzipped or not, is NIfTI. A file that cannot be read is not."""
+    try:
+        with reading(path, "NIfTI"):
+            return BY_SUFFIX[".nii"].starts(leading_bytes(header_path(path), 4))
+    except WarpError:
+        return False
 
 
 def _text_reader(spec: TransformSpec, start: bytes) -> tuple[str, str]:
@@ -202,6 +211,8 @@ def _open_folder(spec: TransformSpec, request: OpenRequest) -> Opened:
     """Read a Zarr store, or one matrix for each frame, as `mcflirt -mats` writes them."""
     if is_store(spec.path) or suffix(spec.path) in STORE_SUFFIXES:
         return _read("zarr", "read_zarr_field", spec, request)
+    from warpcli.transforms.matrix_list import Matrices
+
     files: list[Matrices] = []
     for path in folder_files(spec.path):
         file = _open_file(TransformSpec(path, transpose=spec.transpose), request)

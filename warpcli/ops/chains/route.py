@@ -18,14 +18,12 @@ import numpy as np
 from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import SAME_GRID_TOLERANCE, Grid
 from warpcli.geometry.mapping import Mapping
-from warpcli.geometry.steps import Affine, Chain, Field, InverseField, Step
+from warpcli.geometry.steps import Affine, Chain, Field, InverseField, PointFunction, Step
 from warpcli.geometry.steps.combined import Sum, Velocity
 from warpcli.geometry.steps.formula import Formula, Solved
 from warpcli.geometry.steps.seamed import SeamedField
 from warpcli.geometry.tiles import Box, box_shape
-from warpcli.ops.chains.rows import RowVectors
 from warpcli.ops.chains.stages import Computed, OwnVectors, SampledVectors, Stage, WrittenOut
-from warpcli.ops.inversion.newton import Differenced, Newton, PointFunction
 from warpcli.ops.sampling.kernels import place
 from warpcli.ops.sampling.positions import Positions
 from warpcli.records import field, record, replace
@@ -141,6 +139,8 @@ def _vectors_stage(step: Field, route: Route) -> tuple[Stage, np.ndarray]:
         grid = Grid(route.lattice.size, route.mapping.carry)
         if not step.spline and grid.matches(step.grid):
             return OwnVectors(route.backend, step), step.gain
+        from warpcli.ops.chains.rows import RowVectors
+
         if by_rows := RowVectors.if_parallel(route.backend, step, to_field, grid):
             return by_rows, by_rows.gain
     return SampledVectors(route.backend, step, to_field), step.gain
@@ -179,6 +179,8 @@ def _by_formula(step: Formula, route: Route) -> Route:
 
 @_extend.register
 def _by_solving(solved: Solved, route: Route) -> Route:
+    from warpcli.ops.inversion.newton import Differenced, Newton
+
     step = solved.step
     newton = Newton(Differenced(route.function_of((step,)), _NUDGE * step.tolerance), step.tolerance)
     return route.computed(lambda targets: newton(targets, step.guess_source(targets)))

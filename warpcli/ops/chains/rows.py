@@ -16,10 +16,10 @@ from warpcli.caching import cached_property
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps import Field
-from warpcli.ops.inversion.field_function import as_given, field_sampling, vector_type, within_domain
 from warpcli.ops.matrices import times
 from warpcli.ops.sampling.kernels import sample
 from warpcli.ops.sampling.positions import Positions
+from warpcli.ops.sampling.vectors import as_given, field_sampling, vector_type, within_domain
 from warpcli.options.sampling import Sampling
 from warpcli.records import record
 

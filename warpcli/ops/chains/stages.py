@@ -10,12 +10,12 @@ from warpcli.backends.interface import Backend
 from warpcli.caching import cached_property
 from warpcli.geometry.grid import homogeneous
 from warpcli.geometry.mapping import Mapping
-from warpcli.geometry.steps import Field
-from warpcli.ops.inversion.field_function import field_sampling, vector_type
-from warpcli.ops.inversion.newton import CHUNK, PointFunction
+from warpcli.geometry.steps import Field, PointFunction
+from warpcli.geometry.tiles import CHUNK
 from warpcli.ops.sampling.kernels import place, sample
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
+from warpcli.ops.sampling.vectors import field_sampling, vector_type
 from warpcli.options.sampling import Sampling
 from warpcli.records import field, record
 from warpcli.threads import parallel_map

@@ -12,8 +12,9 @@ from warpcli.backends.buffers import Buffer
 from warpcli.geometry.grid import homogeneous
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps.formula import apply_matrix
+from warpcli.geometry.tiles import CHUNK
 from warpcli.ops.inversion.field_function import FieldFunction
-from warpcli.ops.inversion.newton import CHUNK, Newton
+from warpcli.ops.inversion.newton import Newton
 from warpcli.ops.matrices import dot, times
 from warpcli.ops.sampling.kernels import sample
 from warpcli.ops.sampling.positions import Positions

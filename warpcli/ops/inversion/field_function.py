@@ -1,7 +1,6 @@
 """One dense field as a function of position, with its derivatives. `field_inverse` solves equations in it."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
@@ -13,33 +12,9 @@ from warpcli.ops.inversion.newton import Differenced
 from warpcli.ops.matrices import dot
 from warpcli.ops.sampling.kernels import gradient, place, sample
 from warpcli.ops.sampling.positions import Positions
-from warpcli.options.sampling import Sampling
+from warpcli.ops.sampling.vectors import as_given, field_sampling, within_domain
 
 _NUDGE = 5e-5  # in pixels: less than the margin that solutions keep from the edge
-_PADDINGS = {"cut": "fov", "fade": "zeros", "repeat": "border", "domain": "border"}
-
-
-def field_sampling(field: Field) -> Sampling:
-    """How a field's vectors are read between and beyond its pixels. An unknown position gives the fill too."""
-    fill = np.nan if field.absolute else 0
-    return Sampling(field.mode, (_PADDINGS[field.edge],) * field.grid.ndim, fill)
-
-
-def vector_type(field: Field) -> np.dtype:
-    return np.dtype("float64" if field.values.dtype.itemsize == 8 else "float32")
-
-
-def within_domain(field: Field, places: np.ndarray, size: np.ndarray | int) -> np.ndarray:
-    """Places along axes of `size` pixels, with NaN where the field ends in a way that no padding does."""
-    if field.edge != "domain":
-        return places
-    return np.where((places >= -field.reach) & (places < size - 1 + field.reach), places, np.nan)
-
-
-@cache
-def as_given(ndim: int) -> Mapping:
-    """Return the mapping for values that are positions."""
-    return Mapping.of(np.diag([0.0] * ndim + [1.0]), np.eye(ndim))
 
 
 class FieldFunction:

@@ -8,12 +8,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from warpcli.geometry.steps import PointFunction
 from warpcli.ops.matrices import dot, solve
 from warpcli.records import record
-
-PointFunction = Callable[[np.ndarray], np.ndarray]
-
-CHUNK = 1 << 14  # points whose working arrays fit a processor's cache
 
 _MAX_STEPS = 50
 _PATIENCE = 4  # steps that gain next to nothing, after which a point is given up

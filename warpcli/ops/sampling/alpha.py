@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from warpcli.geometry.grid import Pixels
 from warpcli.geometry.tiles import Box
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.regions import derived
-from warpcli.ops.sampling.resize import Resize
 from warpcli.ops.sampling.rounding import rounded
 from warpcli.ops.sampling.source import Source
 from warpcli.options.sampling import Sampling
+
+if TYPE_CHECKING:
+    from warpcli.ops.sampling.resize import Resize
 
 LEAST_ALPHA = 1e-6  # so that a transparent region keeps its own colour
 
@@ -36,7 +39,7 @@ class WeightedSpline:
     def sample_into(self, positions: Positions, pixels: np.ndarray) -> None:
         self._fill(pixels, partial(self._source.sample_into, positions))
 
-    def resize_into(self, plan: Resize, box: Box, pixels: np.ndarray) -> None:
+    def resize_into(self, plan: "Resize", box: Box, pixels: np.ndarray) -> None:
         self._fill(pixels, partial(self._source.resize_into, plan, box))
 
     def _fill(self, pixels: np.ndarray, sample: Callable[[np.ndarray], None]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,10 +26,11 @@ from warpcli.ops.sampling.regions import (
     shifted,
     widened,
 )
-from warpcli.ops.sampling.resize import Resize
-from warpcli.ops.sampling.resize_job import resize
 from warpcli.options.sampling import Sampling
 from warpcli.threads import thread_count
+
+if TYPE_CHECKING:
+    from warpcli.ops.sampling.resize import Resize
 
 LEAST_SIDE = 16  # of a group's region: with smaller ones, the time goes on calls and on the margins around them
 
@@ -96,12 +98,14 @@ class Source:
         self.sample(positions, out)
         self.backend.download(out, array)
 
-    def resize_into(self, plan: Resize, box: Box, pixels: np.ndarray) -> None:
+    def resize_into(self, plan: "Resize", box: Box, pixels: np.ndarray) -> None:
         """Fill `pixels` with a box of a resize."""
         plan = plan.in_mode(self.sampling.interpolator)
         self._resize_box(plan.shifted(self._margins[::-1]) if self._filters else plan, box, pixels)
 
-    def _resize_box(self, plan: Resize, box: Box, pixels: np.ndarray) -> None:
+    def _resize_box(self, plan: "Resize", box: Box, pixels: np.ndarray) -> None:
+        from warpcli.ops.sampling.resize_job import resize
+
         region = None if self._whole else plan.region(box, self._shape, self.sampling)
         if region and not self._fits(box_shape(region)) and max(box_shape(box)) > 1:
             for half in plan.halves(box):

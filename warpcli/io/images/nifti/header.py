@@ -31,15 +31,6 @@ _MILLIMETRES = {1: 1e3, 3: 1e-3}  # by unit code: metres and microns
 _HEADER_SIZES = {struct.pack(f"{order}i", size): size for size in (348, 540) for order in "<>"}
 
 
-def is_nifti(path: Path) -> bool:
-    """Return whether the content, gzipped or not, is NIfTI. A file that cannot be read is not."""
-    try:
-        with reading(path, KIND):
-            return leading_bytes(header_path(path), 4) in _HEADER_SIZES
-    except WarpError:
-        return False
-
-
 def read_header(path: Path) -> Header:
     """Return the header as stored, without extensions, and with the voxel sizes made positive."""
     import nibabel

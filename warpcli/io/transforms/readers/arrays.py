@@ -13,10 +13,8 @@ from warpcli.io.lazy import copy_out, is_in_memory
 from warpcli.io.transforms.unread import Opened, OpenRequest, Unread
 from warpcli.notes import note
 from warpcli.records import replace
-from warpcli.transforms.content import TransformFile
+from warpcli.transforms.content import MATRIX_SHAPES, TransformFile
 from warpcli.transforms.dense_field import DenseField, disparity_plane, field_conventions, without_infinities
-from warpcli.transforms.matrix_list import MATRIX_SHAPES, matrix_file
-from warpcli.transforms.per_frame import MadeOnDemand, Stacked
 from warpcli.transforms.spec import TransformSpec
 
 _USUAL_KEYS = ("flow", "vol", "field", "warp", "disparity")  # `vol` is VoxelMorph's
@@ -100,6 +98,8 @@ def array_file(spec: TransformSpec, format: str, array: np.ndarray, default: str
     array = real_array(spec, array)
     rows = array.swapaxes(-1, -2) if spec.transpose and array.ndim > 1 else array
     if _holds_matrices(rows):
+        from warpcli.transforms.matrix_list import matrix_file
+
         return matrix_file(spec.name, format, rows.reshape(-1, *rows.shape[-2:]))
     whole = _field(spec, format, array, default)
     if not _is_stack(spec, array.shape):
@@ -107,6 +107,8 @@ def array_file(spec: TransformSpec, format: str, array: np.ndarray, default: str
     first = _field(spec, format, array[0], default)
     if first.ndim is None:
         first = replace(first, ndim=array.ndim - 2)
+    from warpcli.transforms.per_frame import MadeOnDemand, Stacked
+
     files = MadeOnDemand(len(array), partial(_frame_of, first, array))
     return Stacked(
         spec.name,

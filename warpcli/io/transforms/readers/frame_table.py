@@ -13,7 +13,8 @@ from warpcli.io.text.numbers import number_cells
 from warpcli.io.transforms.readers.matrix_text import MAX_TEXT_BYTES, number_rows, text_lines
 from warpcli.io.transforms.unread import OpenRequest
 from warpcli.records import replace
-from warpcli.transforms.matrix_list import MATRIX_SHAPES, Matrices, matrix_file
+from warpcli.transforms.content import MATRIX_SHAPES
+from warpcli.transforms.matrix_list import Matrices, matrix_file
 from warpcli.transforms.spec import TransformSpec
 
 _FLAT_SHAPES = {prod(shape): shape for shape in MATRIX_SHAPES}

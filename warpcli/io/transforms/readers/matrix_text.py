@@ -11,8 +11,8 @@ from warpcli.io.text.decoding import read_bytes, read_text
 from warpcli.io.text.numbers import check_commas, number_cells, parse_number
 from warpcli.io.transforms.unread import OpenRequest
 from warpcli.records import record
-from warpcli.transforms.content import BoundFile
-from warpcli.transforms.matrix_list import MATRIX_SHAPES, Matrices, matrix_file
+from warpcli.transforms.content import MATRIX_SHAPES, BoundFile
+from warpcli.transforms.matrix_list import Matrices, matrix_file
 from warpcli.transforms.placement import Placement
 from warpcli.transforms.spec import TransformSpec
 
