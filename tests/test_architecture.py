@@ -128,8 +128,8 @@ def test_nothing_uses_the_cached_property_that_holds_a_lock():
     assert [path.name for path in PACKAGE.rglob("*.py") if "functools.cached_property" in imports(path)] == []
 
 
-def packages_after(*commands):
-    """The top-level packages in a fresh process that has run these commands."""
+def modules_after(*commands):
+    """The modules in a fresh process that has run these commands."""
     script = f"""
 import sys
 from warpcli.cli import main
@@ -138,7 +138,7 @@ for words in {[list(map(str, words)) for words in commands]}:
         main(words)
     except SystemExit as end:
         assert end.code == 0, words
-print(*{{name.split(".")[0] for name in sys.modules}})
+print(*sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
@@ -148,13 +148,19 @@ print(*{{name.split(".")[0] for name in sys.modules}})
 def test_help_imports_neither_numpy_nor_torch():
     from warpcli.cli import COMMANDS
 
-    found = packages_after(["--help"], ["--version"], *([name, "--help"] for name in COMMANDS))
+    found = modules_after(["--help"], ["--version"], *([name, "--help"] for name in COMMANDS))
     assert "click" in found
     assert not found & {"numpy", "torch"}
 
 
 @pytest.mark.parametrize(("source", "field"), [("input.png", "flow.npy"), ("brain.nii.gz", "brain_field.nii.gz")])
 def test_a_cpu_warp_imports_neither_torch_nor_a_peer(tmp_path, source, field):
-    found = packages_after([SAMPLES / source, "-t", SAMPLES / field, "-o", tmp_path / source])
+    found = modules_after([SAMPLES / source, "-t", SAMPLES / field, "-o", tmp_path / source])
     assert (tmp_path / source).exists()
     assert not found & {"torch", "matplotlib", "dask", "zarr", "h5py", "tqdm", *PEERS - {"scipy"}}  # nibabel's own
+
+
+def test_the_main_job_imports_no_rare_feature(tmp_path):
+    """Each module adds a quarter of a millisecond to every command. Import a rare one where it is first used."""
+    found = modules_after([SAMPLES / "input.png", "-t", SAMPLES / "flow.npy", "-o", tmp_path / "out.png"])
+    assert len([name for name in found if name.startswith("warpcli")]) <= 145

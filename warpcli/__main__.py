@@ -1,9 +1,10 @@
 """The `warp` command, which is also `python -m warpcli`."""
 
 import sys
+from contextlib import nullcontext
 from typing import Any
 
-from warpcli.start_up import importing
+from warpcli.start_up import ending_quickly, importing
 
 
 def _report(kind: type[BaseException], *rest: Any) -> None:
@@ -23,6 +24,13 @@ def run() -> None:
         from warpcli.cli import main
 
     main(prog_name="warp")
+
+
+def script() -> None:
+    """The installed `warp` script."""
+    is_whole_program = sys._getframe(1).f_back is None  # and not run by another, which would go on afterwards
+    with ending_quickly() if is_whole_program else nullcontext():
+        run()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
-"""Starting the command's process, which takes longer than a small job."""
+"""Starting and ending the command's process, which takes longer than a small job."""
 
+import atexit
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,3 +20,25 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+@contextmanager
+def ending_quickly() -> Iterator[None]:
+    """If the block ends the process with success, spare Python freeing every module, object by object.
+
+    Other exit handlers run first, as they are registered later. Python also waits for threads before any of them.
+    """
+    has_succeeded = False
+
+    def leave() -> None:
+        if has_succeeded and "torch" not in sys.modules:  # gradcheck runs users' code, which may hold open files
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(0)
+
+    atexit.register(leave)
+    try:
+        yield
+    except SystemExit as end:
+        has_succeeded = end.code == 0
+        raise

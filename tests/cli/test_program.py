@@ -222,3 +222,43 @@ run()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
     assert (done.returncode, done.stderr) == (-signal.SIGINT if os.name == "posix" else 0xC000013A, "")  # of Ctrl-C
+
+
+# As the installed script does it. A destructor shows whether Python freed the modules at the end.
+SCRIPT = """
+import atexit, sys
+from warpcli import __main__ as program
+from warpcli.__main__ import script
+
+def with_an_exit_handler(run=program.run):
+    atexit.register(print, "left over", end="")
+    run()
+
+class Freed:
+    def __del__(self, write=sys.stdout.write):
+        write("freed")
+
+def host():
+    try:
+        script()
+    except SystemExit:
+        sys.exit(7)
+
+program.run = with_an_exit_handler
+witness = Freed()
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "word", "status", "ending"),
+    [
+        ("script()", "--version", 0, "left over"),
+        ("script()", "nothing", 2, "freed"),
+        ("host()", "--version", 7, "freed"),
+    ],
+)
+def test_only_a_script_that_succeeded_ends_without_freeing_its_modules(start, word, status, ending):
+    done = subprocess.run([sys.executable, "-c", SCRIPT + start, word], capture_output=True, text=True, timeout=60)
+    assert done.returncode == status
+    assert "left over" in done.stdout
+    assert done.stdout.endswith(ending)

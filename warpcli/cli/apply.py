@@ -75,10 +75,11 @@ def _warp(input: str, output: str | None, ext: str | None, arguments: dict[str, 
     with inflating_ahead(_gzipped_field(arguments)):
         with importing():
             from warpcli.api.warp_file import warp_file
-            from warpcli.engine.allocator import share_freed_memory
             from warpcli.engine.names import default_output, extension_named, with_extension
 
         if arguments["memory"] is not None:  # only here is the process ours to change
+            from warpcli.engine.allocator import share_freed_memory
+
             share_freed_memory()
         extension = None if ext is None else extension_named(ext)
         if output is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from warpcli.engine.budget import DASK_BYTES, WORKER_MEMORY, Budget, fitted, memory_for, too_large
 from warpcli.engine.label_layers import write_label_layers
 from warpcli.engine.plan import Plan
-from warpcli.engine.sinks import FileSink, MemorySink, Sink, takes_tiles, usual_tile_points
+from warpcli.engine.sinks import MemorySink, Sink, takes_tiles, usual_tile_points
 from warpcli.engine.tile_writer import writer_here, writer_on_cluster
 from warpcli.errors import WarpError
 from warpcli.io.files import Outputs, suffix
@@ -103,6 +103,8 @@ def _sink_for(plan: Plan, image: Image, path: Path, memory: int | None) -> Sink:
     if memory is None or is_written_in_order(image, path):
         return MemorySink(image, path, usual_tile_points(plan))
     if suffix(path) not in STORE_SUFFIXES:
+        from warpcli.engine.file_sink import FileSink
+
         return FileSink(image, path, memory)
     from warpcli.engine.store_sink import StoreSink
 

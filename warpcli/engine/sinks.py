@@ -9,27 +9,19 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from warpcli.engine.budget import require_memory
 from warpcli.engine.plan import Plan
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import size_text
-from warpcli.geometry.tiles import TILE_POINTS, Box, box_shape, cut, tile_count, tiles, whole
-from warpcli.io.commit import begin_privately
+from warpcli.geometry.tiles import TILE_POINTS, Box, box_shape, tiles
 from warpcli.io.files import Outputs, suffix
 from warpcli.io.images import format_named, write_image
 from warpcli.io.images.image import Image
-from warpcli.io.images.raw import RawArray
-from warpcli.io.images.raw_output import RawOutput, tile_of_rows
-from warpcli.io.lazy import BlockCache, Regions
-from warpcli.io.temporaries import temporary_for
-from warpcli.limits import limits
 from warpcli.records import record, replace
 from warpcli.threads import thread_count
 
 MAX_TILES = 1 << 24
 _TILES_A_THREAD = 32  # so that threads end together
 _MOST_GROWTH = 4
-_SCRATCH_HEADER = bytes(4096)  # so that no values can look like gzip's signature
 
 
 class Tile(NamedTuple):
@@ -119,47 +111,6 @@ class _ArrayTarget:
 
     def write(self, tile: Tile, fill: FillBox) -> int:
         return fill(tile.frame, tile.box, self.pixels[tile.box])
-
-
-class FileSink(Sink):
-    """Tiles go into an uncompressed file: the output itself, or one that its format's writer then reads."""
-
-    def __init__(self, image: Image, path: Path, memory: int) -> None:
-        super().__init__(image, path)
-        tile_bytes = int(np.clip(memory // 48, *limits().file_tile_bytes))
-        pixel_bytes = max(2, image.channels * image.dtype.itemsize)
-        self._tile = tile_of_rows(image.grid.shape, max(1, tile_bytes // pixel_bytes))
-        self._count = tile_count(image.grid.shape, self._tile)
-        self.tile_points = prod(map(min, self._tile, image.grid.shape))
-        self.tile_count = within_limit(self._count * image.frame_count, image, path)
-        if not takes_tiles(path):
-            encoding = format_named(path).encoding_bytes(image)
-            require_memory(path, "encoding it", encoding, memory, "write Zarr, .npy or .nii")
-
-    @contextmanager
-    def open(self, outputs: Outputs) -> Iterator[None]:
-        image = self.image
-        with outputs.writing(self.path) as temporary:
-            if takes_tiles(self.path):
-                self._file = format_named(self.path).module.allocate(image, temporary)
-                yield
-                return
-            with temporary_for(self.path, ".raw") as scratch:
-                begin_privately(self.path, scratch)
-                self._file = RawOutput.create(scratch, _SCRATCH_HEADER, image, image.dtype, planar=False)
-                yield
-                write_image(replace(image, frames=self._frames_written), self.path, outputs)
-
-    def _frames_written(self) -> Iterator[Regions]:
-        file, image = self._file, self.image
-        shape = (*image.grid.shape, image.channels)
-        array = RawArray(file.path, "a scratch file", file.offset, file.stored, shape, image.frame_count)
-        return (Regions(frame, BlockCache(0)) for frame in array.frames())
-
-    def write(self, execute: Execute) -> None:
-        frames = range(self.image.frame_count)
-        every = (Tile(frame, box) for frame in frames for box in cut(whole(self.image.grid.shape), self._tile))
-        execute(Pass(FileTarget(self._file.write, self.image.channels, self.image.dtype), every, self._count))
 
 
 @record

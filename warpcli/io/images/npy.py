@@ -5,7 +5,7 @@ from functools import partial
 from io import BytesIO
 from itertools import chain, repeat
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -17,10 +17,12 @@ from warpcli.io.files import check_size, reading
 from warpcli.io.images.deflate import write_blocks
 from warpcli.io.images.image import Image, Metadata, ReadRequest, Storage, series_indices
 from warpcli.io.images.raw import RawArray, slabs
-from warpcli.io.images.raw_output import RawOutput
 from warpcli.records import record
 from warpcli.remedies import Remedy
 from warpcli.space import AxisOrder, Name, Space
+
+if TYPE_CHECKING:
+    from warpcli.io.images.raw_output import RawOutput
 
 KIND = "NumPy"
 
@@ -192,6 +194,8 @@ def write(image: Image, path: Path) -> None:
     write_blocks(path, chain([_header(image)], chain.from_iterable(map(slabs, frames))), gzipped=False)
 
 
-def allocate(image: Image, path: Path) -> RawOutput:
+def allocate(image: Image, path: Path) -> "RawOutput":
     """Return the file that `write` would make, with its values still to come."""
+    from warpcli.io.images.raw_output import RawOutput
+
     return RawOutput.create(path, _header(image), image, image.dtype, planar=_is_planar(image))
