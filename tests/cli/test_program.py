@@ -226,7 +226,7 @@ run()
 
 # As the installed script does it. A destructor shows whether Python freed the modules at the end.
 SCRIPT = """
-import atexit, sys
+import atexit, os, sys
 from warpcli import __main__ as program
 from warpcli.__main__ import script
 
@@ -235,8 +235,8 @@ def with_an_exit_handler(run=program.run):
     run()
 
 class Freed:
-    def __del__(self, write=sys.stdout.write):
-        write("freed")
+    def __del__(self, write=os.write):
+        write(1, b"freed")
 
 def host():
     try:
@@ -245,7 +245,7 @@ def host():
         sys.exit(7)
 
 program.run = with_an_exit_handler
-witness = Freed()
+sys.witness = Freed()
 """
 
 
