@@ -1,5 +1,6 @@
 """Decoding the next frame, and encoding the last, while the caller works on this one."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from contextvars import copy_context
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from warpcli.threads import thread_count
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    from concurrent.futures import Executor, Future
 
 Item = TypeVar("Item")
 
@@ -30,19 +31,30 @@ def ahead(items: Generator[Item, None, None]) -> Iterator[Item]:
             yield item
 
 
-def behind(use: Callable[[Item], None], items: Iterable[Item]) -> None:
-    """Call `use` with each item in order, on another thread, while the next item is made."""
+def behind(use: Callable[[Item], None], items: Iterable[Item], most_waiting: int = 1) -> None:
+    """Call `use` with each item in order, on another thread, while the next items are made."""
     if thread_count() == 1:
         for item in items:
             use(item)
         return
     context = copy_context()
+    is_sound = True
+
+    def use_if_sound(item: Item) -> None:
+        nonlocal is_sound
+        if is_sound:  # an encoder that has failed is given nothing more
+            is_sound = False
+            use(item)
+            is_sound = True
+
+    uses: deque[Future[None]] = deque()
     with _helper_thread() as helper:
-        previous = helper.submit(lambda: None)
         for item in items:
-            previous.result()
-            previous = helper.submit(context.run, use, item)
-        previous.result()
+            if len(uses) == most_waiting:
+                uses.popleft().result()
+            uses.append(helper.submit(context.run, use_if_sound, item))
+        for waiting in uses:
+            waiting.result()
 
 
 def _helper_thread() -> "Executor":

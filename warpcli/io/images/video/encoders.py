@@ -42,15 +42,15 @@ class Encoder:
         return options
 
 
-# At 1080p each frame that x264 holds takes 7 MB. Slower presets look forty frames ahead, and its own queue adds more.
+# At 1080p each frame that x264 holds takes 7 MB. Slower presets look forty frames ahead.
 _X264 = Encoder(
     "libx264",
     ("crf",),
     (51, 13),
     {"preset": "veryfast"},
     {"qp": "0"},
-    parameters=("x264-params", "sync-lookahead=0"),
-    held_frames=(60, 8),
+    parameters=("x264-params",),
+    held_frames=(70, 8),
 )
 _X265 = Encoder(
     "libx265",

@@ -94,6 +94,7 @@ class _Frames:
     stored_size: tuple[int, int]
     layout: PixelLayout
     view: _View
+    reorder_depth: int | None  # of H.264. It is all that FFmpeg would learn by decoding the first frames again.
 
     def pictures(self) -> Generator[np.ndarray, None, None]:
         convert = Converter(self.stored_size)
@@ -109,8 +110,11 @@ class _Frames:
     def _decoded(self) -> Iterator[av.VideoFrame]:
         path = self.path
         is_resized = False
-        with reading(path, KIND), open_input(path, decodes=True) as container:
-            frames = strictly_decoded(container, video_stream(path, container), codec_threads())
+        with reading(path, KIND), open_input(path, decodes=self.reorder_depth is None) as container:
+            stream = video_stream(path, container)
+            if self.reorder_depth is not None:
+                stream.codec_context.reorder_depth = self.reorder_depth
+            frames = strictly_decoded(container, stream, codec_threads())
             for number in range(self.wanted.stop):
                 frame = next(frames, None)
                 if frame is None:
@@ -150,7 +154,9 @@ def _describe(path: Path, stream: VideoStream, first: av.VideoFrame, frames: ran
     every = range(whole.count)
     wanted = chosen_frames(path, every, frames)
     timeline = whole.part(wanted)
-    source = _Frames(path, whole.count, wanted, (first.width, first.height), layout, view)
+    codec = stream.codec_context.codec.canonical_name
+    reorder_depth = stream.codec_context.reorder_depth if codec == "h264" else None
+    source = _Frames(path, whole.count, wanted, (first.width, first.height), layout, view, reorder_depth)
     siting = siting_of(first)
     groups = layout.groups(source.stored_size, siting)
     shown = [group._replace(grid=view.grid(group.grid)) for group in groups]
@@ -163,7 +169,7 @@ def _describe(path: Path, stream: VideoStream, first: av.VideoFrame, frames: ran
         is_trimmed=wanted != every,
         clock_start=_clock_start(stream.container, whole.time(0)),
         clock_offsets=clock_offsets,
-        codec=stream.codec_context.codec.canonical_name,
+        codec=codec,
         profile=stream.profile,
         pixel_format=pixel_format,
         colours=colours,

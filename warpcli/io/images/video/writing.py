@@ -1,4 +1,4 @@
-"""Encoding a series of pictures, one frame behind whoever computes them."""
+"""Encoding a series of pictures, a little behind whoever computes them."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -32,6 +32,7 @@ _LONGEST_STEP = 10  # seconds. A time-lapse with longer ones is played faster
 _SHORTEST_DELAY, _USUAL_DELAY = 10, 100  # milliseconds. Browsers show a frame that has no more for the usual time
 _SQUARE = 0.01  # pixels whose sides differ by less were meant to be square
 _LIBRARY_BYTES, _THREAD_BYTES = 32 << 20, 5 << 20  # that FFmpeg takes, whatever the size
+_WAITING_FRAMES = 4  # of planes, as an encoder takes frames in bursts
 _CLOCK_ERROR = 0.002  # seconds, by which a format may round a clip's length
 
 
@@ -40,7 +41,7 @@ def write_video(image: Image, path: Path) -> None:
         with ExitStack() as stack:
             source = stack.enter_context(open_input(Path(image.name))) if clip_of(image) else None
             writer = _Writer(image, stack.enter_context(open_output(path, muxer_of(path))), source)
-            behind(writer.add, writer.frames())
+            behind(writer.add, writer.frames(), _WAITING_FRAMES if writer.takes_planes else 1)
             writer.finish()
         _check_written(path, writer.times, writer.timeline.tick)
     except av.FFmpegError as error:
@@ -62,7 +63,8 @@ def writing_bytes(image: Image, path: Path) -> int:
         groups = (layout.subsampled() if size[0] % 2 or size[1] % 2 else layout).groups(size[:2], "left")
         frame_bytes = sum(prod(group.grid.size) * len(group.channels) for group in groups) * layout.dtype.itemsize
         in_all, for_each_thread = choice.encoder.held_frames
-        needs.append(frame_bytes * (in_all + for_each_thread * min(threads, choice.encoder.most_threads)))
+        held = _WAITING_FRAMES + in_all + for_each_thread * min(threads, choice.encoder.most_threads)
+        needs.append(frame_bytes * held)
     return max(needs, default=0) + _LIBRARY_BYTES + _THREAD_BYTES * threads
 
 
@@ -71,6 +73,7 @@ class _Writer:
         self._image = image
         self._output = output
         self._clip = clip = clip_of(image)
+        self.takes_planes = bool(clip and clip.warped_planes)
         muxer = output.format.name
         self._encoding, kept = _encoding_for(image, _job(image, muxer, source))
         self.timeline = self._encoding.timeline
