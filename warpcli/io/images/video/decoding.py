@@ -3,13 +3,14 @@
 from array import array
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, dropwhile
 from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import av
 import numpy as np
+from av.bitstream import BitStreamFilterContext
 from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
@@ -24,6 +25,7 @@ _A_PACKET_A_FRAME = ("h264", "hevc", "vp9", "av1", "ffv1", "png", "qtrle")
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own leave it out
 _PROGRESSIVE = 1  # FFmpeg's number for that field order
 _STRICT = {"err_detect": "crccheck+explode"}  # by default a decoder hides damage
+_CHECKED = {"err_detect": "crccheck"}  # H.264's decoder then only marks the frames that are damaged
 _PACKETS_TO_A_JOIN = 3
 _LONGEST_PAUSE = 10  # seconds. As in ffmpeg, a transport stream's clock has been set anew if it skips more
 
@@ -50,11 +52,24 @@ def alpha_decoder(stream: VideoStream) -> str | None:
 def strictly_decoded(container: InputContainer, stream: VideoStream, threads: int) -> Iterator[av.VideoFrame]:
     name = alpha_decoder(stream)
     decoder: Any = av.CodecContext.create(name, "r") if name else stream.codec_context
-    decoder.options = dict(_STRICT)
+    codec = stream.codec_context.codec.canonical_name
+    packets: Iterator[av.Packet] = container.demux(stream)
+    if codec == "hevc":  # a recording may begin with frames that lack their keyframe
+        packets = dropwhile(lambda packet: packet.size and not packet.is_keyframe, packets)
+    first = next(packets)
+    decoder.options = dict(_CHECKED if codec == "h264" and _follows_a_cut(first, stream) else _STRICT)
     decoder.thread_type = "AUTO"
     decoder.thread_count = threads
-    for packet in container.demux(stream):
+    for packet in chain([first], packets):
         yield from decoder.decode(packet)
+
+
+def _follows_a_cut(first: av.Packet, stream: VideoStream) -> bool:
+    """Return whether H.264 starts with no IDR frame, and so may name frames from before its start."""
+    try:
+        return not BitStreamFilterContext("filter_units=pass_types=5", stream).filter(av.Packet(bytes(first)))
+    except av.FFmpegError:  # the decoder judges it
+        return False
 
 
 class _Stamp(NamedTuple):
@@ -76,6 +91,7 @@ def frame_times(path: Path, described: VideoStream, first: av.VideoFrame) -> tup
         packets = _whole_packets(container, stream, rate)
         has_times = container.format.name != "avi"  # which knows only the order of decoding
         earliest = first.pts if has_times else None  # a recording may begin with frames that lack a keyframe
+        is_matroska = "matroska" in container.format.name
         starts = array("q")
         offsets = [0]
         latest_clock = None
@@ -85,6 +101,8 @@ def frame_times(path: Path, described: VideoStream, first: av.VideoFrame) -> tup
                 if latest_clock is not None and not 0 <= (clock - latest_clock) * tick <= _LONGEST_PAUSE:
                     offsets.append(end - shown)
                 latest_clock = clock
+            if shown is None and len(starts) == 1 and earliest is not None and is_matroska:
+                continue  # it lies before the first frame, and Matroska has no negative times
             stated = shown if has_times else clock
             start = end if stated is None else stated + offsets[-1]
             if earliest is None or start >= earliest:
