@@ -2,10 +2,13 @@ import contextlib
 import os
 import shutil
 import signal
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from warpcli.backends.cpu import using_instruction_set
 
 # A test's child process must import the installed package too, not the folder that it starts in.
 os.environ["PYTHONSAFEPATH"] = "1"
@@ -51,3 +54,10 @@ def golden():
     if not folder or not Path(folder).is_dir():
         pytest.skip("WARP_GOLDEN_DIR does not name the folder of reference cases")
     return Path(folder)
+
+
+@pytest.fixture
+def use_isa():
+    """A function that chooses the CPU's instruction set for the rest of the test."""
+    with ExitStack() as stack:
+        yield lambda name: stack.enter_context(using_instruction_set(name))

@@ -15,10 +15,6 @@ _PAUSES = (0.01, 0.03, 0.1, 0.3, 0.6)  # in seconds, for a virus scanner or an i
 
 if sys.platform == "win32":
 
-    def variable(name: bytes) -> bytes | None:
-        """Return an environment variable, or nothing."""
-        return os.fsencode(os.environ.get(name.decode(), ""))
-
     def physical_memory() -> int:
         import psutil
 
@@ -59,9 +55,6 @@ if sys.platform == "win32":
         return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""') + '"'
 
 else:
-    from posix import environ  # what os.environ wraps, which would take a tenth of a small call to miss a name
-
-    variable = environ.get
 
     def physical_memory() -> int:
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -207,10 +207,18 @@ def test_help_gives_the_direction_and_examples():
     assert warp() == (2, "", succeeds("-h").stdout)
 
 
-def test_backends_shows_what_will_run(monkeypatch):
-    monkeypatch.setenv("WARP_ISA", "baseline")
+def test_backends_shows_what_will_run(use_isa):
+    use_isa("baseline")
     assert "baseline kernels on 3 threads" in succeeds("backends", "--threads", 3).stdout
     assert succeeds("backends", "--json").json["cpu"]["instruction_set"] == "baseline"
+
+
+@pytest.mark.parametrize(("name", "status", "shown"), [("Baseline", 0, "baseline kernels"), ("mmx", 2, "offers only")])
+def test_a_variable_chooses_the_instruction_set(name, status, shown):
+    environment = os.environ | {"WARP_ISA": name}
+    done = subprocess.run([WARP, "backends"], capture_output=True, text=True, timeout=60, env=environment)
+    assert done.returncode == status
+    assert shown in done.stdout + done.stderr
 
 
 def test_ctrl_c_during_start_up_prints_no_traceback():

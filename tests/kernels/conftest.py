@@ -6,7 +6,7 @@ from warpcli.backends.cuda import variants
 
 
 @pytest.fixture(params=[*_native.instruction_sets(), "shim", pytest.param("gpu", marks=pytest.mark.gpu)])
-def backend(request, monkeypatch):
+def backend(request, monkeypatch, use_isa):
     """The name to pass as `backend=`: for each instruction set here, and for the CUDA kernels on the host and a GPU."""
     if request.param == "shim":
         cuda_shim.install(monkeypatch)
@@ -14,6 +14,6 @@ def backend(request, monkeypatch):
     elif request.param == "gpu":
         cuda_shim.require_gpu()
     else:
-        monkeypatch.setenv("WARP_ISA", request.param)
+        use_isa(request.param)
         return "cpu"
     return "cuda"

@@ -45,9 +45,9 @@ def test_a_mode_without_derivatives_is_refused_by_name():
         sampling_job("derive", (1, 1, 4), "lanczos", order=1)
 
 
-def test_an_argument_or_a_context_chooses_the_instruction_set(monkeypatch):
+def test_an_argument_or_a_context_chooses_the_instruction_set(use_isa):
     fastest = _native.instruction_sets()[-1]
-    monkeypatch.setenv("WARP_ISA", fastest)
+    use_isa(fastest)
     with using_instruction_set(BASELINE):
         assert (CPU.isa, CpuBackend(fastest).isa) == (BASELINE, fastest)
     assert CPU.isa == fastest

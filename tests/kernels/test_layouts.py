@@ -12,8 +12,8 @@ SHAPE = (11, 21)
 
 
 @pytest.fixture(params=_native.instruction_sets(), autouse=True)
-def each_instruction_set(request, monkeypatch):
-    monkeypatch.setenv("WARP_ISA", request.param)
+def each_instruction_set(request, use_isa):
+    use_isa(request.param)
 
 
 def positions_all_over(rng):

@@ -10,8 +10,8 @@ from warpcli.options.sampling import PADDINGS
 
 
 @pytest.fixture(params=_native.instruction_sets(), autouse=True)
-def each_instruction_set(request, monkeypatch):
-    monkeypatch.setenv("WARP_ISA", request.param)
+def each_instruction_set(request, use_isa):
+    use_isa(request.param)
 
 
 def picked(image, positions, padding, fill):

@@ -10,8 +10,8 @@ from warpcli import _native, functional
 @pytest.mark.parametrize("isa", _native.instruction_sets())
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize("channels", [1, 3, 5, 9, 17, 48, 70])
-def test_ties_and_nans_go_as_in_torch(monkeypatch, isa, layout, channels):
-    monkeypatch.setenv("WARP_ISA", isa)
+def test_ties_and_nans_go_as_in_torch(use_isa, isa, layout, channels):
+    use_isa(isa)
     generator = torch.Generator().manual_seed(channels)
     pixels = torch.randint(0, 40, (2, channels, 9, 53), generator=generator).float()
     pixels[1][pixels[1] == 0] = torch.nan

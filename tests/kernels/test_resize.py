@@ -47,8 +47,8 @@ def mean_of_samples(image, matrix, shape, options):
 
 @pytest.mark.parametrize("isa", _native.instruction_sets())
 @pytest.mark.parametrize(("ndim", "side"), [(2, 60), (3, 18)])
-def test_one_sample_a_pixel_has_the_bits_of_a_dense_field(rng, monkeypatch, isa, ndim, side):
-    monkeypatch.setenv("WARP_ISA", isa)
+def test_one_sample_a_pixel_has_the_bits_of_a_dense_field(rng, use_isa, isa, ndim, side):
+    use_isa(isa)
     for _ in range(25):
         image, matrix, shape, options = random_job(rng, ndim, 3, side)
         matrix = np.round(matrix * 1024) / 1024  # so that both work out the same positions

@@ -113,10 +113,10 @@ def test_results_do_not_depend_on_memory_layout(backend, rng, mode, dtype):
 
 
 @pytest.mark.parametrize("mode", IMAGE_MODES)
-def test_every_backend_and_thread_count_gives_the_same_bits(backend, rng, mode, monkeypatch):
+def test_every_backend_and_thread_count_gives_the_same_bits(backend, rng, mode, use_isa):
     image, field = rng.random((300, 517, 3), np.float32), rng.normal(0, 3, (300, 517, 2)).astype(np.float32)
     found = warp(image, field, mode=mode, threads=3, backend=backend)
-    monkeypatch.setenv("WARP_ISA", _native.instruction_sets()[0])
+    use_isa(_native.instruction_sets()[0])
     assert_array_equal(found, warp(image, field, mode=mode, threads=1, backend="cpu"))
 
 

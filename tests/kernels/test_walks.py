@@ -16,8 +16,8 @@ from warpcli.threads import thread_limit
 
 
 @pytest.fixture(autouse=True, params=_native.instruction_sets())
-def instruction_set(request, monkeypatch):
-    monkeypatch.setenv("WARP_ISA", request.param)
+def instruction_set(request, use_isa):
+    use_isa(request.param)
 
 
 def awkward_points(rng, shape, size):

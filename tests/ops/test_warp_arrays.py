@@ -45,12 +45,6 @@ def test_bad_arguments_are_named(change, message):
         warp(**{"image": IMAGE, "field": STILL} | change)
 
 
-def test_an_unknown_instruction_set_is_refused(monkeypatch):
-    monkeypatch.setenv("WARP_ISA", "mmx")
-    with pytest.raises(WarpError, match="offers only"):
-        warp(IMAGE, STILL)
-
-
 @pytest.mark.parametrize("points", [(), (0,), (5,), (5, 1), (2, 0, 3), (2, 1, 3, 2, 2)])
 def test_points_may_have_any_shape(rng, points):
     coords = rng.integers(0, 3, (*points, 2))

@@ -1,5 +1,6 @@
 """The CPU backend: chooses an instruction set and shares each job out among threads."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,27 +13,26 @@ from warpcli.backends.buffers import Buffer, is_addressable, layout_of
 from warpcli.backends.interface import Launchable
 from warpcli.backends.jobs import Job, Recipe
 from warpcli.errors import WarpError
-from warpcli.system import variable
 from warpcli.threads import check_interrupt, thread_count
 
 _LEAST_SHARED_WORK = 2 * shares.LEAST_SHARE
 _LEAST_SHARED_CLEAR = 1 << 20  # bytes
 _LEAST_COST_TO_REACH = 1 << 21  # of a scatter by slabs, for which it pays to find the blocks that reach each slab
 _LARGEST_FUSED_SLICE = 1 << 16  # bytes
-_SUPPORTED = _native.instruction_sets()
-_chosen_set: ContextVar[str | None] = ContextVar("instruction_set", default=None)
 
 
-def instruction_set() -> str:
-    """The fastest that this processor has, unless `using_instruction_set` or else WARP_ISA names another."""
-    chosen = _chosen_set.get()
-    named = variable(b"WARP_ISA")
-    name = chosen or (named and named.decode("latin-1").lower())
-    if not name:
-        return _SUPPORTED[-1]
-    if name not in _SUPPORTED:
-        raise WarpError(f"WARP_ISA is {name!r}, but this processor offers only: {', '.join(_SUPPORTED)}.")
+def _default_instruction_set() -> str:
+    supported = _native.instruction_sets()
+    name = os.environ.get("WARP_ISA", "").lower() or supported[-1]
+    if name not in supported:
+        raise WarpError(f"WARP_ISA is {name!r}, but this processor offers only: {', '.join(supported)}.")
     return name
+
+
+_DEFAULT_SET = _default_instruction_set()
+_chosen_set = ContextVar("instruction_set", default=_DEFAULT_SET)
+# Returns the fastest that this processor has, unless `using_instruction_set` or else WARP_ISA names another.
+instruction_set = _chosen_set.get
 
 
 @contextmanager

@@ -4,16 +4,12 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
+from warpcli.errors import WarpError
 from warpcli.functional.affine_op import AFFINE_SAMPLE, AffinePlan, affine_plan
-from warpcli.functional.direct.sampling import Sample, Sampler
+from warpcli.functional.direct.sampling import Sampler
 from warpcli.functional.operators import batch_size
 from warpcli.functional.sample_op import Call
 from warpcli.functional.tensors import backend_for
-from warpcli.functional.torch_private import bare_apply
-
-
-class AffineSample(Sample):
-    """It names the graph's nodes."""
 
 
 class AffineSampler(Sampler):
@@ -21,7 +17,7 @@ class AffineSampler(Sampler):
 
     operator = AFFINE_SAMPLE
     _takes_grids = False
-    with_gradients = staticmethod(bare_apply(AffineSample))
+    node_name = "AffineSample"
 
     def __init__(self, call: Call) -> None:
         super().__init__(call)
@@ -37,16 +33,14 @@ class AffineSampler(Sampler):
         backend.launch(self._sample, plan.mapping.packed, (input, result, values, base))
         return result
 
-    def has_gradients(self, field: Tensor, input: Tensor, cotangent: Tensor) -> bool:
-        if not super().has_gradients(field, input, cotangent):
-            return False
-        return len(self._plan(field, input.shape[2:]).slabs(backend_for(input), input.shape[0])) == 1
-
     def gradients(
         self, field: Tensor, input: Tensor, cotangent: Tensor, needs_field: bool, needs_input: bool
     ) -> tuple[Tensor | None, Tensor | None]:
         plan = self._plan(field, input.shape[2:])
         backend = backend_for(input)
+        batch = input.shape[0]
+        if batch != field.shape[0] or not cotangent.numel() or len(plan.slabs(backend, batch)) > 1:
+            raise WarpError("These gradients are summed by the operator.")
         values, base = plan.positions(backend, field)
         slopes = field.new_empty(*field.shape[:2], *self._points) if needs_field else None
         to_input = self._run_backward(backend, plan.mapping.packed, input, slopes, values, base, cotangent, needs_input)

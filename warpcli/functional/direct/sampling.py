@@ -1,5 +1,6 @@
 """`grid_sample` and `warp`. Nothing that is settled depends on sizes, and the binding checks the shapes."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -36,7 +37,7 @@ def sample_directly(field: Tensor, input: Tensor, options: tuple) -> Tensor | No
         if sampler.suits(field, input):
             try:
                 if sampler.requires_grad and torch.is_grad_enabled():
-                    return sampler.with_gradients(field, input, sampler)
+                    return sampler.with_gradients(field, input)
                 return sampler.values(field, input)
             except WarpError:  # which the caller's checks word better
                 return None
@@ -58,48 +59,19 @@ def sample_checked(kind: type["Sampler"], call: Call, options: tuple) -> Tensor 
     return sample_directly(field, input, options)
 
 
-class Sample(Function):
-    """The operator's own Function, cut down to two tensors and reverse mode, as autograd charges for every argument."""
-
-    @staticmethod
-    def forward(ctx: Any, field: Tensor, input: Tensor, sampler: "Sampler") -> Tensor:
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(field, input)
-        ctx.sampler = sampler
-        return sampler.values(field, input)
-
-    @staticmethod
-    def backward(ctx: Any, *cotangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        (cotangent,) = cotangents
-        if cotangent is None:
-            return None, None, None
-        sampler = ctx.sampler
-        field, input = ctx.saved_tensors
-        needs_field, needs_input, _ = ctx.needs_input_grad
-        plain = is_plain_backward()
-        if needs_field and needs_input and not (plain and are_cheap_leaves((field, input), cotangent)):
-            needs_field, needs_input = (is_wanted(node) for node, _ in ctx.next_functions[:2])
-        if plain and sampler.has_gradients(field, input, cotangent):
-            return *sampler.gradients(field, input, cotangent, needs_field, needs_input), None
-        wanted = [index for index, needed in enumerate((needs_field, needs_input)) if needed]
-        found = sampler.operator.gradients(wanted, cotangent, field, input, *sampler.others)
-        gradients = dict(zip(wanted, found, strict=True))
-        return gradients.get(0), gradients.get(1), None
-
-
 class Sampler:
     """The kernels for one set of options, on tensors of one type, device and number of axes."""
 
     operator: SampleOperator = SAMPLE
     _takes_grids = True  # whether vectors have their components last, in a call like torch's
-    with_gradients = staticmethod(bare_apply(Sample))
+    node_name = "Sample"
 
     def __init__(self, call: Call) -> None:
         field, input = call.field, call.image
         assert input is not None
         self.suits = kind_guard((field, input))
         self.others = call[2:]  # the operator's arguments after the field and the input
-        self._suits_backward = kind_guard((field, input, input))
+        self.suits_backward: Callable[..., bool] = lambda *_: False
         self.requires_grad = field.requires_grad or input.requires_grad
         self._like_torch = call.like_torch
         self._new = TensorMaker(allocator_for(input), input.dtype, torch.empty_like)
@@ -115,6 +87,8 @@ class Sampler:
         self._derive = recipe_for("derive", sampling, self._type, field_type, 1, 0, components_last)
         self._scatter = recipe_for("scatter", sampling, self._type, None, 0, 0, components_last)
         self._sums_in_its_type = self._type == field_type == self._derive.real
+        if self.requires_grad:
+            self.with_gradients = _function_of(self)
 
     def values(self, field: Tensor, input: Tensor) -> Tensor:
         if self._is_displacement and field.shape[2:] != input.shape[2:]:
@@ -124,22 +98,18 @@ class Sampler:
         backend_for(input).launch(self._sample, self._mapping, (input, result, field))
         return result
 
-    def has_gradients(self, field: Tensor, input: Tensor, cotangent: Tensor) -> bool:
-        """Return whether `gradients` takes these. Hooks on saved tensors may have changed anything about them."""
-        if not self._sums_in_its_type:
+    def learns(self, *tensors: Tensor) -> bool:
+        """Return whether `gradients` takes such tensors. Hooks may have changed anything about saved ones."""
+        kinds = {(DTYPE_NAMES.get(each.dtype), each.device) for each in tensors}
+        if not (self._sums_in_its_type and kinds == {(self._type, tensors[1].device)} and are_ordinary(tensors)):
             return False
-        tensors = (field, input, cotangent)
-        if not self._suits_backward(*tensors):
-            kinds = {(DTYPE_NAMES.get(each.dtype), each.device) for each in tensors}
-            if not are_ordinary(tensors) or kinds != {(self._type, input.device)}:
-                return False
-            self._suits_backward = kind_guard(tensors)
-        return input.shape[0] == field.shape[0] and cotangent.numel() > 0
+        self.suits_backward = kind_guard(tensors)
+        return True
 
     def gradients(
         self, field: Tensor, input: Tensor, cotangent: Tensor, needs_field: bool, needs_input: bool
     ) -> tuple[Tensor | None, Tensor | None]:
-        """Return those in the field and in the input."""
+        """Return those in the field and in the input, or raise if that takes the operator."""
         to_field = self._new.like(field) if needs_field else None
         backend = backend_for(input)
         to_input = self._run_backward(backend, self._mapping, input, to_field, field, None, cotangent, needs_input)
@@ -168,6 +138,36 @@ class Sampler:
         if slopes is not None:
             backend.launch(self._derive, mapping, (input, slopes, values, base, cotangent, None, None, fused))
         return to_input
+
+
+def _function_of(sampler: Sampler) -> Callable[[Tensor, Tensor], Tensor]:
+    """Return the operator's Function, cut down to reverse mode and two tensors, as autograd charges by the argument."""
+
+    def forward(ctx: Any, field: Tensor, input: Tensor) -> Tensor:
+        ctx.materialize_grads = False  # here and below, what the methods of `ctx` do
+        ctx.to_save = field, input
+        return sampler.values(field, input)
+
+    def backward(ctx: Any, cotangent: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
+        if cotangent is None:
+            return None, None
+        field, input = ctx.saved_tensors
+        needs_field, needs_input = ctx.needs_input_grad
+        plain = is_plain_backward()
+        if needs_field and needs_input and not (plain and are_cheap_leaves((field, input), cotangent)):
+            needs_field, needs_input = (is_wanted(node) for node, _ in ctx.next_functions)
+        if plain and (sampler.suits_backward(field, input, cotangent) or sampler.learns(field, input, cotangent)):
+            try:
+                return sampler.gradients(field, input, cotangent, needs_field, needs_input)
+            except WarpError:  # as for a field that the batch shares, whose gradient is a sum
+                pass
+        wanted = [index for index, needed in enumerate((needs_field, needs_input)) if needed]
+        found = sampler.operator.gradients(wanted, cotangent, field, input, *sampler.others)
+        gradients = dict(zip(wanted, found, strict=True))
+        return gradients.get(0), gradients.get(1)
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return bare_apply(type(sampler.node_name, (Function,), methods))
 
 
 @cache
