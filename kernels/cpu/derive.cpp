@@ -122,6 +122,30 @@ class FlatStage final : public Stage<Real> {
   Line<Real> lines[kGroup];
 };
 
+// Whether the result is the gradient of `nearest` in a float32 field, and lies in memory as that does.
+bool may_clear(const Job& job) {
+  const bool is_alike = __builtin_memcmp(&job.out.batch, &job.values.batch, (2 + kMaxDims) * sizeof(i64)) == 0;
+  const bool are_floats = job.values.type == Type::f32 && job.out.type == Type::f32;
+  return job.mode == Mode::nearest && present(job.cotangent) && job.form <= Form::scaled && are_floats && is_alike;
+}
+
+// Clears a block of such a gradient with no need to locate its points, and returns whether they are plainly known.
+bool clear_if_known(const Job& job, const Block& block) {
+  const i64 step = block.step_in(job.values), channel = job.values.channel;
+  const bool is_zipped = step == job.ndim && channel * channel == 1;
+  const i64 length = block.count * step;
+  if (!(is_zipped || step == 1) || length < kLanes) return false;
+  Int<Floats> are_finite = ~Int<Floats>{};
+  for (int run = 0; run < (is_zipped ? 1 : job.ndim); ++run) {
+    const i64 first = block.offset_in(job.values, is_zipped && channel < 0 ? job.ndim - 1 : run);
+    const float* from = reinterpret_cast<const float*>(job.values.data) + first;
+    for (i64 i = 0; i < length; i += kLanes)
+      are_finite &= abs(load<Floats>(from + at_most(i, length - kLanes))) < __builtin_inff();
+    __builtin_memset(reinterpret_cast<float*>(job.out.data) + first, 0, length * sizeof(float));
+  }
+  return !any(~are_finite);
+}
+
 template <class Real>
 OwnedStage<Real> make_deriver(const Job& job, const Share& share) {
   OwnedStage<Real> stage;
@@ -148,6 +172,13 @@ void derive_blocks(const Job& job, const Share& share) {
   if constexpr (same_type<Real, float>) {
     if (suits_centred_deriver(job))
       deriver = with_stage_for_centres(job, std::move(deriver), [&] { return make_centred_deriver(job); });
+  }
+  if (may_clear(job) && !present(adjoint.image)) {
+    return for_each_block(job, share.blocks, [&](const Block& block) {
+      const Range alone{block.number, block.number + 1};
+      if (!clear_if_known(job, block))
+        run_stages<Real>(job, {alone, {}, {}, alone, 0, nullptr}, deriver.get(), nullptr);
+    });
   }
   const OwnedStage<Real> scatterer = present(adjoint.image) ? make_scatterer<Real>(adjoint, share) : nullptr;
   run_stages(job, share, deriver.get(), scatterer.get());

@@ -283,6 +283,10 @@ class Evaluator {
     if constexpr (Order == 0 && (K == 2 || (Dim == 3 && K == 4 && sizeof(T) <= 4 && !F::spline))) {
       if (job.image.stride[Dim - 1] == 1) return use_inside<T, 1, Next::along_last_axis>();
     }
+    if constexpr (same_type<T, float> && K == 2 && Order == 1 && Dim == 2) {
+      if (adjacent && step == 2) return use_whole_pixels<T, 2>();
+      if (adjacent && step == 3) return use_whole_pixels<T, 3>();
+    }
     if constexpr (same_type<T, float> && K == 2 && Order < 2) {
       if (adjacent && step == Dim) return use_inside<T, Dim>();  // a field
     }

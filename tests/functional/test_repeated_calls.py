@@ -92,6 +92,21 @@ def test_nearest_is_flat_whatever_the_cotangent_holds(rng):
     assert_close(slopes, expected, equal_nan=True)
 
 
+@pytest.mark.parametrize("convention", ["grid", "map", "voxel"])
+@pytest.mark.parametrize("components_last", [False, True])
+def test_nearest_is_flat_in_a_long_field_but_where_a_position_is_unknown(rng, convention, components_last):
+    image, field = noise(rng, 2, 1, 9, 70).float(), noise(rng, 2, 2, 9, 70).float()
+    field = field.contiguous(memory_format=torch.channels_last) if components_last else field
+    expected = torch.zeros_like(field)
+    for batch, component, y, x in [(0, 0, 0, 0), (0, 1, 8, 69), (1, 1, 4, 33)]:
+        field[batch, component, y, x] = torch.nan
+        expected[batch, :, y, x] = torch.nan
+    field[1, 0, 0, 5] = 1e30
+    sample = partial(functional.warp, mode="nearest", convention=convention)
+    _, slopes = with_gradients(sample, (image, field), (False, True), torch.ones_like(image))
+    assert_close(slopes, expected, equal_nan=True)
+
+
 @pytest.mark.parametrize(
     ("name", "whole", "fractional"),
     [
