@@ -77,14 +77,14 @@ WARP_OUT_OF_LINE bool locate_transformed(const Job& __restrict job, const Block&
   return !any(~near);
 }
 
-// Along x, each row of the matrix only rises or only falls. So the two ends of a block bound the positions between
-// them.
-template <int Dim>
+// Along an axis, each row of the matrix only rises or only falls. So the two ends of a block bound the positions
+// between them.
+template <int Dim, int Along = 0>
 WARP_INLINE bool stays_near(const Job& job, const Block& block) {
   Vector<double, 2> ends[Dim];
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) ends[a] = splat<Vector<double, 2>>(job.origin[a] + block.at[a]);
-  ends[0][1] += block.count + kLanes;
+  ends[Along][1] += block.count + kLanes;
   double least_divisor = 1;
   if (job.form == Form::projective) {
     const auto divisor = matrix_row<false>(job, Dim, ends, ends);
@@ -98,20 +98,20 @@ WARP_INLINE bool stays_near(const Job& job, const Block& block) {
   return true;
 }
 
-// A matrix of the index alone, along x. The compiler works out the terms of the other axes once.
-template <bool Nearest, int Dim, Form Known, class Real>
+// A matrix of the index alone. The compiler works out the terms of the other axes once.
+template <bool Nearest, int Dim, Form Known, int Along, class Real>
 WARP_OUT_OF_LINE bool locate_row(const Job& __restrict job, const Block& block, Located<Real>& __restrict located) {
   if (job.form != Known) __builtin_unreachable();
-  if (!stays_near<Dim>(job, block)) return false;
+  if (!stays_near<Dim, Along>(job, block)) return false;
   Doubles index[Dim];
   WARP_UNROLL
   for (int a = 0; a < Dim; ++a) index[a] = index_along<Doubles>(job, block, a);
-  Doubles x = index[0];
-  for (int i = 0, count = block.count; i < count; i += kLanes, x += kLanes) {
+  Doubles first = index[Along];
+  for (int i = 0, count = block.count; i < count; i += kLanes, first += kLanes) {
     Doubles low[Dim], high[Dim];
-    index[0] = x;
+    index[Along] = first;
     transform<false>(job, index, index, low);
-    index[0] = x + kDoubles;
+    index[Along] = first + kDoubles;
     transform<false>(job, index, index, high);
     WARP_UNROLL
     for (int a = 0; a < Dim; ++a) keep_places<Nearest>({low[a], high[a]}, a, i, located);
@@ -120,12 +120,16 @@ WARP_OUT_OF_LINE bool locate_row(const Job& __restrict job, const Block& block, 
   return true;
 }
 
-bool is_bare_row(const Job& job, const Block& block) { return is_bare(job) && block.along == 0; }
+// The last axis is walked in Fortran order, as of nibabel's arrays.
+bool is_bare_row(const Job& job, const Block& block) {
+  return is_bare(job) && (block.along == 0 || (block.along == job.ndim - 1 && job.form == Form::affine));
+}
 
 template <bool Nearest, int Dim, class Real>
 bool locate_bare_row(const Job& job, const Block& block, Located<Real>& located) {
-  if (job.form == Form::affine) return locate_row<Nearest, Dim, Form::affine>(job, block, located);
-  return locate_row<Nearest, Dim, Form::projective>(job, block, located);
+  if (block.along != 0) return locate_row<Nearest, Dim, Form::affine, Dim - 1>(job, block, located);
+  if (job.form == Form::affine) return locate_row<Nearest, Dim, Form::affine, 0>(job, block, located);
+  return locate_row<Nearest, Dim, Form::projective, 0>(job, block, located);
 }
 
 // Whether each vector of a float32 field follows the one before it in memory, along x.

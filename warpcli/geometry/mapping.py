@@ -7,23 +7,23 @@ import numpy as np
 
 from warpcli._native import PackedMapping, denoised
 from warpcli.caching import cached_property
-from warpcli.records import record
 
 FORMS = ("displacement", "absolute", "scaled", "affine", "projective")  # `Form` in kernels/core/job.h
 
 Rows = list[list[float]]
 
 
-@record
 class Mapping:
-    """`position = carry @ (base, 1) + gain @ values`, in homogeneous coordinates.
+    """`position = carry @ (base, 1) + gain @ values`, in homogeneous coordinates. It never changes.
 
     `base` is a point's index, or a position worked out earlier. `values` is the point's vector in a field.
     """
 
-    carry: np.ndarray  # (ndim + 1, ndim + 1)
-    gain: np.ndarray  # (ndim + 1, ndim)
-    normalised: bool = False
+    def __init__(self, carry: np.ndarray, gain: np.ndarray, normalised: bool = False) -> None:
+        self.carry = carry  # (ndim + 1, ndim + 1)
+        self.gain = gain  # (ndim + 1, ndim)
+        self.normalised = normalised
+        self._packed: PackedMapping | None = None
 
     @classmethod
     def of(cls, carry: np.ndarray, gain: np.ndarray | None = None, normalised: bool = False) -> "Mapping":
@@ -56,9 +56,11 @@ class Mapping:
         """The tidy `carry` in lists: on so few numbers, each call of NumPy takes longer than the whole job."""
         return _denoised(self.carry)
 
-    @cached_property
+    @property
     def packed(self) -> PackedMapping:
-        return PackedMapping(np.asarray(self.carry, float), np.asarray(self.gain, float), self.normalised)
+        if self._packed is None:  # by hand, as each small `warp_matrix` makes a mapping
+            self._packed = PackedMapping(np.asarray(self.carry, float), np.asarray(self.gain, float), self.normalised)
+        return self._packed
 
     @property
     def form(self) -> str:

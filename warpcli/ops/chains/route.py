@@ -192,7 +192,7 @@ def _on_whole_pixels(mapping: Mapping, start: Grid | None, end: Grid) -> Mapping
         return mapping
     rounded = np.rint(mapping.carry)
     drift = np.abs((mapping.carry - rounded) @ start.corners).max()
-    return replace(mapping, carry=rounded) if drift <= SAME_GRID_TOLERANCE else mapping
+    return Mapping(rounded, mapping.gain, mapping.normalised) if drift <= SAME_GRID_TOLERANCE else mapping
 
 
 def coordinates(backend: Backend, positions: Positions) -> np.ndarray:
