@@ -31,8 +31,11 @@ class _Field:
 
 
 def _replace(original: Any, /, **changes: Any) -> Any:
-    kept = {name: getattr(original, name) for name in original._arguments}
-    return type(original)(**kept | changes)
+    arguments = original._arguments
+    state = vars(original)
+    if len(state) != len(arguments):  # it has cached something
+        state = {name: state[name] for name in arguments}
+    return type(original)(**state | changes)
 
 
 if TYPE_CHECKING:
@@ -100,18 +103,21 @@ def _initialiser(cls: Any, fields: dict[str, _Field]) -> Callable[..., None]:
     positional = [name for name in cls._arguments if not fields[name].kw_only]
     defaults = {name: each.default for name, each in fields.items()}
     factories = [(name, each.default_factory) for name, each in fields.items() if each.default_factory]
-    required = {name for name, each in fields.items() if each.default is _REQUIRED and not each.default_factory}
+    required = [name for name, each in fields.items() if each.default is _REQUIRED and not each.default_factory]
     check = getattr(cls, "__post_init__", None)
 
     def initialise(self: Any, /, *values: Any, **named: Any) -> None:
-        given = dict(zip(positional, values), **named)  # noqa: B905
-        state = defaults | given
-        if len(given) < len(values) + len(named) or len(state) > len(defaults) or not required <= given.keys():
+        state = self.__dict__ = defaults | named
+        if values:
+            state.update(zip(positional, values))  # noqa: B905 (a keyword would slow every record)
+        is_wrong = len(values) > len(positional) or len(state) > len(defaults)
+        for name in required:
+            is_wrong |= state[name] is _REQUIRED
+        if is_wrong:
             raise TypeError(f"{cls.__qualname__} takes {', '.join(cls._arguments)}.")
         for name, make in factories:
-            if name not in given:
+            if state[name] is _REQUIRED:
                 state[name] = make()
-        self.__dict__ = state
         if check:
             check(self)
 

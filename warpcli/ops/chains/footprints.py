@@ -1,6 +1,6 @@
 """How far one step of the output moves in the input."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 from math import prod
 
 import numpy as np
@@ -14,11 +14,14 @@ def is_affine(route: Route) -> bool:
     return not route.stages and route.mapping.form != "projective"
 
 
+@lru_cache(maxsize=16)
 def lattice(size: tuple[int, ...], count: int) -> np.ndarray:
     """Return the indices (ndim, points) of about `count` pixels, evenly spread. A short axis gives fewer."""
     most = round(count ** (1 / len(size)))
     along = [(np.arange(min(most, side)) + 0.5) * side // min(most, side) for side in size]
-    return np.stack(np.meshgrid(*along, indexing="ij")).reshape(len(size), -1)
+    indices = np.stack(np.meshgrid(*along, indexing="ij")).reshape(len(size), -1)
+    indices.flags.writeable = False  # as they are shared
+    return indices
 
 
 def random_pixels(size: tuple[int, ...], count: int) -> np.ndarray:
