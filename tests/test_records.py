@@ -68,7 +68,7 @@ def test_defaults_are_made_anew_and_a_copy_is_checked_again():
 
 @pytest.mark.parametrize(
     ("values", "named"),
-    [((), {}), ((1, [], "m"), {}), ((1,), {"kind": ""}), ((), {"sise": 1})],
+    [((), {}), ((1, [], "m"), {}), ((1,), {"size": 2}), ((1,), {"kind": ""}), ((), {"sise": 1})],
 )
 def test_wrong_arguments_are_refused(values, named):
     with pytest.raises(TypeError, match="Checked takes size, seen, unit"):

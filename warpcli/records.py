@@ -2,6 +2,7 @@
 
 A job uses a hundred of them, and `dataclasses` would take longer to inspect them and compile their methods than a small
 picture takes to warp. mypy checks a record as a dataclass, and refuses a change to one. `replace` makes a changed copy.
+What the library returns to users stays a dataclass, for `dataclasses.asdict`.
 """
 
 from collections.abc import Callable
@@ -111,10 +112,13 @@ def _initialiser(cls: Any, fields: dict[str, _Field]) -> Callable[..., None]:
         if values:
             state.update(zip(positional, values))  # noqa: B905 (a keyword would slow every record)
         is_wrong = len(values) > len(positional) or len(state) > len(defaults)
+        if values and named:
+            is_wrong |= not named.keys().isdisjoint(positional[: len(values)])
         for name in required:
             is_wrong |= state[name] is _REQUIRED
         if is_wrong:
-            raise TypeError(f"{cls.__qualname__} takes {', '.join(cls._arguments)}.")
+            given = ", ".join([f"{len(values)} in order", *named])
+            raise TypeError(f"{cls.__qualname__} takes {', '.join(cls._arguments)}, but was given {given}.")
         for name, make in factories:
             if state[name] is _REQUIRED:
                 state[name] = make()

@@ -26,7 +26,7 @@ def importing() -> Iterator[None]:
 def ending_quickly() -> Iterator[None]:
     """If the block ends the process with success, spare Python freeing every module, object by object.
 
-    Other exit handlers run first, as they are registered later. Python also waits for threads before any of them.
+    Python first waits for threads, and runs the exit handlers that were registered in the block.
     """
     has_succeeded = False
 
@@ -36,7 +36,8 @@ def ending_quickly() -> Iterator[None]:
                 stream.flush()
             os._exit(0)
 
-    atexit.register(leave)
+    if not atexit._ncallbacks():  # an earlier handler, such as a coverage tool's, would run after this one
+        atexit.register(leave)
     try:
         yield
     except SystemExit as end:

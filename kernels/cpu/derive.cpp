@@ -124,7 +124,8 @@ class FlatStage final : public Stage<Real> {
 
 // Whether the result is the gradient of `nearest` in a float32 field, and lies in memory as that does.
 bool may_clear(const Job& job) {
-  const bool is_alike = __builtin_memcmp(&job.out.batch, &job.values.batch, (2 + kMaxDims) * sizeof(i64)) == 0;
+  bool is_alike = job.out.batch == job.values.batch && job.out.channel == job.values.channel;
+  for (int a = 0; a < kMaxDims; ++a) is_alike &= job.out.stride[a] == job.values.stride[a];
   const bool are_floats = job.values.type == Type::f32 && job.out.type == Type::f32;
   return job.mode == Mode::nearest && present(job.cotangent) && job.form <= Form::scaled && are_floats && is_alike;
 }
@@ -132,7 +133,7 @@ bool may_clear(const Job& job) {
 // Clears a block of such a gradient with no need to locate its points, and returns whether they are plainly known.
 bool clear_if_known(const Job& job, const Block& block) {
   const i64 step = block.step_in(job.values), channel = job.values.channel;
-  const bool is_zipped = step == job.ndim && channel * channel == 1;
+  const bool is_zipped = step == job.ndim && __builtin_llabs(channel) == 1;
   const i64 length = block.count * step;
   if (!(is_zipped || step == 1) || length < kLanes) return false;
   Int<Floats> are_finite = ~Int<Floats>{};

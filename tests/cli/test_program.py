@@ -216,7 +216,7 @@ def test_backends_shows_what_will_run(use_isa):
 @pytest.mark.parametrize(("name", "status", "shown"), [("Baseline", 0, "baseline kernels"), ("mmx", 2, "offers only")])
 def test_a_variable_chooses_the_instruction_set(name, status, shown):
     environment = os.environ | {"WARP_ISA": name}
-    done = subprocess.run([WARP, "backends"], capture_output=True, text=True, timeout=60, env=environment)
+    done = subprocess.run([*WARP, "backends"], capture_output=True, text=True, timeout=60, env=environment)
     assert done.returncode == status
     assert shown in done.stdout + done.stderr
 
@@ -263,6 +263,7 @@ sys.witness = Freed()
         ("script()", "--version", 0, "left over"),
         ("script()", "nothing", 2, "freed"),
         ("host()", "--version", 7, "freed"),
+        ("atexit.register(int); script()", "--version", 0, "freed"),
     ],
 )
 def test_only_a_script_that_succeeded_ends_without_freeing_its_modules(start, word, status, ending):

@@ -108,7 +108,7 @@ def _x_first(matrix: ArrayLike, convention: str) -> np.ndarray:
     square[: len(given)] = given
     if given.dtype.kind == "b" or not is_finite(square):
         raise WarpError("The matrix must hold finite, real numbers.")
-    if str(convention) == "map" or one_of("convention", convention, ("map", "coords")) == "map":
+    if one_of("convention", convention, ("map", "coords")) == "map":
         return square
     order = [*reversed(range(len(square) - 1)), len(square) - 1]
     return square[np.ix_(order, order)]

@@ -26,6 +26,7 @@ struct TensorMaker {
     shape.count = 2 + points.axes;
     shape.at[0] = points.batches == 1 ? pixels.batches : points.batches;
     shape.at[1] = pixels.channels;
+    // No kernel would run, and so the gradients would never be cleared.
     if (!shape.at[0] || !shape.at[1] || !points.pixels()) refuse("The result is empty.");
     std::reverse_copy(points.size, points.size + points.axes, shape.at + 2);
     return make(shape, dense_strides(shape, channels_last));

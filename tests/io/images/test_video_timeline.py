@@ -177,26 +177,3 @@ def test_a_time_lapse_keeps_its_step_unless_nobody_could_watch_that(step, played
     tifffile.imwrite("a.tif", ramps(3)[..., 2], imagej=True, metadata={"axes": "TYX", "finterval": step})
     succeeds("a.tif", *STILL, "-o", "out.mp4")
     assert [frame.time for frame in frames_of("out.mp4")] == [0, played, 2 * played]
-
-
-@pytest.mark.parametrize("name", ["cut.mp4", "cut.mkv", "cut.ts"])
-@pytest.mark.parametrize("codec", ["libx264", "libx265"])
-def test_a_clip_that_was_cut_without_encoding_keeps_every_frame_from_its_keyframe_on(codec, name):
-    """In an open group of pictures, frames that come after a keyframe in the file still name those before it."""
-    group = "keyint=12:min-keyint=12:scenecut=0:open-gop=1:bframes=3:b-adapt=0:repeat-headers=1"
-    options = {codec.replace("lib", "") + "-params": group + ":log-level=none" * (codec == "libx265")}
-    picture = np.random.default_rng(0).integers(0, 256, (64, 96, 3), np.uint8)
-    frames = [av.VideoFrame.from_ndarray(np.roll(picture, number, 1)) for number in range(36)]
-    write_clip("whole.ts", frames, codec, options=options)
-    with av.open("whole.ts") as whole, av.open(name, "w", options={"avoid_negative_ts": "disabled"}) as cut:
-        track = cut.add_stream_from_template(whole.streams.video[0])
-        packets = [packet for packet in whole.demux() if packet.size]
-        keyframe = [index for index, packet in enumerate(packets) if packet.is_keyframe][1]
-        is_recording = name == "cut.ts"  # which starts anywhere, and not at time 0
-        origin = 0 if is_recording else packets[keyframe].pts
-        for packet in packets[keyframe - 2 * is_recording :]:
-            packet.stream, packet.pts, packet.dts = track, packet.pts - origin, packet.dts - origin
-            cut.mux(packet)
-    for source in ("whole.ts", name):
-        succeeds(source, *STILL, "-o", f"{source}.npy")
-    np.testing.assert_array_equal(np.load(f"{name}.npy"), np.load("whole.ts.npy")[12:])

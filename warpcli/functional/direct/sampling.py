@@ -159,7 +159,7 @@ def _function_of(sampler: Sampler) -> Callable[[Tensor, Tensor], Tensor]:
         if plain and (sampler.suits_backward(field, input, cotangent) or sampler.learns(field, input, cotangent)):
             try:
                 return sampler.gradients(field, input, cotangent, needs_field, needs_input)
-            except WarpError:  # as for a field that the batch shares, whose gradient is a sum
+            except WarpError:  # as for a field that the batch shares. The operator sums that, or raises again.
                 pass
         wanted = [index for index, needed in enumerate((needs_field, needs_input)) if needed]
         found = sampler.operator.gradients(wanted, cotangent, field, input, *sampler.others)

@@ -30,7 +30,7 @@ class Solvable(Step):
 
 
 class Formula(Solvable):
-    """A step that is worked out from the point alone. A subclass is a frozen dataclass with a `kind` and `__call__`."""
+    """A step that is worked out from the point alone. A subclass is a record with a `kind` and `__call__`."""
 
     point_bytes = 48  # the points before and after it
 

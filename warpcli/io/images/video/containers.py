@@ -21,6 +21,8 @@ _MUXERS |= dict.fromkeys((".ts", ".mts", ".m2ts"), "mpegts")
 UNTIMED = ("avi", "mxf", "yuv4mpegpipe")  # in these, every track starts at 0 and runs on evenly
 REFUSALS = (av.FFmpegError, ValueError)  # what PyAV raises for a track that a format or an encoder does not take
 _ONLY_FILES = {"protocol_whitelist": "file"}
+# A recording may start long before the first keyframe, which tells its size. These are bytes and microseconds.
+_LONG_STUDY = {"probesize": "100M", "analyzeduration": "30M"}
 # A tag need not be UTF-8. PyAV 19 takes any unasked, but Python 3.11 has only PyAV 18.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _PIECE_BYTES = 1 << 20
@@ -39,7 +41,16 @@ _MATROSKA_PARTS = {
 
 def open_input(path: Path, *, decodes: bool = False) -> InputContainer:
     """Open a clip. Only if it `decodes` the video does FFmpeg study the first frames, which takes a while."""
-    options = _ONLY_FILES | {"format_whitelist": _DEMUXERS}
+    container = _opened(path, decodes, {})
+    has_size = any(each.codec_context and each.codec_context.width for each in container.streams.video)
+    if is_transport_stream(container) and not has_size:
+        container.close()
+        return _opened(path, decodes, _LONG_STUDY)
+    return container
+
+
+def _opened(path: Path, decodes: bool, limits: dict[str, str]) -> InputContainer:
+    options = _ONLY_FILES | {"format_whitelist": _DEMUXERS} | limits
     study = {} if decodes else {"skip_frame": "all"}
     try:
         return av.open(f"file:{path}", "r", options=study, container_options=options, **_ANY_TAGS)

@@ -18,8 +18,9 @@ from warpcli.io.images.image import Image, Storage
 from warpcli.io.images.video.clip import KIND, Clip, StoredPlanes
 from warpcli.io.images.video.colours import Colours, Converter, stored_colour
 from warpcli.io.images.video.containers import check_whole, is_transport_stream, open_input
-from warpcli.io.images.video.decoding import alpha_decoder, codec_threads, frame_times, strictly_decoded, video_stream
+from warpcli.io.images.video.decoding import alpha_decoder, codec_threads, first_frame, strictly_decoded, video_stream
 from warpcli.io.images.video.filters import Filters
+from warpcli.io.images.video.frame_times import frame_times
 from warpcli.io.images.video.planes import PixelLayout, PlaneGroup, Planes, grouped, siting_of
 from warpcli.io.images.video.side_data import SideData
 from warpcli.io.overlap import ahead
@@ -121,36 +122,37 @@ class _Frames:
                     raise EOFError(f"only {number} of its frames can be decoded")
                 if frame.is_corrupt:
                     raise ValueError(f"frame {number} cannot be decoded whole")
+                if number == self.count - 1 and next(frames, None) is not None:  # a caller may stop at the last frame
+                    raise ValueError(f"it has times for only {self.count} of its frames")
                 if number not in self.wanted:
                     continue
                 if (frame.width, frame.height) != self.stored_size and not is_resized:
                     is_resized = True
                     note(f"{path}: its size changes, so each frame is first scaled to {size_text(self.stored_size)}.")
                 yield frame
-            if self.wanted.stop == self.count and next(frames, None) is not None:
-                raise ValueError(f"it has times for only {self.count} of its frames")
 
 
 def read_video(path: Path, frames: range | None) -> Image:
     with open_input(path, decodes=True) as container:
         check_whole(path, container)
         stream = video_stream(path, container)
+        if not stream.codec_context.width:
+            raise EOFError("no keyframe near its start tells its size")
         check_size(path, (stream.codec_context.width, stream.codec_context.height), 8)
         stream.codec_context.options = {"export_side_data": "venc_params"}
         stream.codec_context.thread_count = codec_threads()
-        first = next(container.decode(stream), None)
-        if first is None:
-            raise EOFError("it has no frame that can be decoded")
-        return _describe(path, stream, first, frames)
+        return _describe(path, stream, *first_frame(container, stream), frames)
 
 
-def _describe(path: Path, stream: VideoStream, first: av.VideoFrame, frames: range | None) -> Image:
+def _describe(
+    path: Path, stream: VideoStream, first: av.VideoFrame, leading: list[av.Packet], frames: range | None
+) -> Image:
     pixel_format = _pixel_format(path, stream, first)
     layout = PixelLayout.of(pixel_format)
     colours = Colours.of(first)
     side_data = SideData.of(stream, first)
     view = _View.of(path, first, side_data)
-    whole, clock_offsets = frame_times(path, stream, first)
+    whole, clock_offsets = frame_times(path, stream, first, leading)
     every = range(whole.count)
     wanted = chosen_frames(path, every, frames)
     timeline = whole.part(wanted)

@@ -73,6 +73,9 @@ class _Clock:
 class _Copied:
     def __init__(self, source: Any, output: OutputContainer) -> None:
         self.stream = output.add_stream_from_template(source, opaque=True)
+        context = self.stream.codec_context
+        if source.type == "audio" and getattr(context, "initial_padding", 0) > _LEAD_IN * source.codec_context.rate:
+            context.initial_padding = 0  # it counts packets that a cut hid, which are left out. PyAV 18 has none.
         self._is_untimed = output.format.name in UNTIMED
         self._start: Fraction | None = None if self._is_untimed else Fraction(0)
         self._latest: int | None = None
