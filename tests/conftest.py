@@ -56,6 +56,12 @@ def golden():
     return Path(folder)
 
 
+@pytest.fixture(autouse=True)
+def buffered_output(monkeypatch):
+    """Commands buffer their output, as they do for users. Many containers turn that off."""
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+
+
 @pytest.fixture
 def use_isa():
     """A function that chooses the CPU's instruction set for the rest of the test."""

@@ -121,6 +121,7 @@ class Program(click.Group):
             if is_closed_pipe(error):  # under --help, where click knows only POSIX's error for it
                 _discard_stdout()
                 sys.exit(1)
+            _flush_or_discard_stdout()
             _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}.")
         except MemoryError:
             _fail("There is not enough memory for this job.")
@@ -142,8 +143,15 @@ def _worded(error: WarpError, flags: Flags) -> str:
         return str(error)
 
 
+def _flush_or_discard_stdout() -> None:
+    try:
+        print(end="", flush=True)
+    except OSError:
+        _discard_stdout()
+
+
 def _discard_stdout() -> None:
-    """Send what is left for a closed pipe nowhere, or Python complains as it exits."""
+    """Send what is left for a closed pipe or a full disk nowhere, or Python complains as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
