@@ -2,7 +2,6 @@ import contextlib
 import os
 import shutil
 import signal
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,8 @@ from warpcli.backends.cpu import using_instruction_set
 
 # A test's child process must import the installed package too, not the folder that it starts in.
 os.environ["PYTHONSAFEPATH"] = "1"
+# It must buffer its output as it does for users, which many containers turn off.
+os.environ.pop("PYTHONUNBUFFERED", None)
 # A shell's background job ignores Ctrl-C and passes that on, to the very processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -56,14 +57,8 @@ def golden():
     return Path(folder)
 
 
-@pytest.fixture(autouse=True)
-def buffered_output(monkeypatch):
-    """Commands buffer their output, as they do for users. Many containers turn that off."""
-    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-
-
 @pytest.fixture
 def use_isa():
     """A function that chooses the CPU's instruction set for the rest of the test."""
-    with ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         yield lambda name: stack.enter_context(using_instruction_set(name))
