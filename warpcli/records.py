@@ -20,13 +20,12 @@ class _Field:
         self,
         default: Any = _REQUIRED,
         default_factory: Callable[[], Any] | None = None,
-        kw_only: bool = False,
         init: bool = True,
         repr: bool = True,
     ) -> None:
         self.default = default
         self.default_factory = default_factory
-        self.kw_only = kw_only
+        self.kw_only = False  # its class decides
         self.init = init
         self.repr = repr
 
@@ -95,7 +94,7 @@ def _own_fields(cls: type, kw_only: bool) -> dict[str, _Field]:
                 setattr(cls, name, declared.default)
             else:
                 declared = _Field(declared)
-            declared.kw_only |= kw_only
+            declared.kw_only = kw_only
             fields[name] = declared
     return fields
 

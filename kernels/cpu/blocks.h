@@ -57,6 +57,11 @@ WARP_INLINE void for_each_block(const Job& job, Range blocks, Visit visit) {
 // Whether positions follow from the index alone, with no field and no earlier positions to read.
 WARP_INLINE bool is_bare(const Job& job) { return !present(job.values) && !present(job.base); }
 
+// Whether a field's vectors follow each other in memory along a block, with their components in either order.
+WARP_INLINE bool is_zipped(const Job& job, const Block& block) {
+  return block.step_in(job.values) == job.ndim && __builtin_llabs(job.values.channel) == 1;
+}
+
 WARP_INLINE bool walks_in_bands(const Job& job) { return is_bare(job) && job.points[job.walk[0]] > 2 * kBlock; }
 
 // How many rows ahead to ask for the image. A band's rows are short, and soon over.

@@ -133,15 +133,15 @@ bool may_clear(const Job& job) {
 // Clears a block of such a gradient with no need to locate its points, and returns whether they are plainly known.
 bool clear_if_known(const Job& job, const Block& block) {
   const i64 step = block.step_in(job.values), channel = job.values.channel;
-  const bool is_zipped = step == job.ndim && __builtin_llabs(channel) == 1;
+  const bool zipped = is_zipped(job, block);
   const i64 length = block.count * step;
-  if (!(is_zipped || step == 1) || length < kLanes) return false;
+  if (!(zipped || step == 1) || length < kLanes) return false;
   Int<Floats> are_finite = ~Int<Floats>{};
-  for (int run = 0; run < (is_zipped ? 1 : job.ndim); ++run) {
-    const i64 first = block.offset_in(job.values, is_zipped && channel < 0 ? job.ndim - 1 : run);
+  for (int run = 0; run < (zipped ? 1 : job.ndim); ++run) {
+    const i64 first = block.offset_in(job.values, zipped && channel < 0 ? job.ndim - 1 : run);
     const float* from = reinterpret_cast<const float*>(job.values.data) + first;
-    for (i64 i = 0; i < length; i += kLanes)
-      are_finite &= abs(load<Floats>(from + at_most(i, length - kLanes))) < __builtin_inff();
+    for_each_group({0, length}, kLanes,
+                   [&](i64 i) WARP_LAMBDA { are_finite &= abs(load<Floats>(from + i)) < __builtin_inff(); });
     __builtin_memset(reinterpret_cast<float*>(job.out.data) + first, 0, length * sizeof(float));
   }
   return !any(~are_finite);

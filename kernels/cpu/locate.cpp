@@ -149,9 +149,8 @@ template <Split How, class Real>
 bool locate_dense(const Job& job, const Block& block, Located<Real>& located) {
   bool done = false;
   with_constant<2, 3>(job.ndim, [&]<int Dim>(Constant<Dim>) {
-    const i64 step = block.step_in(job.values), channel = job.values.channel;
-    if (step == 1) done = locate_dense<How, Dim, false>(job, block, located);
-    else if (step == Dim && channel * channel == 1) done = locate_dense<How, Dim, true>(job, block, located);
+    if (block.step_in(job.values) == 1) done = locate_dense<How, Dim, false>(job, block, located);
+    else if (is_zipped(job, block)) done = locate_dense<How, Dim, true>(job, block, located);
   });
   return done;
 }

@@ -135,7 +135,7 @@ bool locate_bare_row(const Job& job, const Block& block, Located<Real>& located)
 // Whether each vector of a float32 field follows the one before it in memory, along x.
 bool is_zipped_field(const Job& job, const Block& block) {
   if (job.values.type != Type::f32 || block.along != 0 || block.count < kLanes) return false;
-  return block.step_in(job.values) == job.ndim && job.values.channel * job.values.channel == 1;
+  return is_zipped(job, block);
 }
 
 // A matrix of the index and such a field, as where a flow is followed by a rotation.

@@ -17,3 +17,8 @@ def backend(request, monkeypatch, use_isa):
         use_isa(request.param)
         return "cpu"
     return "cuda"
+
+
+@pytest.fixture(params=_native.instruction_sets())
+def each_instruction_set(request, use_isa):
+    use_isa(request.param)

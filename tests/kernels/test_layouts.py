@@ -5,15 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
-from warpcli import _native, warp
+from warpcli import warp
 from warpcli.options.sampling import PADDINGS
 
 SHAPE = (11, 21)
 
-
-@pytest.fixture(params=_native.instruction_sets(), autouse=True)
-def each_instruction_set(request, use_isa):
-    use_isa(request.param)
+pytestmark = pytest.mark.usefixtures("each_instruction_set")
 
 
 def positions_all_over(rng):

@@ -5,13 +5,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from support.reference_sampler import NUMPY_PAD
-from warpcli import _native, warp, warp_matrix
+from warpcli import warp, warp_matrix
 from warpcli.options.sampling import PADDINGS
 
-
-@pytest.fixture(params=_native.instruction_sets(), autouse=True)
-def each_instruction_set(request, use_isa):
-    use_isa(request.param)
+pytestmark = pytest.mark.usefixtures("each_instruction_set")
 
 
 def picked(image, positions, padding, fill):

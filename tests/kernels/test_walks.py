@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from warpcli import _native, warp, warp_matrix
+from warpcli import warp, warp_matrix
 from warpcli.backends import shares
 from warpcli.backends.cpu import CPU
 from warpcli.ops.sampling import kernels
@@ -14,10 +14,7 @@ from warpcli.ops.sampling.positions import Positions
 from warpcli.options.sampling import PADDINGS, Sampling
 from warpcli.threads import thread_limit
 
-
-@pytest.fixture(autouse=True, params=_native.instruction_sets())
-def instruction_set(request, use_isa):
-    use_isa(request.param)
+pytestmark = pytest.mark.usefixtures("each_instruction_set")
 
 
 def awkward_points(rng, shape, size):

@@ -2,6 +2,9 @@
 
 import doctest
 import multiprocessing
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -43,6 +46,13 @@ def test_the_docstring_example_runs():
 def test_bad_arguments_are_named(change, message):
     with pytest.raises(WarpError, match=message):
         warp(**{"image": IMAGE, "field": STILL} | change)
+
+
+def test_an_unknown_instruction_set_is_refused(monkeypatch):
+    monkeypatch.setenv("WARP_ISA", "mmx")
+    script = "import warpcli; warpcli.warp([[1]], [[[0, 0]]])"  # in a new process, as the variable is read once
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert re.search("WarpError: .* offers only", done.stderr)
 
 
 @pytest.mark.parametrize("points", [(), (0,), (5,), (5, 1), (2, 0, 3), (2, 1, 3, 2, 2)])

@@ -1,6 +1,5 @@
 """Encoding a series of pictures, a little behind whoever computes them."""
 
-from collections.abc import Iterator
 from contextlib import ExitStack
 from fractions import Fraction
 from math import prod
@@ -41,7 +40,7 @@ def write_video(image: Image, path: Path) -> None:
         with ExitStack() as stack:
             source = stack.enter_context(open_input(Path(image.name))) if clip_of(image) else None
             writer = _Writer(image, stack.enter_context(open_output(path, muxer_of(path))), source)
-            behind(writer.add, writer.frames(), _WAITING_FRAMES if writer.takes_planes else 1)
+            writer.add_frames()
             writer.finish()
         _check_written(path, writer.times, writer.timeline.tick)
     except av.FFmpegError as error:
@@ -73,7 +72,6 @@ class _Writer:
         self._image = image
         self._output = output
         self._clip = clip = clip_of(image)
-        self.takes_planes = bool(clip and clip.warped_planes)
         muxer = output.format.name
         self._encoding, kept = _encoding_for(image, _job(image, muxer, source))
         self.timeline = self._encoding.timeline
@@ -96,16 +94,16 @@ class _Writer:
         self._stream.codec_context.open()
         output.start_encoding()
 
-    def frames(self) -> Iterator[Pixels | Planes]:
-        """Return the frames to `add`: pictures, or planes that lie where the encoder wants them."""
+    def add_frames(self) -> None:
+        """Encode the pictures, or else planes that are warped to lie where the encoder wants them."""
         clip = self._clip
         if not (clip and clip.warped_planes):
-            return self._image.frames()
+            return behind(self._add, self._image.frames())
         self._layout = PixelLayout.of(clip.pixel_format).subsampled(self._encoding.layout.subsampling)
         self._groups = self._layout.groups(self._image.grid.size, self._siting)
-        return clip.warped_planes(self._groups)
+        behind(self._add, clip.warped_planes(self._groups), _WAITING_FRAMES)
 
-    def add(self, pixels: Pixels | Planes) -> None:
+    def _add(self, pixels: Pixels | Planes) -> None:
         start, end = self.timeline.edges[self._number : self._number + 2].tolist()
         self._number += 1
         frame = self._frame(pixels)
