@@ -3,6 +3,7 @@
 Each is decided here alone, from the images, the chain and the settings. A setting that was given always wins.
 """
 
+from warpcli.io.images.picture import in_greys
 from collections.abc import Callable
 from functools import partial
 from math import isfinite
@@ -120,6 +121,16 @@ def with_numbers_found(source: Image, settings: Settings) -> Settings:
     if settings.nodata is None and declared is not None and _holds(source.dtype, declared):
         settings = replace(settings, nodata=declared)
     return replace(settings, fill=least_value(source)) if settings.fills_with_least else settings
+
+
+def with_greys_if_needed(job: Situation) -> Image:
+    """Return the input, in bytes if it is line art that is to shrink, where one bit would lose the thin strokes."""
+    if not job.source.metadata.is_line_art or job.source.dtype != bool:
+        return job.source
+    if job.settings.dtype is not None:
+        return job.source if np.dtype(job.settings.dtype) == bool else in_greys(job.source)
+    is_averaged = not job.settings.copies and _antialiasing(job, _mode(job)) is not None
+    return in_greys(job.source) if is_averaged and job.longest_step() >= _LONG_STEP else job.source
 
 
 def holds_labels(source: Image) -> bool:

@@ -128,6 +128,7 @@ def plan_result(source: Image, transforms: Transforms, *, even: bool = False) ->
     bound = transforms.bind(source, even=even).as_its_tool_writes()
     if bound.grid.ndim != source.grid.ndim:
         raise WarpError(f"{source.name}: it is {source.grid.ndim}D, but the transforms are {bound.grid.ndim}D.")
+    source = defaults.with_greys_if_needed(defaults.Situation(source, bound, transforms.settings))
     settings = defaults.with_numbers_found(source, transforms.settings)
     job = defaults.Situation(source.storage.with_overscan or source, bound, settings)
     choices = defaults.decide(job)

@@ -28,7 +28,8 @@ def can_share(plan: Plan, opened: Image) -> bool:
     """Return whether a plan is for one small picture, and follows from the header of its `opened` input alone."""
     is_small = max(prod(opened.grid.size), prod(plan.result.grid.size)) <= TILE_POINTS
     is_one_picture = opened.frame_count == 1 and not (opened.numbers or opened.storage.companions)
-    is_read_as_opened = plan.source.grid is opened.grid  # and not reduced by its decoder, or with its overscan
+    # It is not if its decoder reduces it, if it has overscan, or if line art becomes grey.
+    is_read_as_opened = plan.source.grid is opened.grid and plan.source.dtype == opened.dtype
     is_particular = plan.has_found_fill or opened.name == plan.transforms.reference_path
     return is_small and is_one_picture and is_read_as_opened and not (is_particular or varies(plan.chain))
 

@@ -12,7 +12,7 @@ from warpcli.caching import cached_property
 from warpcli.geometry.grid import size_text
 from warpcli.io.files import PAIR_SUFFIXES
 from warpcli.io.images.image import ChannelMeaning, Image
-from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, each_frame, picture_metadata
+from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, in_greys, picture_metadata
 from warpcli.io.images.raw import SLAB_BYTES
 from warpcli.options.choices import MAX_SIDE
 from warpcli.records import record, replace
@@ -89,7 +89,7 @@ class Format:
             return image
         image = image.metadata.shown_plainly(image)
         if image.dtype == bool and "bool" not in self.dtypes and "uint8" in self.dtypes:  # true is white
-            return replace(each_frame(image, lambda frame: frame * np.uint8(255)), dtype=np.dtype(np.uint8))
+            return in_greys(image)
         return image
 
     def remedies(self, image: Image) -> list[Remedy]:

@@ -45,6 +45,7 @@ class Metadata(Header):
     series_axes: str = ""  # a letter for each axis of the series, where the file names them: T is time and Z depth
     channel_names: tuple[str, ...] = ()
     nodata: float | None = None  # the value that the file says marks a missing pixel
+    is_line_art: bool = False  # its bools are ink and paper, as in a fax, and not a mask
     label_layers: tuple[str, ...] = ()  # the label images that lie on its grid, and are to go with it
     rival_layers: tuple[str, ...] = ()  # the file's images, if they cannot be warped as one and none was chosen
 

@@ -33,8 +33,10 @@ _CODEC_PIXEL_BYTES = {"JPEG 2000": 18, "AVIF": 12, "QOI": 8, "SGI": 4, "DDS": 4}
 _HEADER_BYTES = 1 << 16
 _AVIF_SPEED = 6  # as in Pillow
 _AVIF_COLOUR = re.compile(rb"colrnclx(.{4})", re.DOTALL)
-# The number of channels and the depth of the first, in a .jp2's header or at the start of a bare stream.
-_JPEG2000_VALUES = re.compile(rb"(?:\0\0\0\x0cjP  .*?ihdr.{8}|\xff\x4f\xff\x51.{36})(.{3})", re.DOTALL)
+# The number of channels and the depth of the first. ffmpeg overstates that in a .jp2's header, so the stream's own
+# comes first, unless it lies behind long metadata.
+_JP2 = rb"\0\0\0\x0cjP  .*?"
+_JPEG2000_VALUES = re.compile(rb"(?:(?:%bjp2c)?\xff\x4f\xff\x51.{36}|%bihdr.{8})(.{3})" % (_JP2, _JP2), re.DOTALL)
 
 
 @record(eq=True, kw_only=True)
@@ -51,7 +53,8 @@ def read(path: Path, request: ReadRequest) -> Image:
             width, height = source.size
             if source.format not in _UNBOUNDED:
                 check_claim(path, width * height, deflated=True)
-            mode = "L" if source.mode.startswith("I;16") else colour_mode(source)
+            is_deep_to_pillow = source.mode.startswith("I;16")
+            mode = "L" if is_deep_to_pillow else colour_mode(source)
             count = getattr(source, "n_frames", 1)
             metadata = metadata_of(source, mode)
     if name == "AVIF" and (codes := _AVIF_COLOUR.search(start)):
@@ -59,9 +62,10 @@ def read(path: Path, request: ReadRequest) -> Image:
     shape = height, width, PIL.Image.getmodebands(mode)
     decode = partial(_shallow_frames, path, count, mode)
     dtype: np.dtype = np.dtype(np.uint8)
+    if depth > 8 or is_deep_to_pillow:
+        decode = partial(_deep_frames, path, count, name, shape, depth)
     if depth > 8:
         metadata = DeepMetadata(**vars(metadata), depth=depth)
-        decode = partial(_deep_frames, path, count, name, shape, depth)
         dtype = np.dtype(np.int16 if is_signed else np.uint16)
     # Pillow holds the picture and a converted copy, at 4 bytes a pixel, and gives it as bytes, which it joins.
     held = (width * height * (8 + _CODEC_PIXEL_BYTES.get(name, 0)) + prod(shape)) * dtype.itemsize

@@ -68,6 +68,11 @@ def each_frame(image: Image, change: Callable[[np.ndarray], np.ndarray]) -> Imag
     return replace(image, frames=lambda: (change(frame[...]) for frame in image.frames()))
 
 
+def in_greys(image: Image) -> Image:
+    """Return an image of bools as one of bytes, in which true is 255."""
+    return replace(each_frame(image, lambda frame: frame * np.uint8(255)), dtype=np.dtype(np.uint8))
+
+
 def _unmultiplied(frame: np.ndarray) -> np.ndarray:
     opaque = np.iinfo(frame.dtype).max
     straight = frame.copy()

@@ -17,7 +17,7 @@ from warpcli.caching import cached_property
 from warpcli.errors import WarpError
 from warpcli.io.files import CheckedFile, reading, suffix
 from warpcli.io.images import jpeg
-from warpcli.io.images.exif import exif_orientation, result_exif
+from warpcli.io.images.exif import exif_orientation, result_exif, states_resolution
 from warpcli.io.images.image import Image, ReadRequest
 from warpcli.io.images.picture import (
     CMYK,
@@ -45,6 +45,8 @@ _STRIP_PIXELS = 1 << 16
 _JPEG_FILLER = bytes(range(1, 255))
 _JPEG_SEGMENT_BYTES = 65500  # that are left for metadata, after a segment's own header
 _IPTC_RESOURCE = 0x0404  # Photoshop's other resources include a preview
+_HALF_OPAQUE = 128
+_CLEAR_INDEX = 255
 _USUAL_DURATION = 100
 _SHORTEST_GIF_DURATION = 20  # browsers show a shorter frame for 100 milliseconds
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -87,7 +89,8 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
         metadata = metadata_of(source, mode)
         codec_bytes = _codec_bytes(plugin, path, source, len(indices) > 1)
         is_plain_jpeg = plugin == "Jpeg" and mode != "CMYK" and not source.info.get("progressive")
-        has_density = source.info.get("jfif_unit") in (1, 2)  # ITK heeds no other resolution in these formats
+        is_reducible = plugin == "Jpeg" and bool(source.quantization)  # a lossless JPEG has no blocks
+        has_density = _has_density(source)  # ITK heeds no other resolution in these formats
         if len(indices) > 1:
             metadata = replace(metadata, durations=_Durations(plugin, path, indices))
 
@@ -123,13 +126,19 @@ def read_as(plugin: str, path: Path, request: ReadRequest) -> Image:
         )
 
     full = reduced_by(1)
-    return replace(full, frames=ReducibleFrames(reduced_by, full)) if plugin == "Jpeg" else full
+    return replace(full, frames=ReducibleFrames(reduced_by, full)) if is_reducible else full
+
+
+def _has_density(source: Any) -> bool:
+    return source.info.get("jfif_unit") in (1, 2)
 
 
 def metadata_of(source: Any, mode: str) -> PictureMetadata:
     exif = source.info.get("exif", b"")
     orientation = exif_orientation(exif)
     dpi = tuple(map(float, source.info.get("dpi") or ()))
+    if source.format == "JPEG" and not _has_density(source) and not states_resolution(exif):
+        dpi = ()  # Pillow makes up 72
     if turns(orientation):
         dpi = dpi[::-1]
     return PictureMetadata(
@@ -306,4 +315,23 @@ def _to_pillow(frame: np.ndarray, image: Image, format: str) -> PIL.Image.Image:
     frame = colours(frame, image.palette)
     mode = "CMYK" if picture_metadata(image).colour == CMYK else ("L", "LA", "RGB", "RGBA")[frame.shape[2] - 1]
     result = PIL.Image.frombytes(mode, size, np.ascontiguousarray(frame).data)
+    if format == "GIF" and mode in ("LA", "RGBA"):
+        return _with_clear_index(np.asarray(result.convert("RGBA")))
     return result.convert("RGBA") if mode == "LA" else result
+
+
+def _with_clear_index(frame: np.ndarray) -> PIL.Image.Image:
+    """Return a palette picture that is clear where the frame is mostly so. Pillow would merge clear with faint."""
+    is_shown = frame[..., 3] >= _HALF_OPAQUE
+    has_clear = not is_shown.all()
+    indices = np.full(is_shown.shape, _CLEAR_INDEX, np.uint8)
+    palette = np.zeros((0, 3), np.uint8)
+    if is_shown.any():
+        shown = PIL.Image.fromarray(frame[is_shown][None, :, :3]).quantize(_CLEAR_INDEX if has_clear else 256)
+        indices[is_shown] = np.asarray(shown)[0]
+        palette = _palette(shown)
+    indexed = PIL.Image.fromarray(indices)
+    indexed.putpalette(padded(palette).tobytes())
+    if has_clear:
+        indexed.info["transparency"] = _CLEAR_INDEX
+    return indexed

@@ -14,8 +14,8 @@ _NOT_CARRIED = (
     r".*/xmp/note/HasExtendedXMP$",
     r"http://ns\.google\.com/photos/(?!1\.0/panorama/)",  # the uncropped photo, depth maps, motion photos
     r".*(hdr-gain-map|HDRGainMap)",  # which lay after the picture
-    r".*/tiff/1\.0/(Orientation|ImageWidth|ImageLength)$",
-    r".*/exif/1\.0/(Pixel[XY]Dimension|MakerNote)$",
+    r".*/tiff/1\.0/(Orientation|ImageWidth|ImageLength|[XY]Resolution|ResolutionUnit)$",
+    r".*/exif/1\.0/(Pixel[XY]Dimension|FocalPlane[XY]Resolution|MakerNote)$",
     r".*(/regions/Regions|RegionInfo|ImageRegion)$",  # where the faces were
     r".*/camera-raw-settings/1\.0/(HasCrop|Crop[A-Z])",
 )

@@ -35,6 +35,7 @@ from warpcli.threads import thread_count
 _LEAST_SHARED_PAGE = 1 << 20  # compressed bytes, as tifffile starts threads for each page
 _LEAST_SHARED_SEGMENT = 1 << 15  # bytes: on smaller strips or tiles, threads only wait for the GIL
 _UNNAMED_AXES = "QI"
+_OF_ARRAYS = ("shaped", "imagej", "ome")  # tifffile's kinds of series in which one bit a pixel is a mask
 _PHOTOMETRICS = ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "SEPARATED", "YCBCR")
 _SLIDE_PREVIEWS = re.compile(r"(thumbnail|label|macro|overview|map)( image)?", re.IGNORECASE)
 
@@ -166,7 +167,7 @@ def _image(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadRequ
                 frame = np.moveaxis(pages, 1, 3).reshape(*depths, *plane_shape, -1)
                 yield upright(colours.apply(frame), orientation)
 
-    last = page.extrasamples[-1] if page.extrasamples and not channel_axes else None
+    last = None if channel_axes else _last_sample(page)
     colour = PREMULTIPLIED if last == EXTRASAMPLE.ASSOCALPHA else None
     if page.photometric == PHOTOMETRIC.SEPARATED and colours.samples == 4 and not channel_axes:
         colour = CMYK
@@ -207,11 +208,20 @@ def _image(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadRequ
     return image.stored(decoding_bytes=image.loading_bytes + sum(page.databytecounts) + 2 * page.nbytes)
 
 
+def _last_sample(page: Any) -> int | None:
+    """Return what the last of a page's further samples is. OpenCV writes alpha without saying so."""
+    if page.extrasamples:
+        return page.extrasamples[-1]
+    is_rgba = page.photometric == PHOTOMETRIC.RGB and page.samplesperpixel == 4 and page.dtype.kind == "u"
+    return EXTRASAMPLE.UNASSALPHA if is_rgba else None
+
+
 def _with_tags(described: TiffMetadata, series: Any, colours: PageColours) -> TiffMetadata:
     page = series.keyframe
+    is_line_art = colours.dtype == bool and series.kind not in _OF_ARRAYS
     black = None
     if colours.photometric == "MINISWHITE" and colours.dtype.kind in "bu":
-        black = 255 if colours.dtype == np.uint8 else 2**page.bitspersample - 1
+        black = 255 if colours.dtype == np.uint8 or is_line_art else 2**page.bitspersample - 1
     coarsest = series.levels[-1].keyframe
     xmp = page.tags.valueof(tags.XMP, b"")
     return replace(
@@ -221,6 +231,7 @@ def _with_tags(described: TiffMetadata, series: Any, colours: PageColours) -> Ti
         samples=colours.samples,
         photometric=colours.photometric,
         black=black,
+        is_line_art=is_line_art,
         nodata=tags.nodata(page),
         entries=once_calibrated(described.entries, colours.dtype) if colours.calibrated else described.entries,
         compressed=page.compression != COMPRESSION.NONE,
