@@ -14,6 +14,7 @@ class Limits(NamedTuple):
     mapped_span_bytes: int = 4 * MEBIBYTE  # of a mapped file, read between two releases of its pages
     loaded_field_bytes: int = 8 * MEBIBYTE  # a larger field in a store is decoded as it is needed
     held_field_bytes: int = 4 * MEBIBYTE  # a larger one is read by region under a limit on memory
+    copied_file_bytes: int = 0  # of an array that is copied, and not left mapped, as its file may be rewritten
     least_share_read: int = 8  # an input this many times the result's size is not worth loading whole
     pieces: tuple[int, ...] = (1 << 18, 1 << 17, 1 << 16, 1 << 15, 1 << 14)  # points sampled at once, fastest first
     stretch: int = 8  # however a piece near to a cube is turned, it reads at most this many times its own size

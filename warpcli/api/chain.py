@@ -14,17 +14,18 @@ from warpcli.engine.array_shortcut import ArrayShortcut
 from warpcli.engine.arrays import computed_mask
 from warpcli.engine.budget import POSITION_BYTES
 from warpcli.engine.inputs import Transforms, open_source
+from warpcli.engine.names import files_read
 from warpcli.engine.opening import open_chain, open_job
 from warpcli.engine.plan import Plan, plan_result
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Pixels, bytes_of, reversed_axes
-from warpcli.geometry.steps import Affine, Step, matrix_of, with_arrays
+from warpcli.geometry.grid import reversed_axes
+from warpcli.geometry.steps import Affine, Step, matrix_of
 from warpcli.io.files import check_size
 from warpcli.io.images.image import described_by
 from warpcli.io.images.in_memory import ImageSource
-from warpcli.io.lazy import copy_out, is_in_memory
 from warpcli.io.stamps import Stamps
+from warpcli.limits import limited_to, limits
 from warpcli.ops.arguments import as_array
 from warpcli.ops.chains.cache import PositionCache
 from warpcli.ops.chains.points import carry_points
@@ -59,14 +60,25 @@ def bind(transforms: Any, input: Any = None, reference: Any = None, **flags: Any
     source = None if input is None else as_image_or_shape("input", input)
     grid, settings = as_reference(reference, source, as_settings("bind", flags))
     request = Request(specs=as_specs(transforms, copies=True), input=source, reference=grid, settings=settings)
-    with running(flags):
+    with running(flags), limited_to(limits()._replace(copied_file_bytes=POSITION_BYTES)):
         if source is None:
-            bound = open_chain(request)
-            if settings.changes_grid and not bound.has_grid:
-                raise WarpError(f"{bound.name}: it has no grid to resize or reorient.", remedies=[Remedy("input")])
-            return Chain(bound, settings, 1, tuple(request.paths))
-        image, opened = open_job(request, decodes_ahead=False)
-        return Chain(opened.bind(image), settings, image.frame_count, tuple(request.paths))
+            bound, frame_count = open_chain(request), 1
+        else:
+            image, opened = open_job(request, decodes_ahead=False)
+            bound, frame_count = opened.bind(image), image.frame_count
+    if settings.changes_grid and not bound.has_grid:
+        raise WarpError(f"{bound.name}: it has no grid to resize or reorient.", remedies=[Remedy("input")])
+    return Chain(bound, settings, frame_count, tuple(request.paths), Stamps(_read_later(bound)))
+
+
+def _read_later(bound: BoundChain) -> list[Path]:
+    """Return the files that binding has not copied, which must then stay as they are."""
+    paths = files_read([], bound.specs)
+    return [path for path in paths if bound.varies or path.is_dir() or _is_large(path)]
+
+
+def _is_large(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > POSITION_BYTES
 
 
 class Chain(HasContent):
@@ -77,14 +89,20 @@ class Chain(HasContent):
     """
 
     def __init__(
-        self, bound: BoundChain, settings: Settings, frame_count: int = 1, paths: tuple[Path, ...] = ()
+        self,
+        bound: BoundChain,
+        settings: Settings,
+        frame_count: int = 1,
+        paths: tuple[Path, ...] = (),
+        stamps: Stamps | None = None,
     ) -> None:
         if not isinstance(bound, BoundChain):
             raise WarpError("A Chain is made by bind(transforms, input).")
-        self._bound = replace(bound, chain=with_arrays(bound.chain, _held))
+        self._bound = bound
         self._settings = settings
         self._frame_count = frame_count
         self._paths = paths  # which no output may replace
+        self._stamps = stamps or Stamps()
         self._forget()
 
     def _forget(self) -> None:
@@ -113,7 +131,7 @@ class Chain(HasContent):
 
     def inverse(self) -> "Chain":
         """Return the chain that leads back: it warps an image on the output's grid onto the input's."""
-        return Chain(self._bound.inverted(), self._settings, self._frame_count, self._paths)
+        return Chain(self._bound.inverted(), self._settings, self._frame_count, self._paths, self._stamps)
 
     @property
     def matrix(self) -> np.ndarray | None:
@@ -144,6 +162,7 @@ class Chain(HasContent):
 
     def mask(self) -> np.ndarray:
         """Return which pixels of the output have a known position inside the input."""
+        self._stamps.check()
         bound = self._bound
         _check_grid(bound)
         settings = Settings(**{name: getattr(self._settings, name) for name in _OF_MASK})
@@ -156,7 +175,12 @@ class Chain(HasContent):
 
         write_chain(self._still(), as_path("path", path), convention, self._settings, self._paths)
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self._paths
+
     def as_content(self, name: str) -> TransformFile:
+        self._stamps.check()
         return bound_steps(name, self._bound, self._settings, self._frame_count)
 
     def sampling_settings(self) -> Settings:
@@ -169,6 +193,7 @@ class Chain(HasContent):
 
     def job_for(self, source: ImageSource, flags: Mapping[str, Any]) -> OpenJob:
         """Return the warp of an image through this chain alone."""
+        self._stamps.check()
         settings = as_settings("resample", flags, self._settings)
         request = Request(input=source, settings=settings, also_read=self._paths)
         stamps = Stamps(request.paths)
@@ -186,10 +211,12 @@ class Chain(HasContent):
 
     def repeat(self, image: Any, flags: Mapping[str, Any]) -> np.ndarray | None:
         """Return the warp of an array like one that was remembered, or else None."""
+        self._stamps.check()
         shortcut = self._shortcuts.get(_kind_of_call(image, flags))
         return shortcut(image, flags.get("threads")) if shortcut else None
 
     def _still(self) -> BoundChain:
+        self._stamps.check()
         if self._bound.varies:
             raise WarpError(f"{self._bound.name}: each frame has its own transform. Bind Transform(..., frame=N).")
         return self._bound
@@ -235,9 +262,3 @@ def _kind_of_call(image: Any, flags: Mapping[str, Any]) -> Hashable:
     if not all(type(value) in (str, int, float, bool) for value in flags.values()):
         return None
     return image.shape, image.dtype, *flags.items()
-
-
-def _held(values: Pixels) -> Pixels:
-    """Return a field that no later change to its file can reach, unless it is too large to hold."""
-    is_mapped = isinstance(values, np.ndarray) and not is_in_memory(values)
-    return copy_out(values[...]) if is_mapped and bytes_of(values) <= POSITION_BYTES else values

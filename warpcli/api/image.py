@@ -133,8 +133,9 @@ class Image(HasSource):
             return request.input
         result = self._plan.result
         place = result.world_space
-        placed = result.placed(world=place.world, physical_scale=place.physical_scale)
-        in_memory = placed.stored(by_region=False, decoding_bytes=None, with_overscan=None)
+        metadata = result.metadata.once_saved(result)
+        placed = result.placed(world=place.world, physical_scale=place.physical_scale, metadata=metadata)
+        in_memory = placed.stored(is_computed=True, by_region=False, decoding_bytes=None, with_overscan=None)
         standing_alone = replace(in_memory, frames=partial(computed_frames, self._plan))
         return InMemory(name, lambda request: standing_alone, tuple(request.paths))
 

@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from warpcli.caching import cached_property
 from warpcli.errors import WarpError
 from warpcli.io.images.image import Image, ReadRequest
+from warpcli.io.lazy import copied_if_asked
 from warpcli.io.transforms.unread import OpenRequest
 from warpcli.records import record
 from warpcli.space import Name
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.spec import TransformSpec
+
+_SCAN_PARAMETERS = ("tr", "te", "ti", "flip_angle")  # in an MGH header
 
 
 def is_image(given: Any) -> bool:
@@ -43,11 +47,11 @@ def read_field(given: Any, spec: TransformSpec, request: OpenRequest) -> Transfo
     header = _header(given, spec.name)
     extensions = [(each.get_code(), each.content) for each in getattr(given.header, "extensions", ())]
     image = read(given, spec.name, ReadRequest(header_form=request.header_form))
-    return field_of(spec, header, _array(given).T, image, extensions)
+    return field_of(spec, header, copied_if_asked(_array(given)).T, image, extensions)
 
 
 def like(given: Any, result: Image, pixels: np.ndarray) -> Any:
-    """Return an image of `given`'s class. `pixels` are the result's frames, end to end."""
+    """Return an image of `given`'s class, or a NIfTI if nibabel only reads that. `pixels` are the frames in order."""
     import nibabel
 
     from warpcli.io.images.nifti.image import stored_form
@@ -55,7 +59,13 @@ def like(given: Any, result: Image, pixels: np.ndarray) -> Any:
     header, values = stored_form(result, pixels)
     kind = nibabel.Nifti1Image if header.sizeof_hdr == 348 else nibabel.Nifti2Image
     image = kind(values, header.get_best_affine(), header)
-    return image if isinstance(given, nibabel.Nifti1Image) else type(given).from_image(image)
+    if isinstance(given, nibabel.Nifti1Image) or not isinstance(given, nibabel.AnalyzeImage | nibabel.MGHImage):
+        return image
+    image = type(given).from_image(image)
+    if isinstance(given, nibabel.MGHImage):
+        for name in _SCAN_PARAMETERS:
+            image.header[name] = given.header[name]
+    return image
 
 
 def _header(given: Any, name: Name) -> Any:
@@ -66,15 +76,26 @@ def _header(given: Any, name: Name) -> Any:
 
     if given.affine is None and not isinstance(given, nibabel.Nifti1Pair):
         raise WarpError(f"{name}: it has no affine, so its voxels have no position.")
+    if isinstance(given, nibabel.Minc1Image) and given.ndim > 3:
+        raise WarpError(f"{name}: nibabel gives a MINC series with its time first. Convert it to NIfTI with mnc2nii.")
     if isinstance(given, nibabel.Nifti1Pair):
-        header = type(given)(given.dataobj, given.affine, given.header).header
-    else:
-        header = nibabel.Nifti1Image(given.dataobj, given.affine, dtype=np.float32).header
+        return tidied(type(given)(given.dataobj, given.affine, given.header).header)
+    header = nibabel.Nifti1Image(given.dataobj, given.affine, dtype=np.float32).header
+    if given.ndim > 3:
+        header["pixdim"][4] = given.header.get_zooms()[3]
+        header.set_xyzt_units(t="msec" if isinstance(given, nibabel.MGHImage) else "unknown")
     return tidied(header)
 
 
+def _is_scaled_as_nifti(given: Any) -> bool:
+    """Return whether its values are in a file with one slope. AFNI, MINC and PAR/REC have one for each part."""
+    return type(given.dataobj) is sys.modules["nibabel"].arrayproxy.ArrayProxy
+
+
 def _scaling(given: Any) -> tuple[float, float] | None:
-    scaling = float(getattr(given.dataobj, "slope", 1)), float(getattr(given.dataobj, "inter", 0))
+    if not _is_scaled_as_nifti(given):
+        return None
+    scaling = float(given.dataobj.slope), float(given.dataobj.inter)
     return None if scaling == (1, 0) else scaling
 
 
@@ -97,10 +118,11 @@ class _Values:
     count: int
     mapped = False
 
-    @property
+    @cached_property
     def _parts(self) -> tuple[np.dtype, int]:
         """The type of one number, and how many of them an RGB or a complex value has."""
-        stored = np.dtype(self.given.dataobj.dtype).newbyteorder("=")
+        described = self.given.dataobj if _is_scaled_as_nifti(self.given) else _array(self.given)
+        stored = np.dtype(described.dtype).newbyteorder("=")
         if stored.names:
             return np.dtype(np.uint8), len(stored.names)
         if stored.kind == "c":

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,11 @@ def _modifier_text(name: str, value: Any) -> str | None:
 class HasContent(ABC):
     """The base of a class whose objects are transforms in their own right."""
 
+    @property
+    @abstractmethod
+    def files(self) -> tuple[Path, ...]:
+        """Those that it was made from, which no output may replace."""
+
     @abstractmethod
     def as_content(self, name: str) -> TransformFile: ...
 
@@ -131,7 +137,15 @@ def _as_spec(given: Any, name: str, copies: bool) -> TransformSpec:
         given = given.as_field(name)
     if isinstance(given, str | os.PathLike):
         return TransformSpec.parse(given)
-    return TransformSpec(name, reader=_reader_of(given, name, copies))
+    return TransformSpec(name, reader=_reader_of(given, name, copies), files=_files_of(given))
+
+
+def _files_of(given: Any) -> tuple[Path, ...]:
+    from warpcli.api import nibabel_objects
+
+    if isinstance(given, HasContent):
+        return given.files
+    return nibabel_objects.files_of(given) if nibabel_objects.is_image(given) else ()
 
 
 def _reader_of(given: Any, name: str, copies: bool) -> Reader:

@@ -3,7 +3,6 @@
 Each is decided here alone, from the images, the chain and the settings. A setting that was given always wins.
 """
 
-from warpcli.io.images.picture import in_greys
 from collections.abc import Callable
 from functools import partial
 from math import isfinite
@@ -18,6 +17,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Affine, Chain, Field, Step, for_frame
 from warpcli.io.images.image import ChannelMeaning, Image
+from warpcli.io.images.picture import in_greys
 from warpcli.ops.chains.footprints import footprints_at, lattice
 from warpcli.ops.chains.route import Route
 from warpcli.options.sampling import Fill, Sampling

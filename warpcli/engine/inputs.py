@@ -45,7 +45,7 @@ class Transforms:
     def reference(self, source: Image | Space | None = None) -> Image | None:
         if self.reference_path is None:
             return None
-        if isinstance(source, Image) and source.name == self.reference_path:
+        if isinstance(source, Image) and source.name == self.reference_path and not source.storage.is_computed:
             return source
         ndim = source.grid.ndim if source else self.ndim
         if ndim not in self._references:

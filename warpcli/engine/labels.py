@@ -2,7 +2,8 @@
 
 Where one label meets the next, the new value usually lasts. In a photo or a scan it changes again at once, or creeps
 by one level, or (if the pixels were repeated to enlarge it) always lasts equally long. So the evidence is the runs of
-equal values along the rows. The background is left out of it, as anything may lie on a flat one.
+equal values along the rows. The background is left out of it, as anything may lie on a flat one. In a thin
+structure the background cuts the runs short, so there the evidence is how seldom two values touch.
 """
 
 from collections.abc import Iterable, Iterator
@@ -29,7 +30,9 @@ _FEW_VALUES = 8  # labels may well be numbered in a row
 _MANY_VALUES = 32  # an enlarged scan has more
 _MOST_REPEATS = 6  # of each pixel in an enlarged scan
 _UNRELATED = 0.25  # of the range of values. The mean jump between random labels is a third
-_ROUNDING = 0.005  # nibabel scales floats into an integer type, so that 2 comes back as 2.00003
+_ROUNDING = 0.1  # nibabel scales floats into int16, so that among FreeSurfer's labels 2 may come back as 2.09
+_AGREEING = 0.7  # the share of neighbours within a thin structure that have the same label
+_COMMONEST = 0.5  # the share of such a structure that one label may have
 _MOST_COLOURS = 256  # a palette
 
 
@@ -37,11 +40,25 @@ class _Runs(NamedTuple):
     values: np.ndarray
     lengths: np.ndarray  # 0 for a run that fills its row, and so shows no edge
 
-    def in_patches(self) -> "_Runs":
-        """Return those that end at an edge and are not of the background, which has the longest."""
+    def are_patches(self) -> np.ndarray:
+        """Return which end at an edge and are not of the background, which has the longest."""
         background = self.values[np.where(self.lengths, self.lengths, _ROW_LENGTH).argmax()]
-        kept = (self.values != background) & (self.lengths > 0) & np.isfinite(self.values)
+        return (self.values != background) & (self.lengths > 0) & np.isfinite(self.values)
+
+    def in_patches(self) -> "_Runs":
+        kept = self.are_patches()
         return _Runs(self.values[kept], self.lengths[kept])
+
+    def meetings(self) -> np.ndarray:
+        """Return the jump in value wherever two patches touch."""
+        kept = self.are_patches()
+        touch = np.flatnonzero(kept[1:] & kept[:-1])
+        return np.abs(self.values[touch + 1].astype(float) - self.values[touch])
+
+    def neighbours_agree(self) -> bool:
+        """Return whether it is mostly the background that ends them, as in a sheet of cortex."""
+        agreeing = int((self.in_patches().lengths - 1).sum())
+        return agreeing > _AGREEING * (agreeing + len(self.meetings()))
 
 
 def looks_like_labels(frame: Pixels) -> bool:
@@ -162,25 +179,42 @@ def _are_whole(values: np.ndarray) -> bool:
 
 def _are_restless(runs: _Runs) -> bool:
     lengths = runs.in_patches().lengths
-    return len(lengths) >= _TELLING_RUNS and int(np.count_nonzero(lengths > 1)) < _RESTLESS * len(lengths)
+    are_short = len(lengths) >= _TELLING_RUNS and int(np.count_nonzero(lengths > 1)) < _RESTLESS * len(lengths)
+    return are_short and not runs.neighbours_agree()
 
 
 def _verdict(found: list[_Runs]) -> int | None:
     runs = _Runs(*map(np.concatenate, zip(*found, strict=True)))
     values, lengths = runs.in_patches()
-    if len(lengths) < _LEAST_RUNS or np.mean(lengths > 1) <= _LASTING_ONE:
+    are_short = np.count_nonzero(lengths > 1) <= _LASTING_ONE * len(lengths)
+    if len(lengths) < _LEAST_RUNS or (are_short and not runs.neighbours_agree()):
         return 0
     ordered = np.sort(runs.values[np.isfinite(runs.values)])  # `unique` would import NumPy's masked arrays
     distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
     count = len(distinct)
+    one_level = np.diff(distinct.astype(float)).min(initial=np.inf)  # more than 1 in a quantised scan
+    if one_level <= 2 * _ROUNDING:  # two values near one whole number, as in a phantom
+        return 0
+    if are_short:
+        return count if _are_thin_parcels(runs, one_level) else 0
     if count <= _FEW_VALUES:
         return count
     levels = values.astype(float)
     jumps = np.abs(np.diff(levels))
-    one_level = np.diff(distinct.astype(float)).min()  # more than 1 in a quantised scan
     if np.mean((jumps > 0) & (jumps < 1.5 * one_level)) > 0.5:
         return None
     usual = np.bincount(lengths).argmax()
     is_regular = usual <= _MOST_REPEATS and np.mean(np.abs(lengths - usual) <= 1) > 0.75
     is_enlarged = is_regular and count > _MANY_VALUES and jumps.mean() < _UNRELATED * np.ptp(levels)
-    return 0 if is_enlarged or np.mean(lengths > 2) <= _LASTING_TWO else count
+    are_patches = np.mean(lengths > 2) > _LASTING_TWO or _are_thin_parcels(runs, one_level)
+    return count if are_patches and not is_enlarged else 0
+
+
+def _are_thin_parcels(runs: _Runs, one_level: float) -> bool:
+    """Return whether short runs are labels all the same. Sparse counts are mostly one value, or creep by one level."""
+    values = runs.in_patches().values
+    jumps = runs.meetings()
+    if len(jumps) < _LEAST_RUNS or not runs.neighbours_agree() or np.mean(jumps < 1.5 * one_level) > 0.5:
+        return False
+    middle = np.sort(values)[len(values) // 2]  # as any value is that has over half
+    return bool(np.mean(values == middle) <= _COMMONEST)

@@ -14,6 +14,8 @@ from warpcli.engine.reduction import sampled_source
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
 from warpcli.geometry.steps import Chain
+from warpcli.io.files import suffix
+from warpcli.io.images.formats import BY_SUFFIX
 from warpcli.io.images.image import Image, Metadata, Storage, no_frames
 from warpcli.io.images.numbering import output_sequence
 from warpcli.io.images.save import check_writable, format_named, is_video_name
@@ -116,6 +118,11 @@ def carried_metadata(metadata: Metadata, job: defaults.Situation) -> Metadata:
 
 def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
     """Return the plan for open files, or refuse a format that cannot hold its result. The caller checks the names."""
+    format = BY_SUFFIX.get(suffix(request.output))
+    if source.components and format and format.interleaves:
+        from warpcli.io.images.stacked import frames_as_channels
+
+        source = frames_as_channels(source)
     plan = plan_result(source, transforms, even=is_video_name(request.output))
     plan = replace(plan, request=request, result=with_quality(plan.result, request))
     for path, image in plan.written.items():

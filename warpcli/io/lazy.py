@@ -58,6 +58,11 @@ def copy_out(view: np.ndarray) -> np.ndarray:
     return result
 
 
+def copied_if_asked(values: np.ndarray) -> np.ndarray:
+    """Return a mapped array as a copy if it is within the limit for that."""
+    return values if values.nbytes > limits().copied_file_bytes or is_in_memory(values) else copy_out(values)
+
+
 def read_box(pixels: Pixels, box: Any) -> np.ndarray:
     """Return a box of them, and leave no pages of a mapped file in memory."""
     values = pixels[box]

@@ -9,6 +9,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous, size_text
 from warpcli.geometry.orientation import aligned_axes
 from warpcli.geometry.steps import inverted
+from warpcli.ops.chains.footprints import is_affine
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.matrices import determinant
 from warpcli.options.canvas import FIT, Size
@@ -21,6 +22,7 @@ from warpcli.transforms.bound import BoundChain
 
 _OUTLINE_POINTS = 1 << 16  # of the input, which are carried to the output to see where it ends
 _SLIVER = 1e-3  # of a pixel, for which the canvas does not grow
+_ROUNDS_HALVES_UP = 1 + 1e-6  # or the float32 in an oblique scan's header would decide the size
 
 
 def blank(size: tuple[int, ...], source: Space | None) -> Space:
@@ -96,7 +98,7 @@ def respaced(bound: BoundChain, spacing: tuple[float | None, ...], source: Space
     steps = np.array(spacing, float) * own_unit / measured.spacing
     is_kept = np.isnan(steps)
     steps[is_kept] = 1
-    size = np.where(is_kept, grid.size, _nearest(grid.size / steps, unit))
+    size = np.where(is_kept, grid.size, _nearest(grid.size / steps * _ROUNDS_HALVES_UP, unit))
     return _around(bound, (np.array(grid.size) - 1) / 2, _checked(size, "spacing"), steps)
 
 
@@ -113,7 +115,8 @@ def fitted(bound: BoundChain, source: Space | None, unit: int = 1) -> BoundChain
         raise WarpError(f"{fit} needs transforms that have an inverse. Give the size in pixels.") from None
     ndim = source.grid.ndim
     route = Route.from_pixels(CPU, source.grid).through(inverse).into(bound.grid)
-    along = [np.linspace(-0.5, side - 0.5, int(_OUTLINE_POINTS ** (1 / ndim))) for side in source.grid.size]
+    count = 2 if is_affine(route) else int(_OUTLINE_POINTS ** (1 / ndim))
+    along = [np.linspace(-0.5, side - 0.5, count) for side in source.grid.size]
     found = coordinates(CPU, route.at(np.stack(np.meshgrid(*along, indexing="ij"))))
     known = found[:, ~np.isnan(found).any(axis=0)]
     if not known.size or not np.isfinite(known).all() or (not route.stages and _turns_over(found)):

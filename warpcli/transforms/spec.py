@@ -140,6 +140,7 @@ class TransformSpec:
     src: Path | None = None  # the image that the transform was made to sample
     ref: Path | None = None  # the image on whose grid it was made
     reader: Callable[..., Any] | None = field(default=None, repr=False)  # of a transform that is in memory
+    files: tuple[Path, ...] = field(default=(), repr=False)  # from which such a transform came
 
     @property
     def path(self) -> Path:

@@ -52,6 +52,7 @@ class Format:
     mask_value: int = 255  # 1 where a mask is multiplied with data, and not looked at
     layers: bool = False  # its reader heeds `ReadRequest.layer`
     mixed_types: bool = False  # its channels may differ in type
+    interleaves: bool = False  # it holds a vector's components as channels, where NIfTI has them as frames
     places: bool = False  # it holds the size of a pixel in space
     lossy: bool = False  # its writer heeds `Image.quality`
     encoding_copies: float = 4  # of what its writer is given at a time, that it holds at once
@@ -159,10 +160,10 @@ FORMATS = (
            dimensions=(2, 3), series_axes=1, gzip=True, sliced=True, places=True, mask_value=1),
     Format("NRRD", "nrrd", (".nrrd", ".seg.nrrd", ".seq.nrrd", ".nhdr"), NRRD_START,
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=8,
-           sliced=True, places=True, mask_value=1, detached=".nhdr"),
+           sliced=True, places=True, mask_value=1, detached=".nhdr", interleaves=True),
     Format("MetaImage", "metaimage", (".mha", ".mhd"), METAIMAGE_START,
            dtypes=_NUMBERS, channels=_ANY_COUNT, colours=(STRAIGHT,), dimensions=(2, 3), series_axes=4,
-           in_place=(".mha",), sliced=True, places=True, mask_value=1, detached=".mhd"),
+           in_place=(".mha",), sliced=True, places=True, mask_value=1, detached=".mhd", interleaves=True),
     Format("JPEG", "pillow", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff",
            colours=(CMYK,), max_side=65500, indices=False, lossy=True),
     Format("WebP", "pillow", (".webp",), rb"RIFF....WEBP",

@@ -66,6 +66,10 @@ class Metadata(Header):
         """Return it without what says that the picture is a panorama."""
         return self
 
+    def once_saved(self, result: "Image") -> "Metadata":
+        """Return it with what it says of the grid and its place made true of the result."""
+        return self
+
     def shown_plainly(self, result: "Image") -> "Image":
         """Return the result for a picture format, in which zero is black and alpha is straight."""
         return result
@@ -108,6 +112,7 @@ class Storage:
     format: str = ""  # as users know it: "PNG", "NIfTI-1"
     by_region: bool = False  # its frames are mapped or chunked, so a box of one is read without the rest
     decoding_bytes: int | None = None  # `loading_bytes`, where its codec needs more than a plain array does
+    is_computed: bool = False  # from the file of its name, whose pixels and grid are others
     companions: tuple[Path, ...] = ()  # the other files that it is read from
     with_overscan: "Image | None" = None  # the same, on a larger grid that has the pixels stored outside the frame
     frame_metadata: Callable[[int], Metadata] | None = None  # by a frame's index, where each has a file of its own

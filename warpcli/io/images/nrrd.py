@@ -100,7 +100,9 @@ class NrrdMetadata(HeaderMetadata):
             yield "its diffusion gradients are kept only in NRRD."
         if any(map(_SEGMENT_KEY.match, self.keys)):
             yield "the names and colours of its segments are kept only in NRRD."
-        if result.channel_meaning.directed:
+        if result.channel_meaning is ChannelMeaning.VECTOR and format.startswith("NIfTI"):
+            yield "the frame of its vectors is kept only in NRRD."
+        elif result.channel_meaning.directed:
             yield f"the kind of its values ({self.channel_kind}) and their frame are kept only in NRRD."
 
 

@@ -12,7 +12,7 @@ from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels
 from warpcli.io.files import check_size, reading
 from warpcli.io.inflating import INFLATE_BYTES, is_gzipped, open_inflated, read_into, take_inflated
-from warpcli.io.lazy import copy_out
+from warpcli.io.lazy import copied_if_asked, copy_out
 from warpcli.io.mapped import map_file
 from warpcli.records import record
 
@@ -110,6 +110,7 @@ class RawArray:
         # One mapping for each frame, so that the pages of earlier frames leave the process.
         for index in range(self.count):
             frame = map_file(self.path, self.stored, self.offset + index * self.frame_bytes, self.shape)
+            frame = copied_if_asked(frame)
             if self.frame_bytes > MAX_CONVERTED_BYTES and not self._is_ready(frame):
                 yield _ConvertedOnRead(self, frame)
             else:

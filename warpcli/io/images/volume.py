@@ -1,7 +1,7 @@
 """What the formats of medical volumes share: a 4x4 matrix into RAS millimetres, even for one slice."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from warpcli.geometry.orientation import aligned_axes
 from warpcli.geometry.units import MILLIMETRE, PhysicalScale
 from warpcli.io.images.image import Image, Metadata, ReadRequest, Storage, series_indices
 from warpcli.options.conventions import Tool
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.space import AxisOrder, Name, Space, World, WorldChange
 
 TURN_NAME = "to_lps"  # under which TIFF and OME-Zarr, which have no field for it, hold `PhysicalScale.turn`
@@ -24,6 +24,9 @@ class VolumeMetadata(Metadata):
 
     def seen_by(self, tool: Tool, space: Space) -> WorldChange | None:
         return _seen_by_afni(space) if tool is Tool.AFNI else None
+
+    def once_saved(self, result: Image) -> Self:
+        return replace(self, affine=world_affine(result))
 
 
 def is_invertible(affine: np.ndarray) -> bool:

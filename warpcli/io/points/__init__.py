@@ -45,7 +45,7 @@ _FORMATS = (
     _GIFTI,
     PointFormat("Slicer markups", "markups", r"\A\s*\{", (".mrk.json", ".json")),
     PointFormat("Slicer fiducials", "fiducials", _SLICER_COMMENT, (".fcsv", ".csv", ".txt", "")),
-    PointFormat("CSV", "table", "", (".csv", ".txt", "")),
+    PointFormat("CSV", "table", "", (".csv", ".tsv", ".txt", "")),
 )
 
 

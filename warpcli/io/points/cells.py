@@ -104,16 +104,15 @@ def writing_text(path: Path, outputs: Outputs) -> Iterator[TextIO]:
         yield file
 
 
-def csv_lines(columns: Sequence[list[str]]) -> str:
-    """Return plain CSV with commas, which ANTs and Slicer read too."""
+def csv_lines(columns: Sequence[list[str]], separator: str) -> str:
     rows = zip(*columns, strict=True)
     text = "".join(map("".join, columns))
-    if not text or any(mark in text for mark in ',"\r\n'):
-        return "".join(map(csv_line, rows))
-    return "\n".join(map(",".join, rows)) + "\n"
+    if not text or any(mark in text for mark in f'{separator}"\r\n'):
+        return "".join(csv_line(row, separator) for row in rows)
+    return "\n".join(map(separator.join, rows)) + "\n"
 
 
-def csv_line(cells: Sequence[str]) -> str:
+def csv_line(cells: Sequence[str], separator: str = ",") -> str:
     text = io.StringIO()
-    csv.writer(text).writerow(cells)  # it quotes a carriage return only where lines end in one
+    csv.writer(text, delimiter=separator).writerow(cells)  # it quotes a carriage return only where lines end in one
     return text.getvalue().removesuffix("\r\n") + "\n"

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from warpcli.io.files import Outputs
+from warpcli.io.files import Outputs, suffix
 from warpcli.io.points.cells import csv_line, csv_lines, move_cells, note_formulas, quote_formulas, writing_text
 from warpcli.io.points.file import Mover, PointFile, leading_text
 from warpcli.io.text.numbers import check_commas, telling_cells
@@ -18,17 +18,18 @@ class PointTable(PointFile):
 
     def write(self, move: Mover, path: Path, outputs: Outputs) -> None:
         source = self.table.path
+        separator = "\t" if suffix(path) == ".tsv" else ","  # ANTs and Slicer read only commas
         header = list(self.table.header.cells)
         formulas = quote_formulas(header)
         telling: list[tuple[int, str]] = []
         with writing_text(path, outputs) as file:
-            file.write(csv_line(header))
+            file.write(csv_line(header, separator))
             for part in table_parts(source, self.columns):
                 others = (cells for index, cells in enumerate(part.columns) if index not in self.columns.values())
                 formulas += sum(map(quote_formulas, others))
                 coordinates = {name: part.columns[index] for name, index in self.columns.items()}
                 telling = telling_cells(telling + move_cells(source, part.lines, coordinates, move))
-                file.write(csv_lines(part.columns))
+                file.write(csv_lines(part.columns, separator))
         check_commas(source, telling, self.table.separator)
         note_formulas(path, formulas)
 

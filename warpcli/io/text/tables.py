@@ -80,6 +80,8 @@ def table_parts(path: Path, required: Collection[str]) -> Iterator[Table]:
         spaced = bool(re.search(f'(?:^|[\r\n{re.escape(separator)}]) +"', "".join(head[start:])))
         lines = chain(head[start:], unread)
         (header,), line = _rows(path, lines, range(start + 1, start + 2), separator, spaced)
+        if _has_row_names(path, header, head[line - 1 : line], separator):
+            header.cells.insert(0, "")
         last = table = Table(path, separator, header, (), [[] for _ in header.cells])
         yield replace(table, columns=[[] for _ in header.cells])
         while block := list(islice(lines, PART_LINES)):
@@ -95,6 +97,23 @@ def table_parts(path: Path, required: Collection[str]) -> Iterator[Table]:
         raise WarpError(
             f"{path}: line {last.lines[-1]} is a total of the rows above. Delete it, or rename it if it is not."
         )
+
+
+def _has_row_names(path: Path, header: Row, first_lines: list[str], separator: str) -> bool:
+    """Return whether R wrote the table: each row starts with its number in quotes, for which the header has no cell."""
+    if not (first_lines and re.match(rf'"\d+"{re.escape(separator)}', first_lines[0])):
+        return False
+    cells = next(csv.reader(first_lines, delimiter=separator))
+    if len(cells) != len(header.cells) + 1:
+        return False
+    if cells[-1].strip():
+        return True
+    if re.search(rf"{re.escape(separator)}[-+.\d]", first_lines[0]):  # R does not quote numbers
+        raise WarpError(
+            f"{path}: its first row has one cell more than its header: a row name first, or an empty cell last. "
+            "Name that column in the header."
+        )
+    return False
 
 
 def _plain_columns(table: Table, lines: list[str], name: str) -> list[list[str]] | None:

@@ -113,7 +113,7 @@ def _as_specified(spec: TransformSpec, header_form: str | None, file: TransformF
 
 def transform_files(spec: TransformSpec) -> list[Path]:
     """Return all that `open_transform` reads, and so no output may replace."""
-    named = [path for path in (spec.src, spec.ref) if path]
+    named = [path for path in (*spec.files, spec.src, spec.ref) if path]
     listed = []
     if spec.is_file:
         named.insert(0, spec.path)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from warpcli.io.images.raw import RawArray
 from warpcli.io.images.raw_output import RawOutput
 from warpcli.io.images.volume import VolumeMetadata, to_form, volume_grid, world_affine
 from warpcli.options.conventions import Tool
-from warpcli.records import record
+from warpcli.records import record, replace
 from warpcli.remedies import spelled
 from warpcli.space import AxisOrder, Name, Space, World, WorldChange
 
@@ -52,6 +52,9 @@ class NiftiMetadata(VolumeMetadata):
             return _seen_by_niftyreg(self.header, space)
         return super().seen_by(tool, space)
 
+    def once_saved(self, result: Image) -> Self:
+        return replace(super().once_saved(result), header=_new_header(result))
+
     @property
     def stated_spacing(self) -> np.ndarray:
         return self.header["pixdim"][1:4].astype(float)
@@ -66,24 +69,24 @@ class NiftiMetadata(VolumeMetadata):
 
 
 def _seen_by_itk(header: nifti.Header, image: Space) -> WorldChange | None:
-    """Return the change to the qform, where ITK prefers that to the sform."""
-    if header["qform_code"] <= 0 or header["sform_code"] <= 0:
+    """Return the change to the qform, where ITK prefers that to the sform, or else to the stated voxel sizes."""
+    sform = nifti.usable_form(header, "sform") if header["sform_code"] > 0 else None
+    qform = nifti.usable_form(header, "qform") if header["qform_code"] > 0 else None
+    if sform is None:
         return None
-    sform = nifti.usable_form(header, "sform")
-    qform = nifti.usable_form(header, "qform")
-    if sform is None or qform is None or (header["sform_code"] == _SCANNER_CODE and not _is_sheared(sform)):
-        return None
-    matrix = to_form(image, np.diag([*[nifti.millimetres_per_unit(header)] * 3, 1]) @ qform)
+    if qform is not None and (header["sform_code"] != _SCANNER_CODE or _is_sheared(sform)):
+        form = qform
+        which = "a sheared sform" if _is_sheared(sform) else f"an sform of code {header['sform_code']}"
+        reason = f"has {which}, which ITK passes over, so the transform is applied by its qform"
+    else:
+        form = sform * np.append(header["pixdim"][1:4] / np.linalg.norm(sform[:3, :3], axis=0), 1)
+        reason = "has other voxel sizes in its pixdim than in its sform, so the transform goes by pixdim, as in ITK"
+    matrix = to_form(image, np.diag([*[nifti.millimetres_per_unit(header)] * 3, 1]) @ form)
     corners = image.grid.corners
     moved = np.linalg.solve(image.grid.affine, matrix @ image.grid.affine @ corners) - corners
     if np.abs(moved).max() <= 0.01 + _QUATERNION_ROUNDING * max(image.grid.size):
         return None
-    which = "a sheared sform" if _is_sheared(sform) else f"an sform of code {header['sform_code']}"
-    return WorldChange(
-        matrix,
-        f"has {which}, which ITK passes over, so the transform is applied by its qform. "
-        f"For the sform, give {spelled('header_form', 'sform')}.",
-    )
+    return WorldChange(matrix, f"{reason}. For the sform, give {spelled('header_form', 'sform')}.")
 
 
 def _seen_by_niftyreg(header: nifti.Header, image: Space) -> WorldChange:
@@ -205,6 +208,8 @@ def _new_header(image: Image) -> nifti.Header:
     elif image.time_step and image.frame_count > 1:
         header["pixdim"][4] = image.time_step
         header.set_xyzt_units(int(header["xyzt_units"]), "sec")
+    if source is None and image.channel_meaning is ChannelMeaning.VECTOR and _has_components(image):
+        header.set_intent(VECTOR)
     declares_labels = image.channel_meaning is ChannelMeaning.LABELS
     if declares_labels != (header["intent_code"] in (LABEL, NEURONAME)):
         header.set_intent(LABEL if declares_labels else 0)
