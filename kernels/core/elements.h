@@ -61,13 +61,22 @@ WARP_INLINE T number(T element) {
   return element;
 }
 WARP_INLINE int number(Boolean element) { return element.bits != 0; }
-WARP_INLINE float number(BFloat element) { return bit_cast<float>(unsigned(element.bits) << 16); }
-WARP_INLINE float number(Half element) {
-  const unsigned sign = (element.bits & 0x8000u) << 16, rest = element.bits & 0x7fffu;
-  const unsigned subnormal = bit_cast<unsigned>(float(int(rest)) * 0x1p-24f);
-  const unsigned normal = (rest << 13) + (rest < 0x7c00u ? 0x38000000u : 0x70000000u);
-  return bit_cast<float>(sign | (rest < 0x400u ? subnormal : normal));
+
+// A 16-bit float from the low bits of an integer, in lanes of any count.
+template <class V>
+WARP_INLINE V from_bits(Int<V> bits, Tag<BFloat>) {
+  return bit_cast<V>(bits << 16);
 }
+template <class V>
+WARP_INLINE V from_bits(Int<V> bits, Tag<Half>) {
+  const Int<V> rest = bits & 0x7fff;
+  const Int<V> subnormal = bit_cast<Int<V>>(convert<V>(rest) * 0x1p-24f);
+  const Int<V> normal = (rest << 13) + 0x38000000;
+  const Int<V> finite = rest < 0x400 ? subnormal : normal;
+  return bit_cast<V>((bits ^ rest) << 16 | (rest < 0x7c00 ? finite : normal + 0x38000000));
+}
+WARP_INLINE float number(BFloat element) { return from_bits<float>(element.bits, Tag<BFloat>{}); }
+WARP_INLINE float number(Half element) { return from_bits<float>(element.bits, Tag<Half>{}); }
 
 // Drops the low `Bits` bits, with ties to even.
 template <int Bits>

@@ -17,10 +17,14 @@ constexpr int kLanes = Lane<Floats>::count;
 // A run of several elements is read in whole words, which may reach this many bytes past its end.
 constexpr int kOverread = 8;
 
-// The types of pixel whose runs are unpacked from words.
+// The types of pixel that have loops of their own.
 template <class T>
 constexpr bool is_common_pixel =
     same_type<T, float> || same_type<T, unsigned char> || same_type<T, unsigned short> || same_type<T, short>;
+
+// Those whose runs are unpacked from words.
+template <class T>
+constexpr bool is_read_in_words = same_type<T, float> || sizeof(T) <= 2;
 
 template <class Half, int... I>
 WARP_INLINE auto join(Half low, Half high, std::integer_sequence<int, I...>) {
@@ -154,6 +158,9 @@ template <class T>
 WARP_INLINE Floats unpack(Floats word, int which) {
   constexpr int bits = 8 * sizeof(T);
   if constexpr (same_type<T, float>) return word;
+  else if constexpr (same_type<T, Half> || same_type<T, BFloat>)
+    return from_bits<Floats>(Int<Floats>(Words(word) >> (bits * which) & 0xffff), Tag<T>{});
+  else if constexpr (same_type<T, Boolean>) return at_most(unpack<unsigned char>(word, which), splat<Floats>(1));
   else if constexpr (is_signed<T>)
     return convert<Floats>(Int<Floats>(Words(word) << (32 - bits * (which + 1))) >> (32 - bits));
 #if defined(__AVX2__)  // one shuffle, for a shift and a mask

@@ -7,7 +7,7 @@ namespace {
 // last part may be too long, so it goes first and the others write over its surplus. One element is read exactly.
 template <class T, class V, class Read>
 WARP_INLINE void for_each_part(int length, Read read) {
-  constexpr bool in_words = same_type<V, Floats> && is_common_pixel<T>;
+  constexpr bool in_words = same_type<V, Floats> && is_read_in_words<T>;
   constexpr int widest = in_words || (same_type<T, double> && !same_type<V, Floats>) ? 16 / sizeof(T) : 1;
   int rest = length % widest;
   if (rest > widest / 2) rest = 0;

@@ -17,12 +17,9 @@ class Prefilter {
     const Real fill = Real(fill_of(job, channel).value);
     if (along == 0) read_row(block, channel, fill);
     else read_rows(block, channel, fill);
-    const int step = along == 0 ? 1 : sizeof(Line<Real>) / sizeof(Real);
     Line<Real> result;
-    for (int i = 0; i < block.count; i += Lane<V>::count) {
-      const Real* centre = reinterpret_cast<const Real*>(lines) + kRadius * step + i;
-      store(&result[i], prefiltered<V>([&](int k) { return load<V>(centre + k * step); }));
-    }
+    for (int i = 0; i < block.count; i += Lane<V>::count)
+      store(&result[i], prefiltered<V>([&](int k) WARP_LAMBDA { return load<V>(neighbours[kRadius + k] + i); }));
     write(job.out, block, {channel, channel + 1}, &result);
   }
 
@@ -31,6 +28,7 @@ class Prefilter {
   const int along;
   const Axis axis;
   Line<Real> lines[2 * kRadius + 1] = {};
+  const Real* neighbours[2 * kRadius + 1];  // of the block's first pixel, each followed by those of the others
 
   int pixel_at(const Block& block, int shift) const {
     int pixel[1];
@@ -43,20 +41,30 @@ class Prefilter {
     const i64 start = block.offset_in(job.image, channel) - block.at[0] * job.image.stride[0];
     with_type(job.image.type, [&]<class T>(Tag<T>) {
       const T* pixels = reinterpret_cast<const T*>(job.image.data) + start;
+      const i64 first = job.origin[0] + block.at[0] - kRadius;
+      const Range inside{at_least<i64>(axis.start, 0), at_most(axis.start + axis.extent, axis.size)};
       for (int i = 0; i < block.count + 2 * kRadius; ++i) {
-        const int pixel = pixel_at(block, i - kRadius);
+        const int pixel = contains(inside, first + i) ? int(first + i - axis.start) : pixel_at(block, i - kRadius);
         row[i] = pixel == kFilled ? fill : Real(number(pixels[pixel * job.image.stride[0]]));
       }
     });
+    for (int k = 0; k <= 2 * kRadius; ++k) neighbours[k] = row + k;
   }
 
   void read_rows(const Block& block, i64 channel, Real fill) {
+    const bool holds_reals = job.image.type == job.real && block.step_in(job.image) == 1;
     for (int k = 0; k <= 2 * kRadius; ++k) {
       Block row = block;
       row.at[along] = pixel_at(block, k - kRadius);
-      if (row.at[along] != kFilled) read(job.image, row, {channel, channel + 1}, lines + k);
-      else
+      neighbours[k] = lines[k].at;
+      if (row.at[along] == kFilled) {
         for (Real& value : lines[k].at) value = fill;
+      } else if (holds_reals && row.at[along] < axis.extent - 1 && job.image.stride[along] >= Lane<V>::count) {
+        // The last vector runs on into the next row.
+        neighbours[k] = reinterpret_cast<const Real*>(job.image.data) + row.offset_in(job.image, channel);
+      } else {
+        read(job.image, row, {channel, channel + 1}, lines + k);
+      }
     }
   }
 };

@@ -1,14 +1,14 @@
 """Antialiasing, against means and votes that are written out sample by sample."""
 
-from itertools import product
+from itertools import permutations, product
 
 import cv2
 import numpy as np
 import pytest
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import gaussian_filter, map_coordinates
 
-from warpcli import warp_matrix
-from warpcli.ops import antialias
+from warpcli import resample, warp_matrix
+from warpcli.ops.antialias import blocks, points
 from warpcli.ops.sampling.source import Source
 
 STRONG = np.array([[1.3, 0.9, -20], [0, 2.6, -10], [0, -0.0046, 1]])
@@ -83,8 +83,34 @@ def test_labels_take_the_majority_and_of_equals_the_smallest(rng):
 def test_no_bit_depends_on_the_tiles(rng, monkeypatch):
     image = rng.random((300, 300), np.float32)
     whole = warp_matrix(image, STRONG, (60, 50), antialias=True)
-    monkeypatch.setattr(antialias, "_SAMPLES_A_TILE", 16 * 37)
+    monkeypatch.setattr(points, "_SAMPLES_A_TILE", 16 * 37)
     np.testing.assert_array_equal(warp_matrix(image, STRONG, (60, 50), antialias=True), whole)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_blocks_of_a_finer_grid_give_what_listed_samples_do(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    image = gaussian_filter(rng.random((70, 90, 2)), (2, 2, 0))
+    mode = ["linear", "label", "cubic"][seed % 3]
+    image = np.rint(20 * image) if mode == "label" else image
+    turn = f"rotate:{rng.uniform(0, 360)}" if seed % 2 else "quad:3,-5,95,8,80,60,-4,75"
+    flags = {"size": "31x23", "mode": mode, "padding": ["fov", "zeros", "wrap", "fov"][seed % 4], "fill": 0.3}
+    found = resample(image, turn, **flags)
+    monkeypatch.setattr(blocks, "_FINE_PIXELS", 100)
+    np.testing.assert_array_equal(resample(image, turn, **flags), found)
+    monkeypatch.setattr(blocks, "ByBlocks", points.ByPoints)
+    np.testing.assert_allclose(resample(image, turn, **flags), found, atol=1e-12)
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+@pytest.mark.parametrize("steps", [(0.7, -0.4, 0.9), (2.5, 1.6, -0.8)])
+def test_a_volume_s_axes_can_change_places_while_it_is_resized(rng, order, steps):
+    image = rng.random((14, 15, 16))
+    matrix = np.eye(4)
+    matrix[:3, :3] = np.diag(steps)[:, order]
+    matrix[:3, 3] = np.where(np.array(steps) < 0, 11.2, -0.7)
+    found = warp_matrix(image, matrix, (8, 9, 10), padding="border", antialias=True)
+    np.testing.assert_allclose(found, by_definition(image, matrix, (8, 9, 10)), atol=1e-9)
 
 
 @pytest.fixture

@@ -167,3 +167,13 @@ def test_a_large_whole_shift_inverts_exactly():
     expected = pixel_indices(131, 150) - [3, -2]
     expected[:, :3] = expected[-2:] = np.nan
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("shape", [(301, 402), (70, 81, 90)])
+def test_a_few_points_get_the_bits_that_they_get_among_many(rng, shape):
+    values = 60 * gaussian_filter(rng.normal(size=(*shape, len(shape))), (*[6] * len(shape), 0))
+    step = InverseField(flow(values.astype(np.float32)))
+    points = rng.uniform(-0.05, 1.05, (20_000, len(shape))) * shape[::-1]
+    among_many = map_points(CPU, (step,), points)
+    for few in np.split(np.arange(12), 4):
+        np.testing.assert_array_equal(map_points(CPU, (step,), points[few]), among_many[few])

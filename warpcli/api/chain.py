@@ -10,6 +10,7 @@ from warpcli.api.arguments import as_image_or_shape, as_path, as_reference, as_s
 from warpcli.api.image import OpenJob
 from warpcli.api.transform import HasContent, as_specs
 from warpcli.backends.choice import choose_backend
+from warpcli.caching import cached_property
 from warpcli.engine.array_shortcut import ArrayShortcut
 from warpcli.engine.arrays import computed_mask
 from warpcli.engine.budget import POSITION_BYTES
@@ -46,6 +47,7 @@ from warpcli.transforms.conventions import blank_field, usual_for_arrays
 _OF_BINDING = {"convention", "align_corners", "resize_field", "size", "spacing", "orient"}
 _OF_MASK = ("mode", "padding", "antialias", "backend", *_OF_BINDING)
 _REMEMBERED = 16  # kinds of array, for each of which a chain keeps a shortcut
+_WORKED_OUT = ("positions", "_shortcuts", "_route_to_input", "_route_to_output")  # and so not pickled
 
 
 def bind(transforms: Any, input: Any = None, reference: Any = None, **flags: Any) -> "Chain":
@@ -110,7 +112,7 @@ class Chain(HasContent):
         self._shortcuts: dict[Hashable, ArrayShortcut] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("positions", "_shortcuts")}
+        return {name: value for name, value in vars(self).items() if name not in _WORKED_OUT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -122,12 +124,11 @@ class Chain(HasContent):
 
     def to_input(self, points: Any) -> np.ndarray:
         """Return where points of the output come from in the input."""
-        return self._carry(points, self._between_points())
+        return self._carry(points, self._route_to_input)
 
     def to_output(self, points: Any) -> np.ndarray:
         """Return where points of the input go to in the output, as keypoints follow a picture."""
-        entry, *_, leaving = self._between_points()
-        return self._carry(points, (leaving.inverse(), *self._bound.backwards(), entry.inverse()))
+        return self._carry(points, self._route_to_output)
 
     def inverse(self) -> "Chain":
         """Return the chain that leads back: it warps an image on the output's grid onto the input's."""
@@ -231,14 +232,26 @@ class Chain(HasContent):
         on_scan = end.world is World.RAS and self._bound.apparent_world is World.RAS
         return np.eye(end.grid.ndim + 1) if on_scan else end.grid.affine
 
-    def _carry(self, points: Any, steps: tuple[Step, ...]) -> np.ndarray:
+    @cached_property
+    def _route_to_input(self) -> Route:
+        return self._route(self._between_points())
+
+    @cached_property
+    def _route_to_output(self) -> Route:
+        entry, *_, leaving = self._between_points()
+        return self._route((leaving.inverse(), *self._bound.backwards(), entry.inverse()))
+
+    def _route(self, steps: tuple[Step, ...]) -> Route:
+        return Route.from_points(choose_backend(self._settings.backend), self._bound.grid.ndim).through(steps)
+
+    def _carry(self, points: Any, route: Route) -> np.ndarray:
+        self._stamps.check()
         given = as_array("points", points)
         ndim = self._bound.grid.ndim
         if given.shape == (0,):  # a picture with no keypoints
             given = given.reshape(0, ndim)
         if given.shape[-1:] != (ndim,):
             raise WarpError(f"points must have the shape (..., {ndim}), not {given.shape}.")
-        route = Route.from_points(choose_backend(self._settings.backend), ndim).through(steps)
         return np.ascontiguousarray(carry_points(route, given.reshape(-1, ndim))).reshape(given.shape)
 
     def _as_indexed(self, values: np.ndarray) -> np.ndarray:

@@ -61,11 +61,11 @@ def like(given: Any, result: Image, pixels: np.ndarray) -> Any:
     image = kind(values, header.get_best_affine(), header)
     if isinstance(given, nibabel.Nifti1Image) or not isinstance(given, nibabel.AnalyzeImage | nibabel.MGHImage):
         return image
-    image = type(given).from_image(image)
+    converted: Any = type(given).from_image(image)
     if isinstance(given, nibabel.MGHImage):
         for name in _SCAN_PARAMETERS:
-            image.header[name] = given.header[name]
-    return image
+            converted.header[name] = given.header[name]
+    return converted
 
 
 def _header(given: Any, name: Name) -> Any:

@@ -1,5 +1,7 @@
 """The short way for one picture after another through the same plan. All but the sampling has been done."""
 
+from math import prod
+
 import numpy as np
 
 from warpcli.backends.interface import Backend
@@ -10,6 +12,7 @@ from warpcli.engine.warper import Warper
 from warpcli.geometry.tiles import whole
 from warpcli.ops.chains.cache import PositionCache
 from warpcli.ops.sampling.gaps import has_nan
+from warpcli.ops.sampling.packing import packed_for
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
 from warpcli.options.sampling import Sampling
@@ -45,6 +48,7 @@ class ArrayShortcut:
     def __call__(self, array: np.ndarray, threads: int | None) -> np.ndarray | None:
         """Return the result, or None for an array with gaps, which takes the long way."""
         has_channels = array.ndim == len(self.shape)
+        array = packed_for(array, len(self.shape) - 1, prod(self.shape[:-1]))
         result = np.empty(self.shape, self.dtype)
         with thread_limit(threads):
             source = Source(self.backend, array if has_channels else array[..., None], self.sampling, self.dtype)

@@ -1,14 +1,14 @@
 """Carry out a plan whose result stays in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 
 import numpy as np
 
 from warpcli.engine.budget import Budget, fitted, memory_for, too_large
 from warpcli.engine.plan import Plan
-from warpcli.engine.sinks import ArraySink, usual_tile_points
-from warpcli.engine.tile_writer import TileWriter, writer_here
+from warpcli.engine.sinks import ArraySink, unbounded_tile_points, usual_tile_points
+from warpcli.engine.tile_writer import writer_here
 from warpcli.engine.warper import Warper
 from warpcli.io.files import memory_limit
 from warpcli.notes import note
@@ -22,7 +22,7 @@ def computed(plan: Plan, cache: PositionCache | None = None, out: np.ndarray | N
     check_fits(plan, result.frame_count)
     shape = (*result.grid.shape, result.channels)
     pixels = np.empty((result.frame_count, *shape), result.dtype) if out is None else out.reshape(-1, *shape)
-    _fill(plan, writer_here(plan, _budget(plan), cache), pixels, range(result.frame_count))
+    _filler(plan, cache)(pixels, range(result.frame_count))
     plan.backend.trim()
     return pixels.reshape(*result.series_shape, *shape)
 
@@ -30,10 +30,10 @@ def computed(plan: Plan, cache: PositionCache | None = None, out: np.ndarray | N
 def computed_frames(plan: Plan) -> Iterator[np.ndarray]:
     check_fits(plan, 1)
     result = plan.result
-    writer = writer_here(plan, _budget(plan), None)
+    fill = _filler(plan, None)
     for frame in range(result.frame_count):
         pixels = np.empty((1, *result.grid.shape, result.channels), result.dtype)
-        _fill(plan, writer, pixels, range(frame, frame + 1))
+        fill(pixels, range(frame, frame + 1))
         yield pixels[0]
 
 
@@ -47,11 +47,19 @@ def computed_mask(plan: Plan, cache: PositionCache | None = None) -> np.ndarray:
     return Warper(plan, Budget.unbounded(), cache).whole_mask()
 
 
-def _fill(plan: Plan, writer: TileWriter, pixels: np.ndarray, frames: range) -> None:
+def _filler(plan: Plan, cache: PositionCache | None) -> Callable[[np.ndarray, range], None]:
+    """Return what computes some frames into an array."""
     result = plan.result
-    unknown = writer.write(ArraySink(result, pixels, frames, usual_tile_points(plan)), False, lambda tiles: None)
-    if unknown and frames[0] == 0:
-        note(f"{unknown} of {prod(result.grid.size)} pixels have an unknown position, and hold the fill.")
+    budget = _budget(plan)
+    writer = writer_here(plan, budget, cache)
+    tile_points = usual_tile_points(plan) if budget.is_bounded else unbounded_tile_points(plan)
+
+    def fill(pixels: np.ndarray, frames: range) -> None:
+        unknown = writer.write(ArraySink(result, pixels, frames, tile_points), False, lambda tiles: None)
+        if unknown and frames[0] == 0:
+            note(f"{unknown} of {prod(result.grid.size)} pixels have an unknown position, and hold the fill.")
+
+    return fill
 
 
 def _budget(plan: Plan) -> Budget:

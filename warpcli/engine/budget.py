@@ -145,7 +145,7 @@ class Budget:
         chunk = _chunk_bytes(plan)
         pieces = [min(piece, tile_points) for piece in limits().pieces]
         if plan.antialias:  # even one pixel may take this many samples
-            from warpcli.ops.antialias import SAMPLES_AT_ONCE
+            from warpcli.ops.antialias.points import SAMPLES_AT_ONCE
 
             pieces = [max(piece, SAMPLES_AT_ONCE) for piece in pieces]
         costs = {piece: _thread_bytes(plan, tile_points, piece, chunk) for piece in pieces}

@@ -61,6 +61,11 @@ class Situation:
         return matrix is not None and bool((matrix == np.rint(matrix)).all()) and self.longest_step() == 1
 
     @property
+    def keeps_axes(self) -> bool:
+        """Whether each axis of the output runs along one of the input."""
+        return self.matrix is not None and np.count_nonzero(self.matrix[:-1, :-1]) == len(self.matrix) - 1
+
+    @property
     def keeps_projection(self) -> bool:
         """Whether a panorama stays one: it is only resized, moved sideways or displaced here and there."""
         if self.matrix is None:

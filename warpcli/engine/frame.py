@@ -1,7 +1,7 @@
 """A frame of the input, made ready to be sampled as a plan says."""
 
 from functools import partial
-from math import isnan, nan
+from math import isnan, nan, prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,7 +32,7 @@ class Frame:
     def of(cls, plan: Plan, number: int, stored: Pixels, limit: int | None) -> "Frame":
         """Return the frame. Other forms of its pixels are made `limit` bytes at a time, if there is a limit."""
         if limit is None:
-            stored = stored[...]
+            stored = _packed(plan, stored[...])
         marker = _marker(plan)
         pixels = stored
         sampling = plan.sampling
@@ -61,6 +61,14 @@ class Frame:
         else:
             source = Source(plan.backend, pixels, sampling, dtype)
         return cls(number, stored, source, dtype, gaps, _unblended(plan, stored))
+
+
+def _packed(plan: Plan, pixels: np.ndarray) -> np.ndarray:
+    if pixels.flags.c_contiguous:
+        return pixels
+    from warpcli.ops.sampling.packing import packed_for
+
+    return packed_for(pixels, pixels.ndim - 1, pixels.size if plan.antialias else prod(plan.result.grid.size))
 
 
 def _marker(plan: Plan) -> float | None:

@@ -42,6 +42,7 @@ class Plan:
     checked: Callable[[Image], Image]  # gives another input with the same header the checks that `source` has
     antialias: bool = False
     least_averaged_step: float = defaults.EVERY_STEP  # of the output, in the input's pixels
+    resizes_volume: bool = False  # one axis at a time
     finishes: tuple[Finish, ...] = ()
     request: Request | None = None  # the files, once the result is to be saved
 
@@ -113,7 +114,8 @@ def carried_metadata(metadata: Metadata, job: defaults.Situation) -> Metadata:
     """Return the metadata without what is untrue of the result."""
     if job.settings.marker is not None:
         metadata = replace(metadata, nodata=job.settings.marker)
-    return metadata if job.keeps_projection else metadata.reprojected()
+    reprojected = metadata.reprojected()
+    return metadata if reprojected is metadata or job.keeps_projection else reprojected
 
 
 def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
@@ -164,5 +166,6 @@ def plan_result(source: Image, transforms: Transforms, *, even: bool = False) ->
         checked=choices.checked,
         antialias=choices.least_averaged_step is not None,
         least_averaged_step=choices.least_averaged_step or defaults.EVERY_STEP,
+        resizes_volume=bound.grid.ndim == 3 and not choices.sampling.interpolator.copies and job.keeps_axes,
         finishes=finishes_for(job, choices, result),
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from warpcli.engine.budget import DASK_BYTES, WORKER_MEMORY, Budget, fitted, memory_for, too_large
 from warpcli.engine.label_layers import write_label_layers
 from warpcli.engine.plan import Plan
-from warpcli.engine.sinks import MemorySink, Sink, takes_tiles, usual_tile_points
+from warpcli.engine.sinks import MemorySink, Sink, takes_tiles, unbounded_tile_points, usual_tile_points
 from warpcli.engine.tile_writer import writer_here, writer_on_cluster
 from warpcli.errors import WarpError
 from warpcli.io.files import Outputs, suffix
@@ -101,7 +101,7 @@ def _arrange(plan: Plan, resources: Resources) -> tuple[list[Sink], Budget]:
 
 def _sink_for(plan: Plan, image: Image, path: Path, memory: int | None) -> Sink:
     if memory is None or is_written_in_order(image, path):
-        return MemorySink(image, path, usual_tile_points(plan))
+        return MemorySink(image, path, usual_tile_points(plan) if memory else unbounded_tile_points(plan))
     if suffix(path) not in STORE_SUFFIXES:
         from warpcli.engine.file_sink import FileSink
 

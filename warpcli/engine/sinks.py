@@ -22,6 +22,7 @@ from warpcli.threads import thread_count
 MAX_TILES = 1 << 24
 _TILES_A_THREAD = 32  # so that threads end together
 _MOST_GROWTH = 4
+_LARGEST_SLAB = 1 << 22  # points
 
 
 class Tile(NamedTuple):
@@ -139,6 +140,14 @@ def usual_tile_points(plan: Plan) -> int:
         return TILE_POINTS * min(max(growth, 1), _MOST_GROWTH)
     reduction = prod(plan.source.grid.size) // points
     return max(1, TILE_POINTS // max(4, reduction // 4))
+
+
+def unbounded_tile_points(plan: Plan) -> int:
+    """One slab for each thread where a volume is resized, as each slab sums the slices around it again."""
+    if not plan.resizes_volume:
+        return usual_tile_points(plan)
+    *rows, slices = plan.result.grid.size
+    return min(prod(rows) * -(-slices // thread_count()), _LARGEST_SLAB)
 
 
 def within_limit(count: int, image: Image, path: Path) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from warpcli.backends.jobs import FILLS, Recipe, sampling_recipe
 from warpcli.errors import WarpError
 from warpcli.geometry.mapping import Mapping
 from warpcli.ops.arguments import as_array
+from warpcli.ops.sampling.packing import packed_for
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.source import Source
 from warpcli.options.sampling import Fill, Sampling, plain_fill
@@ -81,6 +83,8 @@ class ArrayCall(NamedTuple):
         if threads is not None:  # entering even an empty limit would slow a small call
             with thread_limit(threads):
                 return self.run(device, None, image, mapping, field, result)
+        if not image.flags.c_contiguous:
+            image = packed_for(image, mapping.ndim, result.size // max(prod(image.shape[mapping.ndim :]), 1))
         if self.recipe and device is CPU and image.flags.aligned and (field is None or is_addressable(field)):
             return CPU.launch(self.recipe, mapping.packed, (image, result, field))
         if image.ndim == mapping.ndim:

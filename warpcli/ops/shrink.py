@@ -15,9 +15,9 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.steps import Affine
 from warpcli.geometry.tiles import tiles, whole
-from warpcli.ops.antialias import ByAxes, ByPoints
+from warpcli.ops.antialias import ByAxes, antialias_for
 from warpcli.ops.chains.route import Route
-from warpcli.ops.sampling.positions import Positions
+from warpcli.ops.sampling.packing import packed_for
 from warpcli.ops.sampling.resize import Averaging, Resize
 from warpcli.ops.sampling.resize_job import resize_blueprint
 from warpcli.ops.sampling.source import Source
@@ -37,6 +37,8 @@ def shrink(backend: Backend, image: np.ndarray, sampling: Sampling, matrix: np.n
 
     Return False instead for a resize that shrinks nothing, which is plain sampling.
     """
+    if not image.flags.c_contiguous:
+        image = packed_for(image, len(matrix) - 1, image.size)
     is_needless, blueprint = _way(matrix.tobytes(), len(matrix) - 1, sampling, _form_of(image), _form_of(result))
     if is_needless:
         return False
@@ -53,14 +55,13 @@ def _in_steps(backend: Backend, image: np.ndarray, sampling: Sampling, matrix: n
         image, result = image[..., None], result[..., None]
     source = Source(backend, image, sampling, result.dtype)
     shape = result.shape[:-1]
-    mapping = Mapping.of(matrix)
-    if plan := Resize.if_parallel(mapping.carry_rows, shape[::-1], image.shape[-2::-1], sampling, Averaging()):
-        return ByAxes(plan).sample_into(source, whole(shape), Positions(mapping, shape), result)
     grid = Grid.of_pixels(shape[::-1])
     input = Grid.of_pixels(image.shape[-2::-1])
     starts = Route.from_grid(backend, grid), Route.from_pixels(backend, grid)
     of_tiles, of_points = (start.through((Affine(matrix),)).into(input) for start in starts)
-    antialias = ByPoints(of_tiles, of_points, grid, input, sampling, Averaging())
+    antialias = antialias_for(of_tiles, lambda: of_points, grid, input, sampling, Averaging())
+    if isinstance(antialias, ByAxes):  # whose kernel shares out its own work
+        return antialias.sample_into(source, whole(shape), of_tiles.tile(whole(shape)), result)
     boxes = tiles(shape, antialias.tile_points)
     parallel_map(lambda box: antialias.sample_into(source, box, of_tiles.tile(box), result[box]), boxes)
 

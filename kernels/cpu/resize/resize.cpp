@@ -7,6 +7,8 @@
 // windows.h has the weights, rows.h the sums along y and z, and columns.h those along x. halve.h needs neither.
 #include "resize.h"
 
+#include <utility>
+
 #include "columns.h"
 #include "halve.h"
 
@@ -351,13 +353,18 @@ bool as_resize(const Job& job, ResizeJob& resize) {
   resize = {job.image, job.out, job.batches, job.channels, {}, job.mode, job.real, false, false, {}};
   for (int c = 0; c < kFills; ++c) resize.fill[c] = job.fill[c].value;
   resize.axis[2] = {{1, Padding::border, 0, 1}, 0, 0, 0, 1, 1, 1};
+  bool is_taken[kMaxDims] = {};
   for (int a = 0; a < job.ndim; ++a) {
     const double* row = job.matrix[a];
+    int along = a;  // the axis of the result. Turning is worth it in a volume, whose points have many taps
+    for (int b = 0; job.ndim == 3 && b < 3; ++b) along = row[kBaseColumn + b] != 0 ? b : along;
     for (int b = 0; b < job.ndim; ++b)
-      if (b != a && row[kBaseColumn + b] != 0) return false;
-    const double step = row[kBaseColumn + a], shift = row[kShiftColumn];
-    if (!(abs(shift) + abs(step) * double(job.origin[a] + job.points[a]) < kFar / 2)) return false;
-    resize.axis[a] = {job.axis[a], step, shift, job.origin[a], job.points[a], 1, taps};
+      if (b != along && row[kBaseColumn + b] != 0) return false;
+    const double step = row[kBaseColumn + along], shift = row[kShiftColumn];
+    if (std::exchange(is_taken[along], true)) return false;
+    if (!(abs(shift) + abs(step) * double(job.origin[along] + job.points[along]) < kFar / 2)) return false;
+    resize.axis[a] = {job.axis[a], step, shift, job.origin[along], job.points[along], 1, taps};
+    resize.out.stride[a] = job.out.stride[along];
   }
   return (job.ndim == 3 || job.points[2] == 1) && abs(resize.axis[0].step) <= 2.0 * double(taps);
 }
@@ -381,8 +388,9 @@ bool sample_by_axes(const Job& job, const Share& share) {
   ResizeJob resize;
   if (!as_resize(job, resize)) return false;
   // Each share works out the windows along x again. So a share does the parts that begin in it, which may be none.
-  const i64 count = job.batches * job.points[2] * job.points[1], blocks = count * blocks_per_row(job);
-  const i64 parts = part_count(count, job.points[0] * job.channels);
+  const i64 blocks = job.batches * job.points[2] * job.points[1] * blocks_per_row(job);
+  const i64 count = job.batches * resize.axis[2].points * resize.axis[1].points;
+  const i64 parts = part_count(count, resize.axis[0].points * job.channels);
   const auto row_at = [&](i64 block) { return (block * parts + blocks - 1) / blocks * count / parts; };
   const Range rows{row_at(share.blocks.begin), row_at(share.blocks.end)};
   if (length(rows) > 0) resize_in_order<Interpolator>(resize, rows);

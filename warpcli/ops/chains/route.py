@@ -11,6 +11,7 @@ vectors that the mapping reads. Without `into`, a route ends at world points, wh
 
 from collections.abc import Hashable
 from functools import singledispatch
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class Route:
     mapping: Mapping
     lattice: Grid | None  # the grid whose pixels the index or base counts; None for world points
     stages: tuple[Stage, ...] = ()
+    start: Grid | None = None  # the grid that all its points come from, if there is one
     has_base: bool = False
     has_values: bool = False
     # What is costly to prepare for a step. The routes that go on from this one share it, as a series has many.
@@ -46,7 +48,7 @@ class Route:
 
     @classmethod
     def from_grid(cls, backend: Backend, grid: Grid) -> "Route":
-        return cls(backend, Mapping.of(grid.affine), grid)
+        return cls(backend, Mapping.of(grid.affine), grid, start=grid)
 
     @classmethod
     def from_pixels(cls, backend: Backend, grid: Grid) -> "Route":
@@ -168,7 +170,10 @@ def _by_inverse_field(step: InverseField, route: Route) -> Route:
     from warpcli.ops.inversion.field_inverse import FieldInverse
 
     if step not in route.solvers:
-        route.solvers[step] = Computed(route.backend, FieldInverse(route.backend, step.field))
+        inverse = FieldInverse(route.backend, step.field)
+        route.solvers[step] = Computed(route.backend, inverse, inverse.expect)
+    if route.start:  # before its tiles go to the threads
+        route.solvers[step].expect(prod(route.start.size))
     return route.written_out(step.field.grid).then(route.solvers[step])
 
 

@@ -92,12 +92,15 @@ class Computed:
 
     backend: Backend
     function: PointFunction
+    expect: Callable[[int], None] | None = None  # is told the count of points, before threads share them
 
     def __call__(self, positions: Positions) -> Positions:
         assert positions.base
         shape = positions.base.layout.shape
         points = self.backend.download(positions.base).reshape(shape[1], -1)
         found = np.empty(points.shape)
+        if self.expect:
+            self.expect(points.shape[1])
 
         def compute(start: int) -> None:
             chunk = slice(start, start + CHUNK)

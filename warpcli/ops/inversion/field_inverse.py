@@ -22,6 +22,7 @@ from warpcli.ops.inversion.seeds import EMPTY, Seeds
 _TOLERANCE = 1e-4
 _MARGIN = 1e-4  # from the edge where a displacement drops to zero, so that rounding cannot take a solution over it
 _NOISE = 1e-7
+_MOST_SMALL_CALLS = 16  # which together take about as long as solving the whole field
 
 
 class FieldInverse:
@@ -40,20 +41,33 @@ class FieldInverse:
         rim = hull if field.absolute else self._reach - _MARGIN
         # A method here would make a cycle, which keeps the field's file open until the collector runs.
         self._newton = Newton(self._function, _TOLERANCE, partial(_confined, self._last, hull, rim))
-        self._seeding = Lock()
+        self._calls = 0
+        self._preparing = Lock()
         self._known_seeds: Seeds | None = None
-        self._coarse = CoarseInverse(self._function, self._newton) if CoarseInverse.suits(self._function) else None
-        if not (self._coarse and self._coarse.is_whole):  # they will be needed, and now all threads can help
-            self._known_seeds = Seeds(self._function)
+        self._has_lattice = CoarseInverse.suits(self._function)
+        self._coarse: CoarseInverse | None = None
 
-    @property
+    def expect(self, count: int) -> None:
+        """Prepare for so many targets, while all threads can help. For a few, the whole field need not be solved."""
+        self._calls += 1
+        if self._calls <= _MOST_SMALL_CALLS and not CoarseInverse.pays_whole(self._function, count):
+            return
+        with self._preparing:
+            if self._has_lattice and not self._coarse:
+                self._coarse = CoarseInverse(self._function, self._newton)
+        if not (self._coarse and self._coarse.is_whole):
+            self._seeds()
+
     def _seeds(self) -> Seeds:
-        with self._seeding:
+        with self._preparing:
             self._known_seeds = self._known_seeds or Seeds(self._function)
             return self._known_seeds
 
     def __call__(self, targets: np.ndarray) -> np.ndarray:
-        found = self._within_hull(self._coarse(targets)) if self._coarse else np.full(targets.shape, np.nan)
+        found = np.full(targets.shape, np.nan)
+        if self._has_lattice:
+            coarse = self._coarse or CoarseInverse(self._function, self._newton, only_for=targets)
+            found = self._within_hull(coarse(targets))
         unsolved = np.flatnonzero(np.isnan(found[0]))
         unsolved = unsolved[np.isfinite(targets[:, unsolved]).all(axis=0)]
         for method in (self._from_nearest_seed, self._from_other_seeds, self._beyond_the_field):
@@ -69,16 +83,16 @@ class FieldInverse:
         return found
 
     def _from_nearest_seed(self, targets: np.ndarray) -> np.ndarray:
-        return self._from_cells(targets, self._seeds.nearest(targets))
+        return self._from_cells(targets, self._seeds().nearest(targets))
 
     def _from_cells(self, targets: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        found = self._newton(targets, self._seeds.centres(cells))
+        found = self._newton(targets, self._seeds().centres(cells))
         whole = np.rint(found)  # so that a shift by whole pixels copies them, and reads no unknown neighbour
         return np.where(np.abs(found - whole) < _NOISE, whole, found)
 
     def _from_other_seeds(self, targets: np.ndarray) -> np.ndarray:
         """The first seed may have lain across a fold, a hole or the edge from the solution."""
-        cells = self._seeds.around(targets)
+        cells = self._seeds().around(targets)
         side, which = np.nonzero(cells != EMPTY)
         tried = np.full((len(targets), *cells.shape), np.nan)
         tried[:, side, which] = self._from_cells(targets.take(which, axis=1), cells[side, which])

@@ -6,7 +6,8 @@ leaves of those can add up to zero.
 """
 
 from collections.abc import Callable
-from math import isnan, nan
+from functools import partial
+from math import isfinite, isnan, nan
 
 import numpy as np
 
@@ -25,7 +26,7 @@ Interpolate = Callable[[Sampler, np.ndarray], None]
 
 _HALF_INFINITY = 0x7C00
 _HALF_SIGN = 0x8000
-_SOURCES = 4  # that `Gaps` makes
+_SOURCES = 5  # that `Gaps` makes
 
 
 def has_nan(values: np.ndarray) -> bool:
@@ -79,7 +80,8 @@ class Gaps:
         if not self._fill_is_missing and any(map(isnan, self.sampling.fill_values)):
             missing &= self._reads_a_gap("nearest", values.shape, pick)
         if spoilt.any():
-            spoilt &= self._reads_a_gap("linear" if votes else self.sampling.mode, values.shape, interpolate)
+            if votes or not self._only_gaps_spoil:
+                spoilt &= self._reads_a_gap("linear" if votes else self.sampling.mode, values.shape, interpolate)
             np.copyto(values, nearest if votes else self._from_the_rest(nearest, interpolate), where=spoilt)
         np.copyto(values, nan, where=missing)
         return missing
@@ -100,6 +102,12 @@ class Gaps:
     def _may_exist(self) -> bool:
         return self._fill_is_missing or not isinstance(self._pixels, np.ndarray) or has_nan(self._pixels)
 
+    @cached_property
+    def _only_gaps_spoil(self) -> bool:
+        """Whether all else is finite. Without the whole of the pixels that is not known, but no result changes."""
+        has_finite_fill = self._fill_is_missing or all(map(isfinite, self.sampling.fill_values))
+        return has_finite_fill and isinstance(self._pixels, np.ndarray) and not np.isinf(self._pixels).any()
+
     def _reads_a_gap(self, mode: str, shape: tuple[int, ...], interpolate: Interpolate) -> np.ndarray:
         """Return which points do. The others are NaN because of infinities, or because the fill is."""
         flags = np.empty((*shape[:-1], 1), np.float32)
@@ -107,9 +115,9 @@ class Gaps:
         return np.isnan(flags)
 
     def _from_the_rest(self, nearest: np.ndarray, interpolate: Interpolate) -> np.ndarray:
-        both = np.empty((*nearest.shape[:-1], 2 * self._channels), self._real)
-        interpolate(self._sources.get("weighted", self._weighted), both)
-        sums, weights = np.split(both, 2, axis=-1)
+        sums, weights = np.empty((2, *nearest.shape), self._real)
+        interpolate(self._sources.get("sums", partial(self._linear, self._weighted)), sums)
+        interpolate(self._sources.get("weights", partial(self._linear, self._weights)), weights)
         with np.errstate(all="ignore"):
             return np.where(weights == 0, nearest, sums / weights)
 
@@ -122,20 +130,28 @@ class Gaps:
         sampling = Sampling(mode, self.sampling.padding, nan if self._fill_is_missing else 0)
         return Source(self._backend, self._derived(_nan_or_zero), sampling, np.dtype(np.float32), prefiltered=True)
 
-    def _weighted(self) -> Source:
+    def _linear(self, convert: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Source:
+        """Return a source of `convert(values, is_there)`, which the fill goes through too."""
         fills = np.array(self.sampling.fills(self._channels), self._real)
         is_there = np.full(self._channels, not self._fill_is_missing)
-        sampling = Sampling("linear", self.sampling.padding, tuple(self._with_weights(fills, is_there).tolist()))
-        pixels = self._derived(lambda values: self._with_weights(values, ~np.isnan(values)))
-        return Source(self._backend, pixels, sampling, self._real)
+        sampling = Sampling("linear", self.sampling.padding, tuple(convert(fills, is_there).astype(float).tolist()))
+        return Source(
+            self._backend, self._derived(lambda values: convert(values, values == values)), sampling, self._real
+        )
 
-    def _with_weights(self, values: np.ndarray, is_there: np.ndarray) -> np.ndarray:
-        """Return each channel times its weight, and then those weights."""
+    def _weights(self, values: np.ndarray, is_there: np.ndarray) -> np.ndarray:
+        if not self.sampling.alpha_weighted:
+            return is_there.view(np.uint8)
         weights = is_there.astype(self._real)
         with np.errstate(all="ignore"):
-            if self.sampling.alpha_weighted:
-                weights[..., :-1] *= np.fmax(values[..., -1:], 0).astype(self._real) + LEAST_ALPHA
-            return np.concatenate([np.where(is_there, values * weights, 0), weights], axis=-1)
+            weights[..., :-1] *= np.fmax(values[..., -1:], 0).astype(self._real) + LEAST_ALPHA
+        return weights
+
+    def _weighted(self, values: np.ndarray, is_there: np.ndarray) -> np.ndarray:
+        if self.sampling.alpha_weighted:
+            with np.errstate(all="ignore"):
+                values = values * self._weights(values, is_there)
+        return np.where(is_there, values, 0)
 
     def _derived(self, convert: Callable[[np.ndarray], np.ndarray]) -> Pixels:
         return derived(self._pixels, convert, self._limit)

@@ -56,15 +56,18 @@ class ResizeBlueprint(Blueprint):
         extent = image.shape[:1:-1]
         size, start = held or (extent, (0,) * ndim)
         _check(ndim, sampling, image, out, size)
+        # Axes are summed in the image's order, as it is larger than the result and best read as it lies.
+        order = sorted(range(ndim), key=lambda number: plan.axes[number].follows)
+        out = _with_axes(out, order)
         numbers: list[float] = []
         self._widths = [1] * MAX_DIMS  # of the windows, x first
         cost = prod(out.shape)
-        for number, axis in enumerate(plan.axes):
-            along = axis.follows
-            width = self._widths[number] = axis.width(sampling.interpolator)
+        for along, number in enumerate(order):
+            axis = plan.axes[number]
+            width = self._widths[along] = axis.width(sampling.interpolator)
             cost *= max(1, width - 3)
             numbers += size[along], PADDINGS.index(sampling.padding[along]), start[along], extent[along]
-            numbers += axis.step, axis.shift, origin[number] if origin else 0, out.shape[-1 - number]
+            numbers += axis.step, axis.shift, origin[number] if origin else 0, out.shape[-1 - along]
             numbers += axis.samples, width
         numbers += _ABSENT_AXIS * (MAX_DIMS - ndim)
         self._real = sampling_recipe(sampling, image.dtype, out.dtype).real
@@ -73,7 +76,7 @@ class ResizeBlueprint(Blueprint):
         self._out = out
         numbers += self._mode, TYPE_CODES[self._real], sampling.alpha_weighted, plan.keeps_rim
         settings = _SETTINGS.pack(*out.shape[:2], *numbers, *(sampling.fill_values * FILLS)[:FILLS])
-        super().__init__("resize", (_in_order_of_result(image, plan), out), settings, cost)
+        super().__init__("resize", (image, out), settings, cost)
 
     def split(self, threads: int) -> list[Share]:
         """Return ranges of the result's rows."""
@@ -103,9 +106,10 @@ class ResizeBlueprint(Blueprint):
 resize_blueprint = lru_cache(maxsize=256)(ResizeBlueprint)
 
 
-def _in_order_of_result(image: Layout, plan: Resize) -> Layout:
-    order = [0, 1, *[-1 - axis.follows for axis in reversed(plan.axes)]]
-    return Layout(image.dtype, tuple([image.shape[at] for at in order]), tuple([image.strides[at] for at in order]))
+def _with_axes(layout: Layout, axes: list[int]) -> Layout:
+    """Return it with these of its spatial axes, x first."""
+    order = [0, 1, *[-1 - axis for axis in reversed(axes)]]
+    return Layout(layout.dtype, tuple([layout.shape[at] for at in order]), tuple([layout.strides[at] for at in order]))
 
 
 def _check(ndim: int, sampling: Sampling, image: Layout, out: Layout, size: tuple[int, ...]) -> None:

@@ -1,27 +1,22 @@
-"""Where a chain shrinks the image, each pixel is the mean of samples spread over it, each through the whole chain.
+"""Antialiasing under any chain: each pixel's samples are listed, and taken through it."""
 
-Along each axis there are as many as one step of the output is long in the input. Of the steps to the two neighbours
-the shorter counts, so a seam stays sharp. No bit of the result depends on how the output is cut into tiles.
-
-Where the axes of the output are parallel to the input's, one kernel sums the samples axis by axis.
-"""
-
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import prod
 
 import numpy as np
 
+from warpcli.caching import cached_property
 from warpcli.geometry.grid import Grid
-from warpcli.geometry.tiles import TILE_POINTS, Box, box_shape
+from warpcli.geometry.tiles import Box, box_shape
+from warpcli.ops.antialias.votes import majority
 from warpcli.ops.chains.coverage import count_unknown
 from warpcli.ops.chains.footprints import footprints_at, footprints_in, is_affine, lattice
 from warpcli.ops.chains.route import Route, coordinates
 from warpcli.ops.sampling.alpha import LEAST_ALPHA, Sampler
 from warpcli.ops.sampling.positions import Positions
-from warpcli.ops.sampling.resize import SLACK, Averaging, Resize
+from warpcli.ops.sampling.resize import SLACK, Averaging
 from warpcli.ops.sampling.rounding import rounded, unrounded_type
 from warpcli.options.sampling import Sampling
-from warpcli.records import record
 
 SAMPLES_AT_ONCE = 1 << 16
 _SAMPLES_A_TILE = 1 << 20  # so that threads can share even a small result
@@ -31,35 +26,10 @@ _SAMPLES_AN_INPUT_PIXEL = 8  # the most that are spent, besides
 _SAMPLES_AN_OUTPUT_PIXEL = 64
 
 
-def antialias_for(
-    tiles: Route, points: Callable[[], Route], output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
-) -> "Averager":
-    """Return the fastest way. The routes lead to the input's pixels from the output's grid, and from anywhere in it."""
-    if is_affine(tiles):
-        plan = Resize.if_parallel(tiles.mapping.carry_rows, output.size, input.size, sampling, averaging)
-        if plan:
-            return ByAxes(plan)
-    return ByPoints(tiles, points(), output, input, sampling, averaging)
-
-
-@record(eq=True)
-class ByAxes:
-    plan: Resize
-    falls_short = False
-    most = 0
-    tile_points = TILE_POINTS
-
-    def sample_into(self, source: Sampler, box: Box, positions: Positions, pixels: np.ndarray) -> None:
-        """Fill `pixels` with a box of the result. `positions` are those of its pixels' centres."""
-        if self.plan.averages:
-            source.resize_into(self.plan, box, pixels)
-        else:
-            source.sample_into(positions, pixels)
+Count = tuple[int, ...]  # of a pixel's samples along each axis, x first
 
 
 class ByPoints:
-    """Takes each pixel's samples through the chain."""
-
     def __init__(
         self, tiles: Route, points: Route, output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
     ) -> None:
@@ -81,50 +51,77 @@ class ByPoints:
         affordable = _SAMPLES_AN_OUTPUT_PIXEL + _SAMPLES_AN_INPUT_PIXEL * prod(input.size) / prod(output.size)
         while wanted.clip(max=self.most).prod(axis=0).mean() > affordable:
             self.most = min(self.most * 7 // 8, int(wanted.max()) - 1)
+        self._probed_counts = wanted.clip(max=self.most).astype(np.int64)
         self.falls_short = bool((wanted > self.most).any(axis=0).mean() > 0.05)
-        self.tile_points = max(1, int(_SAMPLES_A_TILE / max(wanted.clip(max=self.most).prod(axis=0).mean(), 16)))
+        self.tile_points = max(1, int(_SAMPLES_A_TILE / max(self._probed_counts.prod(axis=0).mean(), 16)))
 
     def sample_into(self, source: Sampler, box: Box, positions: Positions, pixels: np.ndarray) -> None:
         """Fill `pixels` with a box of the result. `positions` are those of its pixels' centres."""
-        shape = box_shape(box)
-        indices = np.stack(np.broadcast_arrays(*np.ogrid[box][::-1]), dtype=float).reshape(len(shape), -1)
-        if is_affine(self._tiles):
-            centres = coordinates(self._tiles.backend, positions).reshape(len(shape), -1)
-            lengths = np.linalg.norm(self._tiles.mapping.carry[:-1, :-1], axis=0)[:, None]
-        elif min(self._size) > 1:
-            centres, lengths = footprints_in(self._tiles, self._size, box)
-        else:
-            centres, lengths = footprints_at(self._points, self._size, indices)
-        counts = self._counts(centres, lengths)
-        rows = np.empty((prod(shape), pixels.shape[-1]), pixels.dtype)
+        packed = pixels if pixels.flags.c_contiguous else np.empty(pixels.shape, pixels.dtype)
+        self._fill(source, box, positions, packed)
+        if packed is not pixels:
+            pixels[...] = packed
+
+    def _fill(self, source: Sampler, box: Box, positions: Positions, pixels: np.ndarray) -> None:
+        counts = self._counts(*self._footprints(box, positions))
         if (counts == 1).all(axis=0).any():
-            source.sample_into(positions, rows.reshape(pixels.shape))
-        for count, members in _groups(counts):
-            batch = max(1, SAMPLES_AT_ONCE // prod(count))
-            for start in range(0, len(members), batch):
-                chosen = members[start : start + batch]
-                _as_items(rows)[chosen] = _as_items(self._combined(source, indices.take(chosen, axis=1), count, rows))
-        pixels[...] = rows.reshape(pixels.shape)
+            source.sample_into(positions, pixels)
+        for count, members in groups(counts):
+            self._fill_listed(source, box, members, count, pixels)
+
+    def _footprints(self, box: Box, positions: Positions) -> tuple[np.ndarray, np.ndarray]:
+        """Return where the pixels' centres lead, and how long their steps are there: each (ndim, pixels)."""
+        if is_affine(self._tiles):
+            return coordinates(self._tiles.backend, positions).reshape(len(box), -1), self._affine_lengths
+        if min(self._size) > 1:
+            return footprints_in(self._tiles, self._size, box)
+        return footprints_at(self._points, self._size, self._indices(box, np.arange(prod(box_shape(box)))))
+
+    @cached_property
+    def _affine_lengths(self) -> np.ndarray:
+        return np.linalg.norm(self._tiles.mapping.carry[:-1, :-1], axis=0)[:, None]
 
     def _counts(self, centres: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Return the counts of samples along each axis, (ndim, pixels). One is enough where all would be the fill."""
-        lengths = np.nan_to_num(lengths, nan=1, posinf=self.most).clip(max=2 * self.most)
-        reach = lengths.sum(axis=0) + self._sampling.interpolator.radius
-        needed = np.isfinite(centres).all(axis=0)
-        for along, size, padding in zip(centres, self._input_size, self._sampling.padding_rules, strict=True):
-            if padding.fills:
-                needed &= (along > -reach) & (along < size + reach)
-        for axis in self._kept_inside:
-            needed &= (centres[axis] >= -0.5) & (centres[axis] < self._input_size[axis] - 0.5)
-        return np.where(
-            needed & (lengths >= self._least_step), np.ceil(SLACK * lengths).clip(1, self.most).astype(np.int64), 1
-        )
+        lengths = np.where(np.isnan(lengths), 1, lengths).clip(max=2 * self.most)
+        return np.where(self._are_needed(centres, lengths), self._counts_for(lengths), 1)
 
-    def _combined(self, source: Sampler, indices: np.ndarray, count: tuple[int, ...], like: np.ndarray) -> np.ndarray:
+    def _counts_for(self, lengths: np.ndarray) -> np.ndarray:
+        counts = np.ceil(SLACK * lengths).clip(1, self.most).astype(np.int32)
+        return np.where(lengths >= self._least_step, counts, 1)
+
+    def _are_needed(self, centres: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        needed = np.isfinite(centres).all(axis=0)
+        for axis, (along, size) in enumerate(zip(centres, self._input_size, strict=True)):
+            if axis in self._kept_inside:
+                needed &= (along >= -0.5) & (along < size - 0.5)
+            elif self._sampling.padding_rules[axis].fills:
+                reach = lengths.sum(axis=0) + self._sampling.interpolator.radius
+                needed &= (along > -reach) & (along < size + reach)
+        return needed
+
+    @staticmethod
+    def _indices(box: Box, members: np.ndarray) -> np.ndarray:
+        """Return the output's indices (ndim, members), x first, of pixels that are numbered within a box."""
+        indices = np.empty((len(box), len(members)))
+        for axis, side in enumerate(reversed(box)):
+            rest = members // (side.stop - side.start)
+            indices[axis] = members - rest * (side.stop - side.start) + side.start
+            members = rest
+        return indices
+
+    def _fill_listed(self, source: Sampler, box: Box, members: np.ndarray, count: Count, pixels: np.ndarray) -> None:
+        """Fill some pixels of a box, which all take `count` samples."""
+        batch = max(1, SAMPLES_AT_ONCE // prod(count))
+        for start in range(0, len(members), batch):
+            chosen = members[start : start + batch]
+            as_items(pixels).put(chosen, as_items(self._combined(source, self._indices(box, chosen), count, pixels)))
+
+    def _combined(self, source: Sampler, indices: np.ndarray, count: Count, like: np.ndarray) -> np.ndarray:
         """The values (pixels, channels) of pixels that all take `count` samples."""
         if self._sampling.interpolator.copies:
             offsets = _offsets(count, 0)
-            return _majority(self._samples(source, indices, offsets, like.shape[-1], like.dtype)[0])
+            return majority(self._samples(source, indices, offsets, like.shape[-1], like.dtype)[0])
         real = unrounded_type(source.dtype, like.dtype)
         totals = np.zeros((indices.shape[1], like.shape[-1]))
         weights: np.ndarray | int = 0
@@ -164,9 +161,6 @@ class ByPoints:
         return Route.from_points(backend, len(found)).at(found)
 
 
-Averager = ByAxes | ByPoints
-
-
 def _weights(values: np.ndarray, known: np.ndarray | None, by_alpha: bool) -> np.ndarray | None:
     """Return how much each sample counts: nothing with no position, and a colour as much as it is opaque."""
     if known is None and not by_alpha:
@@ -177,7 +171,7 @@ def _weights(values: np.ndarray, known: np.ndarray | None, by_alpha: bool) -> np
     return weights if known is None else np.where(known, weights, 0)
 
 
-def _groups(counts: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
+def groups(counts: np.ndarray) -> Iterator[tuple[Count, np.ndarray]]:
     """Each combination of counts but all ones, and the pixels that have it."""
     limits = (counts.max(axis=1) + 1).tolist()
     keys = np.zeros(counts.shape[1], np.min_scalar_type(prod(limits)))  # small ones sort in one pass
@@ -190,12 +184,12 @@ def _groups(counts: np.ndarray) -> Iterator[tuple[tuple[int, ...], np.ndarray]]:
             yield count, members
 
 
-def _as_items(rows: np.ndarray) -> np.ndarray:
-    """Each row as one item, which NumPy moves many times faster than a few channels."""
-    return np.ascontiguousarray(rows).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
+def as_items(pixels: np.ndarray) -> np.ndarray:
+    """Return a view with each pixel as one item, which NumPy moves many times faster than a few channels."""
+    return pixels.view(f"V{pixels.shape[-1] * pixels.itemsize}")[..., 0]
 
 
-def _offsets(count: tuple[int, ...], start: int) -> np.ndarray:
+def _offsets(count: Count, start: int) -> np.ndarray:
     """Return the offsets from a pixel's centre to as many of its samples as are taken at once, (ndim, samples)."""
     numbers = np.arange(start, min(start + SAMPLES_AT_ONCE, prod(count)))
     return (np.array(np.unravel_index(numbers, count[::-1])[::-1]) + 0.5) / np.array(count)[:, None] - 0.5
@@ -209,18 +203,3 @@ def _sum(values: np.ndarray) -> np.ndarray:
         values[:half] += values[left - half : left]
         left -= half
     return values[0]
-
-
-def _majority(votes: np.ndarray) -> np.ndarray:
-    """The commonest of each pixel's values (samples, pixels, channels); of equals, the smallest."""
-    winners = votes[0].copy()
-    split = np.flatnonzero((votes != winners).any(axis=(0, 2)))
-    ballots = votes[:, split].swapaxes(0, 1)
-    order = np.lexsort(np.moveaxis(ballots, -1, 0)[::-1])
-    ballots = np.take_along_axis(ballots, order[..., None], axis=1)
-    places = np.arange(len(votes))
-    starts_run = np.ones(order.shape, bool)
-    starts_run[:, 1:] = (ballots[:, 1:] != ballots[:, :-1]).any(axis=-1)
-    run_lengths = places - np.maximum.accumulate(np.where(starts_run, places, 0), axis=1)
-    winners[split] = ballots[np.arange(len(split)), run_lengths.argmax(axis=1)]
-    return winners

@@ -1,0 +1,59 @@
+"""Where a chain shrinks the image, each pixel is the mean of samples spread over it, each through the whole chain.
+
+Along each axis there are as many as one step of the output is long in the input. Of the steps to the two neighbours
+the shorter counts, so a seam stays sharp. No bit of the result depends on how the output is cut into tiles.
+
+    ByAxes      where the axes of the output are parallel to the input's: one kernel sums the samples axis by axis
+    ByBlocks    under any other matrix: the samples are the pixels of a finer grid, and are combined block by block
+    ByPoints    under any chain: each pixel's samples are listed
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from warpcli.geometry.grid import Grid
+from warpcli.geometry.tiles import TILE_POINTS, Box
+from warpcli.ops.chains.footprints import is_affine
+from warpcli.ops.chains.route import Route
+from warpcli.ops.sampling.alpha import Sampler
+from warpcli.ops.sampling.positions import Positions
+from warpcli.ops.sampling.resize import Averaging, Resize
+from warpcli.options.sampling import Sampling
+from warpcli.records import record
+
+if TYPE_CHECKING:
+    from warpcli.ops.antialias.points import ByPoints
+
+Averager: TypeAlias = "ByAxes | ByPoints"
+
+
+def antialias_for(
+    tiles: Route, points: Callable[[], Route], output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
+) -> Averager:
+    """Return the fastest way. The routes lead to the input's pixels from the output's grid, and from anywhere in it."""
+    if is_affine(tiles):
+        plan = Resize.if_parallel(tiles.mapping.carry_rows, output.size, input.size, sampling, averaging)
+        if plan:
+            return ByAxes(plan)
+    from warpcli.ops.antialias.blocks import ByBlocks
+    from warpcli.ops.antialias.points import ByPoints
+
+    way = ByPoints if tiles.stages else ByBlocks
+    return way(tiles, points(), output, input, sampling, averaging)
+
+
+@record(eq=True)
+class ByAxes:
+    plan: Resize
+    falls_short = False
+    most = 0
+    tile_points = TILE_POINTS
+
+    def sample_into(self, source: Sampler, box: Box, positions: Positions, pixels: np.ndarray) -> None:
+        """Fill `pixels` with a box of the result. `positions` are those of its pixels' centres."""
+        if self.plan.averages:
+            source.resize_into(self.plan, box, pixels)
+        else:
+            source.sample_into(positions, pixels)
