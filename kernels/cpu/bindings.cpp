@@ -14,6 +14,7 @@
 #include "binding/bound_job.h"
 #include "binding/tensor_maker.h"
 #include "gate.h"
+#include "jacobian.h"
 #include "kernels.h"
 #include "mapping_guard.h"
 #include "turns.h"
@@ -131,6 +132,21 @@ void clear(uintptr_t address, size_t bytes, uintptr_t team, unsigned threads) {
   });
 }
 
+// The addresses are those of arrays as `Differences` takes them. `sides` are x first.
+void jacobian_determinants(uintptr_t positions, nb::tuple sides, uintptr_t given, double unit, uintptr_t out) {
+  std::array<i64, kMaxDims> size{1, 1, 1};
+  for (size_t a = 0; a < sides.size(); ++a) size.at(a) = nb::cast<i64>(sides[a]);
+  const auto write = [&]<int Dim>(std::integral_constant<int, Dim>) {
+    const auto& slopes = *reinterpret_cast<const typename Differences<Dim>::Matrix*>(given);
+    const Differences<Dim> differences(reinterpret_cast<const double*>(positions), size, slopes);
+    nb::gil_scoped_release release;
+    differences.write_determinants(unit, reinterpret_cast<float*>(out));
+  };
+  if (sides.size() == 1) write(std::integral_constant<int, 1>{});
+  if (sides.size() == 2) write(std::integral_constant<int, 2>{});
+  if (sides.size() == 3) write(std::integral_constant<int, 3>{});
+}
+
 // Faulting in a fresh result 4 KiB at a time takes longer than computing it. NumPy asks for this itself; torch does
 // not.
 void prefer_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size_t bytes) {
@@ -216,6 +232,7 @@ NB_MODULE(_native, module) {
       .def(nb::init<nb::object, nb::object, nb::object>())
       .def("like", &TensorMaker::like)
       .def("sampled", &TensorMaker::sampled);
+  module.def("jacobian_determinants", jacobian_determinants);
   module.def("address_of", address_of);
   module.def("clear", clear, nb::call_guard<nb::gil_scoped_release>());
   module.def("prefer_huge_pages", prefer_huge_pages);

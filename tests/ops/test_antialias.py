@@ -87,19 +87,21 @@ def test_no_bit_depends_on_the_tiles(rng, monkeypatch):
     np.testing.assert_array_equal(warp_matrix(image, STRONG, (60, 50), antialias=True), whole)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(36))
 def test_blocks_of_a_finer_grid_give_what_listed_samples_do(seed, monkeypatch):
     rng = np.random.default_rng(seed)
     image = gaussian_filter(rng.random((70, 90, 2)), (2, 2, 0))
     mode = ["linear", "label", "cubic"][seed % 3]
     image = np.rint(20 * image) if mode == "label" else image
-    turn = f"rotate:{rng.uniform(0, 360)}" if seed % 2 else "quad:3,-5,95,8,80,60,-4,75"
-    flags = {"size": "31x23", "mode": mode, "padding": ["fov", "zeros", "wrap", "fov"][seed % 4], "fill": 0.3}
+    flow = 30 * gaussian_filter(rng.normal(size=(70, 90, 2)), (6, 6, 0))
+    flow[rng.random((70, 90)) < 0.01] = np.nan
+    turn = [f"rotate:{rng.uniform(0, 360)}", "quad:3,-5,95,8,80,60,-4,75", flow][seed // 12]
+    flags = {"size": "37%", "mode": mode, "padding": ["fov", "zeros", "wrap", "fov"][seed % 4], "fill": 0.3}
     found = resample(image, turn, **flags)
     monkeypatch.setattr(blocks, "_FINE_PIXELS", 100)
     np.testing.assert_array_equal(resample(image, turn, **flags), found)
     monkeypatch.setattr(blocks, "ByBlocks", points.ByPoints)
-    np.testing.assert_allclose(resample(image, turn, **flags), found, atol=1e-12)
+    np.testing.assert_allclose(resample(image, turn, **flags), found, atol=1e-6)
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))

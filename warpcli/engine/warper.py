@@ -45,8 +45,10 @@ class Routes:
     @cached_property
     def points(self) -> Route:
         """The route for any positions in the output's pixels."""
-        start = replace(Route.from_pixels(self.plan.backend, self.plan.result.grid), solvers=self.tiles.solvers)
-        return start.through(self.chain).into(self.plan.source.grid)
+        return self._onwards(Route.from_pixels(self.plan.backend, self.plan.result.grid))
+
+    def _onwards(self, start: Route) -> Route:
+        return replace(start, solvers=self.tiles.solvers).through(self.chain).into(self.plan.source.grid)
 
     @cached_property
     def antialias(self) -> "Averager":
@@ -57,9 +59,7 @@ class Routes:
         keeps_total = plan.settings.modulate
         keeps_rim = (plan.settings.antialias is None or plan.settings.changes_grid) and not keeps_total
         averaging = Averaging(plan.least_averaged_step, stretches=not keeps_total, keeps_rim=keeps_rim)
-        return antialias_for(
-            self.tiles, lambda: self.points, plan.result.grid, plan.source.grid, plan.sampling, averaging
-        )
+        return antialias_for(self.tiles, self._onwards, plan.result.grid, plan.source.grid, plan.sampling, averaging)
 
     def slopes(self, box: Box) -> np.ndarray:
         """Return the slopes from the output's indices to the input's, as a `Finish` takes them."""

@@ -57,9 +57,12 @@ def _in_steps(backend: Backend, image: np.ndarray, sampling: Sampling, matrix: n
     shape = result.shape[:-1]
     grid = Grid.of_pixels(shape[::-1])
     input = Grid.of_pixels(image.shape[-2::-1])
-    starts = Route.from_grid(backend, grid), Route.from_pixels(backend, grid)
-    of_tiles, of_points = (start.through((Affine(matrix),)).into(input) for start in starts)
-    antialias = antialias_for(of_tiles, lambda: of_points, grid, input, sampling, Averaging())
+
+    def onwards(start: Route) -> Route:
+        return start.through((Affine(matrix),)).into(input)
+
+    of_tiles = onwards(Route.from_grid(backend, grid))
+    antialias = antialias_for(of_tiles, onwards, grid, input, sampling, Averaging())
     if isinstance(antialias, ByAxes):  # whose kernel shares out its own work
         return antialias.sample_into(source, whole(shape), of_tiles.tile(whole(shape)), result)
     boxes = tiles(shape, antialias.tile_points)

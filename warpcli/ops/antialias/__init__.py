@@ -4,8 +4,8 @@ Along each axis there are as many as one step of the output is long in the input
 the shorter counts, so a seam stays sharp. No bit of the result depends on how the output is cut into tiles.
 
     ByAxes      where the axes of the output are parallel to the input's: one kernel sums the samples axis by axis
-    ByBlocks    under any other matrix: the samples are the pixels of a finer grid, and are combined block by block
-    ByPoints    under any chain: each pixel's samples are listed
+    ByBlocks    elsewhere, for the usual counts: the samples are the pixels of a finer grid
+    ByPoints    for the pixels that it leaves: their samples are listed
 """
 
 from collections.abc import Callable
@@ -30,18 +30,16 @@ Averager: TypeAlias = "ByAxes | ByPoints"
 
 
 def antialias_for(
-    tiles: Route, points: Callable[[], Route], output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
+    tiles: Route, onwards: Callable[[Route], Route], output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
 ) -> Averager:
-    """Return the fastest way. The routes lead to the input's pixels from the output's grid, and from anywhere in it."""
+    """Return the fastest way. `tiles` leads from the output's grid to the input's pixels, as `onwards` takes any."""
     if is_affine(tiles):
         plan = Resize.if_parallel(tiles.mapping.carry_rows, output.size, input.size, sampling, averaging)
         if plan:
             return ByAxes(plan)
     from warpcli.ops.antialias.blocks import ByBlocks
-    from warpcli.ops.antialias.points import ByPoints
 
-    way = ByPoints if tiles.stages else ByBlocks
-    return way(tiles, points(), output, input, sampling, averaging)
+    return ByBlocks(tiles, onwards, output, input, sampling, averaging)
 
 
 @record(eq=True)

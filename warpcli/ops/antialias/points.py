@@ -1,7 +1,8 @@
 """Antialiasing under any chain: each pixel's samples are listed, and taken through it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -20,40 +21,50 @@ from warpcli.options.sampling import Sampling
 
 SAMPLES_AT_ONCE = 1 << 16
 _SAMPLES_A_TILE = 1 << 20  # so that threads can share even a small result
-_INSIDE_FACE = 1e-6  # of a pixel, by which a position must fall short of the last face
 _PROBES = 4096  # pixels, from which the cost is estimated
 _SAMPLES_AN_INPUT_PIXEL = 8  # the most that are spent, besides
 _SAMPLES_AN_OUTPUT_PIXEL = 64
 
 
 Count = tuple[int, ...]  # of a pixel's samples along each axis, x first
+Onwards = Callable[
+    [Route], Route
+]  # leads a route from the output's world on through the chain, into the input's pixels
 
 
 class ByPoints:
     def __init__(
-        self, tiles: Route, points: Route, output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
+        self, tiles: Route, onwards: Onwards, output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
     ) -> None:
-        self._least_step = averaging.least_step
-        # Along these axes, a pixel's samples are kept inside the input if its centre is.
-        self._kept_inside = [
-            axis for axis, rule in enumerate(sampling.padding_rules) if rule.cuts_off and averaging.keeps_rim
-        ]
         self._tiles = tiles
-        self._points = points
+        self._onwards = onwards
+        self._output = output
         self._size = output.size
         self._input_size = input.size
         self._sampling = sampling
+        self._averaging = averaging
         self.most = 2 * max(input.size)  # samples along one axis
         if sampling.interpolator.copies:  # all the votes of a pixel are counted at once
             self.most = min(self.most, int(SAMPLES_AT_ONCE ** (1 / output.ndim)))
-        probed = lattice(output.size, _PROBES)
-        wanted = self._counts(*footprints_at(points, output.size, probed)).astype(float)
+        wanted = self._wanted_counts().astype(float)
         affordable = _SAMPLES_AN_OUTPUT_PIXEL + _SAMPLES_AN_INPUT_PIXEL * prod(input.size) / prod(output.size)
         while wanted.clip(max=self.most).prod(axis=0).mean() > affordable:
             self.most = min(self.most * 7 // 8, int(wanted.max()) - 1)
         self._probed_counts = wanted.clip(max=self.most).astype(np.int64)
         self.falls_short = bool((wanted > self.most).any(axis=0).mean() > 0.05)
         self.tile_points = max(1, int(_SAMPLES_A_TILE / max(self._probed_counts.prod(axis=0).mean(), 16)))
+
+    def _wanted_counts(self) -> np.ndarray:
+        """Return those of some pixels, from which the cost is estimated."""
+        if is_affine(self._tiles):
+            counts = self._counts_for(self._affine_lengths)
+            if counts.prod(dtype=float) <= _SAMPLES_AN_OUTPUT_PIXEL:
+                return counts
+        return self._counts(*footprints_at(self._points, self._size, lattice(self._size, _PROBES)))
+
+    @cached_property
+    def _points(self) -> Route:
+        return self._onwards(Route.from_pixels(self._tiles.backend, self._output))
 
     def sample_into(self, source: Sampler, box: Box, positions: Positions, pixels: np.ndarray) -> None:
         """Fill `pixels` with a box of the result. `positions` are those of its pixels' centres."""
@@ -67,7 +78,10 @@ class ByPoints:
         if (counts == 1).all(axis=0).any():
             source.sample_into(positions, pixels)
         for count, members in groups(counts):
-            self._fill_listed(source, box, members, count, pixels)
+            self._fill_group(self._for_samples(source), box, members, count, pixels)
+
+    def _for_samples(self, source: Sampler) -> Sampler:
+        return source.uncut() if self._averaging.keeps_rim else source
 
     def _footprints(self, box: Box, positions: Positions) -> tuple[np.ndarray, np.ndarray]:
         """Return where the pixels' centres lead, and how long their steps are there: each (ndim, pixels)."""
@@ -81,6 +95,10 @@ class ByPoints:
     def _affine_lengths(self) -> np.ndarray:
         return np.linalg.norm(self._tiles.mapping.carry[:-1, :-1], axis=0)[:, None]
 
+    @cached_property
+    def _affine_count(self) -> Count:
+        return tuple(self._counts_for(self._affine_lengths)[:, 0].tolist())
+
     def _counts(self, centres: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """Return the counts of samples along each axis, (ndim, pixels). One is enough where all would be the fill."""
         lengths = np.where(np.isnan(lengths), 1, lengths).clip(max=2 * self.most)
@@ -88,17 +106,24 @@ class ByPoints:
 
     def _counts_for(self, lengths: np.ndarray) -> np.ndarray:
         counts = np.ceil(SLACK * lengths).clip(1, self.most).astype(np.int32)
-        return np.where(lengths >= self._least_step, counts, 1)
+        return np.where(lengths >= self._averaging.least_step, counts, 1)
 
     def _are_needed(self, centres: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         needed = np.isfinite(centres).all(axis=0)
-        for axis, (along, size) in enumerate(zip(centres, self._input_size, strict=True)):
-            if axis in self._kept_inside:
-                needed &= (along >= -0.5) & (along < size - 0.5)
-            elif self._sampling.padding_rules[axis].fills:
-                reach = lengths.sum(axis=0) + self._sampling.interpolator.radius
-                needed &= (along > -reach) & (along < size + reach)
+        span = lengths.sum(axis=0)
+        for axis, along in enumerate(centres):
+            low, high = self._bounds(axis, span)
+            needed &= (along >= low) & (along < high)
         return needed
+
+    def _bounds(self, axis: int, span: Any) -> tuple[Any, Any]:
+        """Return the centres along an axis of the input beyond which a pixel is the fill. `span` sums its steps."""
+        rule = self._sampling.padding_rules[axis]
+        size = self._input_size[axis]
+        if rule.cuts_off and self._averaging.keeps_rim:
+            return -0.5, size - 0.5
+        reach = span + self._sampling.interpolator.radius if rule.fills else np.inf
+        return -reach, size + reach
 
     @staticmethod
     def _indices(box: Box, members: np.ndarray) -> np.ndarray:
@@ -110,7 +135,7 @@ class ByPoints:
             members = rest
         return indices
 
-    def _fill_listed(self, source: Sampler, box: Box, members: np.ndarray, count: Count, pixels: np.ndarray) -> None:
+    def _fill_group(self, source: Sampler, box: Box, members: np.ndarray, count: Count, pixels: np.ndarray) -> None:
         """Fill some pixels of a box, which all take `count` samples."""
         batch = max(1, SAMPLES_AT_ONCE // prod(count))
         for start in range(0, len(members), batch):
@@ -145,20 +170,16 @@ class ByPoints:
         points = offsets[:, :, None] + indices[:, None]
         positions = self._points.at(points.reshape(len(points), -1))
         values = np.empty((*points.shape[1:], channels), dtype)
-        source.sample_into(self._inside_rim(positions), values.reshape(-1, channels))
-        backend = self._points.backend
-        if not self._points.stages or not count_unknown(backend, positions):
-            return values, None
-        return values, ~np.isnan(coordinates(backend, positions)).any(axis=0).reshape(*points.shape[1:], 1)
+        source.sample_into(positions, values.reshape(-1, channels))
+        known = self._known(positions)
+        return values, None if known is None else known.reshape(*points.shape[1:], 1)
 
-    def _inside_rim(self, positions: Positions) -> Positions:
-        if not self._kept_inside:
-            return positions
-        backend = self._points.backend
-        found = coordinates(backend, positions)
-        for axis in self._kept_inside:
-            np.clip(found[axis], -0.5, self._input_size[axis] - 0.5 - _INSIDE_FACE, out=found[axis])
-        return Route.from_points(backend, len(found)).at(found)
+    def _known(self, positions: Positions) -> np.ndarray | None:
+        """Return which have a known position, or None if all have, or if the others vote for the fill."""
+        backend = self._tiles.backend
+        if self._sampling.interpolator.copies or not self._tiles.stages or not count_unknown(backend, positions):
+            return None
+        return np.asarray(~np.isnan(coordinates(backend, positions)).any(axis=0))
 
 
 def _weights(values: np.ndarray, known: np.ndarray | None, by_alpha: bool) -> np.ndarray | None:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpcli import _native
+from warpcli._native import address_of
 from warpcli.backends.interface import Backend
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.steps import Chain
 from warpcli.geometry.tiles import Box, box_shape, tiles
 from warpcli.ops.chains.route import Route, coordinates
-from warpcli.ops.matrices import determinant, times
+from warpcli.ops.matrices import times
 from warpcli.records import record
 from warpcli.threads import parallel_map
 
@@ -62,23 +64,21 @@ def jacobian_matrices(route: Route, grid: Grid, box: Box) -> np.ndarray:
 def jacobian_determinants(backend: Backend, chain: Chain, grid: Grid) -> np.ndarray:
     """Input volume over output volume, in the world, at each pixel of `grid`: float32, and NaN where unknown.
 
-    Differences take five points, as ANTs' do.
+    Differences take five points, as ANTs' do (kernels/cpu/jacobian.h).
     """
     route = Route.from_grid(backend, grid).through(chain)
     result = np.empty(grid.shape, np.float32)
-
-    def determinants(around: _Neighbours, five_point: bool) -> np.ndarray:
-        columns = [around.precise_slope(axis, five_point) for axis in range(grid.ndim)]
-        return np.asarray(determinant(columns) / np.linalg.det(grid.affine), np.float32)
+    unit = float(np.linalg.det(grid.affine))
+    # Along an axis of one pixel nothing shows a change, so the slopes are the grid's own.
+    given = np.ascontiguousarray(np.where(np.array(grid.size) == 1, grid.affine[:-1, :-1], np.nan).T)
 
     def fill(box: Box) -> None:
-        around = _Neighbours.of(route, grid, box, reach=2)
-        with np.errstate(all="ignore"):
-            values = determinants(around, five_point=True)
-            if (values <= 0).any():  # five points overshoot beside a tear, and would show a fold where there is none
-                narrow = determinants(around, five_point=False)
-                values = np.where((values <= 0) & (narrow > 0), narrow, values)
-        result[box] = np.where(np.isfinite(values) & ~around.unknown, values, np.nan)
+        positions = np.ascontiguousarray(_Neighbours.of(route, grid, box, reach=2).positions, float)
+        values = np.empty(box_shape(box), np.float32)
+        _native.jacobian_determinants(
+            address_of(positions), values.shape[::-1], address_of(given), unit, address_of(values)
+        )
+        result[box] = values
 
     parallel_map(fill, _blocks(grid.shape))
     return result
@@ -123,25 +123,8 @@ class _Neighbours:
         np.subtract(above, below, out=slope)
         slope *= 0.5
         lacking = _where_nan(slope)
-        slope[lacking] = _first_known(above[lacking] - here[lacking], here[lacking] - below[lacking])
-
-    def precise_slope(self, axis: int, five_point: bool) -> np.ndarray:
-        """Central differences. Beside an edge or an unknown vector, the best that the known pixels give."""
-        if self.grid.size[axis] == 1:
-            return self._unchanged(axis)
-        taps = [self._shifted(axis, by) for by in range(-2, 3)]
-        across = taps[3] - taps[1]
-        slope = (8 * across + taps[0] - taps[4]) / 12 if five_point else across / 2
-        lacking = _where_nan(slope)
-        far_below, below, here, above, far_above = (tap[lacking] for tap in taps)
-        slope[lacking] = _first_known(
-            (above - below) / 2,
-            (4 * above - 3 * here - far_above) / 2,
-            (3 * here - 4 * below + far_below) / 2,
-            above - here,
-            here - below,
-        )
-        return slope
+        forward = above[lacking] - here[lacking]
+        slope[lacking] = np.where(np.isnan(forward), here[lacking] - below[lacking], forward)
 
     def _unchanged(self, axis: int) -> np.ndarray:
         """The slope along an axis of one pixel, which shows no change."""
@@ -156,9 +139,3 @@ class _Neighbours:
 
 def _where_nan(values: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.unravel_index(np.flatnonzero(np.isnan(values)), values.shape)
-
-
-def _first_known(best: np.ndarray, *others: np.ndarray) -> np.ndarray:
-    for estimate in others:
-        best = np.where(np.isnan(best), estimate, best)
-    return best

@@ -1,6 +1,7 @@
 """B-spline sampling of colour weighted by alpha. Other modes weigh each tap in the kernel, but a prefilter cannot."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
@@ -35,6 +36,11 @@ class WeightedSpline:
             sampling = sampling._replace(fill=(*[colour * LEAST_ALPHA for colour in colours], alpha))
         weighted = derived(pixels, partial(_premultiplied, unit=self._unit))
         self._source = Source(backend, weighted, sampling._replace(alpha_weighted=False), self.dtype)
+
+    def uncut(self) -> "WeightedSpline":
+        twin = copy(self)
+        twin._source = self._source.uncut()
+        return twin
 
     def sample_into(self, positions: Positions, pixels: np.ndarray) -> None:
         self._fill(pixels, partial(self._source.sample_into, positions))

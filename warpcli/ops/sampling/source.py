@@ -1,6 +1,7 @@
 """An image made ready to be sampled many times."""
 
 import os
+from copy import copy
 from math import prod
 from typing import TYPE_CHECKING
 
@@ -76,6 +77,14 @@ class Source:
             self._shift = translation(self._margins[::-1])
             self._shape = tuple(size + 2 * margin for size, margin in zip(self._shape, self._margins, strict=True))
         self._whole = None if isinstance(pixels, ByRegion) else self._load(None)
+
+    def uncut(self) -> "Source":
+        """Return the same source, in which a point beyond `fov`'s faces reads what the taps beyond them do."""
+        beyond = "mirror" if self.sampling.interpolator.spline else "border"  # as in kernels/core/padding.h
+        padding = tuple(beyond if name == "fov" else name for name in self.sampling.padding)
+        twin = copy(self)
+        twin.sampling = self.sampling._replace(padding=padding)
+        return twin
 
     def sample(self, positions: Positions, out: Buffer) -> None:
         if self._filters:
