@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 BLOCK: int
+JACOBIAN_REACH: int
 JOB_BYTES: int
 POOL_JOB_BYTES: int
 

@@ -4,7 +4,7 @@
 //   several samples    the sum of their taps' weights
 //   stretched          the filter's own shape, as wide as the step, as in Pillow
 //
-// No term has a weight of zero, so inf and NaN do not spread. A window with no terms makes the result the fill.
+// Taps of no weight are left out, so inf and NaN do not spread. A window with no terms makes the result the fill.
 #pragma once
 
 #include "resize_job.h"
@@ -82,7 +82,8 @@ WARP_INLINE int one_sample_window(const Axis& axis, double position, Term<Real>*
   WARP_UNROLL
   for (int k = 0; k < F::taps; ++k) {
     const Real weight = weights.whole ? Real(k == taps_below<F::taps>) : weights.of[0][k];
-    if (weight != 0) terms[length++] = {filled[k] ? kFilled : index[k], weight};
+    const bool is_left_out = weight == 0 && (weights.whole || F::can_vanish(k));  // as in interpolate.h
+    if (!is_left_out) terms[length++] = {filled[k] ? kFilled : index[k], weight};
   }
   return length;
 }

@@ -216,6 +216,7 @@ void add_jobs(nb::module_& module) {
 NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // a daemon thread may still hold a Gate at exit
   module.attr("BLOCK") = kBlock;
+  module.attr("JACOBIAN_REACH") = int(Differences<1>::kReach);
   module.attr("JOB_BYTES") = sizeof(Job);
   module.attr("POOL_JOB_BYTES") = sizeof(PoolJob);
   module.def("modes", modes);

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import PIL.Image
 import pytest
 import SimpleITK as sitk
+import tifffile
 
+import warpcli
 from support.transforms import oblique
 from warpcli import Transform, WarpError, bind, resample, warp_file
 from warpcli.api import chain as chain_module
@@ -145,3 +148,72 @@ def test_vectors_stay_vectors_in_another_format(rng, names, memory):
     result = sitk.ReadImage(names[1])
     assert result.GetNumberOfComponentsPerPixel() == 3
     np.testing.assert_array_equal(sitk.GetArrayFromImage(result), vectors)
+
+
+def test_a_displacement_in_ras_is_not_passed_off_as_itk_s(scan):
+    field = nibabel.Nifti1Image(np.full((10, 11, 12, 1, 3), 2, np.float32), AFFINE)
+    field.header.set_intent(1006)
+    field.to_filename("warp.nii")
+    warp_file("warp.nii", "shift:0,0,0", "b.mha")
+    assert sitk.ReadImage("b.mha").GetNumberOfComponentsPerPixel() == 1
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("first", [{"size": "50%"}, {"transforms": "crop:4,6,20,24"}, {"size": "30x30"}])
+def test_a_lazy_picture_counts_its_own_pixels_as_its_saved_copy_does(rng, name, first):
+    values = rng.integers(0, 255, (40, 60), np.uint8)
+    PIL.Image.fromarray(values).save("a.png", dpi=(100, 100))
+    tifffile.imwrite("a.tif", values, imagej=True, resolution=(2, 2), metadata={"unit": "um"})
+    lazy = resample(name, **first)
+    lazy.save(f"saved_{name}")
+    for second in (sitk.Euler2DTransform((0, 0), 0.1, (1, 2)), "rotate:9"):
+        expected = resample(f"saved_{name}", second).numpy()
+        np.testing.assert_allclose(resample(lazy, second).numpy(), expected, atol=1)
+
+
+def test_a_lazy_result_guards_its_files_when_it_is_used_again(rng):
+    np.save("flow.npy", np.zeros((8, 9, 2), np.float32))
+    lazy = resample("flow.npy", "shift:1,0")
+    with pytest.raises(WarpError, match="replace the input"):
+        warp_file(np.zeros((8, 9)), lazy, "flow.npy")
+    np.save("flow.npy", np.ones((8, 9, 2)))
+    with pytest.raises(WarpError, match="moved or changed"):
+        resample(lazy, "shift:1,0").numpy()
+
+
+def test_a_chain_outlives_a_change_of_folder(here, monkeypatch):
+    np.save("flows.npy", np.ones((2, 8, 9, 2), np.float32))
+    frames = np.arange(2 * 8 * 9 * 3.0).reshape(2, 8, 9, 3)
+    chain = bind("flows.npy", frames)
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    np.testing.assert_array_equal(resample(frames, chain)[:, :-1, :-1], frames[:, 1:, 1:])
+
+
+@pytest.mark.parametrize("flags", [{"transforms": "crop:20,10,24,20"}, {"transforms": [], "size": "50%"}])
+@pytest.mark.parametrize("has_input", [True, False])
+def test_two_bound_chains_do_what_two_calls_do(flags, has_input):
+    ramps = np.dstack(np.indices((40, 56), float))
+    first = bind(input=ramps, **flags)
+    middle = resample(ramps, first)
+    second = bind("matrix:1,0,2,0,1,1", middle if has_input else None)
+    np.testing.assert_allclose(resample(ramps, [second, first])[2:-3, 2:-3], middle[3:-2, 4:-1])
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest"])
+@pytest.mark.parametrize("kind", ["P", "RGBA"])
+def test_a_pillow_image_gives_what_its_file_does(rng, kind, mode):
+    picture = PIL.Image.fromarray(rng.integers(0, 255, (8, 9, 4), np.uint8))
+    (picture.convert("RGB").quantize(7) if kind == "P" else picture).save("a.png")
+    expected = resample("a.png", "shift:0.4,0", mode=mode).numpy()
+    with PIL.Image.open("a.png") as opened:
+        np.testing.assert_array_equal(resample(opened, "shift:0.4,0", mode=mode), expected)
+
+
+def test_a_mask_is_never_dropped():
+    plain = np.ones((8, 9, 2))
+    masked = np.ma.masked_greater(plain, 0)
+    for job in (warpcli.warp, resample):
+        for arguments in ((masked, plain), (plain, masked)):
+            with pytest.raises(WarpError, match="masked array"):
+                job(*arguments)

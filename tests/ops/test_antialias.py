@@ -4,6 +4,7 @@ from itertools import permutations, product
 
 import cv2
 import numpy as np
+import PIL.Image
 import pytest
 from scipy.ndimage import gaussian_filter, map_coordinates
 
@@ -142,3 +143,19 @@ def test_the_cost_is_bounded_where_the_image_repeats_without_end(samples, matrix
     found = warp_matrix(np.full((40, 40), 7.0), matrix, padding="wrap", fill=7, antialias=True)
     np.testing.assert_allclose(found, 7)
     assert sum(samples) < 80 * found.size
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic", "lanczos", "bspline"])
+@pytest.mark.parametrize("turn", ["rotate:17", "rotate:90"])
+def test_what_is_transparent_never_tints_a_shrunk_picture(mode, turn):
+    logo = np.zeros((80, 80, 4), np.uint8)
+    logo[np.add(*np.indices((80, 80))) % 14 < 3] = 200, 100, 50, 255
+    found = resample(PIL.Image.fromarray(logo), turn, size="40%", mode=mode)
+    assert np.abs(found[found[..., 3] > 8][:, :3] - [200, 100, 50]).max() <= 1
+
+
+def test_a_gap_spoils_the_same_results_in_narrow_and_wide_parts(rng):
+    image = np.where(rng.random((30, 30)) < 0.02, np.nan, rng.random((30, 30))).astype(np.float32)
+    matrix = [[30 / 70, 0, (30 / 70 - 1) / 2], [0, 30 / 70, (30 / 70 - 1) / 2]]
+    wide, narrow = (warp_matrix(image, matrix, (70, width), mode="cubic") for width in (70, 7))
+    np.testing.assert_array_equal(wide[:, :7], narrow)

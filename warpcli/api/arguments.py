@@ -34,6 +34,11 @@ _OF_SAVING = ("output", "mask", "preview", "compare", "within", "report", "memor
 class HasSource(ABC):
     """The base of a class whose objects are images in their own right."""
 
+    @property
+    @abstractmethod
+    def files(self) -> tuple[Path, ...]:
+        """Those that it is read or computed from, which no output may replace."""
+
     @abstractmethod
     def as_source(self, name: str) -> ImageSource: ...
 
@@ -61,9 +66,18 @@ def as_source(name: str, given: Any) -> ImageSource:
     if not (hasattr(given, "__array__") or hasattr(given, "__array_interface__")) or np.isscalar(given):
         kinds = "a path, an Image, a NumPy array, a nibabel image or a SimpleITK image"
         raise WarpError(f"{name} must be {kinds}, not {type(given).__name__}.")
-    if type(given).__name__ == "MaskedArray" and given.mask.any():
-        raise WarpError(f"{name} is a masked array. Give its filled(numpy.nan), as NaN marks missing data.")
+    if type(given).__module__.startswith("PIL."):
+        return InMemory(name, partial(_pillow_image, name, given))
     return InMemory(name, partial(array_image, name, as_array(name, given)))
+
+
+def _pillow_image(name: str, given: Any, request: ReadRequest) -> Image:
+    """Return its array, but with alpha as such, and with a palette's colours unless the mode copies."""
+    if given.mode == "P" and not request.keep_palette:
+        given = given.convert("RGBA" if given.has_transparency_data else "RGB")
+    array = as_array(name, given)
+    image = array_image(name, array, replace(request, axes="yxc" if array.ndim == 3 else None))
+    return replace(image, alpha=given.mode in ("LA", "RGBA"))
 
 
 def as_image_or_shape(name: str, given: Any) -> ImageSource:

@@ -43,6 +43,7 @@ from warpcli.transforms.bound import BoundChain
 from warpcli.transforms.bound_steps import bound_steps, ending_in
 from warpcli.transforms.content import TransformFile
 from warpcli.transforms.conventions import blank_field, usual_for_arrays
+from warpcli.transforms.per_frame import MadeOnDemand
 
 _OF_BINDING = {"convention", "align_corners", "resize_field", "size", "spacing", "orient"}
 _OF_MASK = ("mode", "padding", "antialias", "backend", *_OF_BINDING)
@@ -70,13 +71,19 @@ def bind(transforms: Any, input: Any = None, reference: Any = None, **flags: Any
             bound, frame_count = opened.bind(image), image.frame_count
     if settings.changes_grid and not bound.has_grid:
         raise WarpError(f"{bound.name}: it has no grid to resize or reorient.", remedies=[Remedy("input")])
-    return Chain(bound, settings, frame_count, tuple(request.paths), Stamps(_read_later(bound)))
+    return Chain(
+        bound, settings, frame_count, tuple(path.absolute() for path in request.paths), Stamps(_read_later(bound))
+    )
 
 
 def _read_later(bound: BoundChain) -> list[Path]:
     """Return the files that binding has not copied, which must then stay as they are."""
-    paths = files_read([], bound.specs)
-    return [path for path in paths if bound.varies or path.is_dir() or _is_large(path)]
+    paths = []
+    for link in bound.links:
+        files = files_read([], [link.spec])
+        is_on_demand = bound.varies and isinstance(link.file.each_frame(), MadeOnDemand)
+        paths += [path.absolute() for path in files if is_on_demand or path.is_dir() or _is_large(path)]
+    return paths
 
 
 def _is_large(path: Path) -> bool:

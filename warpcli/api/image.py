@@ -1,5 +1,6 @@
 """`warpcli.Image`: a file, an array or the result of a warp, whose pixels are read or computed when they are needed."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,17 @@ from warpcli.engine.opening import open_job
 from warpcli.engine.plan import Plan, plan_result
 from warpcli.engine.request import Request
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import size_text
+from warpcli.geometry.grid import Grid, size_text
 from warpcli.io.images import image as model
 from warpcli.io.images.in_memory import ImageSource, InMemory
 from warpcli.io.images.npy import as_saved, saved_shape
-from warpcli.io.images.volume import placed_array, world_affine
+from warpcli.io.images.picture import picture_metadata, to_lent_pixels
+from warpcli.io.images.volume import placed_array, placement, world_affine
 from warpcli.io.stamps import Stamps
 from warpcli.ops.arguments import as_array
 from warpcli.options.settings import Settings
 from warpcli.records import record, replace
-from warpcli.space import World
+from warpcli.space import Space, World
 
 _OF_SAVING = {"mask", "preview", "compare", "within", "report", "scheduler", "quality", "threads", "quiet"}
 _UNCHANGED = Settings(mode="nearest", nodata="none", reorient="none")
@@ -132,12 +134,18 @@ class Image(HasSource):
             assert request.input
             return request.input
         result = self._plan.result
-        place = result.world_space
-        metadata = result.metadata.once_saved(result)
-        placed = result.placed(world=place.world, physical_scale=place.physical_scale, metadata=metadata)
-        in_memory = placed.stored(is_computed=True, by_region=False, decoding_bytes=None, with_overscan=None)
-        standing_alone = replace(in_memory, frames=partial(computed_frames, self._plan))
-        return InMemory(name, lambda request: standing_alone, tuple(request.paths))
+        in_memory = result.stored(is_computed=True, by_region=False, decoding_bytes=None, with_overscan=None)
+        standing_alone = replace(in_memory, space=_space_once_saved(result), lent=None, frames=self._frames)
+        return InMemory(name, lambda request: standing_alone, self.files)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(self._job.request.paths)
+
+    def _frames(self) -> Iterator[np.ndarray]:
+        for frame in computed_frames(self._plan):
+            self._job.stamps.check()
+            yield frame
 
     def as_field(self, name: str) -> Path | np.ndarray:
         """Return what it stands for as a transform. A file's header says how its vectors are read."""
@@ -156,6 +164,29 @@ class Image(HasSource):
 
     def __repr__(self) -> str:
         return f"<warpcli.Image of {self._plan.source.name}: {size_text(self.shape)} {self.dtype.name}>"
+
+
+def _space_once_saved(result: model.Image) -> Space:
+    """Return where a result's file would lie. A picture's counts its own pixels again."""
+    place = result.world_space
+    metadata = result.metadata.once_saved(result)
+    if picture_metadata(result).exif:
+        from warpcli.io.images.exif import result_exif
+
+        metadata = replace(metadata, exif=result_exif(result))
+    space = replace(result.space, world=place.world, physical_scale=place.physical_scale, metadata=metadata)
+    if place.world is World.RAS or place.metadata.always_in_space:
+        return space
+    growth = np.linalg.norm(to_lent_pixels(result)[:-1, :-1], axis=0)
+    return replace(
+        space,
+        grid=Grid.of_pixels(result.grid.size),
+        physical_scale=placement(result),
+        itk_spacing=place.itk_spacing and tuple(np.multiply(place.itk_spacing, growth).tolist()),
+        pixel_aspect=place.pixel_aspect
+        if place.pixel_aspect == 1 and not place.unit
+        else place.pixel_aspect * growth[0] / growth[1],
+    )
 
 
 def open_image(path: str | Path) -> Image:

@@ -15,6 +15,7 @@ from warpcli.api.arguments import HasSource
 from warpcli.errors import WarpError
 from warpcli.io.transforms.readers.arrays import array_file, keyed_file
 from warpcli.io.transforms.unread import OpenRequest, Reader
+from warpcli.ops.arguments import as_any_array
 from warpcli.options.choices import one_of
 from warpcli.options.conventions import SELECTABLE_CONVENTIONS
 from warpcli.records import replace
@@ -133,17 +134,18 @@ def _as_spec(given: Any, name: str, copies: bool) -> TransformSpec:
         given = Transform(_unpacked(*given), "map")
     if isinstance(given, Transform):
         return given.applied_to(_as_spec(given.source, name, copies))
+    files = _files_of(given)
     if isinstance(given, HasSource):
         given = given.as_field(name)
     if isinstance(given, str | os.PathLike):
         return TransformSpec.parse(given)
-    return TransformSpec(name, reader=_reader_of(given, name, copies), files=_files_of(given))
+    return TransformSpec(name, reader=_reader_of(given, name, copies), files=files)
 
 
 def _files_of(given: Any) -> tuple[Path, ...]:
     from warpcli.api import nibabel_objects
 
-    if isinstance(given, HasContent):
+    if isinstance(given, HasContent | HasSource):
         return given.files
     return nibabel_objects.files_of(given) if nibabel_objects.is_image(given) else ()
 
@@ -169,10 +171,8 @@ def _reader_of(given: Any, name: str, copies: bool) -> Reader:
 def _as_array(given: Any, name: str, copies: bool) -> np.ndarray:
     if hasattr(given, "detach"):  # a tensor, perhaps on a GPU or with a gradient
         given = given.detach().cpu()
-    try:
-        array = np.asarray(given)
-    except (TypeError, ValueError) as error:
-        raise WarpError(f"{name} must be an array of numbers, but NumPy cannot read it as one: {error}") from None
+        given = given.float() if str(given.dtype) == "torch.bfloat16" else given  # which NumPy lacks
+    array = as_any_array(name, given)
     return array.copy(order="K") if copies else array
 
 

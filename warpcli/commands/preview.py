@@ -40,7 +40,8 @@ class Slice:
     inside: np.ndarray  # whether the image has a pixel at each point
 
     def panel(self, rgb: np.ndarray) -> sheet.Piece:
-        return sheet.panel(self.view, np.where(self.inside[..., None], rgb, colours.OUTSIDE))
+        shown = rgb if self.inside.all() else np.where(self.inside[..., None], rgb, colours.OUTSIDE)
+        return sheet.panel(self.view, shown)
 
 
 @record
@@ -57,12 +58,14 @@ class Layer:
         panels = []
         for each in self.slices:
             rgb, opacity = self.tone.paint(each.values)
-            behind = colours.checkerboard(each.inside.shape, each.view.samples) if opacity.min() < 1 else 0
-            panels.append(each.panel(rgb * opacity + behind * (1 - opacity)))
+            if opacity.min() < 1:
+                rgb = rgb * opacity + colours.checkerboard(each.inside.shape, each.view.samples) * (1 - opacity)
+            panels.append(each.panel(rgb))
         return panels
 
     def on_black(self) -> list[np.ndarray]:
-        return [np.multiply(*self.tone.paint(each.values)) * each.inside[..., None] for each in self.slices]
+        painted = ((*self.tone.paint(each.values), each.inside) for each in self.slices)
+        return [rgb * (opacity * inside[..., None]) for rgb, opacity, inside in painted]
 
     def as_bytes(self) -> list[np.ndarray]:
         """Return each slice in 8-bit RGB, on black."""
@@ -177,7 +180,10 @@ def _overlays(after: Layer, under: Layer, in_colour: bool) -> Iterator[sheet.Pie
 
 
 def _legends(after: Layer, under: str, in_colour: bool) -> Iterator[sheet.Piece]:
-    tone, values = after.tone, np.concatenate([each.values[each.inside].ravel() for each in after.slices])
+    tone = after.tone
+    values = np.concatenate(
+        [each.values.compress(each.inside.ravel().repeat(tone.image.channels)) for each in after.slices]
+    )
     if tone.is_windowed:
         yield sheet.bar("Values", sheet.number(tone.low), sheet.number(tone.high), lambda grey: grey[:, None])
     if np.isnan(values).any():

@@ -108,5 +108,7 @@ class Tone:
         last = values[..., -1:] / (np.iinfo(image.dtype).max if image.dtype.kind in "iu" else 1)
         if picture_metadata(image).colour == CMYK:
             rgb = (1 - rgb) * (1 - last)
-        rgb = np.where(np.isnan(rgb).any(axis=-1, keepdims=True), NOT_A_NUMBER, rgb)
+        if (is_nan := np.isnan(rgb)).any():
+            rgb = np.where(is_nan.any(axis=-1, keepdims=True), NOT_A_NUMBER, rgb)
+        rgb = np.broadcast_to(rgb, (*rgb.shape[:2], 3))
         return rgb, np.nan_to_num(last).clip(0, 1) if image.alpha else opacity

@@ -19,6 +19,7 @@ _PAPER = "white"
 _INK = "#1a1a1a"
 _FAINT = "#666666"
 _LONGEST_NAME = 44  # characters
+_PNG_EFFORT = 2  # Pillow's own takes longer than the drawing
 
 # In screen pixels.
 _GAP = 10
@@ -132,4 +133,4 @@ def save_sheet(groups: dict[str, list[Piece]], legends: Sequence[Piece], path: P
     sheet = Image.new("RGB", (content.width + 2 * _GAP, content.height + 2 * _GAP), _PAPER)
     sheet.paste(content, (_GAP, _GAP))
     with outputs.writing(path) as temporary:
-        sheet.save(temporary, "PNG")
+        sheet.save(temporary, "PNG", compress_level=_PNG_EFFORT)

@@ -61,11 +61,6 @@ class Situation:
         return matrix is not None and bool((matrix == np.rint(matrix)).all()) and self.longest_step() == 1
 
     @property
-    def keeps_axes(self) -> bool:
-        """Whether each axis of the output runs along one of the input."""
-        return self.matrix is not None and np.count_nonzero(self.matrix[:-1, :-1]) == len(self.matrix) - 1
-
-    @property
     def keeps_projection(self) -> bool:
         """Whether a panorama stays one: it is only resized, moved sideways or displaced here and there."""
         if self.matrix is None:
@@ -128,14 +123,17 @@ def with_numbers_found(source: Image, settings: Settings) -> Settings:
     return replace(settings, fill=least_value(source)) if settings.fills_with_least else settings
 
 
-def with_greys_if_needed(job: Situation) -> Image:
-    """Return the input, in bytes if it is line art that is to shrink, where one bit would lose the thin strokes."""
-    if not job.source.metadata.is_line_art or job.source.dtype != bool:
-        return job.source
-    if job.settings.dtype is not None:
-        return job.source if np.dtype(job.settings.dtype) == bool else in_greys(job.source)
-    is_averaged = not job.settings.copies and _antialiasing(job, _mode(job)) is not None
-    return in_greys(job.source) if is_averaged and job.longest_step() >= _LONG_STEP else job.source
+def with_greys_if_needed(job: Situation) -> Situation:
+    """Return the job in bytes if it blends line art that is to shrink, where one bit would lose the thin strokes."""
+    source = job.source
+    settings = job.settings
+    if not source.metadata.is_line_art or source.dtype != bool or settings.copies:
+        return job
+    shrinks = _antialiasing(job, _mode(job)) is not None and job.longest_step() >= _LONG_STEP
+    if not (shrinks if settings.dtype is None else np.dtype(settings.dtype) != bool):
+        return job
+    greys = in_greys(source).placed(metadata=source.metadata.in_greys())
+    return Situation(greys, job.bound, replace(settings, fill=255) if settings.fill_numbers == 1 else settings)
 
 
 def holds_labels(source: Image) -> bool:

@@ -68,7 +68,10 @@ def _packed(plan: Plan, pixels: np.ndarray) -> np.ndarray:
         return pixels
     from warpcli.ops.sampling.packing import packed_for
 
-    return packed_for(pixels, pixels.ndim - 1, pixels.size if plan.antialias else prod(plan.result.grid.size))
+    reads = prod(plan.result.grid.size)
+    if plan.antialias and plan.matrix is not None:
+        reads *= abs(np.linalg.det(plan.matrix))
+    return packed_for(pixels, pixels.ndim - 1, reads)
 
 
 def _marker(plan: Plan) -> float | None:

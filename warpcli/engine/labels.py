@@ -30,8 +30,11 @@ _FEW_VALUES = 8  # labels may well be numbered in a row
 _MANY_VALUES = 32  # an enlarged scan has more
 _MOST_REPEATS = 6  # of each pixel in an enlarged scan
 _UNRELATED = 0.25  # of the range of values. The mean jump between random labels is a third
-_ROUNDING = 0.1  # nibabel scales floats into int16, so that among FreeSurfer's labels 2 may come back as 2.09
+# nibabel scales floats into int16, so that among FreeSurfer's labels 2 may come back as 2.1.
+_LEAST_ROUNDING, _MOST_ROUNDING = 0.005, 0.25
+_ROUNDING_SHARE = 0.6 / 2**16  # of the largest value
 _AGREEING = 0.7  # the share of neighbours within a thin structure that have the same label
+_SINGLE = 0.1  # the share of its runs that are one pixel long
 _COMMONEST = 0.5  # the share of such a structure that one label may have
 _MOST_COLOURS = 256  # a palette
 
@@ -144,16 +147,23 @@ def _count(parts: Iterable[np.ndarray]) -> int | None:
     next_verdict = _FIRST_VERDICT
     for part in parts:
         runs = _runs_in(part)
-        if not _are_whole(runs.values) or _are_restless(runs):
+        if not _are_whole(runs.values, _MOST_ROUNDING) or _are_restless(runs):
             return 0
         found.append(runs)
         total += int(np.count_nonzero(runs.lengths))
         if total >= next_verdict:
             next_verdict = 2 * total
             count = _verdict(found)
-            if not count or total > _MOST_RUNS:
+            if not count:
                 return count
-    return _verdict(found) if total else None
+            if total > _MOST_RUNS:
+                break
+    if not total:
+        return None
+    values = np.concatenate([runs.values for runs in found]).astype(float)
+    values = values[np.isfinite(values)]
+    rounding = max(_LEAST_ROUNDING, _ROUNDING_SHARE * np.abs(values).max(initial=0))
+    return _verdict(found) if _are_whole(values, rounding) else 0
 
 
 def _runs_in(rows: np.ndarray) -> _Runs:
@@ -170,11 +180,11 @@ def _runs_in(rows: np.ndarray) -> _Runs:
     return _Runs(rows[is_start], lengths)
 
 
-def _are_whole(values: np.ndarray) -> bool:
+def _are_whole(values: np.ndarray, rounding: float) -> bool:
     if values.dtype.kind != "f":
         return True
     whole = np.rint(values)
-    return bool(np.isclose(values, whole, rtol=0, atol=_ROUNDING * (whole != 0)).all())
+    return bool(np.isclose(values, whole, rtol=0, atol=rounding * (whole != 0)).all())
 
 
 def _are_restless(runs: _Runs) -> bool:
@@ -185,6 +195,8 @@ def _are_restless(runs: _Runs) -> bool:
 
 def _verdict(found: list[_Runs]) -> int | None:
     runs = _Runs(*map(np.concatenate, zip(*found, strict=True)))
+    if runs.values.dtype.kind == "f":
+        runs = runs._replace(values=np.rint(runs.values))
     values, lengths = runs.in_patches()
     are_short = np.count_nonzero(lengths > 1) <= _LASTING_ONE * len(lengths)
     if len(lengths) < _LEAST_RUNS or (are_short and not runs.neighbours_agree()):
@@ -193,8 +205,6 @@ def _verdict(found: list[_Runs]) -> int | None:
     distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
     count = len(distinct)
     one_level = np.diff(distinct.astype(float)).min(initial=np.inf)  # more than 1 in a quantised scan
-    if one_level <= 2 * _ROUNDING:  # two values near one whole number, as in a phantom
-        return 0
     if are_short:
         return count if _are_thin_parcels(runs, one_level) else 0
     if count <= _FEW_VALUES:
@@ -212,7 +222,9 @@ def _verdict(found: list[_Runs]) -> int | None:
 
 def _are_thin_parcels(runs: _Runs, one_level: float) -> bool:
     """Return whether short runs are labels all the same. Sparse counts are mostly one value, or creep by one level."""
-    values = runs.in_patches().values
+    values, lengths = runs.in_patches()
+    if np.mean(lengths == 1) < _SINGLE:  # an enlarged scan has none
+        return False
     jumps = runs.meetings()
     if len(jumps) < _LEAST_RUNS or not runs.neighbours_agree() or np.mean(jumps < 1.5 * one_level) > 0.5:
         return False

@@ -42,7 +42,7 @@ class Plan:
     checked: Callable[[Image], Image]  # gives another input with the same header the checks that `source` has
     antialias: bool = False
     least_averaged_step: float = defaults.EVERY_STEP  # of the output, in the input's pixels
-    resizes_volume: bool = False  # one axis at a time
+    matrix: np.ndarray | None = None  # from the result's pixels to the input's, if the chain is affine
     finishes: tuple[Finish, ...] = ()
     request: Request | None = None  # the files, once the result is to be saved
 
@@ -55,6 +55,11 @@ class Plan:
     def name(self) -> Name:
         """What to call the result in messages."""
         return self.request.output if self.request else "the result"
+
+    @property
+    def keeps_axes(self) -> bool:
+        """Whether each axis of the result runs along one of the input."""
+        return self.matrix is not None and np.count_nonzero(self.matrix[:-1, :-1]) == len(self.matrix) - 1
 
     @property
     def has_found_fill(self) -> bool:
@@ -121,7 +126,8 @@ def carried_metadata(metadata: Metadata, job: defaults.Situation) -> Metadata:
 def plan_warp(request: Request, source: Image, transforms: Transforms) -> Plan:
     """Return the plan for open files, or refuse a format that cannot hold its result. The caller checks the names."""
     format = BY_SUFFIX.get(suffix(request.output))
-    if source.components and format and format.interleaves:
+    # ITK takes such channels as they are, where it would flip a NIfTI's that are declared to be RAS.
+    if source.components and source.components.to_ras is None and format and format.interleaves:
         from warpcli.io.images.stacked import frames_as_channels
 
         source = frames_as_channels(source)
@@ -137,8 +143,9 @@ def plan_result(source: Image, transforms: Transforms, *, even: bool = False) ->
     bound = transforms.bind(source, even=even).as_its_tool_writes()
     if bound.grid.ndim != source.grid.ndim:
         raise WarpError(f"{source.name}: it is {source.grid.ndim}D, but the transforms are {bound.grid.ndim}D.")
-    source = defaults.with_greys_if_needed(defaults.Situation(source, bound, transforms.settings))
-    settings = defaults.with_numbers_found(source, transforms.settings)
+    asked = defaults.with_greys_if_needed(defaults.Situation(source, bound, transforms.settings))
+    source = asked.source
+    settings = defaults.with_numbers_found(source, asked.settings)
     job = defaults.Situation(source.storage.with_overscan or source, bound, settings)
     choices = defaults.decide(job)
     of_frame = source.storage.frame_metadata
@@ -166,6 +173,6 @@ def plan_result(source: Image, transforms: Transforms, *, even: bool = False) ->
         checked=choices.checked,
         antialias=choices.least_averaged_step is not None,
         least_averaged_step=choices.least_averaged_step or defaults.EVERY_STEP,
-        resizes_volume=bound.grid.ndim == 3 and not choices.sampling.interpolator.copies and job.keeps_axes,
+        matrix=job.matrix,
         finishes=finishes_for(job, choices, result),
     )

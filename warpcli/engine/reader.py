@@ -3,18 +3,19 @@
 import threading
 from collections.abc import Iterator
 from math import prod
-from operator import itemgetter
 
 from warpcli.engine.budget import Budget, is_held_whole, source_bytes
 from warpcli.engine.plan import Plan
 from warpcli.geometry.grid import Pixels, bytes_of
 from warpcli.geometry.steps import Chain, arrays_of
-from warpcli.io.lazy import BlockCache, Regions, is_in_memory
+from warpcli.io.files import memory_limit
+from warpcli.io.lazy import BlockCache, Regions, is_in_memory, whole_frames
 from warpcli.limits import limits
 from warpcli.notes import note
 from warpcli.ops.sampling.regions import ByRegion
 from warpcli.remedies import spelled
 
+_SHARE_READ_AHEAD = 8  # the spare memory is so many times what frames that are still to come may take
 _WASTEFUL_TIMES = 8  # past this many times the needed decoding,
 _WASTEFUL_BYTES = 1 << 30  # and this many bytes, the user is told
 
@@ -27,9 +28,13 @@ class Reader:
         self._budget = budget
         whole = 2 * source_bytes(plan, plan.source.grid.shape)
         worth_it = prod(plan.source.grid.size) <= limits().least_share_read * prod(plan.result.grid.size)
-        self._loads_whole = alone and worth_it and whole <= budget.spare
-        spare = budget.spare - whole if self._loads_whole else budget.spare
-        self._cache = BlockCache(min(budget.cache, spare))
+        self._loads_whole = alone and ((worth_it and whole <= budget.spare) or not budget.is_bounded)
+        spare = budget.spare if budget.is_bounded else memory_limit()
+        self._ahead = 0  # bytes of frames that are still to come
+        if self._loads_whole:
+            spare = max(spare - whole, 0)
+            self._ahead = spare // _SHARE_READ_AHEAD
+        self._cache = BlockCache(min(budget.cache, spare - self._ahead))
         self._lock = threading.Lock()
         self._points = 0
         self._told = False
@@ -40,7 +45,10 @@ class Reader:
         return tuple(step.with_arrays(self._field) for step in self._plan.chain)
 
     def frames(self) -> Iterator[Pixels]:
-        return map(itemgetter(...) if self._loads_whole else self.by_region, self._plan.source.frames())
+        frames = self._plan.source.frames()
+        if not self._loads_whole:
+            return map(self.by_region, frames)
+        return whole_frames(frames, self._ahead)
 
     def by_region(self, pixels: Pixels) -> Pixels:
         return ByRegion(Regions(pixels, self._cache), self._budget.region) if self._budget.is_bounded else pixels

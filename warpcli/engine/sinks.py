@@ -144,7 +144,7 @@ def usual_tile_points(plan: Plan) -> int:
 
 def unbounded_tile_points(plan: Plan) -> int:
     """One slab for each thread where a volume is resized, as each slab sums the slices around it again."""
-    if not plan.resizes_volume:
+    if plan.result.grid.ndim < 3 or not plan.keeps_axes or plan.sampling.interpolator.copies or plan.finishes:
         return usual_tile_points(plan)
     *rows, slices = plan.result.grid.size
     return min(prod(rows) * -(-slices // thread_count()), _LARGEST_SLAB)

@@ -1,6 +1,7 @@
 """Reading boxes of a large array while little of it stays in memory."""
 
 import mmap
+from collections.abc import Hashable, Iterable, Iterator
 from functools import partial
 from itertools import product
 from math import prod
@@ -30,6 +31,15 @@ class Chunked(Protocol):
 
     @property
     def chunk_bytes(self) -> int: ...
+
+
+def whole_frames(frames: Iterable[Pixels], most_bytes: int) -> Iterator[Pixels]:
+    """Yield the frames. Chunks that span several are decoded once, as far as those fit in `most_bytes`."""
+    held: dict[Hashable, np.ndarray] = {}
+    for frame in frames:
+        read = getattr(frame, "read_with_following", None)
+        yield read(held, most_bytes) if read else frame[...]
+        del frame, read  # its memory goes to the next
 
 
 def chunk_bytes(pixels: Pixels) -> int:

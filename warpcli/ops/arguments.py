@@ -11,12 +11,18 @@ from warpcli.options.conventions import ARRAY_CONVENTIONS
 from warpcli.remedies import Remedy
 
 
-def as_array(name: str, given: Any) -> np.ndarray:
-    """Return an array of numbers that kernels can read."""
+def as_any_array(name: str, given: Any) -> np.ndarray:
+    if type(given).__name__ == "MaskedArray" and given.mask.any():
+        raise WarpError(f"{name} is a masked array. Give its filled(numpy.nan), as NaN marks missing data.")
     try:
-        array = np.asarray(given)
+        return np.asarray(given)
     except (TypeError, ValueError, RuntimeError) as error:
         raise WarpError(f"{name} must be an array of numbers, but NumPy cannot read it as one: {error}") from None
+
+
+def as_array(name: str, given: Any) -> np.ndarray:
+    """Return an array of numbers that kernels can read."""
+    array = given if type(given) is np.ndarray else as_any_array(name, given)
     if array.dtype not in TYPE_NAMES:
         found = array.dtype if isinstance(given, np.ndarray) else type(given).__name__
         raise WarpError(f"{name} must be an array of bool, an integer type, or float16, 32 or 64, not {found}.")

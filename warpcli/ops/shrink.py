@@ -1,6 +1,7 @@
 """A whole array under a matrix, with antialiasing."""
 
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,8 @@ def shrink(backend: Backend, image: np.ndarray, sampling: Sampling, matrix: np.n
     Return False instead for a resize that shrinks nothing, which is plain sampling.
     """
     if not image.flags.c_contiguous:
-        image = packed_for(image, len(matrix) - 1, image.size)
+        ndim = len(matrix) - 1
+        image = packed_for(image, ndim, prod(result.shape[:ndim]) * abs(np.linalg.det(matrix[:-1, :-1])))
     is_needless, blueprint = _way(matrix.tobytes(), len(matrix) - 1, sampling, _form_of(image), _form_of(result))
     if is_needless:
         return False
@@ -80,7 +82,8 @@ def _way(matrix: bytes, ndim: int, sampling: Sampling, image: _Form, result: _Fo
     plan = Resize.if_parallel(rows, result[1][:ndim][::-1], image[1][:ndim][::-1], sampling, Averaging())
     if plan and not plan.averages:
         return _Way(is_needless=True)
-    if not plan or sampling.interpolator.prefiltered or len(sampling.fill_values) > FILLS or not image[0].isnative:
+    needs_copy = sampling.interpolator.prefiltered or not image[0].isnative
+    if not plan or plan.turns or needs_copy or len(sampling.fill_values) > FILLS:
         return _Way()
     return _Way(blueprint=resize_blueprint(plan, sampling, _layout(ndim, *image), _layout(ndim, *result)))
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import size_text
+from warpcli.geometry.grid import Grid, size_text
 from warpcli.geometry.steps import Affine
 from warpcli.options.settings import Settings
 from warpcli.records import record, replace
@@ -26,6 +26,8 @@ class _BoundSteps(TransformFile):
         if not (place.last and place.source):
             if place.image:
                 _check_world(bound, place.image)
+            if place.target and bound.apparent_world is World.PICTURE and not (place.image and place.image.is_placed):
+                bound = _into_pixels_of(place.target, bound)
         elif bound.source_is_assumed and not any(link.spec.offset for link in bound.links):  # which may be undone
             bound = self._bound_anew(bound, place)
         else:
@@ -41,6 +43,14 @@ class _BoundSteps(TransformFile):
             reference = bound.reference
         settings = replace(self.settings, size=None, spacing=None, orient=None)
         return bind(bound.specs, bound.files, place.source, reference, settings, series=place.series)
+
+
+def _into_pixels_of(target: Grid, bound: BoundChain) -> BoundChain:
+    """Return a chain that was bound to bare pixels, ending in those of a next step that has cut or resized them."""
+    chain = (*bound.chain, Affine(target.affine @ np.linalg.inv(bound.source.grid.affine)))
+    if bound.has_grid:
+        return replace(bound, chain=chain)
+    return replace(bound, chain=(Affine(np.linalg.inv(target.affine)), *chain), grid=target, has_grid=True)
 
 
 def bound_steps(name: Name, bound: BoundChain, settings: Settings, frame_count: int) -> TransformFile:

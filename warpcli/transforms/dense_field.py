@@ -18,7 +18,7 @@ from warpcli.space import AxisOrder, Space
 from warpcli.transforms.content import BoundFile, TransformFile
 from warpcli.transforms.conventions import field_map, fsl_coordinates, fsl_grid, usual_for_arrays
 from warpcli.transforms.layout import FieldLayout, extrapolated, image_grids, lay, margins
-from warpcli.transforms.misreadings import misread_displacements, misread_st_map
+from warpcli.transforms.misreadings import misread_displacements, misread_map, misread_st_map
 from warpcli.transforms.placement import NAME_INPUT, Placement
 from warpcli.transforms.spec import TransformSpec
 
@@ -118,6 +118,9 @@ class DenseField(TransformFile):
         if place.convention == "stmap" and not any(place.wraps):  # a texture may be tiled
             return misread_st_map(place.spec, self.values)
         spec = place.spec
+        if place.convention == "map" and self.bare and (source := place.neighbour("src")):
+            x_first = place.axis_order is AxisOrder.X_FIRST
+            return misread_map(spec, self._components_last(place), source.size if x_first else source.shape)
         said_to_displace = spec.negate or spec.scale != 1 or spec.velocity is not None
         if place.convention not in _ORDERS or said_to_displace:
             return None

@@ -12,6 +12,7 @@ from warpcli.transforms.spec import TransformSpec
 
 _PROBES = 8  # along each axis
 _PROBES_IN_CHUNKS = 3  # as each may cost the decoding of a chunk
+_LEAST_ZOOMED = 0.1  # the share of the input's side that a map may cover
 _LEAST_SIDE = 6  # a smaller field shows too little to judge by
 
 
@@ -23,15 +24,31 @@ def misread_displacements(
     if len(shape) < 2 or len(shape) != len(input_shape) or min(shape) < _LEAST_SIDE:
         return None
     indices, probes = _probed(vectors)
-    if _is_grid(probes[..., ::-1], indices, shape):
-        fitting, what = "grid", "run from -1 to 1 across the image, as a grid for torch's grid_sample does"
-    elif len(shape) == 2 and _is_grid((2 * probes[..., ::-1] - 1) * (-1, 1), indices, shape, upright=True):
-        fitting, what = "stmap", "run from 0 to 1 across the image, as an ST map does"
+    if len(shape) == 2 and _is_grid((2 * probes[..., ::-1] - 1) * (-1, 1), indices, shape, upright=True):
+        advice, what = spec.advice("stmap"), "run from 0 to 1 across the image, as an ST map does"
+    elif _is_grid(probes[..., ::-1], indices, shape):
+        advice, what = spec.advice("grid"), "run from -1 to 1 across the image, as a grid for torch's grid_sample does"
     elif _is_map(probes, input_shape) or _is_map(probes[..., ::-1], input_shape):
-        fitting, what = _order_of_map(probes), "are positions in the input, as cv2.remap and SciPy take them"
+        advice, what = _advice_on_map(spec, probes), "are positions in the input, as cv2.remap and SciPy take them"
     else:
         return None
-    return f"its values {what}. {spec.advice(fitting)}, or {spec.spelled(convention)} if they really are displacements."
+    return f"its values {what}. {advice}, or {spec.spelled(convention)} if they really are displacements."
+
+
+def misread_map(spec: TransformSpec, vectors: Pixels, input_shape: tuple[int, ...]) -> str | None:
+    """Tell displacements from positions, x first. They lie around 0, and do not sweep over a corner of the input."""
+    shape = vectors.shape[:-1]
+    if len(shape) != len(input_shape) or min(shape) < _LEAST_SIDE:
+        return None
+    probes = _probed(vectors)[1][..., ::-1]
+    sides = np.array(input_shape)
+    is_corner = _share_within(probes, -0.5, sides - 0.5) > 0.6 and _sweeps(probes / shape, _LEAST_ZOOMED)
+    if is_corner or (np.abs(_quartiles(probes)[1]) > sides / 8).any():
+        return None
+    return (
+        f"its values lie around 0, as displacements do. {spec.advice('flow')}, or {spec.spelled('map')} if they "
+        "really are positions in the input."
+    )
 
 
 def misread_st_map(spec: TransformSpec, vectors: Pixels) -> str | None:
@@ -85,31 +102,44 @@ def _share_within(points: np.ndarray, low: float, high: np.ndarray | float) -> f
 def _is_map(probes: np.ndarray, input_shape: tuple[int, ...]) -> bool:
     """Return whether the values lie inside the input and sweep steadily over it, as no motion does."""
     sides = np.array(input_shape)
-    if probes[..., 0].max() < sides[0] / 4 or _share_within(probes, -0.5, sides - 0.5) < 0.6:
+    if probes[..., 0].max() < sides[0] / 4:  # spares most flows the rest
         return False
-    ordered = np.sort(probes.reshape(-1, len(sides)), axis=0)
-    middle_half = ordered[3 * len(ordered) // 4] - ordered[len(ordered) // 4]
-    return bool((middle_half > sides / 5).all()) and _sweeps(probes / sides)
+    lower, middle, upper = _quartiles(probes) / sides
+    if (np.abs(middle - 0.5) < 0.2).all():  # as of any zoom about the centre
+        return _sweeps(probes / sides, _LEAST_ZOOMED)
+    is_spread = bool((upper - lower > 0.2).all()) and _share_within(probes, -0.5, sides - 0.5) >= 0.6
+    return is_spread and _sweeps(probes / sides, 0.25)
 
 
-def _sweeps(shares: np.ndarray) -> bool:
+def _quartiles(probes: np.ndarray) -> np.ndarray:
+    ordered = np.sort(probes.reshape(-1, probes.shape[-1]), axis=0)
+    return ordered[np.arange(1, 4) * len(ordered) // 4]
+
+
+def _sweeps(shares: np.ndarray, least_slope: float) -> bool:
     """Return whether most steps between probes are long, unlike those of moving objects, and alike, unlike noise."""
     for axis, count in enumerate(shares.shape[:-1]):
         steps = np.linalg.norm(np.diff(shares, axis=axis), axis=-1)
         bends = np.linalg.norm(np.diff(shares, 2, axis=axis), axis=-1)
-        if np.mean(steps > 0.25 / count) < 0.6 or bends.mean() > steps.mean():
+        if np.mean(steps > least_slope / count) < 0.6 or bends.mean() > steps.mean():
             return False
     return True
 
 
-def _order_of_map(probes: np.ndarray) -> str:
-    """Return `coords` if the first component is the one that changes along the first axis, and otherwise `map`."""
-    changes = np.abs(np.diff(probes, axis=0))
-    return "coords" if changes[..., 0].sum() > changes[..., -1].sum() else "map"
+def _advice_on_map(spec: TransformSpec, probes: np.ndarray) -> str:
+    """Name one order if the map is then both upright and unmirrored. A turn in one order is a mirror in the other."""
+    ndim = probes.shape[-1]
+    slopes = np.array([np.diff(probes, axis=axis).reshape(-1, ndim).mean(axis=0) for axis in range(ndim)])
+    is_upright_in_coords = abs(slopes[0, 0]) > abs(slopes[0, -1])
+    if is_upright_in_coords == (np.linalg.det(slopes) > 0):
+        return spec.advice("coords" if is_upright_in_coords else "map")
+    return (
+        f"{spec.advice('map')} if x comes first, {spec.spelled('coords')} if they are in the order of the array's axes"
+    )
 
 
 def _is_grid(probes: np.ndarray, indices: list[np.ndarray], shape: tuple[int, ...], *, upright: bool = False) -> bool:
-    """Return whether the values, in the order of the axes, are near the identity grid, or a turned or zoomed one."""
+    """Return whether the values, in the order of the axes, are near the identity grid, or an affine one."""
     if np.abs(probes).max() > 2.5 or np.ptp(probes[..., 0]) < 0.4:  # spares most flows the fit
         return False
     ndim = len(shape)
@@ -121,9 +151,10 @@ def _is_grid(probes: np.ndarray, indices: list[np.ndarray], shape: tuple[int, ..
     roughness = np.std(values - terms @ fit)
     slopes = fit.diagonal()
     # A slight zoom or turn is a ramp too, but as a flow it grows as fast in pixels along each axis.
-    if slopes.min() >= 0.7 and slopes.max() <= 1.5 and roughness <= 0.2:
-        return bool(np.ptp(np.log(slopes)) <= np.ptp(np.log(slopes / shape)) + 1e-9)
-    if upright or roughness > 0.01 or np.abs(fit[-1]).max() > 0.3 or not _is_similarity(fit[:-1]):
+    is_near_identity = slopes.min() >= 0.7 and slopes.max() <= 1.5 and roughness <= 0.2
+    if is_near_identity and np.ptp(np.log(slopes)) <= np.ptp(np.log(slopes / shape)) + 1e-9:
+        return True
+    if upright or roughness > 0.01 or np.linalg.svd(fit[:-1], compute_uv=False).min() < 0.2:
         return False
     return np.linalg.det(fit[:-1]) < 0 or not _is_similarity(fit[:-1] / np.c_[list(shape)])
 

@@ -27,6 +27,12 @@ def test_row_names_have_no_cell_in_the_header(separator):
     assert [list(map(float, row)) for row in rows] == [[1, 11, 22], [2, 31, 42]]
 
 
+def test_row_names_may_be_words():
+    Path("a.csv").write_text('"x","y"\n"nose",10,20\n')
+    succeeds("points", "a.csv", *MOVE, "-o", "b.csv")
+    assert Path("b.csv").read_text() == ",x,y\nnose,11,22\n"
+
+
 def test_a_row_name_that_could_be_x_is_refused():
     Path("a.csv").write_text('"x","y","note"\n"1",10,20,\n')
     assert "row name" in refused("points", "a.csv", *MOVE, "-o", "b.csv")

@@ -51,7 +51,7 @@ def test_undeclared_labels_are_refused(labels):
 
 
 def test_freesurfer_s_numbers_are_labels_after_nibabel_has_scaled_them():
-    nibabel.Nifti1Image(np.array([0.0, 2, 41, 1017, 12175])[BALL * QUARTERS], np.eye(4), dtype="i2").to_filename(
+    nibabel.Nifti1Image(np.array([0.0, 2, 41, 1017, 14175])[BALL * QUARTERS], np.eye(4), dtype="i2").to_filename(
         "in.nii"
     )
     assert "looks like a label map" in refused(*NUDGE)
@@ -63,7 +63,7 @@ def test_a_sheet_of_parcels_is_refused():
 
 
 @pytest.mark.parametrize(
-    "kind", ["quantised", "sparse counts", "phantom", "wedge", "mask with gaps", "series of masks"]
+    "kind", ["quantised", "sparse counts", "phantom", "densities", "wedge", "mask with gaps", "series of masks"]
 )
 def test_scans_with_flat_parts_are_blended(kind, rng):
     smooth = ndimage.gaussian_filter(rng.normal(size=X.shape), 4)
@@ -71,6 +71,7 @@ def test_scans_with_flat_parts_are_blended(kind, rng):
         "quantised": np.int16(16 * np.rint(3 * smooth / smooth.std())),
         "sparse counts": np.int16(rng.poisson(0.2, X.shape)),
         "phantom": np.float32([0, 1, 1.02, 1.03, 2])[BALL * QUARTERS],
+        "densities": np.float32([0, 1.04, 1.04, 1.92, 1.92])[BALL * QUARTERS],
         "wedge": np.uint16(100 * (Z // 7)),
         "mask with gaps": np.where(X < 2, np.nan, BALL),
         "series of masks": np.stack([0 * BALL, BALL, ~BALL], axis=-1).astype(np.uint8),

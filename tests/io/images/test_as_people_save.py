@@ -122,3 +122,33 @@ def test_a_jpeg_that_states_no_resolution_is_given_none():
     succeeds("a.jpg", "--size", "10%", "-o", "b.jpg")
     with PIL.Image.open("b.jpg") as result:
         assert result.info["jfif_unit"] == 0
+
+
+def test_a_straightened_fax_is_still_a_fax_and_a_fill_of_true_is_still_white():
+    PIL.Image.fromarray(~strokes()).save("a.tif")
+    succeeds("a.tif", "-t", "shift:0,0", "-o", "b.tif")
+    succeeds("b.tif", "-t", "scale:0.25", "--fill", "1", "-o", "c.png")
+    assert seen("c.png")[0, 0] == 255
+    assert seen("c.png").min() == round(255 * 3 / 4)
+    succeeds("a.tif", "-t", "shift:0,0", "--mode", "label", "--dtype", "uint8", "-o", "d.npy")
+    np.testing.assert_array_equal(np.load("d.npy"), ~strokes())
+
+
+def test_a_gif_whose_first_frame_is_opaque_still_has_alpha():
+    frames = np.full((2, 8, 8, 4), 255, np.uint8)
+    frames[1, :4] = 0
+    first, second = map(PIL.Image.fromarray, frames)
+    first.save("a.png", save_all=True, append_images=[second], duration=50)
+    succeeds("a.png", "-t", "shift:0,0", "-o", "b.gif")
+    succeeds("b.gif", "-t", "shift:0,0", "-o", "c.npy")
+    np.testing.assert_array_equal(np.load("c.npy")[..., 3], frames[..., 3])
+
+
+def test_a_pyramid_with_a_copied_description_as_vips_writes_it(rng):
+    values = rng.integers(0, 256, (64, 96, 3), np.uint8)
+    with tifffile.TiffWriter("a.tif") as writer:
+        for step in (1, 2, 4):
+            level = {"subfiletype": int(step > 1), "tile": (16, 16), "description": '{"shape": [64, 96, 3]}'}
+            writer.write(values[::step, ::step], metadata=None, **level)
+    succeeds("a.tif", "-t", "shift:0,0", "-o", "b.png")
+    np.testing.assert_array_equal(seen("b.png"), values)

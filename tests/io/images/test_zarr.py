@@ -284,3 +284,17 @@ def test_a_default_name_keeps_the_ending_of_an_ome_tiff():
     tifffile.imwrite("cells.ome.tif", np.ones((8, 8), np.uint8))
     assert succeeds("pool", "cells.ome.tif", "--kernel", "2").stdout.strip() == "cells_pooled.ome.tif"
     assert tifffile.TiffFile("cells_pooled.ome.tif").is_ome
+
+
+@pytest.mark.parametrize("memory", [(), ("--memory", "1G")])
+@pytest.mark.parametrize("shape", [(11, 8, 12), (2, 5, 8, 12)])
+def test_chunks_that_span_frames_are_decoded_once(tmp_path, monkeypatch, rng, shape, memory):
+    values = rng.integers(1, 999, shape).astype(np.uint16)
+    names = list("tzyx")[-len(shape) :]
+    chunks = (*shape[:-3], 4, 8, 6)
+    zarr.create_array(tmp_path / "a.zarr", shape=shape, chunks=chunks, dtype="u2", dimension_names=names)[:] = values
+    reads, real = [], zarr.Array.__getitem__
+    monkeypatch.setattr(zarr.Array, "__getitem__", lambda *arguments: reads.append(1) or real(*arguments))
+    succeeds(tmp_path / "a.zarr", "-t", "shift:1,0", "-o", tmp_path / "b.npy", "--mode", "nearest", *memory)
+    np.testing.assert_array_equal(np.load(tmp_path / "b.npy")[..., 1:], values[..., :-1])
+    assert len(reads) <= 3

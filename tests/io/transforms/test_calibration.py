@@ -228,8 +228,8 @@ def test_an_npz_as_opencvs_tutorial_saves_it_is_a_calibration():
     assert_close(pulled("B.npz", PHOTO), opencv_map())
     np.savez_compressed("fish.npz", K=K, D=FISH[:, None], DIM=SIZE, model="fisheye")
     assert_close(pulled("fish.npz", PHOTO), opencv_map(FISH, module=cv2.fisheye))
-    np.savez("maps.npz", mtx=K, dist=D[:5], mapx=np.ones((48, 64)), mapy=np.ones((48, 64)))
-    assert_close(pulled("maps.npz", PHOTO), 1)
+    np.savez("maps.npz", mtx=K, dist=D[:5], mapx=np.full((48, 64), 20), mapy=np.full((48, 64), 20))
+    assert_close(pulled("maps.npz", PHOTO), 20)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from support.cli import refused, succeeds
 from support.routes import pulled
 from support.stores import tiny_tiles  # noqa: F401
 from support.transforms import bound, picture, pixel_indices, smooth, volume
-from warpcli import WarpError
+from warpcli import WarpError, resample
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -43,6 +43,12 @@ def advice(array, image=PHOTO):
         (SIZE - 1 - PIXELS, ",map"),
         (turned(FROM_CENTRE, 25) + SIZE / 2, ",map"),
         (PIXELS[::2, ::2], ",map"),
+        (FROM_CENTRE / 3 + SIZE / 2, ",map"),
+        (FROM_CENTRE * 2 + SIZE / 2, ",map"),
+        (turned(FROM_CENTRE, 60) + SIZE / 2, ",map"),
+        (FROM_CENTRE / SIZE + [0.4, 0], ",grid"),
+        (FROM_CENTRE / SIZE * [2.2, 1.7], ",grid"),
+        (FROM_CENTRE / SIZE * [-1.8, 2], ",grid"),
         (PIXELS[..., ::-1].transpose(2, 0, 1), ",coords"),
         (2 * FROM_CENTRE[None] / SIZE, ",grid"),
         (turned(2 * FROM_CENTRE / SIZE, 20) + 0.1, ",grid"),
@@ -87,6 +93,19 @@ def test_a_flow_of_any_size_is_still_a_flow(rng):
     for flow in flows(rng):
         np.save("t.npy", flow)
         assert bound("t.npy", PHOTO).conventions == ("flow",)
+
+
+def test_two_planes_of_a_flow_are_no_maps_but_a_corner_is(rng):
+    image = rng.random((600, 800))
+    with pytest.raises(WarpError, match="as displacements do"):
+        resample(image, tuple(np.moveaxis(smooth(rng, (600, 800, 2), 30), -1, 0)))
+    np.testing.assert_array_equal(resample(image, tuple(np.moveaxis(PIXELS, -1, 0))), image[:60, :80])
+
+
+def test_three_flows_are_compared_as_frames():
+    np.save("t.npy", np.ones((3, 60, 80, 2)))
+    np.save("u.npy", np.zeros((3, 60, 80, 2)))
+    assert "1.41" in succeeds("field", "compare", "t.npy", "u.npy").stdout
 
 
 def save_exr(vectors):

@@ -27,7 +27,8 @@ class Frames:
     @classmethod
     def of(cls, transforms: Transforms, output: Path | None) -> "Frames":
         is_numbered = output is not None and Sequence.named(output) is not None
-        series = [file for file in transforms.files if _has_frames(file, is_numbered)]
+        may_be_volume = output is not None or transforms.reference_path is not None
+        series = [file for file in transforms.files if _has_frames(file, is_numbered, may_be_volume)]
         if not series:
             return cls(transforms, output, None)
         first, *others = series
@@ -62,9 +63,11 @@ class Frames:
         return replace(self.transforms, files=tuple(files))
 
 
-def _has_frames(file: TransformFile, is_numbered: bool) -> bool:
+def _has_frames(file: TransformFile, is_numbered: bool, may_be_volume: bool = True) -> bool:
     """Return whether it counts as a series. If it could be one transform, only a numbered output makes it so."""
-    may_be_one = not isinstance(file, PerFrame) or (isinstance(file, Stacked) and file.whole is not None)
+    may_be_one = not isinstance(file, PerFrame) or (
+        may_be_volume and isinstance(file, Stacked) and file.whole is not None
+    )
     return len(file.each_frame()) > 1 and is_numbered if may_be_one else True
 
 

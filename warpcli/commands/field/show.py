@@ -131,8 +131,8 @@ def _draw_colouring(placed: BoundChain, scale: float | None, path: Path, outputs
         shifts = coordinates(CPU, there) - coordinates(CPU, here)
     known = np.isfinite(shifts).all(axis=0)
     scale = scale or _full_colour_length(np.hypot(*shifts[:, known]))
-    rgb = np.zeros((*grid.shape, 3), np.uint8)
-    rgb[known] = np.rint(255 * colours.wheel_colours(*shifts[:, known] / scale))
+    rgb = np.rint(255 * colours.wheel_colours(*np.where(known, shifts, 0) / scale)).astype(np.uint8)
+    rgb[~known] = 0
     write_map(image, rgb, path, outputs)
     return Shown(path, placed.conventions[0], scale, World.PICTURE.value)
 

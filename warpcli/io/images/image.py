@@ -66,6 +66,10 @@ class Metadata(Header):
         """Return it without what says that the picture is a panorama."""
         return self
 
+    def in_greys(self) -> "Metadata":
+        """Return it for line art whose bools have become 0 and 255."""
+        return self
+
     def once_saved(self, result: "Image") -> "Metadata":
         """Return it with what it says of the grid and its place made true of the result."""
         return self

@@ -55,7 +55,7 @@ class PictureMetadata(Metadata):
         return replace(self, xmp=without_panorama(self.xmp))
 
     def once_saved(self, result: Image) -> Self:
-        return replace(self, orientation=1)
+        return replace(self, orientation=1, dpi=output_dpi(result))
 
     def shown_plainly(self, result: Image) -> Image:
         if self.colour != PREMULTIPLIED or result.dtype.name not in ("uint8", "uint16"):

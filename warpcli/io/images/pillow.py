@@ -323,15 +323,13 @@ def _to_pillow(frame: np.ndarray, image: Image, format: str) -> PIL.Image.Image:
 def _with_clear_index(frame: np.ndarray) -> PIL.Image.Image:
     """Return a palette picture that is clear where the frame is mostly so. Pillow would merge clear with faint."""
     is_shown = frame[..., 3] >= _HALF_OPAQUE
-    has_clear = not is_shown.all()
     indices = np.full(is_shown.shape, _CLEAR_INDEX, np.uint8)
     palette = np.zeros((0, 3), np.uint8)
     if is_shown.any():
-        shown = PIL.Image.fromarray(frame[is_shown][None, :, :3]).quantize(_CLEAR_INDEX if has_clear else 256)
+        shown = PIL.Image.fromarray(frame[is_shown][None, :, :3]).quantize(_CLEAR_INDEX)
         indices[is_shown] = np.asarray(shown)[0]
         palette = _palette(shown)
     indexed = PIL.Image.fromarray(indices)
     indexed.putpalette(padded(palette).tobytes())
-    if has_clear:
-        indexed.info["transparency"] = _CLEAR_INDEX
+    indexed.info["transparency"] = _CLEAR_INDEX  # in an opaque frame too, or readers would not clear it
     return indexed

@@ -100,15 +100,15 @@ def table_parts(path: Path, required: Collection[str]) -> Iterator[Table]:
 
 
 def _has_row_names(path: Path, header: Row, first_lines: list[str], separator: str) -> bool:
-    """Return whether R wrote the table: each row starts with its number in quotes, for which the header has no cell."""
-    if not (first_lines and re.match(rf'"\d+"{re.escape(separator)}', first_lines[0])):
+    """Return whether R wrote the table: each row starts with a name in quotes, for which the header has no cell."""
+    if not (first_lines and re.match(rf'"[^"]*"{re.escape(separator)}', first_lines[0])):
         return False
     cells = next(csv.reader(first_lines, delimiter=separator))
     if len(cells) != len(header.cells) + 1:
         return False
     if cells[-1].strip():
         return True
-    if re.search(rf"{re.escape(separator)}[-+.\d]", first_lines[0]):  # R does not quote numbers
+    if cells[0].isdigit() and re.search(rf"{re.escape(separator)}[-+.\d]", first_lines[0]):  # R does not quote numbers
         raise WarpError(
             f"{path}: its first row has one cell more than its header: a row name first, or an empty cell last. "
             "Name that column in the header."
@@ -139,7 +139,7 @@ def _under_header(table: Table, rows: list[Row]) -> Table:
         if "".join(cells[width:]).strip():
             raise WarpError(
                 f"{table.path}: line {line} has {len(cells)} cells, but the header has {width}. "
-                f"Put double quotes around a cell that holds {table.separator!r}."
+                f"Put double quotes around a cell that holds {table.separator!r}, or name the column of row names."
             )
         cells[:] = cells[:width] + [""] * (width - len(cells))
     rows = [row for row in rows if _names(row.cells[-1:]) != names[-1:] or _names(row.cells) != names]

@@ -5,16 +5,17 @@ the shorter counts, so a seam stays sharp. No bit of the result depends on how t
 
     ByAxes      where the axes of the output are parallel to the input's: one kernel sums the samples axis by axis
     ByBlocks    elsewhere, for the usual counts: the samples are the pixels of a finer grid
-    ByPoints    for the pixels that it leaves: their samples are listed
+    ByPoints    for the pixels that it leaves, and under costly chains: the samples are listed
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.tiles import TILE_POINTS, Box
+from warpcli.ops.antialias.blocks import ByBlocks
+from warpcli.ops.antialias.points import ByPoints
 from warpcli.ops.chains.footprints import is_affine
 from warpcli.ops.chains.route import Route
 from warpcli.ops.sampling.alpha import Sampler
@@ -23,23 +24,17 @@ from warpcli.ops.sampling.resize import Averaging, Resize
 from warpcli.options.sampling import Sampling
 from warpcli.records import record
 
-if TYPE_CHECKING:
-    from warpcli.ops.antialias.points import ByPoints
-
-Averager: TypeAlias = "ByAxes | ByPoints"
-
 
 def antialias_for(
     tiles: Route, onwards: Callable[[Route], Route], output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
-) -> Averager:
+) -> "Averager":
     """Return the fastest way. `tiles` leads from the output's grid to the input's pixels, as `onwards` takes any."""
     if is_affine(tiles):
         plan = Resize.if_parallel(tiles.mapping.carry_rows, output.size, input.size, sampling, averaging)
         if plan:
             return ByAxes(plan)
-    from warpcli.ops.antialias.blocks import ByBlocks
-
-    return ByBlocks(tiles, onwards, output, input, sampling, averaging)
+    way = ByPoints if tiles.has_base else ByBlocks  # blocks waste some samples, which a formula would make costly
+    return way(tiles, onwards, output, input, sampling, averaging)
 
 
 @record(eq=True)
@@ -55,3 +50,6 @@ class ByAxes:
             source.resize_into(self.plan, box, pixels)
         else:
             source.sample_into(positions, pixels)
+
+
+Averager = ByAxes | ByPoints

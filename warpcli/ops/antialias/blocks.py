@@ -109,11 +109,22 @@ class ByBlocks(ByPoints):
         source.sample_into(positions, samples)
         if copies:
             return majority(_by_place_in_block(samples, count)).reshape(like.shape)
-        means = np.empty(like.shape, like.dtype)
-        sampling = Sampling("linear", ("border",) * len(count), alpha_weighted=source.sampling.alpha_weighted)
-        plan = Resize(tuple(ResizedAxis(axis, k, (k - 1) / 2, k) for axis, k in enumerate(count)), keeps_rim=False)
-        Source(CPU, samples, sampling, means.dtype).resize_into(plan, whole(means.shape[:-1]), means)
+        if not (source.sampling.alpha_weighted and source.sampling.interpolator.taps > 2):
+            return _means(samples, count, like.dtype, source.sampling.alpha_weighted)
+        alpha = _means(samples[..., -1:], count, like.dtype, by_alpha=False)
+        np.maximum(samples[..., -1], 0, out=samples[..., -1])  # an overshoot gives no colour a negative weight
+        means = _means(samples, count, like.dtype, by_alpha=True)
+        means[..., -1:] = alpha
         return means
+
+
+def _means(samples: np.ndarray, count: Count, dtype: np.dtype, by_alpha: bool) -> np.ndarray:
+    shape = tuple(side // k for side, k in zip(samples.shape, count[::-1], strict=False))
+    means = np.empty((*shape, samples.shape[-1]), dtype)
+    sampling = Sampling("linear", ("border",) * len(count), alpha_weighted=by_alpha)
+    plan = Resize(tuple(ResizedAxis(axis, k, (k - 1) / 2, k) for axis, k in enumerate(count)), keeps_rim=False)
+    Source(CPU, samples, sampling, dtype).resize_into(plan, whole(shape), means)
+    return means
 
 
 def _box_of_set(flags: np.ndarray, place: Box) -> Box | None:

@@ -73,7 +73,7 @@ def jacobian_determinants(backend: Backend, chain: Chain, grid: Grid) -> np.ndar
     given = np.ascontiguousarray(np.where(np.array(grid.size) == 1, grid.affine[:-1, :-1], np.nan).T)
 
     def fill(box: Box) -> None:
-        positions = np.ascontiguousarray(_Neighbours.of(route, grid, box, reach=2).positions, float)
+        positions = np.ascontiguousarray(_Neighbours.of(route, grid, box, _native.JACOBIAN_REACH).positions, float)
         values = np.empty(box_shape(box), np.float32)
         _native.jacobian_determinants(
             address_of(positions), values.shape[::-1], address_of(given), unit, address_of(values)

@@ -87,6 +87,16 @@ class Resize(NamedTuple):
     def averages(self) -> bool:
         return any(axis.samples != 1 for axis in self.axes)
 
+    @property
+    def turns(self) -> bool:
+        """Whether the result has its axes in another order than the image."""
+        return any(axis.follows != number for number, axis in enumerate(self.axes))
+
+    def unturned(self) -> tuple["Resize", list[int]]:
+        """Return the resize whose axes are in the image's order, and which array axis of this result each one is."""
+        order = sorted(range(len(self.axes)), key=lambda number: self.axes[number].follows)
+        return self._with(self.axes[number] for number in order), [len(order) - 1 - number for number in order[::-1]]
+
     def in_mode(self, mode: Mode) -> "Resize":
         """Return the same resize for a mode that may not be the planned one, as missing data needs."""
         if _has_lobes(mode):

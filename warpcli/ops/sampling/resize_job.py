@@ -56,18 +56,15 @@ class ResizeBlueprint(Blueprint):
         extent = image.shape[:1:-1]
         size, start = held or (extent, (0,) * ndim)
         _check(ndim, sampling, image, out, size)
-        # Axes are summed in the image's order, as it is larger than the result and best read as it lies.
-        order = sorted(range(ndim), key=lambda number: plan.axes[number].follows)
-        out = _with_axes(out, order)
+        assert not plan.turns
         numbers: list[float] = []
         self._widths = [1] * MAX_DIMS  # of the windows, x first
         cost = prod(out.shape)
-        for along, number in enumerate(order):
-            axis = plan.axes[number]
+        for along, axis in enumerate(plan.axes):
             width = self._widths[along] = axis.width(sampling.interpolator)
             cost *= max(1, width - 3)
             numbers += size[along], PADDINGS.index(sampling.padding[along]), start[along], extent[along]
-            numbers += axis.step, axis.shift, origin[number] if origin else 0, out.shape[-1 - along]
+            numbers += axis.step, axis.shift, origin[along] if origin else 0, out.shape[-1 - along]
             numbers += axis.samples, width
         numbers += _ABSENT_AXIS * (MAX_DIMS - ndim)
         self._real = sampling_recipe(sampling, image.dtype, out.dtype).real
@@ -104,12 +101,6 @@ class ResizeBlueprint(Blueprint):
 
 
 resize_blueprint = lru_cache(maxsize=256)(ResizeBlueprint)
-
-
-def _with_axes(layout: Layout, axes: list[int]) -> Layout:
-    """Return it with these of its spatial axes, x first."""
-    order = [0, 1, *[-1 - axis for axis in reversed(axes)]]
-    return Layout(layout.dtype, tuple([layout.shape[at] for at in order]), tuple([layout.strides[at] for at in order]))
 
 
 def _check(ndim: int, sampling: Sampling, image: Layout, out: Layout, size: tuple[int, ...]) -> None:

@@ -14,6 +14,7 @@ from warpcli.geometry.grid import Pixels, translation
 from warpcli.geometry.mapping import Mapping
 from warpcli.geometry.tiles import Box, box_shape, within
 from warpcli.ops.sampling.kernels import convert, sample
+from warpcli.ops.sampling.packing import copy_pixels
 from warpcli.ops.sampling.positions import Positions
 from warpcli.ops.sampling.prefilter import spline_coefficients, spline_margins, spline_radius, spline_type
 from warpcli.ops.sampling.regions import (
@@ -109,6 +110,12 @@ class Source:
 
     def resize_into(self, plan: "Resize", box: Box, pixels: np.ndarray) -> None:
         """Fill `pixels` with a box of a resize."""
+        if plan.turns:  # the image is the larger, and is best read as it lies
+            plan, order = plan.unturned()
+            turned = pixels.transpose(*order, -1)
+            values = np.empty(turned.shape, turned.dtype)
+            self.resize_into(plan, tuple(box[axis] for axis in order), values)
+            return copy_pixels(values, turned)
         plan = plan.in_mode(self.sampling.interpolator)
         self._resize_box(plan.shifted(self._margins[::-1]) if self._filters else plan, box, pixels)
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Pixels, homogeneous
+from warpcli.geometry.grid import Pixels, homogeneous, lps_flip
 from warpcli.io.files import header_path
 from warpcli.io.images.formats import is_one_nifti_value
 from warpcli.io.images.image import LOWER_ROWS, VECTOR_ORDER, ChannelMeaning, Components, Image, ReadRequest, Storage
@@ -209,11 +209,19 @@ def _new_header(image: Image) -> nifti.Header:
         header["pixdim"][4] = image.time_step
         header.set_xyzt_units(int(header["xyzt_units"]), "sec")
     if source is None and image.channel_meaning is ChannelMeaning.VECTOR and _has_components(image):
-        header.set_intent(VECTOR)
+        header.set_intent(_vector_intent(image))
     declares_labels = image.channel_meaning is ChannelMeaning.LABELS
     if declares_labels != (header["intent_code"] in (LABEL, NEURONAME)):
         header.set_intent(LABEL if declares_labels else 0)
     return header
+
+
+def _vector_intent(image: Image) -> int:
+    """Return the intent under which ITK reads another format's vectors rightly, or none."""
+    to_ras = image.components.to_ras if image.components else None
+    if to_ras is None or np.array_equal(to_ras, lps_flip(3)[:3, :3]):
+        return VECTOR
+    return DISPLACEMENT if np.array_equal(to_ras, np.eye(3)) else 0
 
 
 def _component_planes(image: Image) -> Iterator[Pixels]:

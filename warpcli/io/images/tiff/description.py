@@ -10,10 +10,11 @@ import numpy as np
 import tifffile
 from tifffile import RESUNIT
 
+from warpcli.geometry.grid import Grid
 from warpcli.geometry.units import MICROMETRE, SECOND, PhysicalScale, millimetres, ratio, seconds, unit_name
 from warpcli.io.images.image import Image
-from warpcli.io.images.picture import PictureMetadata, each_frame
-from warpcli.io.images.tiff.tags import GDAL_METADATA, Tag
+from warpcli.io.images.picture import PictureMetadata, each_frame, to_lent_pixels
+from warpcli.io.images.tiff.tags import GDAL_METADATA, Tag, moved_geo_tags
 from warpcli.records import field, record, replace
 
 KIND = "TIFF"
@@ -65,6 +66,31 @@ class TiffMetadata(PictureMetadata):
             positions=tuple(replace(position, name=None) for position in self.positions),
             text_tags=tuple(tag for tag in self.text_tags if tag.code == GDAL_METADATA),
         )
+
+    def in_greys(self) -> Self:
+        return replace(self, black=self.black and 255)
+
+    def once_saved(self, result: Image) -> Self:
+        lent = result.world_space.metadata_as(TiffMetadata) or TiffMetadata()
+        has_map = lent.geo_tags and result.grid.ndim == 2
+        moved = moved_geo_tags(lent.geo_tags, to_lent_pixels(result)) if has_map else []
+        return replace(
+            super().once_saved(result),
+            geo_tags={tag.code: tag for tag in moved},
+            spacing=lent.spacing_on(result.grid),
+            zero=(*lent.zero_on(result.grid), 0.0)[:3],
+        )
+
+    def spacing_on(self, grid: Grid) -> dict[str, float]:
+        """Return its `spacing` for a grid in its own pixels."""
+        growth = dict(zip("XYZ", grid.spacing.tolist(), strict=False))
+        return {axis: step * growth.get(axis, 1) for axis, step in self.spacing.items()}
+
+    def zero_on(self, grid: Grid) -> list[float]:
+        """Return its `zero` for such a grid, if it has one."""
+        if not any(self.zero):
+            return [0.0] * grid.ndim
+        return np.linalg.solve(grid.affine, (*self.zero[: grid.ndim], 1))[:-1].tolist()
 
     def shown_plainly(self, result: Image) -> Image:
         result = super().shown_plainly(result)

@@ -6,7 +6,7 @@ A file is a stack of pages over named axes. Z is depth, C and a page's samples a
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -127,7 +127,7 @@ def _check_page(path: Path, page: Any) -> None:
 
 
 def read(path: Path, request: ReadRequest) -> Image:
-    with library_log("tifffile") as problems, tifffile.TiffFile(path) as tiff:
+    with library_log("tifffile") as problems, _opened(path, problems) as tiff:
         if not tiff.series:
             raise ValueError("it has no pages")
         stack = _find_stack(path, tiff, request)
@@ -218,10 +218,9 @@ def _last_sample(page: Any) -> int | None:
 
 def _with_tags(described: TiffMetadata, series: Any, colours: PageColours) -> TiffMetadata:
     page = series.keyframe
-    is_line_art = colours.dtype == bool and series.kind not in _OF_ARRAYS
     black = None
     if colours.photometric == "MINISWHITE" and colours.dtype.kind in "bu":
-        black = 255 if colours.dtype == np.uint8 or is_line_art else 2**page.bitspersample - 1
+        black = 255 if colours.dtype == np.uint8 else 2**page.bitspersample - 1
     coarsest = series.levels[-1].keyframe
     xmp = page.tags.valueof(tags.XMP, b"")
     return replace(
@@ -231,7 +230,7 @@ def _with_tags(described: TiffMetadata, series: Any, colours: PageColours) -> Ti
         samples=colours.samples,
         photometric=colours.photometric,
         black=black,
-        is_line_art=is_line_art,
+        is_line_art=colours.dtype == bool and series.kind not in _OF_ARRAYS,
         nodata=tags.nodata(page),
         entries=once_calibrated(described.entries, colours.dtype) if colours.calibrated else described.entries,
         compressed=page.compression != COMPRESSION.NONE,
@@ -248,8 +247,21 @@ def _turn(page: Any) -> tuple[float, ...] | None:
 
 
 def _reopened(path: Path) -> tifffile.TiffFile:
-    with library_log("tifffile"):  # `read` has dealt with what it logs
-        return tifffile.TiffFile(path)
+    with library_log("tifffile") as problems:  # `read` has dealt with those
+        return _opened(path, problems)
+
+
+def _opened(path: Path, problems: list[logging.LogRecord]) -> tifffile.TiffFile:
+    """Open it without tifffile's description of the array if that does not fit, as after vips has copied it."""
+    tiff = tifffile.TiffFile(path)
+    with ExitStack() as unless_kept, suppress(RuntimeError):
+        unless_kept.enter_context(tiff)
+        if tiff.is_shaped:
+            len(tiff.series)  # which is what fails
+        unless_kept.pop_all()
+        return tiff
+    problems.clear()
+    return tifffile.TiffFile(path, is_shaped=False)
 
 
 @contextmanager

@@ -32,6 +32,7 @@ from warpcli.records import replace
 MAX_CLASSIC_BYTES = 2**32 - 2**26  # past this, offsets need BigTIFF
 _TILE_STEP = 16  # a tile's sides are multiples of this
 _NAMED_AXES = "TZCYXS"
+_OF_PAGES = ("YX", "IYX", "QYX")
 _NOT_IN_OME = ("float16", "int64", "uint64")
 _COLOUR_SAMPLES = {"RGB": 3, "SEPARATED": 4}
 _IMAGEJ_UNITS = {MICROMETRE: "um", "inch": "inch"}
@@ -72,7 +73,11 @@ def write(image: Image, path: Path) -> None:
                 entries = _ome_entries(image, own, place, spacing, position, dict(zip(axes, shape, strict=True)))
             else:
                 entries = _imagej_entries(image, own, place, spacing, dialect)
-            finest = {"metadata": entries | {"axes": axes}, "extratags": inherited, "subifds": coarser or None}
+            # A description of the array would make a scan pass for a mask.
+            description = (
+                None if own.is_line_art and image.dtype == bool and axes in _OF_PAGES else entries | {"axes": axes}
+            )
+            finest = {"metadata": description, "extratags": inherited, "subifds": coarser or None}
             pyramid = Pyramid(writer, axes, options | {"dtype": dtype}, path.parent, image.metadata.nodata)
             pyramid.write(islice(pages, count), shape, finest, coarser)
         next(pages, None)  # so that whatever makes the frames runs to its end
@@ -182,8 +187,7 @@ def _spacing(image: Image, place: PhysicalScale | None, axes: str) -> dict[str, 
         if "Z" not in (lent.spacing if lent else axes) and spacing["Z"] == 1:
             del spacing["Z"]
     elif lent:
-        growth = dict(zip("XYZ", image.grid.spacing.tolist(), strict=False))
-        spacing = {axis: step * growth.get(axis, 1) for axis, step in lent.spacing.items()}
+        spacing = lent.spacing_on(image.grid)
     elif dpi := output_dpi(image):
         spacing = {axis: 1 / count for axis, count in zip("XY", dpi, strict=True)}
     elif ome_metadata(image.world_space):
@@ -228,9 +232,7 @@ def _zero(image: Image, place: PhysicalScale | None) -> list[float]:
     if place:
         return (-np.divide(place.origin, place.scale)).tolist()
     lent = image.world_space.metadata_as(TiffMetadata)
-    if lent is None or not any(lent.zero):
-        return []
-    return np.linalg.solve(image.grid.affine, (*lent.zero[: image.grid.ndim], 1))[:-1].tolist()
+    return lent.zero_on(image.grid) if lent else []
 
 
 def _imagej_unit(image: Image, place: PhysicalScale | None) -> str | None:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -16,6 +16,7 @@ from warpcli.io.stores import is_pickled
 from warpcli.records import record, replace
 
 KIND = "Zarr"
+_LEAST_READ = 1 << 22  # bytes, as each call of zarr takes as long as decoding a small frame
 
 
 class DamagedChunk(WarpError):
@@ -110,6 +111,24 @@ class ZarrView:
             raise DamagedChunk(f"{self.path}: one of its chunks is damaged or cut short ({cause}).") from error
         new = tuple(ours for ours, axis in enumerate(self.axes) if axis is None)
         return np.expand_dims(values.transpose(order), new).astype(self.dtype, copy=False)
+
+    def read_with_following(self, held: dict[Hashable, np.ndarray], most_bytes: int) -> np.ndarray:
+        """Return all of a frame. Those that share its chunks are decoded with it, and wait in `held`."""
+        others = [axis for axis in range(self.array.ndim) if axis not in self.axes]
+        place = max((place for place, axis in enumerate(others) if self.array.shape[axis] > 1), default=None)
+        if place is None:
+            return self[...]
+        if self.at not in held:
+            held.clear()
+            axis = others[place]
+            first = self.at[place]
+            frame_bytes = prod(self.shape) * self.dtype.itemsize
+            depth = self.array.chunks[axis] * max(1, _LEAST_READ // (self.array.chunks[axis] * frame_bytes))
+            count = max(1, min(depth - first % depth, most_bytes // frame_bytes))
+            before, after = self.at[:place], self.at[place + 1 :]
+            frames = replace(self, axes=(axis, *self.axes), at=before + after)[first : first + count]
+            held.update({(*before, first + number, *after): frame for number, frame in enumerate(frames)})
+        return held.pop(self.at)
 
     def __setitem__(self, box: tuple[slice, ...], values: np.ndarray) -> None:
         key, order = self._selection(box)
