@@ -177,15 +177,14 @@ def _space_once_saved(result: model.Image) -> Space:
     space = replace(result.space, world=place.world, physical_scale=place.physical_scale, metadata=metadata)
     if place.world is World.RAS or place.metadata.always_in_space:
         return space
+    states_aspect = result.grid.ndim > 1 and (place.unit is not None or place.pixel_aspect != 1)
     growth = np.linalg.norm(to_lent_pixels(result)[:-1, :-1], axis=0)
     return replace(
         space,
         grid=Grid.of_pixels(result.grid.size),
         physical_scale=placement(result),
         itk_spacing=place.itk_spacing and tuple(np.multiply(place.itk_spacing, growth).tolist()),
-        pixel_aspect=place.pixel_aspect
-        if place.pixel_aspect == 1 and not place.unit
-        else place.pixel_aspect * growth[0] / growth[1],
+        pixel_aspect=place.pixel_aspect * growth[0] / growth[1] if states_aspect else 1.0,
     )
 
 
