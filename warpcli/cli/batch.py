@@ -144,6 +144,8 @@ def _planned(
 def _read_setting(name: str, text: str) -> Any:
     """Return a manifest's cell as the flag of that name would read it. A switch takes yes or no, 1 or 0."""
     flag = next(param for param in command.params if param.name == name)
+    if flag.type.name.startswith(("integer", "boolean")):  # pandas writes 90.0 in a column with an empty cell
+        text = text.removesuffix(".0")
     try:
         return flag.type.convert(text, None, None)
     except click.BadParameter as error:

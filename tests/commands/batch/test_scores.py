@@ -243,3 +243,22 @@ def test_an_infinite_reference_gives_strict_json():
     np.save("in.npy", np.ones((6, 7)))
     np.save("truth.npy", np.full((6, 7), np.inf))
     json.loads(succeeds("in.npy", *STILL, "-r", "truth.npy", "--compare", "--json").stdout, parse_constant=pytest.fail)
+
+
+def compared(first, second, *flags):
+    first.save("a.png")
+    second.save("b.png")
+    return succeeds("a.png", "-r", "b.png", *STILL, "--compare", "--json", *flags, "-o", "o.png").json["comparison"]
+
+
+def test_alpha_is_not_scored():
+    found = compared(*(Image.fromarray(picture(seed)).convert("RGBA") for seed in (0, 1)))
+    assert found["psnr"] == pytest.approx(metrics.peak_signal_noise_ratio(picture(0), picture(1)))
+
+
+def test_palette_masks_are_compared_by_index():
+    labels = np.repeat(np.uint8([[0, 0, 1, 1, 1, 1, 0, 0]]), 8, axis=0)
+    masks = Image.fromarray(labels), Image.fromarray(np.roll(labels, 1, axis=1))
+    masks[0].putpalette([68, 1, 84, 33, 145, 140])
+    masks[1].putpalette([0, 0, 0, 128, 0, 0])
+    assert compared(*masks, "--mode", "nearest")["dice"] == pytest.approx(3 / 4)

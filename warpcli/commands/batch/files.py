@@ -53,7 +53,7 @@ def are_whole(outputs: Iterable[str]) -> bool:
 
 
 def last_change(name: str) -> float:
-    """Return when a file, a folder's files or an elastix file's stages last changed. A missing file is the newest."""
+    """Return when a file, its link, a folder's files or elastix's stages last changed. A missing file is newest."""
     try:
         status = os.stat(name)
         parts: Iterable[Path] = ()
@@ -61,6 +61,6 @@ def last_change(name: str) -> float:
             parts = Path(name).rglob("*")
         elif name.endswith(".txt"):
             parts = with_companions(Path(name))
-        return max(each.st_mtime_ns for each in (status, *map(os.stat, parts)))
+        return max(each.st_mtime_ns for each in (status, os.lstat(name), *map(os.stat, parts)))
     except OSError:
         return inf if is_missing(name) else -inf

@@ -38,8 +38,11 @@ class Form:
         names = {key: template.text for key, template in read.items() if not template.names}
         return BatchJob("", "", self.settings, transforms, names.get("reference"), names.get("within"))
 
-    def job(self, input: str, output: str, values: Mapping[str, str], **own: object) -> BatchJob:
-        """Return a job, with `values` for the placeholders. Fields of a job in `own` take the place of the flags."""
+    def job(self, input: str, output: str, values: Mapping[str, str], subfolder: str = "", **own: object) -> BatchJob:
+        """Return a job, with `values` for the placeholders. Fields of a job in `own` take the place of the flags.
+
+        Masks and previews lie in that `subfolder` of a folder that all jobs share.
+        """
         fields: dict = {"settings": self.settings}
         fields["transforms"] = tuple([template.filled(values) for template in self._transforms])
         for key, template in self._names.items():
@@ -47,7 +50,8 @@ class Form:
             if key in ("mask", "preview") and (not template.names or names_folder(fields[key])):
                 name = os.path.basename(output)
                 as_png = key == "preview" or is_lossy(output)
-                fields[key] = os.path.join(fields[key], with_extension(Path(name), ".png").name if as_png else name)
+                folder = fields[key] if template.names else os.path.join(fields[key], subfolder)
+                fields[key] = os.path.join(folder, with_extension(Path(name), ".png").name if as_png else name)
         fields.update(own)
         if fields["settings"].quality is not None and not is_lossy(output):  # a folder may hold JPEGs and PNGs
             fields["settings"] = _without_quality(fields["settings"])

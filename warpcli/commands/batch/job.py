@@ -197,7 +197,7 @@ class JobRunner:
 
         files = parallel_map(lambda spec: self._files.get((spec, form), partial(read, spec)), request.specs)
         references = self._references.get(
-            (request.reference, form, request.settings.axes),
+            (request.reference, form, request.settings.axes, request.settings.copies),
             lambda: _Opened({}, Stamps(files_read([request.reference]))),
         )
         for file in files:

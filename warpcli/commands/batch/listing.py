@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from warpcli.commands.batch.files import is_missing
+from warpcli.commands.batch.files import is_missing, last_change
 from warpcli.commands.batch.form import Form, names_folder
 from warpcli.commands.batch.job import BatchJob
 from warpcli.commands.batch.patterns import Pattern, Template
@@ -33,6 +33,8 @@ class OutputNames:
 
     @classmethod
     def of(cls, output: str | None, folder: str | None, extension: str | None) -> "OutputNames":
+        if "-" in (output, folder):
+            raise WarpError("A batch writes files, and not standard output. Name a folder or a pattern.")
         template = Template.of(output or folder or "")
         is_folder = not output or names_folder(output) or not (template.names or suffix(Path(output)))
         if extension and not is_folder:
@@ -48,8 +50,12 @@ class OutputNames:
         if self.extension or not _has_image_suffix(own):
             own = with_extension(standalone_name(Path(input)), self.extension).name
         if pattern and not self.template.names:
-            name = os.path.join(name, os.path.dirname(input[len(pattern.root) :]).lstrip("/\\"))
+            name = os.path.join(name, _subfolder(input, pattern))
         return os.path.join("" if name == "." else name, own)
+
+
+def _subfolder(input: str, pattern: Pattern) -> str:
+    return os.path.dirname(input[len(pattern.root) :]).lstrip("/\\")
 
 
 @record(eq=True)
@@ -67,7 +73,8 @@ class Listing(Sequence[BatchJob]):
     def __getitem__(self, index: Any) -> Any:
         input, pattern = self.inputs[index], self.patterns[index]
         values = pattern.values(input) if pattern else {}
-        return self.form.job(input, self.output_names.output_for(input, pattern, values), values)
+        output = self.output_names.output_for(input, pattern, values)
+        return self.form.job(input, output, values, _subfolder(input, pattern) if pattern else "")
 
 
 def list_jobs(texts: Sequence[str], form: Form, output_names: OutputNames, *, resuming: bool) -> Listing:
@@ -103,10 +110,24 @@ def _is_second_half(name: str, names: dict[str, Any]) -> bool:
 
 def _without_results(jobs: Listing, named: set[str], identify: Callable[[str], Hashable]) -> Listing:
     """Return the jobs less those that take another's result, as a pattern that takes in the outputs' folder finds."""
-    outputs = ((job, identify(name)) for job in jobs for name in job.outputs if not is_missing(name))
-    results = {key for job, key in outputs if key != identify(job.input)}
+    outputs = ((job, name) for job in jobs for name in job.outputs if not is_missing(name))
+    results = {
+        identify(name)
+        for job, name in outputs
+        if identify(name) != identify(job.input) and _may_come_from(job.input, name)
+    }
     kept = [index for index, name in enumerate(jobs.inputs) if name in named or identify(name) not in results]
+    names = jobs.output_names
+    if names.is_folder and not names.template.names:  # a result there may have outlived its input
+        folder = os.path.join(os.path.abspath(names.template.text), "")  # noqa: PTH100
+        is_inside = [os.path.abspath(name).startswith(folder) for name in jobs.inputs]  # noqa: PTH100
+        kept = [index for index in kept if all(is_inside) or not is_inside[index] or jobs.inputs[index] in named]
     return Listing([jobs.inputs[i] for i in kept], [jobs.patterns[i] for i in kept], jobs.form, jobs.output_names)
+
+
+def _may_come_from(input: str, output: str) -> bool:
+    """Return False for an older file beside the input, which may as well be another original."""
+    return os.path.dirname(input) != os.path.dirname(output) or last_change(output) >= last_change(input)
 
 
 def _expand(text: str, pattern: Pattern | None, is_transform: Callable[[str], bool]) -> list[str]:

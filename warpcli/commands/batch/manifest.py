@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from warpcli.commands.batch.files import is_missing
 from warpcli.commands.batch.form import Form
 from warpcli.commands.batch.job import BatchJob
 from warpcli.errors import WarpError, prefixing_errors
@@ -79,6 +80,11 @@ def _job(cells: Mapping[str, str], folder: str, form: Form, settings: Settings, 
     if chain := [text for name, text in cells.items() if name.startswith("field")]:
         own["transforms"] = tuple(_transform(_name(text), folder) for text in chain)
     job = form.job(values={}, settings=settings, line=line, **own)
+    if "mask" in own and os.path.lexists(own["mask"]) and is_missing(job.output):  # so no earlier run wrote it
+        raise WarpError(
+            f"its mask, {own['mask']}, would be replaced: that column names an output, which marks the pixels that "
+            "come from inside the input. To warp a segmentation, give it a row of its own."
+        )
     if not (job.transforms or job.request().has_work):
         raise WarpError("it has no field in a column of that name.", remedies=[Remedy("transforms", "serve every row")])
     return job

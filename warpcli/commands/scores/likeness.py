@@ -67,10 +67,12 @@ def measure_likeness(plan: Plan, reference: Image, within: Image | None, memory:
         if within and mask is not None:
             counted &= _is_marked(within, mask[box]).ravel()
         both = colours(pixels, result.palette), colours(truth[box], reference.palette)
+        if labels and result.palette is not None and reference.palette is not None:
+            both = pixels, truth[box]
         for values in both:
             if values.dtype.kind == "f":
                 counted &= ~np.isnan(values).any(axis=-1).ravel()
-        channels = min(values.shape[-1] for values in both)  # alpha counts only if both have it
+        channels = min(_colour_count(result), *(values.shape[-1] for values in both))
         rows = (values[..., :channels].reshape(-1, channels).compress(counted, axis=0) for values in both)
         return Tally.of(*rows, labels=labels)
 

@@ -1,0 +1,77 @@
+"""A batch among files that it may or may not have written itself."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support.batch import assert_shifted, names, save_pictures, save_shift
+from support.cli import refused, succeeds
+
+pytestmark = pytest.mark.usefixtures("here")
+HALF = "--size", "50%"
+
+
+def make_old(*paths):
+    for path in paths:
+        os.utime(path, (1e9, 1e9))
+
+
+def test_update_replaces_no_original_that_is_named_like_a_result():
+    save_pictures("in", 2)
+    original = Path("in/1.png").rename("in/0_2.png")
+    make_old(original)
+    before = original.read_bytes()
+    assert "would replace the input" in refused("batch", "in/{n}.png", *HALF, "-o", "in/{n}_2.png", "--update")
+    assert original.read_bytes() == before
+
+
+def test_a_result_that_outlived_its_input_is_no_input():
+    save_pictures("in", 2)
+    job = "batch", "in/{x:**}", *HALF, "--out-dir", "in/small", "--update"
+    succeeds(*job)
+    Path("in/0.png").unlink()
+    succeeds(*job)
+    assert names("in/small") == ["0.png", "1.png"]
+
+
+@pytest.mark.posix
+def test_update_notices_a_link_to_another_field():
+    save_pictures("in", 1)
+    save_shift("one.npy", 1)
+    save_shift("two.npy", 2)
+    job = "batch", "in", "--padding", "wrap", "--out-dir", "out", "--update", "-t"
+    succeeds(*job, "one.npy")
+    make_old("in/0.png", "one.npy", "two.npy")
+    os.utime("out/0.png", (1.5e9, 1.5e9))
+    Path("latest.npy").symlink_to("two.npy")
+    succeeds(*job, "latest.npy")
+    assert_shifted("out/0.png", 0, 2)
+
+
+def test_a_mask_column_replaces_no_segmentation():
+    save_pictures("in", 2)
+    before = Path("in/1.png").read_bytes()
+    Path("jobs.csv").write_text("input,mask,output\nin/0.png,in/1.png,out/0.png\n")
+    assert "names an output" in refused("batch", "--manifest", "jobs.csv", *HALF)
+    assert Path("in/1.png").read_bytes() == before
+
+
+def test_masks_keep_the_subfolders_of_their_results():
+    for scene in ("alley", "cave"):
+        save_pictures(f"in/{scene}", 1)
+    succeeds("batch", "in/{s}/{n}.png", "-t", "rotate:3", "--out-dir", "out", "--mask", "masks")
+    assert names("masks") == names("out") == ["alley", "cave"]
+
+
+def test_a_whole_number_as_pandas_writes_it():
+    save_pictures("in", 1)
+    Path("jobs.csv").write_text("input,output,quality\nin/0.png,a.jpg,40.0\n")
+    succeeds("batch", "--manifest", "jobs.csv", *HALF)
+    succeeds("in/0.png", *HALF, "--quality", 40, "-o", "b.jpg")
+    assert Path("a.jpg").read_bytes() == Path("b.jpg").read_bytes()
+
+
+def test_a_dash_is_no_folder():
+    save_pictures("in", 1)
+    assert "standard output" in refused("batch", "in", *HALF, "-o", "-")
