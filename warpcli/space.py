@@ -57,6 +57,11 @@ class Header:
         return 1.0
 
     @property
+    def to_map(self) -> np.ndarray | None:
+        """The 3x3 matrix from a picture's pixels to a map's coordinates, if it lies on one."""
+        return None
+
+    @property
     def always_in_space(self) -> bool:
         """Whether a picture's grid counts its unit of length even when it meets no other image that has one."""
         return False

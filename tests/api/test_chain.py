@@ -143,3 +143,13 @@ def test_a_second_call_through_a_chain_rounds_labels_as_the_first_does():
     expected = np.rint(resample(values, "rotate:12", mode="label"))
     for _ in range(2):
         np.testing.assert_array_equal(resample(values, chain, mode="label", dtype="uint8"), expected)
+
+
+def test_bound_chains_fit_each_other_and_a_reference(rng):
+    image = rng.random((60, 80))
+    crop = bind("crop:20,10,40,30", image)
+    inner = bind("crop:5,4,20,20", resample(image, crop))
+    np.testing.assert_array_equal(resample(image, [inner, crop], (20, 20)), image[14:34, 25:45])
+    np.testing.assert_allclose(bind([inner, crop]).to_input([[0, 0]]), [[25, 14]])
+    with pytest.raises(WarpError, match="bound to 80x60, but the next transform gives 40x30"):
+        resample(image, [bind("rotate:180", image), crop])

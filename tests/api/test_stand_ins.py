@@ -217,3 +217,9 @@ def test_a_mask_is_never_dropped():
         for arguments in ((masked, plain), (plain, masked)):
             with pytest.raises(WarpError, match="masked array"):
                 job(*arguments)
+
+
+def test_a_palette_with_alpha_gives_its_colours():
+    picture = PIL.Image.fromarray(np.array([[0, 0, 8, 8]] * 4, np.uint8))
+    picture.putpalette(bytes(range(27)))
+    np.testing.assert_array_equal(resample(picture.convert("PA"), "shift:0,0"), picture.convert("RGBA"))

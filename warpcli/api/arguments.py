@@ -73,7 +73,7 @@ def as_source(name: str, given: Any) -> ImageSource:
 
 def _pillow_image(name: str, given: Any, request: ReadRequest) -> Image:
     """Return its array, but with alpha as such, and with a palette's colours unless the mode copies."""
-    if given.mode == "P" and not request.keep_palette:
+    if given.mode == "PA" or (given.mode == "P" and not request.keep_palette):
         given = given.convert("RGBA" if given.has_transparency_data else "RGB")
     array = as_array(name, given)
     image = array_image(name, array, replace(request, axes="yxc" if array.ndim == 3 else None))

@@ -19,7 +19,7 @@ from warpcli.geometry.grid import Grid, size_text
 from warpcli.io.images import image as model
 from warpcli.io.images.in_memory import ImageSource, InMemory
 from warpcli.io.images.npy import as_saved, saved_shape
-from warpcli.io.images.picture import picture_metadata, to_lent_pixels
+from warpcli.io.images.picture import PictureMetadata, to_lent_pixels
 from warpcli.io.images.volume import placed_array, placement, world_affine
 from warpcli.io.stamps import Stamps
 from warpcli.ops.arguments import as_array
@@ -170,7 +170,7 @@ def _space_once_saved(result: model.Image) -> Space:
     """Return where a result's file would lie. A picture's counts its own pixels again."""
     place = result.world_space
     metadata = result.metadata.once_saved(result)
-    if picture_metadata(result).exif:
+    if isinstance(metadata, PictureMetadata) and metadata.exif:
         from warpcli.io.images.exif import result_exif
 
         metadata = replace(metadata, exif=result_exif(result))

@@ -70,6 +70,8 @@ def carry_file(path: Path, request: Request, space: str | None, follow_image: bo
     with request.outputs(path) as outputs:
         format = recognise_points(path)
         bound = open_chain(request)
+        if request.settings.changes_grid and not bound.has_images and not bound.lent:
+            raise WarpError(f"{bound.name}: it has no grid to resize or reorient.", remedies=[Remedy("input")])
         file = format.read(path, bound.grid.ndim)
         format.check_output(request.output)
         if follow_image is None:

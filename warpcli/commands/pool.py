@@ -19,6 +19,7 @@ from warpcli.io.files import memory_limit
 from warpcli.io.images.image import ChannelMeaning, Image
 from warpcli.notes import note
 from warpcli.ops.pooling import pool_pixels
+from warpcli.ops.sampling.rounding import rounded
 from warpcli.records import record, replace
 from warpcli.remedies import spelled
 
@@ -114,9 +115,19 @@ def pooled(source: Image, windows: tuple[Windows, ...], dtype: np.dtype, device:
         raise WarpError(f"{source.name}: there is not enough memory for {size_text(grid.size)} pixels. Ask for fewer.")
 
     def frames() -> Iterator[np.ndarray]:
-        return (pool_pixels(device, windows[::-1], frame[...], dtype.name) for frame in source.frames())
+        return (_maxima(frame[...], source.metadata.nodata, windows[::-1], dtype, device) for frame in source.frames())
 
     return replace(source.placed(grid=grid), dtype=dtype, frames=frames)
+
+
+def _maxima(
+    pixels: np.ndarray, marker: float | None, windows: tuple[Windows, ...], dtype: np.dtype, device: Backend
+) -> np.ndarray:
+    """Return each window's maximum. It is the file's marker of missing pixels only if the window holds nothing else."""
+    if marker is not None and (is_there := ~np.isnan(pixels) if np.isnan(marker) else pixels != marker).any():
+        maxima = pool_pixels(device, windows, np.where(is_there, pixels, pixels[is_there].min()), dtype.name)
+        return np.where(pool_pixels(device, windows, is_there, "bool"), maxima, rounded(np.array([marker]), dtype))
+    return pool_pixels(device, windows, pixels, dtype.name)
 
 
 def _open(request: Request, ndim: int | None) -> Image:

@@ -52,6 +52,7 @@ class Transforms:
             self._references[ndim] = open_image(
                 self.reference_path,
                 header_form=self.settings.header_form,
+                keep_palette=self.settings.copies,
                 axes=self.settings.axes,
                 ndim=ndim,
                 field_shapes=self.field_shapes,
@@ -99,6 +100,7 @@ def open_source(
         path,
         header_form=settings.header_form,
         keep_palette=settings.copies and not fills_with_colour,
+        blends=settings.mode is not None and not settings.copies,
         layer=settings.layer,
         components=settings.turns,
         ndim=ndim,

@@ -45,6 +45,8 @@ def bind(
     """
     if not specs and not (source or reference):
         raise WarpError("There is nothing to work on.", remedies=[Remedy("transforms"), NAME_INPUT])
+    if source and reference and not specs:
+        _check_same_map(source, reference)
     has_images = bool(source or reference)
     has_reference = reference is not None
     resizes = _resizes(specs, files, source, reference, settings)
@@ -68,7 +70,7 @@ def bind(
         links=linked.links,
         has_grid=grid is not None,
         has_images=has_images,
-        reference_is_known=has_reference or any(each.bound.grid for each in linked.links),
+        reference_is_known=has_reference or any(each.bound.grid for each in linked.links[:1]),
         source_stands_in=source is not given,
         resizes=resizes,
     )
@@ -78,6 +80,17 @@ def bind(
         in_pixels = replace(settings, size=bound.grid.size, spacing=None)
         return bind(specs, files, None, None, in_pixels, series=series, pushes=pushes, stands_in=stands_in)
     return bound if source else _with_likely_source(bound)
+
+
+def _check_same_map(source: Space, reference: Space) -> None:
+    """Refuse to give a map's pixels, unmoved, the place of another's."""
+    ours = source.metadata.to_map
+    theirs = reference.metadata.to_map
+    if ours is not None and theirs is not None and not Grid((2, 2), ours).matches(Grid((2, 2), theirs)):
+        raise WarpError(
+            f"{source.name}: its pixels lie elsewhere on the map than those of {reference.name}, and warp does not "
+            "align maps by their tags. gdalwarp does."
+        )
 
 
 def _resizes(
@@ -165,6 +178,8 @@ def _described_source(last: Link, bound: BoundChain, world: World) -> Space | No
     path = spec.ref if spec.inverse else spec.src
     if path and file.images[path].world is world:
         return file.images[path]
+    if own := file.own_input(spec):
+        return own
     if isinstance(file, ReadySteps) and file.grid is not file.inverse_grid:  # or else both are a guess
         described = file.grid if spec.inverse else file.inverse_grid
         return Space.of_grid(described, world) if described and world is World.RAS else None

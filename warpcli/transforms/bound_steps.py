@@ -3,7 +3,7 @@
 import numpy as np
 
 from warpcli.errors import WarpError
-from warpcli.geometry.grid import Grid, size_text
+from warpcli.geometry.grid import size_text
 from warpcli.geometry.steps import Affine
 from warpcli.options.settings import Settings
 from warpcli.records import record, replace
@@ -12,6 +12,7 @@ from warpcli.transforms.bind import bind
 from warpcli.transforms.bound import BoundChain
 from warpcli.transforms.content import BoundFile, TransformFile
 from warpcli.transforms.placement import Placement
+from warpcli.transforms.spec import TransformSpec
 
 
 @record(kw_only=True)
@@ -26,15 +27,25 @@ class _BoundSteps(TransformFile):
         if not (place.last and place.source):
             if place.image:
                 _check_world(bound, place.image)
-            if place.target and bound.apparent_world is World.PICTURE and not (place.image and place.image.is_placed):
-                bound = _into_pixels_of(place.target, bound)
+            if place.target and _counts_pixels(bound, place):
+                bound = _into_pixels_of(place, bound)
         elif bound.source_is_assumed and not any(link.spec.offset for link in bound.links):  # which may be undone
             bound = self._bound_anew(bound, place)
         else:
             bound = ending_in(bound, self.frame_count, place.source, place.series)
+        if place.first and place.reference and bound.has_grid and _counts_pixels(bound, place):
+            outer = place.reference.grid
+            bound = replace(
+                bound, chain=(Affine(bound.grid.affine @ np.linalg.inv(outer.affine)), *bound.chain), grid=outer
+            )
         grid = bound.grid if bound.has_grid else None
         pixels = grid if bound.reference.world is World.PICTURE else None
         return BoundFile(bound.chain, grid, bound.lent, pixels, bound.padding, bound.mode, bound.fill, inverted=True)
+
+    def own_input(self, spec: TransformSpec) -> Space | None:
+        if self.bound.source_is_assumed:
+            return None
+        return self.bound.reference if spec.inverse else self.bound.source
 
     def _bound_anew(self, bound: BoundChain, place: Placement) -> BoundChain:
         """Return a chain that had no input, as its transforms are read for this one."""
@@ -45,8 +56,17 @@ class _BoundSteps(TransformFile):
         return bind(bound.specs, bound.files, place.source, reference, settings, series=place.series)
 
 
-def _into_pixels_of(target: Grid, bound: BoundChain) -> BoundChain:
+def _counts_pixels(bound: BoundChain, place: Placement) -> bool:
+    return bound.apparent_world is World.PICTURE and not (place.image and place.image.is_placed)
+
+
+def _into_pixels_of(place: Placement, bound: BoundChain) -> BoundChain:
     """Return a chain that was bound to bare pixels, ending in those of a next step that has cut or resized them."""
+    target = place.target
+    assert target
+    if not bound.source_is_assumed and target.size != bound.source.grid.size:
+        sizes = f"{size_text(bound.source.grid.size)}, but the next transform gives {size_text(target.size)}"
+        raise place.error(f"it was bound to {sizes}. Bind it to that one's result.")
     chain = (*bound.chain, Affine(target.affine @ np.linalg.inv(bound.source.grid.affine)))
     if bound.has_grid:
         return replace(bound, chain=chain)

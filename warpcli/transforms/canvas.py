@@ -94,6 +94,8 @@ def respaced(bound: BoundChain, spacing: tuple[float | None, ...], source: Space
         _check_axes("spacing", spacing, grid)
     world_space = bound.lent or source
     measured = replace(world_space, grid=grid).in_unit(world_space.unit).grid if world_space else grid
+    if world_space and grid.ndim == 2 and (to_map := world_space.metadata.to_map) is not None:
+        measured = grid.moved(to_map)
     own_unit = world_space.metadata.millimetres_per_unit if world_space else 1.0
     steps = np.array(spacing, float) * own_unit / measured.spacing
     is_kept = np.isnan(steps)

@@ -84,6 +84,10 @@ class TransformFile(ABC):
         """Return how it is read beside this image, if neither it nor the user says."""
         return self.default
 
+    def own_input(self, spec: TransformSpec) -> Space | None:
+        """Return the image that it leads into, if it has been bound to one before."""
+        return None
+
     def each_frame(self) -> Sequence["TransformFile"]:
         """Return the transform of each frame, for a file that holds them all."""
         return ()

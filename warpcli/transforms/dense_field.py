@@ -126,10 +126,11 @@ class DenseField(TransformFile):
             return None
         vectors = self._components_last(place) if self.bare else self.values
         source = place.neighbour("src")
-        if source is None or place.resize_field:
-            return misread_displacements(spec, vectors, vectors.shape[:-1], place.convention)
-        x_first = self.bare and place.axis_order is AxisOrder.X_FIRST
-        return misread_displacements(spec, vectors, source.size if x_first else source.shape, place.convention)
+        shape = vectors.shape[:-1]
+        if source and not place.resize_field:
+            shape = source.size if self.bare and place.axis_order is AxisOrder.X_FIRST else source.shape
+        like_torch = self.values.shape == (1, *vectors.shape)
+        return misread_displacements(spec, vectors, shape, place.convention, like_torch=like_torch)
 
     def as_stored(self, place: Placement) -> tuple[Field, BoundFile]:
         """Return the step before any modifier changes its vectors, and what the file suggests of the output."""
@@ -219,7 +220,9 @@ class DenseField(TransformFile):
         if place.meaning.world is Tool.FSL:
             source = place.fsl_grid("src")
             carry, gain = field_map(place.convention, fsl_grid(own) if own else grid, source)
-            return Field(values, grid, carry, gain), BoundFile((), source) if place.spec.inverse else bound
+            # Between two frames of FSL's, a displacement of zero is a jump.
+            step = Field(values, grid, carry, gain, is_unknown_beyond=not np.allclose(carry, np.eye(4), atol=1e-3))
+            return step, BoundFile((), source) if place.spec.inverse else bound
         if place.meaning.world is Tool.ITK and place.on_pictures and not own:  # from the picture to RAS
             grid = grid.flipped()
             bound = BoundFile((), layout.covered.flipped())

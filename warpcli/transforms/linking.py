@@ -77,6 +77,9 @@ def link(
         file = files[index]
         tool = file.tool(spec, names[index])
         seen_source = source and source.as_seen_by(tool)
+        target = _target(in_tool_worlds, tool, seen_source)
+        if target is None and in_tool_worlds and (CONVENTIONS[names[index]].in_pixels or file.kind == "formula"):
+            target = _grid_of_result(in_tool_worlds, source, facing)
         place = Placement(
             spec=spec,
             convention=names[index],
@@ -86,7 +89,7 @@ def link(
             reference=facing and facing.as_seen_by(tool),
             series=series,
             images={path: image.as_seen_by(tool) for path, image in file.images.items()},
-            target=_target(in_tool_worlds, tool, seen_source),
+            target=target,
             first=index == 0,
             last=not in_tool_worlds,
             align_corners=settings.align_corners or spec.align_corners,
@@ -125,6 +128,18 @@ def _target(later: Sequence[Link], tool: Tool, source: Space | None) -> Grid | N
     pixels = later[0].bound.pixels
     change = source.change_for(tool) if source else None
     return pixels.moved(change.matrix) if pixels and change else pixels
+
+
+def _grid_of_result(later: Sequence[Link], source: Space | None, reference: Space | None) -> Grid | None:
+    """Return the grid that a registration's result would lie on, whose pixels a step before it counts."""
+    if source and source.world is World.PICTURE:
+        return source.grid
+    if reference:
+        return reference.grid
+    own = next((each for each in later if each.bound.grid), None)
+    if own is None:
+        return None
+    return own.file.space.grid if own.bound.lent and own.file.space else own.bound.grid
 
 
 def _in_plain_world(run: Sequence[Link], source: Space | None, reference: Space | None) -> list[BoundFile]:

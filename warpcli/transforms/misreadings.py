@@ -4,6 +4,7 @@ Each function returns the cause and the cure, or None. They look at a lattice of
 """
 
 from itertools import product
+from typing import Literal
 
 import numpy as np
 
@@ -17,16 +18,19 @@ _LEAST_SIDE = 6  # a smaller field shows too little to judge by
 
 
 def misread_displacements(
-    spec: TransformSpec, vectors: Pixels, input_shape: tuple[int, ...], convention: str
+    spec: TransformSpec, vectors: Pixels, input_shape: tuple[int, ...], convention: str, *, like_torch: bool
 ) -> str | None:
-    """Tell positions from displacements. Both shapes are in the order of the user's arrays, with components last."""
+    """Tell positions from displacements. Both shapes are in the order of the user's arrays, with components last.
+
+    `like_torch` says that the array was saved in the layout of torch's grids, which flows seldom have.
+    """
     shape = vectors.shape[:-1]
     if len(shape) < 2 or len(shape) != len(input_shape) or min(shape) < _LEAST_SIDE:
         return None
     indices, probes = _probed(vectors)
-    if len(shape) == 2 and _is_grid((2 * probes[..., ::-1] - 1) * (-1, 1), indices, shape, upright=True):
+    if len(shape) == 2 and _is_grid((2 * probes[..., ::-1] - 1) * (-1, 1), indices, shape, "upright"):
         advice, what = spec.advice("stmap"), "run from 0 to 1 across the image, as an ST map does"
-    elif _is_grid(probes[..., ::-1], indices, shape):
+    elif _is_grid(probes[..., ::-1], indices, shape, "affine" if like_torch else "turned"):
         advice, what = spec.advice("grid"), "run from -1 to 1 across the image, as a grid for torch's grid_sample does"
     elif _is_map(probes, input_shape) or _is_map(probes[..., ::-1], input_shape):
         advice, what = _advice_on_map(spec, probes), "are positions in the input, as cv2.remap and SciPy take them"
@@ -36,14 +40,16 @@ def misread_displacements(
 
 
 def misread_map(spec: TransformSpec, vectors: Pixels, input_shape: tuple[int, ...]) -> str | None:
-    """Tell displacements from positions, x first. They lie around 0, and do not sweep over a corner of the input."""
+    """Tell displacements from positions, x first. They are small, and are often negative or all alike."""
     shape = vectors.shape[:-1]
     if len(shape) != len(input_shape) or min(shape) < _LEAST_SIDE:
         return None
     probes = _probed(vectors)[1][..., ::-1]
+    drawn = probes[probes.any(axis=-1) & (probes != -1).any(axis=-1)]  # both mark a pixel that has no source
     sides = np.array(input_shape)
-    is_corner = _share_within(probes, -0.5, sides - 0.5) > 0.6 and _sweeps(probes / shape, _LEAST_ZOOMED)
-    if is_corner or (np.abs(_quartiles(probes)[1]) > sides / 8).any():
+    if not len(drawn) or (np.abs(drawn) > sides / 4).any():
+        return None
+    if _share_within(drawn, -1, sides) > 0.9 and np.ptp(drawn, axis=0).max() > 2:
         return None
     return (
         f"its values lie around 0, as displacements do. {spec.advice('flow')}, or {spec.spelled('map')} if they "
@@ -138,8 +144,13 @@ def _advice_on_map(spec: TransformSpec, probes: np.ndarray) -> str:
     )
 
 
-def _is_grid(probes: np.ndarray, indices: list[np.ndarray], shape: tuple[int, ...], *, upright: bool = False) -> bool:
-    """Return whether the values, in the order of the axes, are near the identity grid, or an affine one."""
+def _is_grid(
+    probes: np.ndarray,
+    indices: list[np.ndarray],
+    shape: tuple[int, ...],
+    at_most: Literal["upright", "turned", "affine"],
+) -> bool:
+    """Return whether the values, in the order of the axes, are near the identity grid, or one so changed."""
     if np.abs(probes).max() > 2.5 or np.ptp(probes[..., 0]) < 0.4:  # spares most flows the fit
         return False
     ndim = len(shape)
@@ -154,7 +165,9 @@ def _is_grid(probes: np.ndarray, indices: list[np.ndarray], shape: tuple[int, ..
     is_near_identity = slopes.min() >= 0.7 and slopes.max() <= 1.5 and roughness <= 0.2
     if is_near_identity and np.ptp(np.log(slopes)) <= np.ptp(np.log(slopes / shape)) + 1e-9:
         return True
-    if upright or roughness > 0.01 or np.linalg.svd(fit[:-1], compute_uv=False).min() < 0.2:
+    if at_most == "upright" or roughness > 0.01 or np.linalg.svd(fit[:-1], compute_uv=False).min() < 0.2:
+        return False
+    if at_most == "turned" and (np.abs(fit[-1]).max() > 0.3 or not _is_similarity(fit[:-1])):
         return False
     return np.linalg.det(fit[:-1]) < 0 or not _is_similarity(fit[:-1] / np.c_[list(shape)])
 

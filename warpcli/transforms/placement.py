@@ -27,7 +27,7 @@ class Placement:
     reference: Space | None
     series: Series | None  # the frames that the chain is applied to; None if it is wanted for its own sake
     images: Mapping[Path, Space]  # those named by src= and ref=
-    target: Grid | None  # the input's grid, or that of the next step if it counts in pixels
+    target: Grid | None  # the input's grid, or that whose pixels the rest of the chain gives, if that is known
     first: bool  # in the chain
     last: bool
     align_corners: bool

@@ -114,3 +114,11 @@ def test_a_cut_file_gets_our_message_alone(layered, tmp_path, capfd):
         (tmp_path / "cut.exr").write_bytes(whole[:length])
         assert "cut short" in refused("info", tmp_path / "cut.exr")
     assert capfd.readouterr() == ("", "")
+
+
+def test_an_anamorphic_plate_keeps_its_shape(here):
+    header = {"type": exr.scanlineimage, "pixelAspectRatio": 2.0}
+    exr.File(header, {"Y": np.ones((40, 60), np.float32)}).write("a.exr")
+    for size, aspect in (("120x40", 1), ("30x20", 2)):
+        succeeds("a.exr", "--size", size, "-o", "b.exr")
+        assert exr.File("b.exr").header()["pixelAspectRatio"] == aspect

@@ -106,3 +106,11 @@ def test_the_labels_of_an_image_that_bioformats2raw_wrapped_are_warped_with_it()
     Path("a.ome.zarr").rename("wrapped.zarr/0")
     succeeds("wrapped.zarr", "-t", "shift:1,0", "-o", "b.ome.zarr")
     assert zarr.open_array("b.ome.zarr/labels/cells/0")[0, :2].tolist() == [0, 3]
+
+
+@pytest.mark.parametrize("metadata", [{}, None])
+def test_a_plain_stack_becomes_one_ome_image(rng, metadata):
+    stack = rng.integers(0, 999, (6, 10, 12), np.uint16)
+    tifffile.imwrite("a.tif", stack, metadata=metadata)
+    succeeds("a.tif", *STILL, "-o", "b.ome.tif")
+    np.testing.assert_array_equal(tifffile.imread("b.ome.tif"), stack)

@@ -46,9 +46,9 @@ def advice(array, image=PHOTO):
         (FROM_CENTRE / 3 + SIZE / 2, ",map"),
         (FROM_CENTRE * 2 + SIZE / 2, ",map"),
         (turned(FROM_CENTRE, 60) + SIZE / 2, ",map"),
-        (FROM_CENTRE / SIZE + [0.4, 0], ",grid"),
-        (FROM_CENTRE / SIZE * [2.2, 1.7], ",grid"),
-        (FROM_CENTRE / SIZE * [-1.8, 2], ",grid"),
+        (FROM_CENTRE[None] / SIZE + [0.4, 0], ",grid"),
+        (FROM_CENTRE[None] / SIZE * [2.2, 1.7], ",grid"),
+        (FROM_CENTRE[None] / SIZE * [-1.8, 2], ",grid"),
         (PIXELS[..., ::-1].transpose(2, 0, 1), ",coords"),
         (2 * FROM_CENTRE[None] / SIZE, ",grid"),
         (turned(2 * FROM_CENTRE / SIZE, 20) + 0.1, ",grid"),
@@ -79,6 +79,7 @@ def flows(rng):
     yield from (PIXELS * 0 + vector for vector in ([0, 0], [55, 20], [0.5, -1], [np.nan, np.nan], [1e30, np.inf]))
     yield from (FROM_CENTRE * zoom for zoom in (0.001, 0.01, 0.025, 0.03, 0.04, 0.3, 1, -0.5))
     yield from (turned(FROM_CENTRE, degrees) - FROM_CENTRE for degrees in (0.5, 1.5, 20, 90, 180))
+    yield from (FROM_CENTRE * [0.025, 0.015], 0.02 * FROM_CENTRE[..., ::-1], FROM_CENTRE * [0.02, -0.01])
     yield np.sin(PIXELS[..., ::-1] / 9)
     yield PIXELS * 0.2 + 10
     yield np.where(PIXELS[..., :1] > 40, [35, 25], 0)
@@ -100,6 +101,14 @@ def test_two_planes_of_a_flow_are_no_maps_but_a_corner_is(rng):
     with pytest.raises(WarpError, match="as displacements do"):
         resample(image, tuple(np.moveaxis(smooth(rng, (600, 800, 2), 30), -1, 0)))
     np.testing.assert_array_equal(resample(image, tuple(np.moveaxis(PIXELS, -1, 0))), image[:60, :80])
+
+
+@pytest.mark.parametrize("nowhere", [0, -1])
+def test_maps_that_leave_most_of_the_result_empty_are_maps(rng, nowhere):
+    image = rng.random((60, 80), np.float32)
+    maps = np.where(np.abs(FROM_CENTRE).max(axis=-1, keepdims=True) < 15, 2 * FROM_CENTRE + SIZE / 2, nowhere)
+    x, y = np.moveaxis(maps.astype(np.float32), -1, 0)
+    np.testing.assert_allclose(resample(image, (x, y)), cv2.remap(image, x, y, cv2.INTER_LINEAR), atol=1e-6)
 
 
 def test_three_flows_are_compared_as_frames():

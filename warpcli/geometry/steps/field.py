@@ -8,7 +8,7 @@ import numpy as np
 
 from warpcli.geometry.grid import Grid, Pixels, bytes_of, lps_flip
 from warpcli.geometry.steps.chain import Step
-from warpcli.records import record, replace
+from warpcli.records import KW_ONLY, record, replace
 
 # How a field ends.
 #   cut     half a pixel outside its grid, up to where the outer values repeat
@@ -33,6 +33,8 @@ class Field(Step):
     gain: np.ndarray  # (ndim, ndim)
     normalised: bool = False  # values are a torch grid, so those within rounding of a pixel centre snap to it
     edge: Edge = "cut"
+    _: KW_ONLY
+    is_unknown_beyond: bool = False  # though it holds displacements
     spline: ClassVar[bool] = False  # values are coefficients, not the vectors at the pixels
     kind = "field"
     point_bytes = 48  # a position and a vector
@@ -40,6 +42,10 @@ class Field(Step):
     @property
     def absolute(self) -> bool:
         return not self.carry[:-1, :-1].any()
+
+    @property
+    def ends_unknown(self) -> bool:
+        return self.absolute or self.is_unknown_beyond
 
     @property
     def vector_grid(self) -> Grid | None:
@@ -67,7 +73,8 @@ class Field(Step):
         memory: Hashable = id(self.values)
         if isinstance(self.values, np.ndarray):  # each view of the same memory is another object
             memory = self.values.ctypes.data, self.values.strides, self.values.dtype
-        return memory, self.grid.key, self.carry.tobytes(), self.gain.tobytes(), self.normalised, self.edge
+        matrices = self.carry.tobytes(), self.gain.tobytes()
+        return memory, self.grid.key, matrices, self.normalised, self.edge, self.is_unknown_beyond
 
     @property
     def arrays(self) -> tuple[Pixels, ...]:

@@ -113,6 +113,13 @@ def pixel_growth(image: Image) -> np.ndarray:
     return np.linalg.norm(to_lent_pixels(image)[:-1, :2], axis=0)
 
 
+def output_aspect(image: Image) -> float:
+    """Return a result's pixel width over height. Square pixels stay square, and others keep the picture's shape."""
+    aspect = image.world_space.pixel_aspect
+    width, height = pixel_growth(image).tolist()
+    return 1.0 if aspect == 1 else aspect * width / height
+
+
 def output_dpi(image: Image) -> tuple[float, ...] | None:
     """Return the resolution of the picture that lent the grid, less where the pixels have grown, as after pooling."""
     dpi = picture_metadata(image.world_space).dpi

@@ -101,7 +101,7 @@ class FieldInverse:
 
     def _beyond_the_field(self, targets: np.ndarray) -> np.ndarray:
         """Out there a displacement is zero, so a point is its own inverse, apart from the field's matrix."""
-        if self._function.field.absolute:
+        if self._function.field.ends_unknown:
             return np.full(targets.shape, np.nan)
         points = apply_matrix(np.linalg.inv(self._function.mapping.carry)[:-1], targets)
         outside = (points < -self._reach) | (points >= self._last + self._reach)

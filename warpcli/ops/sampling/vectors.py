@@ -13,7 +13,7 @@ _PADDINGS = {"cut": "fov", "fade": "zeros", "repeat": "border", "domain": "borde
 
 def field_sampling(field: Field) -> Sampling:
     """How a field's vectors are read between and beyond its pixels. An unknown position gives the fill too."""
-    fill = np.nan if field.absolute else 0
+    fill = np.nan if field.ends_unknown else 0
     return Sampling(field.mode, (_PADDINGS[field.edge],) * field.grid.ndim, fill)
 
 

@@ -18,7 +18,7 @@ from warpcli.io.files import check_size
 from warpcli.io.images.exr.layers import Part, choose
 from warpcli.io.images.exr.structure import channel_types
 from warpcli.io.images.image import Image, ReadRequest
-from warpcli.io.images.picture import PREMULTIPLIED, PictureMetadata, only_frame, picture
+from warpcli.io.images.picture import PREMULTIPLIED, PictureMetadata, only_frame, output_aspect, picture
 from warpcli.io.images.raw import check_claim
 from warpcli.records import record, replace
 
@@ -131,7 +131,8 @@ def read(path: Path, request: ReadRequest) -> Image:
             return [frame]
 
         copied = _identifiers(metadata)
-        return picture(path, KIND, shape, dtype, decode, metadata=metadata, copied_channels=copied, codec_bytes=cost)
+        image = picture(path, KIND, shape, dtype, decode, metadata=metadata, copied_channels=copied, codec_bytes=cost)
+        return image.placed(pixel_aspect=float(headers[0].get("pixelAspectRatio", 1)))
 
     whole = reduce(_Window.joined, data.values(), display)
     if whole.shape == display.shape:
@@ -185,7 +186,7 @@ def _written_parts(image: Image) -> Iterable[_StoredPart]:
 def write(image: Image, path: Path) -> None:
     exr = require("OpenEXR", "exr", "Writing EXR")
     frame = only_frame(image)
-    layout = {"type": exr.scanlineimage}
+    layout = {"type": exr.scanlineimage, "pixelAspectRatio": output_aspect(image)}
     if lent := image.world_space.metadata_as(ExrMetadata):
         first = np.array(lent.corner, np.int32)
         layout["dataWindow"] = layout["displayWindow"] = first, first + np.array(frame.shape[1::-1], np.int32) - 1

@@ -7,12 +7,16 @@ from typing import Any
 import numpy as np
 from tifffile import PHOTOMETRIC
 
+from warpcli.io.images.image import ReadRequest
+from warpcli.io.images.tiff import tags
 from warpcli.records import record
 
 _LUMA = (0.299, 0.587, 0.114)  # the shares of red, green and blue, where no tag gives others
 _FULL_RANGE = (0, 255, 128, 255, 128, 255)  # the codes for black and white, of Y, Cb and Cr
 _POLYNOMIALS = range(4)  # ImageJ's numbers for those of degree 1 to 4
 _SIGNED = [-(2**15), 1]
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_NEAR_LARGEST = 1 - 1e-5
 _ROW_BLOCK = 1 << 16  # pixels that are converted at once
 
 
@@ -25,6 +29,7 @@ class PageColours:
     convert: Callable[[np.ndarray], np.ndarray] | None = None  # takes and gives (pixels, samples)
     stored_samples: int = 1
     calibrated: bool = False  # `convert` applies ImageJ's calibration
+    labels: bool = False
 
     def apply(self, frame: np.ndarray) -> np.ndarray:
         if self.convert is None:
@@ -42,23 +47,41 @@ def is_plain_ycbcr(page: Any) -> bool:
     return page.photometric == PHOTOMETRIC.YCBCR and not in_jpeg
 
 
-def page_colours(page: Any, imagej: dict[str, Any] | None, *, keep_palette: bool) -> PageColours:
+def page_colours(page: Any, imagej: dict[str, Any] | None, request: ReadRequest) -> PageColours:
     """Return how a page is read. With ImageJ's description, a colour map only tints intensities."""
+    marker = tags.nodata(page)
+    holds_data = marker is not None or bool(tags.geo_tags(page))  # a map's classes or measurements, and no picture
     samples = page.samplesperpixel
     white = 2**page.bitspersample - 1
     if imagej and samples == 1 and (table := _calibrated_values(page.dtype, imagej)) is not None:
         return PageColours(1, table.dtype, "MINISBLACK", None, table.take, calibrated=True)
     if page.photometric == PHOTOMETRIC.PALETTE and imagej is None:
         palette = _palette(page.colormap)
-        if keep_palette and page.dtype == np.uint8 and samples == 1:
+        if holds_data and samples == 1 and not request.blends:
+            is_small = page.dtype == np.uint8
+            return PageColours(
+                1, page.dtype, "PALETTE" if is_small else "MINISBLACK", palette if is_small else None, labels=True
+            )
+        if request.keep_palette and page.dtype == np.uint8 and samples == 1:
             return PageColours(1, page.dtype, "PALETTE", palette)
         return PageColours(samples + 2, palette.dtype, "RGB", None, partial(_looked_up, palette, white), samples)
     if page.photometric == PHOTOMETRIC.YCBCR:
         convert = partial(_rgb_of_ycbcr, *_ycbcr_matrix(page)) if is_plain_ycbcr(page) else None
         return PageColours(samples, page.dtype, "RGB", None, convert, samples)
-    if page.dtype == np.uint8 and white < 255 and page.photometric != PHOTOMETRIC.PALETTE:
+    if marker is not None and page.dtype == np.float32 and _is_extreme(marker):
+        return PageColours(samples, page.dtype, page.photometric.name, None, partial(_snapped, marker), samples)
+    if page.dtype == np.uint8 and white < 255 and not holds_data and page.photometric != PHOTOMETRIC.PALETTE:
         return PageColours(samples, page.dtype, page.photometric.name, None, partial(_as_8_bits, white), samples)
     return PageColours(samples, page.dtype, page.photometric.name)
+
+
+def _is_extreme(marker: float) -> bool:
+    return _NEAR_LARGEST * _LARGEST_FLOAT <= abs(marker) < _LARGEST_FLOAT
+
+
+def _snapped(marker: float, values: np.ndarray) -> np.ndarray:
+    """Return them with the largest float32 as the marker, which Esri rounds in the tag. GDAL takes both as missing."""
+    return np.where(values == np.copysign(_LARGEST_FLOAT, marker), np.float32(marker), values)
 
 
 def _calibrated_values(stored: np.dtype, imagej: dict[str, Any]) -> np.ndarray | None:

@@ -14,7 +14,7 @@ from warpcli.geometry.grid import Grid
 from warpcli.geometry.units import MICROMETRE, SECOND, PhysicalScale, millimetres, ratio, seconds, unit_name
 from warpcli.io.images.image import Image
 from warpcli.io.images.picture import PictureMetadata, each_frame, to_lent_pixels
-from warpcli.io.images.tiff.tags import GDAL_METADATA, Tag, moved_geo_tags
+from warpcli.io.images.tiff.tags import GDAL_METADATA, Tag, moved_geo_tags, to_map
 from warpcli.records import field, record, replace
 
 KIND = "TIFF"
@@ -66,6 +66,10 @@ class TiffMetadata(PictureMetadata):
             positions=tuple(replace(position, name=None) for position in self.positions),
             text_tags=tuple(tag for tag in self.text_tags if tag.code == GDAL_METADATA),
         )
+
+    @property
+    def to_map(self) -> np.ndarray | None:
+        return to_map(self.geo_tags)
 
     def in_greys(self) -> Self:
         return replace(self, black=self.black and 255)

@@ -18,12 +18,13 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid
 from warpcli.io.files import check_size, library_log, reading
-from warpcli.io.images.image import Image, ReadRequest, Storage, listing, series_indices
+from warpcli.io.images.image import ChannelMeaning, Image, ReadRequest, Storage, listing, series_indices
 from warpcli.io.images.picture import CMYK, ORIENTATION_TAG, PREMULTIPLIED, itk_spacing, turns, upright
 from warpcli.io.images.raw import RawArray, check_claim
 from warpcli.io.images.tiff import tags
 from warpcli.io.images.tiff.colours import PageColours, is_plain_ycbcr, page_colours
 from warpcli.io.images.tiff.description import KIND, TiffMetadata, describe, dots_per_inch, once_calibrated
+from warpcli.io.images.tiff.gaps import mark_gaps
 from warpcli.io.images.tiff.lzw import decode_with_libtiff
 from warpcli.io.images.tiff.writing import write as write
 from warpcli.io.images.volume import TURN_NAME, checked_turn
@@ -134,7 +135,7 @@ def read(path: Path, request: ReadRequest) -> Image:
         image = _image(path, tiff, replace(stack, axes=_named_axes(stack.axes, request.axes)), request)
     # tifffile only logs missing pages, and carries on with those that it found. A bad tag alone is common and harmless.
     for problem in problems:
-        if "TiffTag" not in (message := problem.getMessage()):
+        if not re.search("TiffTag|GDAL_NODATA", message := problem.getMessage()):
             if problem.levelname == "ERROR" or "corrupt" in message:
                 raise ValueError(message.partition("> ")[2])
             note(f"{path}: {message.partition('> ')[2]}.")
@@ -153,7 +154,7 @@ def _image(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadRequ
     orientation = page.tags.valueof(ORIENTATION_TAG, 1)
     plane_shape = page.shaped[2:4]
     grid = Grid.of_pixels((*(plane_shape if turns(orientation) else plane_shape[::-1]), *depths))
-    colours = page_colours(page, tiff.imagej_metadata, keep_palette=request.keep_palette)
+    colours = page_colours(page, tiff.imagej_metadata, request)
     check_size(path, grid.size, layers * colours.samples * colours.dtype.itemsize)
 
     def frames() -> Iterator[np.ndarray]:
@@ -200,6 +201,7 @@ def _image(path: Path, tiff: tifffile.TiffFile, stack: _Stack, request: ReadRequ
         ),
         alpha=last == EXTRASAMPLE.UNASSALPHA,
         palette=colours.palette,
+        channel_meaning=ChannelMeaning.LABELS if colours.labels else ChannelMeaning.PLAIN,
         time_step=described.time_step,
     )
     if image.storage.by_region:
@@ -300,6 +302,8 @@ def _read_pages(path: Path, tiff: tifffile.TiffFile, stack: _Stack, numbers: np.
         if not decode_with_libtiff(path, source, page):
             threads = _decoding_threads(key, sum(source.databytecounts))
             page[...] = source.asarray(maxworkers=threads).reshape(page.shape)
+        if key.dtype.kind == "f":
+            mark_gaps(tiff, source, page)
     return pages
 
 

@@ -55,9 +55,12 @@ def text_tags(page: Any) -> tuple[Tag, ...]:
 def nodata(page: Any) -> float | None:
     """Return GDAL's marker. tifffile's own reading of it is 0 where the pixels' type cannot hold it."""
     try:
-        return float(page.tags.valueof(GDAL_NODATA, ""))
+        marker = float(page.tags.valueof(GDAL_NODATA, ""))
     except ValueError:
         return None
+    with np.errstate(over="ignore"):
+        stored = float(np.float32(marker))  # the text may be a little past the largest
+    return stored if page.dtype == np.float32 and np.isfinite(stored) and abs(marker) > abs(stored) > 1e38 else marker
 
 
 def geo_tags(page: Any) -> dict[int, Tag]:
@@ -70,25 +73,48 @@ def geo_tags(page: Any) -> dict[int, Tag]:
     return found
 
 
+def _to_raster(tags: Mapping[int, Tag]) -> np.ndarray:
+    keys = tags[_GEO_KEYS].value if _GEO_KEYS in tags else ()
+    rows = [tuple(keys[start : start + 4]) for start in range(0, len(keys), 4)]  # values may follow the last
+    return homogeneous(np.eye(2), 0.0 if _PIXEL_IS_POINT in rows else 0.5)
+
+
+def _raster_to_map(tags: Mapping[int, Tag]) -> np.ndarray | None:
+    """Return the 4x4 matrix, unless there are only ground control points."""
+    if _TRANSFORMATION in tags:
+        return np.reshape(tags[_TRANSFORMATION].value, (4, 4))
+    ties = _ties(tags)
+    if _PIXEL_SCALE not in tags or len(ties) != 1:
+        return None
+    steps = np.multiply((*tags[_PIXEL_SCALE].value, 0)[:3], (1, -1, 1))  # rows run south
+    raster, on_map = ties[0]
+    return homogeneous(np.diag(steps), on_map - steps * raster)
+
+
+def _ties(tags: Mapping[int, Tag]) -> np.ndarray:
+    """Return pairs of a point of the raster and one on the map."""
+    return np.array(tags[_TIE_POINTS].value if _TIE_POINTS in tags else (), float).reshape(-1, 2, 3)
+
+
+def to_map(tags: Mapping[int, Tag]) -> np.ndarray | None:
+    """Return the 3x3 matrix from a pixel's indices to the map, if the tags give one."""
+    matrix = _raster_to_map(tags)
+    return None if matrix is None else matrix[_PLANE] @ _to_raster(tags)
+
+
 def moved_geo_tags(tags: Mapping[int, Tag], to_former: np.ndarray) -> list[Tag]:
     """Return GeoTIFF's tags for another grid. `to_former` (3x3) leads from its indices to those that `tags` place."""
     moved = dict(tags)
-    keys = tags[_GEO_KEYS].value if _GEO_KEYS in tags else ()
-    rows = [tuple(keys[start : start + 4]) for start in range(0, len(keys), 4)]  # values may follow the last
-    first_centre = 0.0 if _PIXEL_IS_POINT in rows else 0.5
-    to_raster = homogeneous(np.eye(2), first_centre)
+    to_raster = _to_raster(tags)
     change = np.eye(4)
     change[_PLANE] = to_raster @ to_former @ np.linalg.inv(to_raster)
-    # Each pairs a point of the raster with one on the map.
-    ties = np.array(tags[_TIE_POINTS].value if _TIE_POINTS in tags else (), float).reshape(-1, 2, 3)
-    if _TRANSFORMATION in tags:
-        moved[_TRANSFORMATION] = _doubles(_TRANSFORMATION, np.reshape(tags[_TRANSFORMATION].value, (4, 4)) @ change)
-    elif _PIXEL_SCALE in tags and len(ties) == 1:
+    matrix = _raster_to_map(tags)
+    if matrix is not None and _TRANSFORMATION in tags:
+        moved[_TRANSFORMATION] = _doubles(_TRANSFORMATION, matrix @ change)
+    elif matrix is not None:
         del moved[_PIXEL_SCALE], moved[_TIE_POINTS]
-        steps = np.multiply((*tags[_PIXEL_SCALE].value, 0)[:3], (1, -1, 1))  # rows run south
-        raster, on_map = ties[0]
-        moved |= _placing(homogeneous(np.diag(steps), on_map - steps * raster) @ change)
-    elif len(ties):  # ground control points
+        moved |= _placing(matrix @ change)
+    elif len(ties := _ties(tags)):  # ground control points
         moved.pop(_PIXEL_SCALE, None)
         ties[:, 0] = np.linalg.solve(change[:3, :3], (ties[:, 0] - change[:3, 3]).T).T
         moved[_TIE_POINTS] = _doubles(_TIE_POINTS, ties)

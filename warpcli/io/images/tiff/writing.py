@@ -132,6 +132,8 @@ def _axes(image: Image, own: TiffMetadata) -> tuple[str, tuple[int, ...]]:
     series = image.metadata.series_axes
     if len(series) != count:
         series = "T".rjust(count, "Q")[:count]
+    if own.dialect is Dialect.OME and not own.positions and series in ("Q", "I"):  # OME has no unnamed axis
+        series = "Z" if image.grid.ndim == 2 else "T"
     axes = list(zip(series, image.series_shape, strict=True))
     if image.grid.ndim == 3:
         axes.append((own.depth_axis, image.grid.size[2]))

@@ -12,7 +12,7 @@ from av.container import InputContainer, OutputContainer
 from warpcli.geometry.grid import Pixels, size_text
 from warpcli.io.images.image import Image
 from warpcli.io.images.picture import colours as palette_colours
-from warpcli.io.images.picture import picture_metadata, pixel_growth
+from warpcli.io.images.picture import output_aspect, picture_metadata
 from warpcli.io.images.video.clip import Clip, clip_of
 from warpcli.io.images.video.colours import Converter, from_picture
 from warpcli.io.images.video.containers import UNTIMED, muxer_of, open_input, open_output
@@ -181,11 +181,7 @@ def _job(image: Image, muxer: str, source: InputContainer | None) -> EncodingJob
 
 
 def _pixel_aspect(image: Image) -> Fraction:
-    """Return the result's. Square pixels stay square, and with others a resize keeps the picture's shape."""
-    aspect = image.world_space.pixel_aspect
-    if aspect != 1:
-        across, down = pixel_growth(image)
-        aspect *= across / down
+    aspect = output_aspect(image)
     return Fraction(1) if abs(aspect - 1) < _SQUARE else Fraction(aspect).limit_denominator(255)
 
 
