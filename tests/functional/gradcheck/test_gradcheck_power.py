@@ -158,3 +158,13 @@ def test_it_works_where_gradients_are_off():
 def test_an_image_needs_a_batch_and_channels(image):
     with pytest.raises(WarpError, match="N, C"):
         gradcheck(right.fixed, image)
+
+
+def test_a_sampler_of_flows_that_passes_keywords_on_is_given_no_align_corners():
+    def sampler(image, flow, **options):
+        height, width = image.shape[2:]
+        pixels = torch.stack(torch.meshgrid(torch.arange(width), torch.arange(height), indexing="xy"), dim=-1)
+        grid = (2 * (pixels + flow.movedim(1, -1)) + 1) / torch.tensor([width, height]) - 1
+        return torch.nn.functional.grid_sample(image, grid, align_corners=False, **options)
+
+    assert gradcheck(sampler, IMAGES["photo"], takes="flow", mode="linear", padding="border", order=1)

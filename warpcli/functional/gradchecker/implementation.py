@@ -49,7 +49,7 @@ class Implementation:
         """Return the keyword for each part of a GridSetting that can be chosen. The other parts are fixed."""
         found = {part: self.keyword(*names) for part, names in _KEYWORDS.items()}
         corners = found["align_corners"]
-        if self.takes != "grid" and corners and corners.default is not Parameter.empty:
+        if self.takes != "grid" and self.callee and corners and not self.callee.requires(corners.name):
             del found["align_corners"]  # positions in pixels do not depend on it, so it is the function's own affair
         return {part: keyword for part, keyword in found.items() if keyword}
 

@@ -73,6 +73,10 @@ class Callee:
             return known[name]
         return Parameter(names[0], Parameter.KEYWORD_ONLY) if self._takes_any else None
 
+    def requires(self, name: str) -> bool:
+        parameter = {**self._to_build, **self._to_call}.get(name)
+        return parameter is not None and parameter.default is Parameter.empty
+
     def __call__(self, image: Tensor, *arguments: Any, **options: Any) -> Any:
         if self._is_class:
             return self._call_module(image, arguments, options)
