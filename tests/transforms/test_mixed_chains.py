@@ -32,6 +32,13 @@ def test_a_step_before_a_registration_counts_the_voxels_of_its_result(registrati
     np.testing.assert_allclose(moved.get_fdata()[:-2], plain.get_fdata()[2:], atol=1e-3)
 
 
+@pytest.mark.parametrize("shape", [(30, 34, 28), (40, 44, 42)])
+def test_displacements_of_zero_before_a_registration_change_nothing(shape):
+    still = Transform(np.zeros((*shape, 3)), "voxel")
+    found, expected = (resample("moving.nii", chain, "fixed.nii") for chain in ([still, "a.tfm"], "a.tfm"))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
 def test_a_grid_before_a_registration_of_pictures_spans_the_picture(rng):
     image = rng.random((60, 80))
     grid = Transform((2 * pixel_indices(40, 30) + 1) / [40, 30] - 1, "grid")

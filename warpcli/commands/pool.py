@@ -124,10 +124,12 @@ def _maxima(
     pixels: np.ndarray, marker: float | None, windows: tuple[Windows, ...], dtype: np.dtype, device: Backend
 ) -> np.ndarray:
     """Return each window's maximum. It is the file's marker of missing pixels only if the window holds nothing else."""
-    if marker is not None and (is_there := ~np.isnan(pixels) if np.isnan(marker) else pixels != marker).any():
-        maxima = pool_pixels(device, windows, np.where(is_there, pixels, pixels[is_there].min()), dtype.name)
-        return np.where(pool_pixels(device, windows, is_there, "bool"), maxima, rounded(np.array([marker]), dtype))
-    return pool_pixels(device, windows, pixels, dtype.name)
+    if marker is None:
+        return pool_pixels(device, windows, pixels, dtype.name)
+    is_there = ~np.isnan(pixels) if np.isnan(marker) else pixels != marker
+    lowest = np.fmin.reduce(pixels, axis=None)
+    maxima = pool_pixels(device, windows, np.where(is_there, pixels, lowest), dtype.name)
+    return np.where(pool_pixels(device, windows, is_there, "bool"), maxima, rounded(np.array([marker]), dtype))
 
 
 def _open(request: Request, ndim: int | None) -> Image:
@@ -135,7 +137,7 @@ def _open(request: Request, ndim: int | None) -> Image:
     image = open_whole_frames(request.input, ndim, replace(request.settings, mode="nearest"))  # which keeps a palette
     if image.channel_meaning is ChannelMeaning.COMPLEX:
         raise WarpError(f"{image.name}: it holds complex values, which have no maximum. Pool their magnitude.")
-    if image.palette is None:
+    if image.palette is None or image.channel_meaning is ChannelMeaning.LABELS:
         return image
     note(f"{image.name}: its colours are pooled, not its palette's indices. To pool labels, save them as grey.")
     return open_whole_frames(request.input, ndim, request.settings)

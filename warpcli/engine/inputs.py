@@ -100,7 +100,7 @@ def open_source(
         path,
         header_form=settings.header_form,
         keep_palette=settings.copies and not fills_with_colour,
-        blends=settings.mode is not None and not settings.copies,
+        wants_colours=fills_with_colour or (settings.mode is not None and not settings.copies),
         layer=settings.layer,
         components=settings.turns,
         ndim=ndim,

@@ -234,6 +234,8 @@ class DenseField(TransformFile):
         source = place.neighbour("src")
         if source is None and normalised and not (place.source or place.spec.inverse):
             raise place.error(f"a {convention} field needs the input image's size, as from FILE,src=IMAGE.", NAME_INPUT)
+        if place.ends_in_world and not (place.meaning.absolute or place.spec.src):  # it moves points on its own grid
+            source = layout.covered
         source = source or layout.covered
         counted = source
         if layout.stretch and not normalised:  # it counts in pixels as large as its own

@@ -78,7 +78,8 @@ def link(
         tool = file.tool(spec, names[index])
         seen_source = source and source.as_seen_by(tool)
         target = _target(in_tool_worlds, tool, seen_source)
-        if target is None and in_tool_worlds and (CONVENTIONS[names[index]].in_pixels or file.kind == "formula"):
+        ends_in_world = target is None and bool(in_tool_worlds)
+        if ends_in_world and (CONVENTIONS[names[index]].in_pixels or file.kind == "formula"):
             target = _grid_of_result(in_tool_worlds, source, facing)
         place = Placement(
             spec=spec,
@@ -90,6 +91,7 @@ def link(
             series=series,
             images={path: image.as_seen_by(tool) for path, image in file.images.items()},
             target=target,
+            ends_in_world=ends_in_world,
             first=index == 0,
             last=not in_tool_worlds,
             align_corners=settings.align_corners or spec.align_corners,

@@ -28,6 +28,7 @@ class Placement:
     series: Series | None  # the frames that the chain is applied to; None if it is wanted for its own sake
     images: Mapping[Path, Space]  # those named by src= and ref=
     target: Grid | None  # the input's grid, or that whose pixels the rest of the chain gives, if that is known
+    ends_in_world: bool  # the next step takes any point, so `target` is only where its result would lie
     first: bool  # in the chain
     last: bool
     align_corners: bool

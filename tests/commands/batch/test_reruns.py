@@ -22,7 +22,7 @@ def test_update_replaces_no_original_that_is_named_like_a_result():
     original = Path("in/1.png").rename("in/0_2.png")
     make_old(original)
     before = original.read_bytes()
-    assert "would replace the input" in refused("batch", "in/{n}.png", *HALF, "-o", "in/{n}_2.png", "--update")
+    assert "may be another input" in refused("batch", "in/{n}.png", *HALF, "-o", "in/{n}_2.png", "--update")
     assert original.read_bytes() == before
 
 
@@ -75,3 +75,11 @@ def test_a_whole_number_as_pandas_writes_it():
 def test_a_dash_is_no_folder():
     save_pictures("in", 1)
     assert "standard output" in refused("batch", "in", *HALF, "-o", "-")
+
+
+def test_inputs_below_the_output_folder_are_inputs(here, monkeypatch):
+    save_pictures("work/raw", 1)
+    save_pictures("more", 2)
+    monkeypatch.chdir("work")
+    succeeds("batch", "raw/{n}.png", "../more/1.png", *HALF, "--out-dir", ".", "--update")
+    assert names(".") == ["0.png", "1.png", "raw"]

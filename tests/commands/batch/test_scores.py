@@ -262,3 +262,11 @@ def test_palette_masks_are_compared_by_index():
     masks[0].putpalette([68, 1, 84, 33, 145, 140])
     masks[1].putpalette([0, 0, 0, 128, 0, 0])
     assert compared(*masks, "--mode", "nearest")["dice"] == pytest.approx(3 / 4)
+
+
+def test_a_reordered_palette_is_the_same_mask():
+    labels = np.repeat(np.uint8([[0, 0, 1, 1, 2, 2, 0, 0]]), 8, axis=0)
+    masks = Image.fromarray(labels), Image.fromarray(2 - labels)
+    masks[0].putpalette([0, 0, 0, 128, 0, 0, 0, 128, 0])
+    masks[1].putpalette([0, 128, 0, 128, 0, 0, 0, 0, 0])
+    assert compared(*masks, "--mode", "nearest")["dice"] == 1

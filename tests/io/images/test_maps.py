@@ -75,3 +75,23 @@ def test_missing_data_wins_no_pooling_window(marker):
     save_map("a.tif", np.float32([[marker, marker, marker, 1], [marker, marker, 2, -3]]), nodata=marker)
     succeeds("pool", "a.tif", "--kernel", 2, "-o", "b.tif")
     np.testing.assert_array_equal(tifffile.imread("b.tif"), [[marker, 2]])
+
+
+def test_a_nan_spoils_only_its_own_window():
+    save_map("a.tif", np.float32([[-9999, 1, 2, np.nan]] * 2), nodata=-9999)
+    succeeds("pool", "a.tif", "--kernel", 2, "-o", "b.tif")
+    np.testing.assert_array_equal(tifffile.imread("b.tif"), [[1, np.nan]])
+
+
+def test_a_colour_fills_a_map_of_classes_with_that_colour():
+    save_map("a.tif", np.ones((8, 8), np.uint8), photometric="palette", colormap=np.zeros((3, 256), np.uint16))
+    succeeds("a.tif", "-t", "shift:4,0", "--fill", "255,0,0", "-o", "b.npy")
+    np.testing.assert_array_equal(np.load("b.npy")[0, [0, -1]], [[255, 0, 0], [0, 0, 0]])
+
+
+def test_bands_with_gaps_of_their_own(rng):
+    bands = np.where(rng.random((3, 8, 10)) < 0.3, np.nan, rng.random((3, 8, 10))).astype(np.float32)
+    strip = imagecodecs.lerc_encode(np.nan_to_num(bands), masks=~np.isnan(bands), planar=True)
+    save_map("a.tif", iter([strip]), shape=(8, 10, 3), dtype="f4", compression="lerc", photometric="rgb")
+    succeeds("a.tif", "-t", "shift:0,0", "--nodata", "none", "--mode", "nearest", "-o", "b.npy")
+    np.testing.assert_array_equal(np.load("b.npy"), np.moveaxis(bands, 0, -1))

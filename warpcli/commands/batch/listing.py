@@ -110,24 +110,33 @@ def _is_second_half(name: str, names: dict[str, Any]) -> bool:
 
 def _without_results(jobs: Listing, named: set[str], identify: Callable[[str], Hashable]) -> Listing:
     """Return the jobs less those that take another's result, as a pattern that takes in the outputs' folder finds."""
-    outputs = ((job, name) for job in jobs for name in job.outputs if not is_missing(name))
-    results = {
-        identify(name)
-        for job, name in outputs
-        if identify(name) != identify(job.input) and _may_come_from(job.input, name)
-    }
-    kept = [index for index, name in enumerate(jobs.inputs) if name in named or identify(name) not in results]
-    names = jobs.output_names
-    if names.is_folder and not names.template.names:  # a result there may have outlived its input
-        folder = os.path.join(os.path.abspath(names.template.text), "")  # noqa: PTH100
-        is_inside = [os.path.abspath(name).startswith(folder) for name in jobs.inputs]  # noqa: PTH100
-        kept = [index for index in kept if all(is_inside) or not is_inside[index] or jobs.inputs[index] in named]
+    written = [(job.input, name) for job in jobs for name in job.outputs if not is_missing(name)]
+    origins = {identify(name): input for input, name in written if identify(name) != identify(input)}
+    kept = []
+    for index, name in enumerate(jobs.inputs):
+        origin = None if name in named else origins.get(identify(name))
+        if origin:
+            _check_comes_from(origin, name)
+        elif name in named or not _lies_among_results(name, jobs.patterns[index], jobs.output_names):
+            kept.append(index)
     return Listing([jobs.inputs[i] for i in kept], [jobs.patterns[i] for i in kept], jobs.form, jobs.output_names)
 
 
-def _may_come_from(input: str, output: str) -> bool:
-    """Return False for an older file beside the input, which may as well be another original."""
-    return os.path.dirname(input) != os.path.dirname(output) or last_change(output) >= last_change(input)
+def _check_comes_from(input: str, output: str) -> None:
+    """Refuse an older file beside the input, which may as well be another original."""
+    if os.path.dirname(input) == os.path.dirname(output) and last_change(output) < last_change(input):
+        raise WarpError(
+            f"{output}: the output of {input} would replace it, but it is older, and may be another input. "
+            "Remove it if it is an earlier result, or write to another folder."
+        )
+
+
+def _lies_among_results(name: str, pattern: Pattern | None, names: OutputNames) -> bool:
+    """Return whether a pattern found it by descending into the outputs' folder, where it has outlived its input."""
+    if not pattern or not names.is_folder or names.template.names:
+        return False
+    folder = Path(names.template.text).resolve()
+    return Path(pattern.root).resolve() in folder.parents and Path(name).parent.resolve().is_relative_to(folder)
 
 
 def _expand(text: str, pattern: Pattern | None, is_transform: Callable[[str], bool]) -> list[str]:

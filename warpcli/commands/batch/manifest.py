@@ -83,7 +83,7 @@ def _job(cells: Mapping[str, str], folder: str, form: Form, settings: Settings, 
     if "mask" in own and os.path.lexists(own["mask"]) and is_missing(job.output):  # so no earlier run wrote it
         raise WarpError(
             f"its mask, {own['mask']}, would be replaced: that column names an output, which marks the pixels that "
-            "come from inside the input. To warp a segmentation, give it a row of its own."
+            "come from inside the input. Remove it if an earlier run wrote it. A segmentation needs a row of its own."
         )
     if not (job.transforms or job.request().has_work):
         raise WarpError("it has no field in a column of that name.", remedies=[Remedy("transforms", "serve every row")])

@@ -66,9 +66,10 @@ def measure_likeness(plan: Plan, reference: Image, within: Image | None, memory:
         counted = warper.mask(box, [index]).ravel()
         if within and mask is not None:
             counted &= _is_marked(within, mask[box]).ravel()
-        both = colours(pixels, result.palette), colours(truth[box], reference.palette)
         if labels and result.palette is not None and reference.palette is not None:
-            both = pixels, truth[box]
+            both = pixels, _indices_in(result.palette, reference.palette)[truth[box]]
+        else:
+            both = colours(pixels, result.palette), colours(truth[box], reference.palette)
         for values in both:
             if values.dtype.kind == "f":
                 counted &= ~np.isnan(values).any(axis=-1).ravel()
@@ -173,3 +174,13 @@ def _is_marked(mask: Image, pixels: np.ndarray) -> np.ndarray:
     """Return where a mask's pixels are neither zero nor transparent."""
     nonzero = np.nan_to_num(pixels) != 0
     return nonzero[..., :-1].any(axis=-1) & nonzero[..., -1] if mask.alpha else nonzero.any(axis=-1)
+
+
+def _indices_in(palette: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return for each index of `other` that of `palette`: the same, unless an editor has only reordered the colours."""
+    indices = np.arange(256, dtype=np.uint8)
+    is_same = (other[:, None, :3] == palette[:, :3]).all(axis=-1)
+    if is_same.any(axis=1).all():
+        moved = [index for index, row in enumerate(is_same) if not row[index : index + 1].any()]
+        indices[moved] = is_same[moved].argmax(axis=1)
+    return indices

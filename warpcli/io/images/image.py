@@ -221,7 +221,7 @@ class ReadRequest:
 
     header_form: str | None = None  # which of a NIfTI's two matrices to prefer
     keep_palette: bool = False  # give a palette picture's indices, not its colours
-    blends: bool = False  # the user has chosen a mode that does
+    wants_colours: bool = False  # even of a map's palette, as the user's mode or fill shows
     ndim: int | None = None  # of the transforms: settles whether a third axis is depth, channels or frames
     components: bool = False  # give a volume's components, or its one further axis, as the channels of one frame
     layer: str | None = None  # one of a file's parts, series or labels; or an EXR's channels, joined by +

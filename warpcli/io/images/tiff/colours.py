@@ -57,7 +57,7 @@ def page_colours(page: Any, imagej: dict[str, Any] | None, request: ReadRequest)
         return PageColours(1, table.dtype, "MINISBLACK", None, table.take, calibrated=True)
     if page.photometric == PHOTOMETRIC.PALETTE and imagej is None:
         palette = _palette(page.colormap)
-        if holds_data and samples == 1 and not request.blends:
+        if holds_data and samples == 1 and not request.wants_colours:
             is_small = page.dtype == np.uint8
             return PageColours(
                 1, page.dtype, "PALETTE" if is_small else "MINISBLACK", palette if is_small else None, labels=True

@@ -25,7 +25,10 @@ def mark_gaps(tiff: Any, source: Any, page: np.ndarray) -> None:
         elif data and is_masked:
             from imagecodecs import lerc_decode
 
-            _, is_there = lerc_decode(data, masks=True)
-            if is_there is not None:
-                is_there = np.moveaxis(is_there.reshape(-1, height, width), 0, -1)
-                np.copyto(segment, nan, where=~is_there[: len(segment), : segment.shape[1]])
+            values, is_there = lerc_decode(data, masks=True)
+            if is_there is None:
+                continue
+            within = np.s_[: len(segment), : segment.shape[1]]
+            if is_there.ndim == 3:  # with a mask each, the bands are stored apart, whatever the TIFF says
+                segment[...] = np.moveaxis(values, 0, -1)[within]
+            np.copyto(segment, nan, where=~np.moveaxis(is_there.reshape(-1, height, width), 0, -1)[within])
