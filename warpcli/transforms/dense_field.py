@@ -119,16 +119,13 @@ class DenseField(TransformFile):
             return misread_st_map(place.spec, self.values)
         spec = place.spec
         if place.convention == "map" and self.bare and (source := place.neighbour("src")):
-            x_first = place.axis_order is AxisOrder.X_FIRST
-            return misread_map(spec, self._components_last(place), source.size if x_first else source.shape)
+            return misread_map(spec, self._components_last(place), self._shape_of(source, place))
         said_to_displace = spec.negate or spec.scale != 1 or spec.velocity is not None
         if place.convention not in _ORDERS or said_to_displace:
             return None
         vectors = self._components_last(place) if self.bare else self.values
         source = place.neighbour("src")
-        shape = vectors.shape[:-1]
-        if source and not place.resize_field:
-            shape = source.size if self.bare and place.axis_order is AxisOrder.X_FIRST else source.shape
+        shape = self._shape_of(source, place) if source and not place.resize_field else vectors.shape[:-1]
         like_torch = self.values.shape == (1, *vectors.shape)
         return misread_displacements(spec, vectors, shape, place.convention, like_torch=like_torch)
 
@@ -164,6 +161,10 @@ class DenseField(TransformFile):
             return self.space.axis_order
         return place.axis_order if self.bare else AxisOrder.X_LAST
 
+    def _shape_of(self, grid: Grid, place: Placement) -> tuple[int, ...]:
+        """Return a grid's sides in the order of this field's values."""
+        return grid.size if self.bare and place.axis_order is AxisOrder.X_FIRST else grid.shape
+
     def _vectors(self, place: Placement) -> np.ndarray:
         """Return a view of the values as (*shape, ndim), x last."""
         if not self.bare:
@@ -178,7 +179,7 @@ class DenseField(TransformFile):
         ndim = grids[0].ndim if grids else self.ndim or max(1, min(3, array.ndim - 1))
         shape_if_first = array.shape[-ndim:]
         shape_if_last = array.shape[-ndim - 1 : -1]
-        shapes = [grid.size if place.axis_order is AxisOrder.X_FIRST else grid.shape for grid in grids]
+        shapes = [self._shape_of(grid, place) for grid in grids]
         if place.convention == "grid":  # torch's layout, whatever the size
             shapes.append(shape_if_last)
         fitting = [shape for shape in shapes if shape in (shape_if_first, shape_if_last)]

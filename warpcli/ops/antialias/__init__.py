@@ -8,14 +8,12 @@ the shorter counts, so a seam stays sharp. No bit of the result depends on how t
     ByPoints    for the pixels that it leaves, and under costly chains: the samples are listed
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from warpcli.geometry.grid import Grid
 from warpcli.geometry.tiles import TILE_POINTS, Box
 from warpcli.ops.antialias.blocks import ByBlocks
-from warpcli.ops.antialias.points import ByPoints
+from warpcli.ops.antialias.points import ByPoints, Onwards
 from warpcli.ops.chains.footprints import is_affine
 from warpcli.ops.chains.route import Route
 from warpcli.ops.sampling.alpha import Sampler
@@ -26,7 +24,7 @@ from warpcli.records import record
 
 
 def antialias_for(
-    tiles: Route, onwards: Callable[[Route], Route], output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
+    tiles: Route, onwards: Onwards, output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
 ) -> "Averager":
     """Return the fastest way. `tiles` leads from the output's grid to the input's pixels, as `onwards` takes any."""
     if is_affine(tiles):

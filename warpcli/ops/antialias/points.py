@@ -27,9 +27,7 @@ _SAMPLES_AN_OUTPUT_PIXEL = 64
 
 
 Count = tuple[int, ...]  # of a pixel's samples along each axis, x first
-Onwards = Callable[
-    [Route], Route
-]  # leads a route from the output's world on through the chain, into the input's pixels
+Onwards = Callable[[Route], Route]  # leads a route from the output's world through the chain, into the input's pixels
 
 
 class ByPoints:
