@@ -164,3 +164,4 @@ def test_the_main_job_imports_no_rare_feature(tmp_path):
     """Each module adds a quarter of a millisecond to every command. Import a rare one where it is first used."""
     found = modules_after([SAMPLES / "input.png", "-t", SAMPLES / "flow.npy", "-o", tmp_path / "out.png"])
     assert len([name for name in found if name.startswith("warpcli")]) <= 145
+    assert not found & {"logging", "pkgutil"}

@@ -1,7 +1,7 @@
 """Warp images and volumes by dense fields. PyTorch operators are in `warpcli.functional`."""
 
+import os
 from importlib import import_module
-from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
 from warpcli.errors import WarpError
@@ -31,7 +31,8 @@ __all__ = [
 ]
 
 # Python started in the source folder finds this copy first, and needs the compiled kernels of the installed one.
-__path__ = extend_path(__path__, __name__)
+if not os.path.isdir(f"{__path__[0]}/_kernels"):  # noqa: PTH112 (a Path takes 3 ms to import)
+    __path__ = import_module("pkgutil").extend_path(__path__, __name__)
 
 # Imported on first use, so that `warp --help` does not wait for NumPy.
 _HOMES = {

@@ -1,27 +1,43 @@
 """Telling the user something that does not stop the job."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from warpcli.remedies import Remedy, advised
 
+
+def _log(message: str) -> None:
+    import logging
+
+    logging.getLogger("warpcli").warning(message)
+
+
 _quiet = ContextVar("quiet", default=False)
 _records: ContextVar[tuple[list[str], ...]] = ContextVar("records", default=())
 _held: ContextVar[list[str] | None] = ContextVar("held", default=None)
+_show: ContextVar[Callable[[str], None]] = ContextVar("show", default=_log)
 
 
 def note(message: str, *, remedies: Iterable[Remedy] = ()) -> None:
-    """Send a fact about a right result to the `warpcli` logger, which writes to stderr by default."""
-    import logging
-
+    """Tell a fact about a right result. It goes to the `warpcli` logger, which writes to stderr by default."""
     message = advised(message, remedies)
     for record in _records.get():
         record.append(message)
     if (held := _held.get()) is not None:
         held.append(message)
     elif not is_quiet():
-        logging.getLogger("warpcli").warning(message)
+        _show.get()(message)
+
+
+@contextmanager
+def showing_notes_by(show: Callable[[str], None]) -> Iterator[None]:
+    """Hand this block's notes to a function, and not to the logger."""
+    token = _show.set(show)
+    try:
+        yield
+    finally:
+        _show.reset(token)
 
 
 def is_quiet() -> bool:

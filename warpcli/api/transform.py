@@ -134,10 +134,12 @@ def _as_spec(given: Any, name: str, copies: bool) -> TransformSpec:
         given = Transform(_unpacked(*given), "map")
     if isinstance(given, Transform):
         return given.applied_to(_as_spec(given.source, name, copies))
+    if isinstance(given, str | os.PathLike):
+        return TransformSpec.parse(given)
     files = _files_of(given)
     if isinstance(given, HasSource):
         given = given.as_field(name)
-    if isinstance(given, str | os.PathLike):
+    if isinstance(given, Path):
         return TransformSpec.parse(given)
     return TransformSpec(name, reader=_reader_of(given, name, copies), files=files)
 

@@ -3,8 +3,8 @@
 import gc
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -14,6 +14,7 @@ import click
 from warpcli.cli.sections import COMMON_FLAGS
 from warpcli.cli.signals import SIGNALLED, unwinding_on_signals
 from warpcli.errors import WarpError
+from warpcli.notes import showing_notes_by
 from warpcli.remedies import Flags, wording_as
 from warpcli.system import is_closed_pipe, print_in_utf8
 
@@ -84,7 +85,7 @@ class Program(click.Group):
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         flags = _flags_of(self, ctx, ctx.meta["words"])
         try:
-            with wording_as(flags), _notes_on_stderr(), unwinding_on_signals():
+            with wording_as(flags), showing_notes_by(_print_note), unwinding_on_signals():
                 super().invoke(ctx)
         except WarpError as error:
             raise WarpError(_worded(error, flags)) from error
@@ -160,14 +161,6 @@ def _fail(message: str) -> NoReturn:
     sys.exit(BAD_INPUT)
 
 
-@contextmanager
-def _notes_on_stderr() -> Iterator[None]:
-    import logging
-
-    logger, handler = logging.getLogger("warpcli"), logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("Note: %(message)s"))
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
+def _print_note(message: str) -> None:
+    with suppress(OSError):  # a closed stderr is no reason to lose the result
+        click.echo(f"Note: {message}", err=True)

@@ -1,4 +1,4 @@
-"""A large PNG is decoded in strips, which must change neither its pixels nor which files are refused."""
+"""All but a small PNG is decoded in strips, which must change neither its pixels nor which files are refused."""
 
 import struct
 import zlib
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("here")
 @pytest.fixture(autouse=True)
 def small_strips(monkeypatch):
     monkeypatch.setattr(decoding, "_STRIP_BYTES", 700)
+    monkeypatch.setattr(decoding, "_FEWEST_BYTES", 0)
     monkeypatch.setattr(decoding, "_FEWEST_ROWS", 1)
 
 
@@ -25,13 +26,13 @@ def small_strips(monkeypatch):
 def whole_decodings(monkeypatch):
     """The sizes of the files that libpng is given whole."""
     sizes = []
-    decode = decoding._by_libpng
+    decode = decoding._decode_whole
 
-    def counting(data, out=None):
-        sizes.extend([len(data)] * (out is None))
-        return decode(data, out)
+    def counting(data):
+        sizes.append(len(data))
+        return decode(data)
 
-    monkeypatch.setattr(decoding, "_by_libpng", counting)
+    monkeypatch.setattr(decoding, "_decode_whole", counting)
     return sizes
 
 

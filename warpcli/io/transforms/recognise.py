@@ -38,7 +38,7 @@ _ELASTIX_ENTRY = rb"""(\([ \t]*)?(Transform[ \t=]+["']|(FixedImageDimension|Tran
 
 _NAMED = r"[a-z]{2,}:.*|(shift|rotate|scale|crop|matrix|quad|view|polar)([= ].*)?"
 # How a file starts, and the module and function that read it. The first match wins.
-_BY_CONTENT = (
+_BY_SIGNATURE = (
     (rb"PIEH", "flow", "read_flo"),
     (rb"P[Ff]\s+[\d#]", "flow", "read_pfm_field"),
     (rb"\x89PNG|\xff\xd8\xff|II[*+]\x00|MM\x00[*+]", "pictures", "read_picture_field"),
@@ -47,6 +47,9 @@ _BY_CONTENT = (
     (rb"PK\x03\x04|PK\x05\x06", "archives", "read_zip"),
     (rb"\x80.\x8a\x0a", "archives", "read_pt"),
     (rb"\x89HDF|MATLAB 7\.3", "hdf5", "read_hdf5"),
+)
+# The same for the others, whose patterns take a millisecond to compile.
+_BY_CONTENT = (
     (rb"MATLAB \d|.{20}(\w*Transform\w*_\d_\d|fixed)\x00", "itk", "read_itk_mat"),
     (_IMAGE_HEADER, "itk_images", "read_image_field"),
     (rb"\x1f\x8b|\x00\x00[\x00-\x05]\x01|\x3f\x80\x00\x00", "freesurfer", "read_warp"),
@@ -126,6 +129,8 @@ def transform_files(spec: TransformSpec) -> list[Path]:
 def with_companions(path: Path) -> list[Path]:
     with suppress(WarpError, OSError), quietly():  # whoever opens it says what is wrong
         start = _start(path) if path.is_file() else b""
+        if _reader_among(_BY_SIGNATURE, start):
+            return [path]
         if re.match(_IMAGE_HEADER, start, re.DOTALL):
             return [path, *open_image(path).storage.companions]
         if re.match(_LINE + _ELASTIX_ENTRY, start, re.DOTALL):
@@ -138,6 +143,10 @@ def with_companions(path: Path) -> list[Path]:
 def _start(path: Path) -> bytes:
     with path.open("rb") as stream:
         return stream.read(_START_BYTES)
+
+
+def _reader_among(rows: tuple[tuple[bytes, str, str], ...], start: bytes) -> tuple[str, str] | None:
+    return next(((module, reader) for pattern, module, reader in rows if re.match(pattern, start, re.DOTALL)), None)
 
 
 def _read(module: str, function: str, spec: TransformSpec, request: OpenRequest) -> Opened:
@@ -173,12 +182,13 @@ def _open_file(spec: TransformSpec, request: OpenRequest) -> Opened:
     start = _start(spec.path)
     if (spec.shifts or spec.matrices) and re.match(_TEXT, start):
         return _read("frame_table", "read_frame_table", spec, request)
+    if reader := _reader_among(_BY_SIGNATURE, start):
+        return _read(*reader, spec, request)
     for pattern, reason in _REFUSALS:
         if re.match(pattern, start):
             raise WarpError(f"{spec.path}: {reason}")
-    for pattern, module, reader in _BY_CONTENT:
-        if re.match(pattern, start, re.DOTALL):
-            return _read(module, reader, spec, request)
+    if reader := _reader_among(_BY_CONTENT, start):
+        return _read(*reader, spec, request)
     if re.match(_TEXT, start):
         return _read(*_text_reader(spec, start), spec, request)
     from warpcli.io.images.foreign import refuse_foreign
