@@ -7,17 +7,18 @@ import pytest
 
 from support.cli import refused, succeeds
 from warpcli.io import inflating
-from warpcli.io.inflating import inflating_ahead, take_inflated
+from warpcli.io.head_start import _readings, head_start, take_head_start
+from warpcli.io.inflating import inflated_whole
 
 CONTENT = bytes(range(256)) * 40
 
 
 def test_a_file_is_inflated_ahead_and_given_once(tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(CONTENT))
-    with inflating_ahead(tmp_path / "a.gz"):
-        assert take_inflated(tmp_path / "b.gz") is None
-        assert take_inflated(tmp_path / "a.gz") == CONTENT
-        assert take_inflated(tmp_path / "a.gz") is None
+    with head_start(inflated_whole, tmp_path / "a.gz"):
+        assert take_head_start(inflated_whole, tmp_path / "b.gz") is None
+        assert take_head_start(inflated_whole, tmp_path / "a.gz") == CONTENT
+        assert take_head_start(inflated_whole, tmp_path / "a.gz") is None
 
 
 @pytest.mark.parametrize("kind", ["two parts", "checksum", "plain", "large"])
@@ -27,17 +28,17 @@ def test_any_other_file_is_left_to_its_reader(tmp_path, monkeypatch, kind):
     (tmp_path / "a.gz").write_bytes(stored.get(kind, packed))
     if kind == "large":
         monkeypatch.setattr(inflating, "MOST_BYTES_AHEAD", len(CONTENT) - 1)
-    with inflating_ahead(tmp_path / "a.gz"):
-        assert take_inflated(tmp_path / "a.gz") is None
+    with head_start(inflated_whole, tmp_path / "a.gz"):
+        assert take_head_start(inflated_whole, tmp_path / "a.gz") is None
 
 
 def test_a_file_that_was_replaced_meanwhile_is_read_again(tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(CONTENT))
     (tmp_path / "b.gz").write_bytes(gzip.compress(CONTENT[::-1]))
-    with inflating_ahead(tmp_path / "a.gz"):
-        inflating._ahead.get().join()
+    with head_start(inflated_whole, tmp_path / "a.gz"):
+        next(iter(_readings.get())).join()
         (tmp_path / "b.gz").replace(tmp_path / "a.gz")
-        assert take_inflated(tmp_path / "a.gz") is None
+        assert take_head_start(inflated_whole, tmp_path / "a.gz") is None
 
 
 def test_the_command_gives_the_same_result_with_a_thread_to_spare(tmp_path, rng, monkeypatch):

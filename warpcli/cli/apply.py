@@ -1,5 +1,7 @@
 """`warp apply`, which is also plain `warp`."""
 
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +12,9 @@ from warpcli.cli import flags
 from warpcli.cli.habits import Translating
 from warpcli.cli.printing import print_json, print_path, scores_text
 from warpcli.errors import WarpError
+from warpcli.io.head_start import head_start
 from warpcli.notes import is_quiet
+from warpcli.options.choices import VIDEO_SUFFIXES
 from warpcli.start_up import importing
 
 if TYPE_CHECKING:
@@ -70,10 +74,10 @@ def command(input: str, output: str | None, ext: str | None, as_json: bool, **ar
 
 
 def _warp(input: str, output: str | None, ext: str | None, arguments: dict[str, Any]) -> "Warped":
-    from warpcli.io.inflating import inflating_ahead
-
-    with inflating_ahead(_gzipped_field(arguments)):
+    with ExitStack() as stack:
         with importing():
+            for read, path in _slow_to_open(input, arguments):
+                stack.enter_context(head_start(read, path))
             from warpcli.api.warp_file import warp_file
             from warpcli.engine.names import default_output, extension_named, with_extension
 
@@ -93,11 +97,18 @@ def _warp(input: str, output: str | None, ext: str | None, arguments: dict[str, 
         return warp_streams(partial(warp_file, **arguments), input, output, extension)
 
 
-def _gzipped_field(arguments: dict[str, Any]) -> Path | None:
-    """Return the file to inflate while NumPy and the engine are imported, if there is a thread and memory to spare."""
+def _slow_to_open(input: str, arguments: dict[str, Any]) -> Iterator[tuple[Callable[[Path], Any], Path]]:
+    """Yield what to read while NumPy and the engine are imported, if there is a thread and memory to spare."""
+    from warpcli.io.inflating import inflated_whole
     from warpcli.threads import thread_count
 
     if thread_count() == 1 or arguments["memory"] is not None:
-        return None
+        return
     names = (word.partition(",")[0] for word in arguments["transforms"])
-    return next((Path(name) for name in names if name.lower().endswith(".nii.gz")), None)
+    if field := next((name for name in names if name.lower().endswith(".nii.gz")), None):
+        yield inflated_whole, Path(field)
+    if input.lower().endswith(VIDEO_SUFFIXES):
+        with suppress(ImportError):  # the reader says how to install PyAV
+            from warpcli.io.ffmpeg.decoding import decoded_start
+
+            yield decoded_start, Path(input)

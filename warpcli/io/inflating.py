@@ -5,17 +5,13 @@ This module imports nothing heavy, since the command uses it while it imports ev
 
 import mmap
 import os
-import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 GZIP_SIGNATURE = b"\x1f\x8b"
 INFLATE_BYTES = 1 << 20  # gzip files read into a temporary as large as the request, so ask for little at a time
-_SWITCH_SECONDS = 1e-4  # Python would keep the thread waiting 5 ms for the GIL after each piece
 MOST_BYTES_AHEAD = 1 << 28  # nothing has checked the file yet, or asked whether there is room
 
 
@@ -44,26 +40,9 @@ def read_into(file: Any, target: memoryview) -> None:
             raise EOFError("it holds fewer values than its header describes")
 
 
-class _Inflation(threading.Thread):
-    def __init__(self, path: Path) -> None:
-        super().__init__(name="warp_inflate", daemon=True)
-        self.path = path
-        self.content: memoryview | None = None
-        self.version: tuple[int, ...] = ()
-
-    def run(self) -> None:
-        with suppress(Exception):  # the file is then read as usual, which says what is wrong with it
-            self.version = _version(self.path)
-            self.content = _inflated_whole(self.path)
-
-
-def _version(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
-def _inflated_whole(path: Path) -> memoryview | None:
-    if not (path.is_file() and is_gzipped(path)):
+def inflated_whole(path: Path) -> memoryview | None:
+    """Return all of a gzipped file's bytes for a `head_start`, unless it is large or unusual."""
+    if not is_gzipped(path):
         return None
     with path.open("rb") as file:
         file.seek(-4, os.SEEK_END)
@@ -76,33 +55,3 @@ def _inflated_whole(path: Path) -> memoryview | None:
     with open_inflated(path) as file:
         read_into(file, memoryview(memory))
         return None if file.read(1) else memoryview(memory)  # reaching the end compares the checksum
-
-
-_ahead: ContextVar[_Inflation | None] = ContextVar("ahead", default=None)
-
-
-@contextmanager
-def inflating_ahead(path: Path | None) -> Iterator[None]:
-    """Inflate the file on another thread during this block, for `take_inflated`."""
-    inflation = _Inflation(path) if path else None
-    token = _ahead.set(inflation)
-    usual_interval = sys.getswitchinterval()
-    try:
-        if inflation:
-            sys.setswitchinterval(_SWITCH_SECONDS)
-            inflation.start()
-        yield
-    finally:
-        sys.setswitchinterval(usual_interval)
-        _ahead.reset(token)
-
-
-def take_inflated(path: Path) -> memoryview | None:
-    """All of the file's bytes, once, if it was inflated ahead and has not changed since."""
-    inflation = _ahead.get()
-    if inflation is None or inflation.path != path:
-        return None
-    inflation.join()
-    content = inflation.content
-    inflation.content = None
-    return content if inflation.version == _version(path) else None

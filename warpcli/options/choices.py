@@ -15,6 +15,7 @@ AXES = ("cyx", "tyx", "yxc", "zyx")  # of an array with three: channels first, f
 COMPONENT_LAYOUTS = ("ants", "fsl", "mrtrix")
 HEADER_FORMS = ("sform", "qform")
 POINT_SPACES = ("lps", "ras", "pixel")
+VIDEO_SUFFIXES = (".mp4", ".mkv", ".mov", ".m4v", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mxf", ".y4m")
 DTYPES = ("bool", *(f"{u}int{bits}" for bits in (8, 16, 32, 64) for u in ("u", "")), "float16", "float32", "float64")
 
 MAX_SIDE = 2**29  # pixels along one axis (kernels/core/locate.h)

@@ -14,7 +14,7 @@ from warpcli.io.files import PAIR_SUFFIXES
 from warpcli.io.images.image import ChannelMeaning, Image
 from warpcli.io.images.picture import CMYK, PREMULTIPLIED, STRAIGHT, in_greys, picture_metadata
 from warpcli.io.images.raw import SLAB_BYTES
-from warpcli.options.choices import MAX_SIDE
+from warpcli.options.choices import MAX_SIDE, VIDEO_SUFFIXES
 from warpcli.records import record, replace
 from warpcli.remedies import Remedy
 from warpcli.space import World
@@ -192,7 +192,7 @@ FORMATS = (
            channels=(1, 3, 4), colours=(STRAIGHT,), max_side=65535, indices=False, encoding_copies=5),
     Format("PCX", "other_pictures", (".pcx",), rb"\x0a[\0\x02\x03\x05]\x01", max_side=65534, indices=False),
     Format("DDS", "other_pictures", (".dds",), rb"DDS \x7c", channels=(1, 2, 3, 4), colours=(STRAIGHT,), indices=False),
-    Format("video", "video", (".mp4", ".mkv", ".mov", ".m4v", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mxf", ".y4m"),
+    Format("video", "video", VIDEO_SUFFIXES,
            rb"....ftyp(?!hei|hev|mif1|msf1|avi[fs]|crx)|\x1aE\xdf\xa3|RIFF....AVI |YUV4MPEG2",
            dtypes=("uint8", "uint16"), channels=(1, 3, 4), colours=(STRAIGHT,), series_axes=1, max_side=16384,
            indices=False, lossy=True, streams=True, encoding_copies=40),

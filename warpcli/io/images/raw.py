@@ -11,7 +11,8 @@ import numpy as np
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Pixels
 from warpcli.io.files import check_size, reading
-from warpcli.io.inflating import INFLATE_BYTES, is_gzipped, open_inflated, read_into, take_inflated
+from warpcli.io.head_start import take_head_start
+from warpcli.io.inflating import INFLATE_BYTES, inflated_whole, is_gzipped, open_inflated, read_into
 from warpcli.io.lazy import copied_if_asked, copy_out
 from warpcli.io.mapped import map_file
 from warpcli.records import record
@@ -118,7 +119,7 @@ class RawArray:
 
     def _inflated_frames(self) -> Iterator[np.ndarray]:
         assert self._encoding.open
-        content = take_inflated(self.path) if self.count == 1 and self.encoding is None else None
+        content = take_head_start(inflated_whole, self.path) if self.count == 1 and self.encoding is None else None
         if content is not None and len(content) >= self.offset + self.frame_bytes:
             yield self.convert(np.frombuffer(content, self.stored, prod(self.shape), self.offset).reshape(self.shape))
             return

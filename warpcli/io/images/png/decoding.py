@@ -1,7 +1,7 @@
 """A PNG's pixels, from libpng.
 
-Most of libpng's time goes to zlib. So isal inflates all but the smallest pictures a strip at a time, and meanwhile libpng
-undoes the row filters of the strip before, which it is given as a small PNG of stored blocks.
+Most of libpng's time goes to zlib. So isal inflates all but the smallest pictures a strip at a time, and meanwhile
+libpng undoes the row filters of the strip before, which it is given as a small PNG of stored blocks.
 """
 
 import zlib
@@ -57,7 +57,7 @@ class _Irregular(Exception):
     """The pixel data is not quite as it should be. libpng then judges the whole file, as it does a small one."""
 
 
-def _decode_whole(data: memoryview) -> np.ndarray:
+def _decode_whole(data: Any) -> np.ndarray:
     from imagecodecs import png_decode
 
     with library_log("imagecodecs"):  # it warns of every interlaced file

@@ -14,10 +14,10 @@ from av.container import OutputContainer
 from av.format import Flags as FormatFlags
 from av.video.stream import VideoStream
 
+from warpcli.io.ffmpeg.containers import REFUSALS, UNTIMED, exact, open_output, open_trial
+from warpcli.io.ffmpeg.decoding import codec_threads, strictly_decoded
 from warpcli.io.images.video.clip import Clip
 from warpcli.io.images.video.colours import BT709, STUDIO_RANGE, Colours, Converter, from_picture
-from warpcli.io.images.video.containers import REFUSALS, UNTIMED, exact, open_output, open_trial
-from warpcli.io.images.video.decoding import codec_threads, strictly_decoded
 from warpcli.io.images.video.encoders import Choice, Wish, ranked_choices
 from warpcli.io.images.video.filters import Filters
 from warpcli.io.images.video.planes import PixelLayout, siting_of

@@ -13,9 +13,10 @@ import numpy as np
 from av.container import InputContainer
 from av.video.stream import VideoStream
 
-from warpcli.io.images.video.containers import exact, is_transport_stream, matches_ffv1_checksums, open_input
-from warpcli.io.images.video.decoding import codec_threads, follows_a_cut, from_keyframe, video_stream
+from warpcli.io.ffmpeg.containers import exact, is_transport_stream, open_input
+from warpcli.io.ffmpeg.decoding import codec_threads, follows_a_cut, from_keyframe, video_stream
 from warpcli.io.images.video.timeline import USUAL_RATE, Timeline
+from warpcli.io.images.video.wholeness import matches_ffv1_checksums
 
 _A_PACKET_A_FRAME = ("h264", "hevc", "vp9", "av1", "ffv1", "png", "qtrle")
 _PROGRESSIVE = 1  # FFmpeg's number for that field order

@@ -13,16 +13,25 @@ from av.video.stream import VideoStream
 
 from warpcli.errors import WarpError
 from warpcli.geometry.grid import Grid, homogeneous, size_text
+from warpcli.io.ffmpeg.containers import is_transport_stream, open_input
+from warpcli.io.ffmpeg.decoding import (
+    ClipStart,
+    alpha_decoder,
+    codec_threads,
+    decoded_start,
+    strictly_decoded,
+    video_stream,
+)
 from warpcli.io.files import check_size, reading
+from warpcli.io.head_start import take_head_start
 from warpcli.io.images.image import Image, Storage
 from warpcli.io.images.video.clip import KIND, Clip, StoredPlanes
 from warpcli.io.images.video.colours import Colours, Converter, stored_colour
-from warpcli.io.images.video.containers import check_whole, is_transport_stream, open_input
-from warpcli.io.images.video.decoding import alpha_decoder, codec_threads, first_frame, strictly_decoded, video_stream
 from warpcli.io.images.video.filters import Filters
 from warpcli.io.images.video.frame_times import frame_times
 from warpcli.io.images.video.planes import PixelLayout, PlaneGroup, Planes, grouped, siting_of
 from warpcli.io.images.video.side_data import SideData
+from warpcli.io.images.video.wholeness import check_whole
 from warpcli.io.overlap import ahead
 from warpcli.io.sequences import chosen_frames
 from warpcli.notes import note
@@ -133,15 +142,14 @@ class _Frames:
 
 
 def read_video(path: Path, frames: range | None) -> Image:
-    with open_input(path, decodes=True) as container:
+    start = take_head_start(decoded_start, path) or ClipStart(path)
+    with start.container as container:
         check_whole(path, container)
         stream = video_stream(path, container)
         if not stream.codec_context.width:
             raise EOFError("no keyframe near its start tells its size")
         check_size(path, (stream.codec_context.width, stream.codec_context.height), 8)
-        stream.codec_context.options = {"export_side_data": "venc_params"}
-        stream.codec_context.thread_count = codec_threads()
-        return _describe(path, stream, *first_frame(container, stream), frames)
+        return _describe(path, stream, *start.first_frame, frames)
 
 
 def _describe(

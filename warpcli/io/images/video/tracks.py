@@ -12,9 +12,7 @@ from typing import Any
 import av
 from av.container import InputContainer, OutputContainer
 
-from warpcli.io.files import reading
-from warpcli.io.images.video.clip import KIND, Clip
-from warpcli.io.images.video.containers import (
+from warpcli.io.ffmpeg.containers import (
     REFUSALS,
     UNTIMED,
     is_transport_stream,
@@ -22,7 +20,9 @@ from warpcli.io.images.video.containers import (
     open_output,
     open_trial,
 )
-from warpcli.io.images.video.decoding import video_stream
+from warpcli.io.ffmpeg.decoding import video_stream
+from warpcli.io.files import reading
+from warpcli.io.images.video.clip import KIND, Clip
 from warpcli.io.images.video.filters import Filters
 from warpcli.notes import note
 

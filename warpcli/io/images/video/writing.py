@@ -10,13 +10,14 @@ import numpy as np
 from av.container import InputContainer, OutputContainer
 
 from warpcli.geometry.grid import Pixels, size_text
+from warpcli.io.ffmpeg.containers import UNTIMED, open_input, open_output
+from warpcli.io.ffmpeg.decoding import codec_threads, video_stream
+from warpcli.io.files import suffix
 from warpcli.io.images.image import Image
 from warpcli.io.images.picture import colours as palette_colours
 from warpcli.io.images.picture import output_aspect, picture_metadata
 from warpcli.io.images.video.clip import Clip, clip_of
 from warpcli.io.images.video.colours import Converter, from_picture
-from warpcli.io.images.video.containers import UNTIMED, muxer_of, open_input, open_output
-from warpcli.io.images.video.decoding import codec_threads, video_stream
 from warpcli.io.images.video.encoders import DEFAULT_QUALITY, LOSSLESS, Wish, ranked_choices
 from warpcli.io.images.video.encoding import Encoding, EncodingJob, Kept, find_encoding
 from warpcli.io.images.video.planes import PixelLayout, Planes, frame_of
@@ -27,6 +28,8 @@ from warpcli.notes import note
 from warpcli.records import replace
 from warpcli.remedies import spelled
 
+_MUXERS = {".m4v": "mp4", ".mkv": "matroska", ".y4m": "yuv4mpegpipe"}
+_MUXERS |= dict.fromkeys((".ts", ".mts", ".m2ts"), "mpegts")
 _LONGEST_STEP = 10  # seconds. A time-lapse with longer ones is played faster
 _SHORTEST_DELAY, _USUAL_DELAY = 10, 100  # milliseconds. Browsers show a frame that has no more for the usual time
 _SQUARE = 0.01  # pixels whose sides differ by less were meant to be square
@@ -39,7 +42,7 @@ def write_video(image: Image, path: Path) -> None:
     try:
         with ExitStack() as stack:
             source = stack.enter_context(open_input(Path(image.name))) if clip_of(image) else None
-            writer = _Writer(image, stack.enter_context(open_output(path, muxer_of(path))), source)
+            writer = _Writer(image, stack.enter_context(open_output(path, _muxer_of(path))), source)
             writer.add_frames()
             writer.finish()
         _check_written(path, writer.times, writer.timeline.tick)
@@ -50,10 +53,10 @@ def write_video(image: Image, path: Path) -> None:
 def writing_bytes(image: Image, path: Path) -> int:
     """Return the most memory that writing it takes: with the clip's own codec, or one that may have to stand in."""
     wish = _wish(image)
-    muxer = muxer_of(path)
+    muxer = _muxer_of(path)
     size = image.grid.size
     choices = ranked_choices(wish, muxer, size[0])[:1]
-    if muxer != muxer_of(Path(image.name)):
+    if muxer != _muxer_of(Path(image.name)):
         choices += ranked_choices(wish._replace(codec="vp9" if muxer == "webm" else None), muxer, size[0])[:1]
     threads = codec_threads()
     needs = []
@@ -65,6 +68,10 @@ def writing_bytes(image: Image, path: Path) -> int:
         held = _WAITING_FRAMES + in_all + for_each_thread * min(threads, choice.encoder.most_threads)
         needs.append(frame_bytes * held)
     return max(needs, default=0) + _LIBRARY_BYTES + _THREAD_BYTES * threads
+
+
+def _muxer_of(path: Path) -> str:
+    return _MUXERS.get(suffix(path), suffix(path).removeprefix("."))
 
 
 class _Writer:

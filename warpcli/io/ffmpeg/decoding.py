@@ -11,7 +11,9 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
+from warpcli.caching import cached_property
 from warpcli.errors import WarpError
+from warpcli.io.ffmpeg.containers import open_input
 from warpcli.threads import thread_count
 
 MAX_CODEC_THREADS = 16  # each holds frames of its own
@@ -21,6 +23,7 @@ _CHECKED = {"err_detect": "crccheck"}  # H.264's decoder then only marks the fra
 _NEED_A_KEYFRAME = ("hevc", "mpeg4", "vp8", "vp9", "av1")  # the decoders of others wait for one themselves
 _ONLY_IDR_SLICES = "filter_units=pass_types=5"
 _LEADING_PACKETS = 8
+_MOST_PIXELS_UNCHECKED = 1 << 24
 
 
 def codec_threads() -> int:
@@ -42,15 +45,35 @@ def alpha_decoder(stream: VideoStream) -> str | None:
     return _ALPHA_DECODERS.get(stream.codec_context.codec.canonical_name) if tags.get("alpha_mode") == "1" else None
 
 
-def first_frame(container: InputContainer, stream: VideoStream) -> tuple[av.VideoFrame, list[av.Packet]]:
-    """Return it, and the first few of the packets that led to it."""
-    leading: list[av.Packet] = []
-    for packet in from_keyframe(container.demux(stream), stream):
-        if len(leading) < _LEADING_PACKETS:
-            leading.append(packet)
-        if frames := stream.decode(packet):
-            return frames[0], leading
-    raise EOFError("it has no frame that can be decoded")
+class ClipStart:
+    """A clip that FFmpeg has studied. Whoever takes it closes its container."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.container = open_input(path, decodes=True)
+
+    @cached_property
+    def first_frame(self) -> tuple[av.VideoFrame, list[av.Packet]]:
+        """That frame, and the first few of the packets that led to it."""
+        stream = video_stream(self._path, self.container)
+        stream.codec_context.options = {"export_side_data": "venc_params"}
+        stream.codec_context.thread_count = codec_threads()
+        leading: list[av.Packet] = []
+        for packet in from_keyframe(self.container.demux(stream), stream):
+            if len(leading) < _LEADING_PACKETS:
+                leading.append(packet)
+            if frames := stream.decode(packet):
+                return frames[0], leading
+        raise EOFError("it has no frame that can be decoded")
+
+
+def decoded_start(path: Path) -> ClipStart:
+    """Return a clip's start for a `head_start`, with its first frame decoded if that has an everyday size."""
+    start = ClipStart(path)
+    context = video_stream(path, start.container).codec_context
+    if 0 < context.width * context.height <= _MOST_PIXELS_UNCHECKED:
+        _ = start.first_frame
+    return start
 
 
 def from_keyframe(packets: Iterator[av.Packet], stream: VideoStream) -> Iterator[av.Packet]:
