@@ -257,9 +257,9 @@ def _after_lines(path: Path, start: int, count: int) -> int:
 
 def _stored_type(path: Path, fields: Fields) -> np.dtype:
     """Return the values' type. pynrrd knows the many names of each, and shows that only in what it reads."""
-    empty = {"type": fields["type"], "encoding": "raw", "dimension": 1, "sizes": np.array([0]), "endian": "little"}
+    one_value = {"type": fields["type"], "encoding": "raw", "dimension": 1, "sizes": np.array([1]), "endian": "little"}
     try:
-        dtype = pynrrd.read_data(empty, BytesIO()).dtype
+        dtype = pynrrd.read_data(one_value, BytesIO(bytes(8))).dtype
     except (KeyError, ValueError):
         raise WarpError(f"{path}: its type, {fields['type']!r:.40}, is not a type of number.") from None
     if dtype.itemsize == 1 or fields["encoding"] in ("ascii", "text", "txt"):
