@@ -125,7 +125,10 @@ def test_the_fields_of_an_interlaced_clip_stay_apart(order, words):
         assert after.streams.video[0].codec_context.field_order == before.streams.video[0].codec_context.field_order
     assert frames_of("out.mp4")[0].interlaced_frame
     succeeds("a.mp4", *words, "-o", "out.npy")
-    np.testing.assert_allclose(np.load("out.npy")[:, 10:14, 24], rgb_of("a.mp4")[:, 10:14, 24].astype(int), atol=2)
+    fields = [yuv(*each).to_ndarray(format="rgb24")[0, 0] for each in [(200, 100), (60, 150)]]
+    np.testing.assert_allclose(np.load("out.npy")[:, 10:14, 24].astype(int), [fields * 2] * 3, atol=2)
+    succeeds("a.mp4", *words, "--nodata", 7, "--quality", "99", "-o", "through_rgb.mp4")
+    np.testing.assert_allclose(planes_of(frames_of("through_rgb.mp4")[1])[1][4:8, 12], [100, 150] * 2, atol=4)
 
 
 @pytest.mark.parametrize(("size", "aspect"), [("86x32", 1), ("32x32", Fraction(8, 3)), ("32x16", Fraction(4, 3))])

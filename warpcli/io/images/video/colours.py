@@ -6,7 +6,9 @@ import numpy as np
 from av import VideoFrame
 from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
-from warpcli.io.images.video.planes import PixelLayout, planes_of
+from warpcli.caching import Cache
+from warpcli.io.images.video.filters import Filters
+from warpcli.io.images.video.planes import PixelLayout, planes_of, siting_of
 
 RGB, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
 STUDIO_RANGE, FULL_RANGE = 1, 2
@@ -56,6 +58,7 @@ class Converter:
 
     def __init__(self, size: tuple[int, ...] = ()) -> None:
         self._reformatter = VideoReformatter()
+        self._by_fields = Cache[Filters](1)
         self._size = size
 
     def __call__(self, frame: VideoFrame, format: str, colours: Colours | None = None) -> VideoFrame:
@@ -63,7 +66,13 @@ class Converter:
         colours = colours or Colours.of(frame)
         matrix = None if colours.colorspace == frame.colorspace else _MATRICES.get(colours.colorspace)
         untagged_range = STUDIO_RANGE if frame.color_range and PixelLayout.of(format).is_yuv else 0  # as in players
-        width, height = self._size or (None, None)
+        colour_range = colours.color_range or untagged_range
+        width, height = self._size or (frame.width, frame.height)
+        if frame.interlaced_frame and (matrix or _changes_rows(frame, height, format)):  # PyAV would mix its fields
+            target = (width, height), format, colours.colorspace if matrix else frame.colorspace, colour_range
+            kind = frame.width, frame.height, frame.format.name, frame.colorspace, target
+            (converted,) = self._by_fields.get(kind, lambda: _converter_by_fields(frame, *target))(frame)
+            return converted
         return self._reformatter.reformat(
             frame,
             width,
@@ -71,7 +80,7 @@ class Converter:
             format,
             dst_colorspace=matrix.name if matrix else None,
             src_color_range=frame.color_range,
-            dst_color_range=colours.color_range or untagged_range,
+            dst_color_range=colour_range,
             interpolation=_CAREFUL,
             threads=1,
         )
@@ -88,6 +97,22 @@ class Converter:
         for channel, weights in enumerate(np.linalg.inv(gain)):
             pixels[..., channel] = _mixed(centred, weights, 0, _DEEP_WHITE)
         return pixels
+
+
+def _changes_rows(frame: VideoFrame, height: int, format: str) -> bool:
+    return frame.height != height or PixelLayout.of(frame.format.name).subsampling != PixelLayout.of(format).subsampling
+
+
+def _converter_by_fields(
+    frame: VideoFrame, size: tuple[int, int], format: str, colorspace: int, colour_range: int
+) -> Filters:
+    """Return filters that convert each field of such frames by itself. They would guess whatever they are not told."""
+    before, after = (BT601 if each == UNSPECIFIED else each for each in (frame.colorspace, colorspace))
+    siting = siting_of(frame)
+    flags = "+".join(str(flag.name).lower() for flag in _CAREFUL).replace("chr_h", "chroma")
+    coding = f"in_color_matrix={before}:out_color_matrix={after}:out_range={colour_range}"
+    sitings = f"in_chroma_loc={siting}:out_chroma_loc={siting}"
+    return Filters(f"scale={size[0]}:{size[1]}:interl=1:flags={flags}:{coding}:{sitings}", f"format={format}")
 
 
 def from_picture(pixels: np.ndarray, layout: PixelLayout, colours: Colours) -> VideoFrame:
