@@ -64,7 +64,7 @@ class Frame:
 
 
 def _packed(plan: Plan, pixels: np.ndarray) -> np.ndarray:
-    if pixels.flags.c_contiguous:
+    if pixels.flags.c_contiguous or pixels.strides[-2] == pixels.itemsize:  # or each channel's rows are
         return pixels
     from warpcli.ops.sampling.packing import packed_for
 

@@ -70,7 +70,7 @@ def _component_axes(grid: Grid, layout: _Layout, to_ras: np.ndarray | None) -> n
     to_world = grid.affine[:-1, :-1]
     if to_ras is not None:
         return np.linalg.solve(to_ras, to_world)
-    lengths = grid.spacing
+    lengths = grid.spacing.copy()
     if layout.left_handed and np.linalg.det(to_world) > 0:
         lengths[0] *= -1
     return np.diag(lengths)

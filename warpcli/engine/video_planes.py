@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import count
 from math import prod
@@ -21,7 +22,7 @@ from warpcli.engine.plan import Plan
 from warpcli.engine.warper import Warper
 from warpcli.geometry.grid import Grid, homogeneous
 from warpcli.geometry.steps import Affine
-from warpcli.geometry.tiles import TILE_POINTS, Box, tiles
+from warpcli.geometry.tiles import Box, tiles
 from warpcli.io.files import Outputs
 from warpcli.io.images import format_named, write_image
 from warpcli.io.images.numbering import output_sequence
@@ -55,11 +56,12 @@ def write_planes(plan: Plan, outputs: Outputs, budget: Budget, tile_points: int)
     clip = clip_of(plan.result)
     assert clip
     unknown = Counter[int]()
-    with Progress(plan.result.frame_count, "frame", plan.output.name) as progress:
+    frames = clip.stored.frames()  # which are decoded while the encoder is set up
+    with closing(frames), Progress(plan.result.frame_count, "frame", plan.output.name) as progress:
 
         def warped(groups: Sequence[PlaneGroup]) -> Iterator[Planes]:
             planes = _PlaneWarper(plan, clip, groups, budget, tile_points)
-            for number, stored in enumerate(clip.stored.frames()):
+            for number, stored in enumerate(frames):
                 result, unknown[number] = planes.warp(number, stored)
                 progress.advance()
                 outputs.inputs.check_now_and_then()
@@ -88,12 +90,17 @@ class _PlaneWarper:
             )
             self._warpers.append(warper_for(part, budget, cache))
         hint_at_positions(plan, self._warpers[0].routes(0), by_region=budget.is_bounded)
-        if _is_matrix(plan) and not budget.is_bounded:  # so quick that small tiles would double the time
-            tile_points = max(TILE_POINTS, prod(plan.result.grid.size) // budget.threads)
+        threads = budget.threads
+        if self._is_one_kernel_call(plan) and not budget.is_bounded:  # which shares itself out far more cheaply
+            tile_points = prod(plan.result.grid.size)
+            threads = 1
         self._tiles = [
             (index, box) for index, group in enumerate(groups) for box in tiles(group.grid.shape, tile_points)
         ]
-        self._executor = Threads(min(budget.threads, len(self._tiles)), budget.threads)
+        self._executor = Threads(min(threads, len(self._tiles)), budget.threads)
+
+    def _is_one_kernel_call(self, plan: Plan) -> bool:
+        return _is_matrix(plan) and (not plan.antialias or self._warpers[0].routes(0).antialias.is_one_call)
 
     def _stored_group(self, index: int) -> np.ndarray:
         return self._stored[index]
@@ -145,7 +152,7 @@ def _empty_frame(plan: Plan) -> np.ndarray:
     result = plan.result
     if plan.sampling.alpha_weighted:
         return np.empty((*result.grid.shape, result.channels), result.dtype)
-    return np.moveaxis(np.empty((result.channels, *result.grid.shape), result.dtype), 0, -1)
+    return np.empty((result.channels, *result.grid.shape), result.dtype).transpose(1, 2, 0)
 
 
 def _is_matrix(plan: Plan) -> bool:

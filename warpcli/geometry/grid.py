@@ -69,9 +69,11 @@ class Grid:
         """The spatial shape of a NumPy array on this grid: x varies fastest, so it comes last."""
         return self.size[::-1]
 
-    @property
+    @cached_property
     def spacing(self) -> np.ndarray:
-        return np.linalg.norm(self.affine[:-1, :-1], axis=0)
+        lengths = np.linalg.norm(self.affine[:-1, :-1], axis=0)
+        lengths.flags.writeable = False  # as they are shared
+        return lengths
 
     @property
     def corners(self) -> np.ndarray:

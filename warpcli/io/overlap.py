@@ -1,10 +1,10 @@
 """Decoding the next frame, and encoding the last, while the caller works on this one."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from contextvars import copy_context
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from warpcli.threads import thread_count
 
@@ -14,11 +14,16 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 
-def ahead(items: Generator[Item, None, None]) -> Iterator[Item]:
-    """The same items, each made on another thread while the one before is in use."""
+def ahead(items: Generator[Item, None, None]) -> Generator[Item, None, None]:
+    """Return the same items, each made on another thread while the one before is in use. The first starts at once."""
     if thread_count() == 1:
-        yield from items
-        return
+        return items
+    started = _none_and_then(items)
+    next(started)
+    return started
+
+
+def _none_and_then(items: Generator[Item, None, None]) -> Generator[Any, None, None]:
     context = copy_context()
 
     def make() -> Item | None:
@@ -26,6 +31,7 @@ def ahead(items: Generator[Item, None, None]) -> Iterator[Item]:
 
     with closing(items), _helper_thread() as helper:
         coming = helper.submit(make)
+        yield None
         while (item := coming.result()) is not None:
             coming = helper.submit(make)
             yield item

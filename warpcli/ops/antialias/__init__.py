@@ -38,6 +38,7 @@ def antialias_for(
 @record(eq=True)
 class ByAxes:
     plan: Resize
+    is_one_call = True  # to a kernel, for a box of any size
     falls_short = False
     most = 0
     tile_points = TILE_POINTS

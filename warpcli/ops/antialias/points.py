@@ -31,6 +31,8 @@ Onwards = Callable[[Route], Route]  # leads a route from the output's world thro
 
 
 class ByPoints:
+    is_one_call = False
+
     def __init__(
         self, tiles: Route, onwards: Onwards, output: Grid, input: Grid, sampling: Sampling, averaging: Averaging
     ) -> None:

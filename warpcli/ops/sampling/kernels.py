@@ -41,8 +41,9 @@ def channel_groups(sampling: Sampling, image: Buffer, out: Buffer) -> list[tuple
     fills = sampling.fills(image.layout.shape[1])
     if out.layout.shape[1] != len(fills):
         raise WarpError(f"The arrays do not fit each other: out is {out.layout.shape}, for {len(fills)} channels.")
-    if len(fills) > FILLS:
-        sampling = sampling._replace(alpha_weighted=False)  # a group's last channel is no alpha
+    if len(fills) <= FILLS:
+        return [(sampling, image, out)]
+    sampling = sampling._replace(alpha_weighted=False)  # a group's last channel is no alpha
     groups = [range(len(fills))[first : first + FILLS] for first in range(0, len(fills), FILLS)]
     return [
         (sampling._replace(fill=fills[group.start : group.stop]), image.with_channels(group), out.with_channels(group))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -24,7 +24,7 @@ class StoredPlanes(NamedTuple):
     """A clip's frames as it stores them. From video to video, a trip through RGB only loses."""
 
     groups: list[PlaneGroup]
-    frames: Callable[[], Iterator[Planes]]
+    frames: Callable[[], Generator[Planes, None, None]]
     colour: Callable[[Any], tuple[int, ...]]  # what each plane holds for a colour that is given in RGB
 
 

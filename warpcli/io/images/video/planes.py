@@ -116,7 +116,7 @@ def grouped(frame: VideoFrame, layout: PixelLayout, groups: Sequence[PlaneGroup]
     for group in groups:
         across, down = group.grid.spacing.astype(int)
         members = [planes[index][::down, ::across] if index == 3 else planes[index] for index in group.channels]
-        arrays.append(np.moveaxis(np.stack(members), 0, -1) if members[1:] else members[0][..., None])
+        arrays.append(np.array(members).transpose(1, 2, 0) if members[1:] else members[0][..., None])
     return arrays
 
 
