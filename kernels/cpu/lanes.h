@@ -175,6 +175,18 @@ WARP_INLINE V shuffle(V low, V high, Source) {
   }(std::make_integer_sequence<int, sizeof(V) / sizeof(low[0])>{});
 }
 
+// Lane i of the result is lane `from[i]` of `values`, modulo their count.
+template <class V, class Lanes>
+WARP_INLINE V permute(V values, Lanes from) {
+#if defined(__clang__)
+  V result;
+  for (int i = 0; i < Lane<V>::count; ++i) result[i] = values[from[i] & (Lane<V>::count - 1)];
+  return result;
+#else
+  return __builtin_shuffle(values, from);
+#endif
+}
+
 #if defined(__SSE2__) && !defined(__SSSE3__)
 constexpr bool kShufflesBytes = false;
 #else

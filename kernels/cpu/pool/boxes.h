@@ -80,6 +80,19 @@ WARP_INLINE V load_every_other(const T* from) {
                  [](int i) { return 2 * i + (2 * i >= count); });
 }
 
+// Elements `x[0]` to `x[last]`, which rise and span a vector or more. It reads nothing outside them.
+template <class V, class T>
+WARP_INLINE V load_rising(const T* from, Indices<V> x) {
+  constexpr int count = Lane<V>::count;
+  const auto last = x[count - 1] - (count - 1);
+  V elements = permute(load_lanes<V>(from + last, 1), x - last);
+  for (auto first = x[0]; first < last; first += count) {
+    const Indices<V> lanes = x - first;
+    elements = (lanes & -count) == 0 ? permute(load_lanes<V>(from + first, 1), lanes) : elements;
+  }
+  return elements;
+}
+
 template <class T, class V>
 WARP_OUT_OF_LINE void store_apart(T* to, i64 stride, V v) {
   for (int i = 0; i < Lane<V>::count; ++i) to[i * stride] = T(v[i]);

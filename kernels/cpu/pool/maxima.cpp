@@ -13,12 +13,13 @@ template <class I>
 struct Columns {
   I first, last;
   i64 point, width;
-  i64 step;  // from each lane's taps to the next lane's, or 0 if the windows are uneven
+  i64 step;        // from each lane's taps to the next lane's, or 0 if the windows are uneven
+  bool are_close;  // each tap of all the windows lies within a few vectors of pixels, and spans at least one
 };
 
 template <class I>
 WARP_OUT_OF_LINE Columns<I> columns_at(const PoolAxis& axis, i64 point) {
-  Columns<I> columns{{}, {}, point, 0, 0};
+  Columns<I> columns{{}, {}, point, 0, 0, false};
   for (int i = 0; i < Lane<I>::count; ++i) {
     const Span xs = window_at(axis, point + i);
     columns.first[i] = Element<I>(xs.first);
@@ -30,6 +31,9 @@ WARP_OUT_OF_LINE Columns<I> columns_at(const PoolAxis& axis, i64 point) {
   for (int i = 1; i < Lane<I>::count; ++i)
     even &= columns.first[i] - columns.first[i - 1] == step && columns.last[i] - columns.last[i - 1] == step;
   columns.step = even ? step : 0;
+  constexpr int count = Lane<I>::count;
+  const i64 apart = at_most(columns.first[count - 1] - columns.first[0], columns.last[count - 1] - columns.last[0]);
+  columns.are_close = axis.dilation == 1 && apart >= count - 1 && apart < count * count / 2;
   return columns;
 }
 
@@ -187,6 +191,9 @@ class Pooler {
         const Stored<T>* first = pixels + row + x[0] * x_stride;
         if (step == 1) return Tap<V, I>{load_lanes<V>(first, 1), x};
         if (step == 2) return Tap<V, I>{load_every_other<V>(first), x};
+        if constexpr (kHasAllLoops && kLanes >= 8) {
+          if (x_stride == 1 && columns->are_close) return Tap<V, I>{load_rising<V>(pixels + row, x), x};
+        }
         V elements{};
         WARP_UNROLL
         for (int i = 0; i < kLanes; ++i) elements[i] = pixels[row + x[i] * x_stride];

@@ -39,18 +39,6 @@ std::vector<Span> spans_of(const Windows<Real>& windows, Range points, i64 limit
   return spans;
 }
 
-// Lane i of the result is lane `from[i]` of `values`, modulo their count.
-template <class V, class Lanes>
-WARP_INLINE V permute(V values, Lanes from) {
-#if defined(__clang__)
-  V result;
-  for (int i = 0; i < Lane<V>::count; ++i) result[i] = values[from[i] & (Lane<V>::count - 1)];
-  return result;
-#else
-  return __builtin_shuffle(values, from);
-#endif
-}
-
 constexpr int kRows = 8;  // that are summed at once
 
 template <class Real>
