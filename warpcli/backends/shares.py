@@ -36,12 +36,12 @@ def block_shares(blocks: int, channels: Range, parts: int, threads: int) -> list
 
 
 def _split_for_threads(count: int, parts: int, threads: int) -> list[Range]:
-    """Return long ranges first, as each starts with a cold cache, and then short ones so that threads end together."""
+    """Return for each thread a long range, as a range starts with a cold cache, then short ones to end together."""
     if parts != threads * _SHARES_PER_THREAD or count < parts:
         return split_evenly(count, parts)
     firsts = range(0, parts, _SHARES_PER_THREAD)
     steps = ((0, 5), (5, 7), (7, _SHARES_PER_THREAD))
-    return [(count * (first + a) // parts, count * (first + b) // parts) for a, b in steps for first in firsts]
+    return [(count * (first + a) // parts, count * (first + b) // parts) for first in firsts for a, b in steps]
 
 
 @lru_cache(maxsize=256)
