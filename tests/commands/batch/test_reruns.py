@@ -26,6 +26,29 @@ def test_update_replaces_no_original_that_is_named_like_a_result():
     assert original.read_bytes() == before
 
 
+@pytest.mark.parametrize("rerun", [["--update"], ["--skip-existing", "--mask", "masks/{n}.png"]])
+def test_no_original_is_replaced_though_it_is_newer_than_its_namesake(rerun):
+    save_pictures("in", 2)
+    original = Path("in/1.png").rename("in/0_2.png")
+    make_old("in/0.png")
+    os.utime(original, (1.5e9, 1.5e9))
+    save_shift("shift.npy", 1)
+    before = original.read_bytes()
+    assert "may be another input" in refused("batch", "in/{n}.png", "-t", "shift.npy", "-o", "in/{n}_2.png", *rerun)
+    assert original.read_bytes() == before
+
+
+def test_current_results_beside_their_inputs_let_new_inputs_be_done():
+    save_pictures("in", 2)
+    later = Path("in/1.png").rename("later.png")
+    make_old("in/0.png")
+    job = "batch", "in/{n}.png", *HALF, "-o", "in/{n}_2.png", "--update"
+    succeeds(*job)
+    later.rename("in/1.png")
+    succeeds(*job)
+    assert names("in") == ["0.png", "0_2.png", "1.png", "1_2.png"]
+
+
 def test_a_result_that_outlived_its_input_is_no_input():
     save_pictures("in", 2)
     job = "batch", "in/{x:**}", *HALF, "--out-dir", "in/small", "--update"

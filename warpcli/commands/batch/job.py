@@ -54,6 +54,8 @@ class BatchJob(NamedTuple):
     mask: str | None = None
     preview: str | None = None
     line: int = 0  # of the manifest, if there is one
+    # An output that lies beside the input and matches its pattern. Nothing tells it from an original, so it must stay.
+    lookalike: str | None = None
 
     @property
     def title(self) -> str:
@@ -85,6 +87,13 @@ class BatchJob(NamedTuple):
         if not (self.preview or self.within):
             return of_batch
         return replace(of_batch, preview=_under(folder, self.preview), within=_under(folder, self.within))
+
+
+def may_be_original(output: str, input: str) -> WarpError:
+    return WarpError(
+        f"{output}: the output of {input} would replace it, but it may be another input. "
+        "Remove it if it is an earlier result, or write to another folder."
+    )
 
 
 def _under(folder: Path, name: str | None) -> Path | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from warpcli.commands.batch.files import is_missing, last_change
 from warpcli.commands.batch.form import Form, names_folder
-from warpcli.commands.batch.job import BatchJob
+from warpcli.commands.batch.job import BatchJob, may_be_original
 from warpcli.commands.batch.patterns import Pattern, Template
 from warpcli.commands.warp import nothing_to_do
 from warpcli.engine.names import extension_named, standalone_name, with_extension
@@ -17,7 +17,7 @@ from warpcli.io.files import natural_order, pair_half, stored_partner, suffix
 from warpcli.io.identities import Folder, identity
 from warpcli.io.images import IMAGE_SUFFIXES
 from warpcli.io.stores import is_store
-from warpcli.records import record
+from warpcli.records import field, record, replace
 from warpcli.remedies import spelled
 
 # ruff: noqa: PTH112, PTH118, PTH119, PTH120, PTH208 (a Path raises on a long name, and is slow to make)
@@ -66,6 +66,7 @@ class Listing(Sequence[BatchJob]):
     patterns: list[Pattern | None]  # whose placeholders found each
     form: Form
     output_names: OutputNames
+    lookalikes: dict[str, str] = field(default_factory=dict)  # by input; see `BatchJob.lookalike`
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -74,7 +75,8 @@ class Listing(Sequence[BatchJob]):
         input, pattern = self.inputs[index], self.patterns[index]
         values = pattern.values(input) if pattern else {}
         output = self.output_names.output_for(input, pattern, values)
-        return self.form.job(input, output, values, _subfolder(input, pattern) if pattern else "")
+        job = self.form.job(input, output, values, _subfolder(input, pattern) if pattern else "")
+        return job._replace(lookalike=self.lookalikes[input]) if input in self.lookalikes else job
 
 
 def list_jobs(texts: Sequence[str], form: Form, output_names: OutputNames, *, resuming: bool) -> Listing:
@@ -113,22 +115,21 @@ def _without_results(jobs: Listing, named: set[str], identify: Callable[[str], H
     written = [(job.input, name) for job in jobs for name in job.outputs if not is_missing(name)]
     origins = {identify(name): input for input, name in written if identify(name) != identify(input)}
     kept = []
+    lookalikes = {}
     for index, name in enumerate(jobs.inputs):
         origin = None if name in named else origins.get(identify(name))
-        if origin:
-            _check_comes_from(origin, name)
-        elif name in named or not _lies_among_results(name, jobs.patterns[index], jobs.output_names):
+        if origin and os.path.dirname(origin) == os.path.dirname(name):
+            _check_is_newer(name, origin)
+            lookalikes[origin] = name
+        elif not origin and (name in named or not _lies_among_results(name, jobs.patterns[index], jobs.output_names)):
             kept.append(index)
-    return Listing([jobs.inputs[i] for i in kept], [jobs.patterns[i] for i in kept], jobs.form, jobs.output_names)
+    inputs = [jobs.inputs[index] for index in kept]
+    return replace(jobs, inputs=inputs, patterns=[jobs.patterns[index] for index in kept], lookalikes=lookalikes)
 
 
-def _check_comes_from(input: str, output: str) -> None:
-    """Refuse an older file beside the input, which may as well be another original."""
-    if os.path.dirname(input) == os.path.dirname(output) and last_change(output) < last_change(input):
-        raise WarpError(
-            f"{output}: the output of {input} would replace it, but it is older, and may be another input. "
-            "Remove it if it is an earlier result, or write to another folder."
-        )
+def _check_is_newer(output: str, input: str) -> None:
+    if last_change(output) < last_change(input):
+        raise may_be_original(output, input)
 
 
 def _lies_among_results(name: str, pattern: Pattern | None, names: OutputNames) -> bool:

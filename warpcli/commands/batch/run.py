@@ -12,7 +12,7 @@ from warpcli.backends.choice import choose_backend
 from warpcli.backends.cpu import CPU
 from warpcli.commands.batch.checks import NameChecker, nearest_existing
 from warpcli.commands.batch.files import are_whole, image_files, is_missing, last_change, transform_files
-from warpcli.commands.batch.job import BatchJob, JobRunner, Outcome
+from warpcli.commands.batch.job import BatchJob, JobRunner, Outcome, may_be_original
 from warpcli.commands.batch.patterns import Template
 from warpcli.commands.inspection import Inspection
 from warpcli.engine.allocator import share_freed_memory
@@ -115,6 +115,8 @@ class Batch:
                 names.check_read(name, f"a transform or the reference of {job.title}")
             checked = chain
             self.skipped[number] = self._is_done(job, [*inputs, *chain, *manifests])
+            if job.lookalike and not self.skipped[number] and are_whole([job.lookalike]):
+                raise may_be_original(job.lookalike, job.input)
             if inspection.measures or not self.skipped[number]:
                 order.append(turns.setdefault(hash(job.transforms), len(turns)) * len(self.jobs) + number)
         names.check_folders()
