@@ -345,3 +345,15 @@ def test_an_animation_has_the_speed_of_its_clip_or_a_note(name, rate, total):
     run = succeeds("a.mkv", *STILL, "-o", name)
     durations = open_image(Path(name)).metadata.durations
     assert (sum(durations), "more slowly" in run.stderr) == (total, total != 6000 / rate)
+
+
+def test_a_clip_that_is_studied_during_the_imports_is_opened_once_and_loses_no_frame(monkeypatch):
+    def opened_again(path):
+        raise AssertionError(f"{path} had no head start")
+
+    frames = noise("yuv420p")
+    write_clip("in.mkv", frames, "ffv1")
+    monkeypatch.setattr("warpcli.io.images.video.reading.ClipStart", opened_again)
+    succeeds("in.mkv", *STILL, "--threads", 2, "-o", "out.mkv")
+    for found, expected in zip(frames_of("out.mkv"), frames, strict=True):
+        np.testing.assert_equal(planes_of(found), planes_of(expected))
