@@ -127,7 +127,11 @@ class _Values:
             return np.dtype(np.uint8), len(stored.names)
         if stored.kind == "c":
             return np.dtype(f"f{stored.itemsize // 2}"), 2
-        return np.promote_types(stored, np.float32) if _scaling(self.given) else stored, 1
+        return np.promote_types(stored, np.float32) if self.scaling else stored, 1
+
+    @property
+    def scaling(self) -> tuple[float, float] | None:
+        return _scaling(self.given)
 
     @property
     def dtype(self) -> np.dtype:

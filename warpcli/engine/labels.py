@@ -32,7 +32,8 @@ _MOST_REPEATS = 6  # of each pixel in an enlarged scan
 _UNRELATED = 0.25  # of the range of values. The mean jump between random labels is a third
 # nibabel scales floats into int16, so that among FreeSurfer's labels 2 may come back as 2.1.
 _LEAST_ROUNDING, _MOST_ROUNDING = 0.005, 0.25
-_ROUNDING_SHARE = 0.6 / 2**16  # of the largest value
+_ROUNDING_STEPS = 0.6
+_ROUNDING_SHARE = _ROUNDING_STEPS / 2**16  # of the largest value
 _AGREEING = 0.7  # the share of neighbours within a thin structure that have the same label
 _SINGLE = 0.1  # the share of its runs that are one pixel long
 _COMMONEST = 0.5  # the share of such a structure that one label may have
@@ -70,14 +71,14 @@ def looks_like_labels(frame: Pixels) -> bool:
     return (_count_everywhere(frame) if is_volume else count_in_picture(frame)) > 1
 
 
-def count_in_scan(frame: Pixels) -> int:
+def count_in_scan(frame: Pixels, byte_step: float | None = None) -> int:
     """Return how many labels it holds, or 0 if it holds anything else. The smallest patch is found.
 
     Two values count as labels even if they lie in no patches, as a mask is read to its end and that is far quicker.
     """
     if frame.shape[-1] == 1 and _has_two_values_at_most(_parts(frame)):
         return 2
-    return _count_everywhere(frame)
+    return _count_everywhere(frame, byte_step)
 
 
 def count_in_picture(frame: Pixels) -> int:
@@ -111,13 +112,22 @@ def _has_two_values_at_most(parts: Iterable[np.ndarray]) -> bool:
     return True
 
 
-def _count_everywhere(frame: Pixels) -> int:
+def _count_everywhere(frame: Pixels, byte_step: float | None = None) -> int:
     if frame.dtype == bool or frame.shape[-1] != 1:
         return 0
-    count = _count(_parts(frame))
+
+    def parts() -> Iterator[np.ndarray]:
+        return (_as_stored(part, byte_step) if byte_step else part for part in _parts(frame))
+
+    count = _count(parts())
     if count is None:  # such as layers, or cells that are numbered along x
-        count = _count(part.swapaxes(-1, -2) for part in _parts(frame))
+        count = _count(part.swapaxes(-1, -2) for part in parts())
     return _count_slabs(frame) if count is None else count
+
+
+def _as_stored(values: np.ndarray, step: float) -> np.ndarray:
+    """Return the bytes behind scaled values, if those could be whole numbers. nibabel saves an atlas of floats so."""
+    return np.rint(values / step) if _are_whole(values, _ROUNDING_STEPS * step) else values
 
 
 def _count_slabs(frame: Pixels) -> int:

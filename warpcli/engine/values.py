@@ -38,7 +38,7 @@ def checked(source: Image, dtype: np.dtype, *, blends_unasked: bool, keeps_value
     def check(frame: Pixels) -> Pixels:
         nonlocal is_first, may_hold_labels
         if may_hold_labels:
-            count = count_in_scan(frame) if is_scan(source) else count_in_picture(frame)
+            count = count_in_scan(frame, source.storage.byte_step) if is_scan(source) else count_in_picture(frame)
             if count > 2 and not keeps_values():  # a mask passes, as its fractions have a meaning
                 _object_to_blending(source)
             may_hold_labels = is_scan(source) and count == 2  # a series may start blank, or with one object

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
+import warpcli
 from support.cli import refused, succeeds
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -55,6 +56,23 @@ def test_freesurfer_s_numbers_are_labels_after_nibabel_has_scaled_them():
         "in.nii"
     )
     assert "looks like a label map" in refused(*NUDGE)
+
+
+@pytest.mark.parametrize("numbers", [(0, 1, 2, 3, 4), (0, 7, 30, 116, 21), (0, 2, 41, 1017, 2035)])
+def test_an_atlas_that_nibabel_scaled_into_bytes_is_refused(numbers):
+    nibabel.Nifti1Image(np.float32(numbers)[BALL * QUARTERS], np.eye(4), dtype="u1").to_filename("in.nii")
+    assert "looks like a label map" in refused(*NUDGE)
+    with pytest.raises(warpcli.WarpError, match="looks like a label map"):
+        warpcli.resample(nibabel.load("in.nii"), NUDGE[-1])
+
+
+@pytest.mark.parametrize("peak", [1, 90, 330, 4000])
+def test_a_scan_that_nibabel_scaled_into_bytes_is_blended(peak, rng):
+    smooth = ndimage.gaussian_filter(rng.random(X.shape), 3)
+    values = BALL * peak * (smooth - smooth.min()) / np.ptp(smooth)
+    nibabel.Nifti1Image(values, np.eye(4), dtype="u1").to_filename("in.nii")
+    expected = ndimage.shift(nibabel.load("in.nii").get_fdata(), (0.4, 0.3, 0.2), order=1)
+    np.testing.assert_allclose(result(*NUDGE), expected, atol=peak * 1e-5)
 
 
 def test_a_sheet_of_parcels_is_refused():

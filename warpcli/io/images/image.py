@@ -116,6 +116,7 @@ class Storage:
     format: str = ""  # as users know it: "PNG", "NIfTI-1"
     by_region: bool = False  # its frames are mapped or chunked, so a box of one is read without the rest
     decoding_bytes: int | None = None  # `loading_bytes`, where its codec needs more than a plain array does
+    byte_step: float | None = None  # between the 256 values that it can hold, if it is bytes with a scale
     is_computed: bool = False  # from the file of its name, whose pixels and grid are others
     companions: tuple[Path, ...] = ()  # the other files that it is read from
     with_overscan: "Image | None" = None  # the same, on a larger grid that has the pixels stored outside the frame

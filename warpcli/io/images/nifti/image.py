@@ -124,13 +124,15 @@ def image_of(path: Name, header: nifti.Header, request: ReadRequest, values: Cal
     channels = array.shape[-1]
     meaning = _MEANINGS.get(int(header["intent_code"]), ChannelMeaning.PLAIN)
     metadata = NiftiMetadata(affine, header, form_is_chosen=request.header_form is not None)
+    format = "NIfTI-1" if header.sizeof_hdr == 348 else "NIfTI-2"
+    byte_step = abs(array.scaling[0]) if array.scaling and header.get_data_dtype().itemsize == 1 else None
     return Image(
         Space(path, grid, World.RAS, AxisOrder.X_FIRST, metadata=metadata),
         array.dtype,
         channels,
         array.frames,
         series_shape,
-        storage=Storage(format="NIfTI-1" if header.sizeof_hdr == 348 else "NIfTI-2", by_region=array.mapped),
+        storage=Storage(format=format, by_region=array.mapped, byte_step=byte_step),
         alpha=channels == 4,
         channel_meaning=ChannelMeaning.COMPLEX if channels == 2 else meaning,
         components=_components(header, shape),
