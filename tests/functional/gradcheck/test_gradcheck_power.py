@@ -109,6 +109,21 @@ def test_positions_rounded_to_a_half_images_type_earn_a_warning(is_cast, only_sh
     assert report and ("float16" in str(report)) == is_cast
 
 
+@pytest.mark.parametrize("is_cast", [False, True])
+def test_a_base_grid_in_a_half_images_type_earns_a_warning(is_cast, only_shapes):
+    def flow_warp(image, flow):
+        height, width = image.shape[2:]
+        dtype = image.dtype if is_cast else flow.dtype
+        x = flow[:, 0] + torch.arange(width, dtype=dtype)
+        y = flow[:, 1] + torch.arange(height, dtype=dtype)[:, None]
+        grid = torch.stack([(2 * x + 1) / width - 1, (2 * y + 1) / height - 1], -1)
+        return torch.nn.functional.grid_sample(image.to(flow.dtype), grid, align_corners=False)
+
+    only_shapes(lambda *_: False)
+    report = gradcheck(flow_warp, IMAGES["photo"], takes="flow", order=1)
+    assert report and ("float16" in str(report)) == is_cast
+
+
 def test_what_is_refused_is_listed_once_and_is_not_called_checked(only_shapes):
     def sampler(image, grid):
         if image.shape[1] > 4:

@@ -78,7 +78,7 @@ def check_huge_image(function: SampleFunction, ndim: int, rng: np.random.Generat
 
 def check_half_image(function: SampleFunction, ndim: int, rng: np.random.Generator, builder: SectionBuilder) -> None:
     """Warn if a float16 image, as mixed precision gives, is read at other positions than one in float32."""
-    size = (1021, 3, 3)[:ndim]
+    size = (4099, 3, 3)[:ndim]  # up to 2,048, float16 still counts whole pixels
     image = function.variant.image(rng.integers(0, 2, (1, 1, *reversed(size))))
     numbers = function.coordinates(size, _PROBES).numbers(pattern_positions(size, _PROBES, rng))
     with suppress(Refused):  # as torch refuses two types
