@@ -143,9 +143,12 @@ def _planned(
 
 def _read_setting(name: str, text: str) -> Any:
     """Return a manifest's cell as the flag of that name would read it. A switch takes yes or no, 1 or 0."""
+    from warpcli.io.text.numbers import parse_number
+
     flag = next(param for param in command.params if param.name == name)
-    if flag.type.name.startswith(("integer", "boolean")):  # pandas writes 90.0 in a column with an empty cell
-        text = text.removesuffix(".0")
+    number = parse_number(text) if flag.type.name.startswith(("integer", "boolean")) and "," not in text else None
+    if number is not None and number.is_integer():  # pandas writes 90.0 in a column with an empty cell
+        text = f"{number:.0f}"
     try:
         return flag.type.convert(text, None, None)
     except click.BadParameter as error:

@@ -87,9 +87,10 @@ def test_masks_keep_the_subfolders_of_their_results():
     assert names("masks") == names("out") == ["alley", "cave"]
 
 
-def test_a_whole_number_as_pandas_writes_it():
+@pytest.mark.parametrize("cell", ["40.0", "40.00", "4.0E+01"])
+def test_a_whole_number_as_pandas_or_a_spreadsheet_writes_it(cell):
     save_pictures("in", 1)
-    Path("jobs.csv").write_text("input,output,quality\nin/0.png,a.jpg,40.0\n")
+    Path("jobs.csv").write_text(f"input,output,quality\nin/0.png,a.jpg,{cell}\n")
     succeeds("batch", "--manifest", "jobs.csv", *HALF)
     succeeds("in/0.png", *HALF, "--quality", 40, "-o", "b.jpg")
     assert Path("a.jpg").read_bytes() == Path("b.jpg").read_bytes()

@@ -39,3 +39,22 @@ def test_a_row_name_that_could_be_x_is_refused():
     Path("a.csv").write_text('"x","y"\n"1","10",\n')
     succeeds("points", "a.csv", *MOVE, "-o", "b.csv")
     assert list(map(float, Path("b.csv").read_text().split()[1].split(","))) == [2, 12]
+
+
+def test_unquoted_row_names_before_an_empty_column_are_not_taken_for_x():
+    Path("a.csv").write_text("x,y,note\n1,10,20,\n2,30,40,\n")
+    assert "row name" in refused("points", "a.csv", *MOVE, "-o", "b.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x,y\n1,10,\n2,30,\n", "x,y\n2,12\n3,32\n"),
+        ("id,x,y,size\n1,10,20,5,\n2,30,40,6,\n", "id,x,y,size\n1,11,22,5\n2,31,42,6\n"),
+        ("x,y,size\n1,10,5,\n7,30,6,\n", "x,y,size\n2,12,5\n8,32,6\n"),
+    ],
+)
+def test_a_comma_after_each_row_is_harmless(text, expected):
+    Path("a.csv").write_text(text)
+    succeeds("points", "a.csv", *MOVE, "-o", "b.csv")
+    assert Path("b.csv").read_text() == expected

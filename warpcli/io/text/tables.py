@@ -80,7 +80,7 @@ def table_parts(path: Path, required: Collection[str]) -> Iterator[Table]:
         spaced = bool(re.search(f'(?:^|[\r\n{re.escape(separator)}]) +"', "".join(head[start:])))
         lines = chain(head[start:], unread)
         (header,), line = _rows(path, lines, range(start + 1, start + 2), separator, spaced)
-        if _has_row_names(path, header, head[line - 1 : line], separator):
+        if _has_row_names(path, header, head[line - 1 : line + 2], separator, required):
             header.cells.insert(0, "")
         last = table = Table(path, separator, header, (), [[] for _ in header.cells])
         yield replace(table, columns=[[] for _ in header.cells])
@@ -99,16 +99,21 @@ def table_parts(path: Path, required: Collection[str]) -> Iterator[Table]:
         )
 
 
-def _has_row_names(path: Path, header: Row, first_lines: list[str], separator: str) -> bool:
+def _has_row_names(path: Path, header: Row, first_lines: list[str], separator: str, required: Collection[str]) -> bool:
     """Return whether R wrote the table: each row starts with a name in quotes, for which the header has no cell."""
-    if not (first_lines and re.match(rf'"[^"]*"{re.escape(separator)}', first_lines[0])):
+    rows = [row for row in csv.reader(first_lines, delimiter=separator) if row]
+    if not rows or len(rows[0]) != len(header.cells) + 1:
         return False
-    cells = next(csv.reader(first_lines, delimiter=separator))
-    if len(cells) != len(header.cells) + 1:
-        return False
-    if cells[-1].strip():
-        return True
-    if cells[0].isdigit() and re.search(rf"{re.escape(separator)}[-+.\d]", first_lines[0]):  # R does not quote numbers
+    is_quoted = bool(re.match(rf'"[^"]*"{re.escape(separator)}', first_lines[0]))
+    if rows[0][-1].strip():
+        return is_quoted
+    if is_quoted:  # R does not quote numbers
+        could_be_names = rows[0][0].isdigit() and bool(re.search(rf"{re.escape(separator)}[-+.\d]", first_lines[0]))
+    else:
+        names = _names(header.cells)
+        are_numbered = all(row[0] == str(number) for number, row in enumerate(rows, 1))
+        could_be_names = are_numbered and names[0] in required and names[-1] not in required
+    if could_be_names:
         raise WarpError(
             f"{path}: its first row has one cell more than its header: a row name first, or an empty cell last. "
             "Name that column in the header."
