@@ -203,6 +203,7 @@ class Outputs:
         self.inputs = Stamps(inputs)
         self._staged: dict[Path, Path] = {}
         self._temporaries = ExitStack()
+        self._unless_committed = ExitStack()  # looking for a name that has gone waits for others' renames in its folder
         self._shared_name = locked_name and Path(f"{locked_name}-{os.urandom(6).hex()}")
 
     def __enter__(self) -> "Outputs":
@@ -214,7 +215,7 @@ class Outputs:
         with writing(path):
             if self._shared_name:
                 self._staged[path] = Path(f"{self._shared_name}-{len(self._staged)}{suffix(path)}")
-                self._temporaries.callback(discard, self._staged[path])
+                self._unless_committed.callback(discard, self._staged[path])
             else:
                 self._staged[path] = self._temporaries.enter_context(temporary_for(path, suffix(path)))
             begin_privately(path, self._staged[path])
@@ -235,11 +236,12 @@ class Outputs:
             self._shared_name = None
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        with self._temporaries:
+        with self._temporaries, self._unless_committed:
             if error is None or (isinstance(error, WarpError) and not isinstance(error, InputChanged)):
                 self.inputs.check()  # a file that changed is the true cause of one that seemed damaged
             if error is None:
                 commit(self._staged)
+                self._unless_committed.pop_all()
 
 
 def folder_files(folder: Path) -> list[Path]:
