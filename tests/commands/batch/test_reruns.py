@@ -96,6 +96,17 @@ def test_a_whole_number_as_pandas_or_a_spreadsheet_writes_it(cell):
     assert Path("a.jpg").read_bytes() == Path("b.jpg").read_bytes()
 
 
+@pytest.mark.parametrize("output", ["out/{s}/", "out/"])
+def test_a_pattern_of_folders_takes_the_images_in_them(output):
+    save_pictures("in/alley", 2)
+    save_pictures("in/cave", 1)
+    Path("in/cave/notes.txt").write_text("no image")
+    save_shift("shift.npy", 1)
+    succeeds("batch", "in/{s}/", "-t", "shift.npy", "--padding", "wrap", "-o", output)
+    assert (names("out/alley"), names("out/cave")) == (["0.png", "1.png"], ["0.png"])
+    assert_shifted("out/alley/1.png", 1, 1)
+
+
 def test_a_dash_is_no_folder():
     save_pictures("in", 1)
     assert "standard output" in refused("batch", "in", *HALF, "-o", "-")

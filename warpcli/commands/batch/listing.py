@@ -87,7 +87,7 @@ def list_jobs(texts: Sequence[str], form: Form, output_names: OutputNames, *, re
         if _is_folder(folder) and _images_named(folder):
             raise WarpError(f"{folder}: this is a folder. To pair files by name, put {{name}} here and in the input.")
     found: dict[str, Pattern | None] = {}
-    for text in texts:
+    for text in map(_as_files, texts):
         pattern = Pattern.of(text)
         form.check_placeholders(pattern.names if pattern else [])
         output_names.template.check(pattern.names if pattern else [])
@@ -103,6 +103,14 @@ def list_jobs(texts: Sequence[str], form: Form, output_names: OutputNames, *, re
     if not jobs[0].request().has_work:
         raise nothing_to_do("There is nothing to warp the inputs by.")
     return _without_results(jobs, {str(Path(text)) for text in texts}, identify) if resuming else jobs
+
+
+def _as_files(text: str) -> str:
+    """Return a pattern of folders, such as `scenes/{name}/`, as one of the files in them."""
+    pattern = Pattern.of(text) if text.endswith(("/", os.sep)) else None
+    if not (pattern and pattern.names):
+        return text
+    return text[:-1] if _has_image_suffix(text[:-1]) else f"{text}*"  # a store is a folder too
 
 
 def _is_second_half(name: str, names: dict[str, Any]) -> bool:
