@@ -131,6 +131,28 @@ def test_the_fields_of_an_interlaced_clip_stay_apart(order, words):
     np.testing.assert_allclose(planes_of(frames_of("through_rgb.mp4")[1])[1][4:8, 12], [100, 150] * 2, atol=4)
 
 
+@pytest.mark.parametrize("height", [22, 24, 486])
+def test_fields_keep_their_colours_down_to_the_last_row(height):
+    def frame(lumas, blues):
+        made = av.VideoFrame(16, height, "yuv420p")
+        for plane, values in zip(made.planes, [lumas, blues, [128]], strict=True):
+            plane.update(np.resize(np.uint8(values), plane.height).repeat(plane.line_size))
+        return made
+
+    graph = av.filter.Graph()
+    source = graph.add_buffer(width=16, height=height, format="yuv420p", time_base=Fraction(1, 25))
+    graph.link_nodes(source, graph.add("setfield", "tff"), graph.add("buffersink")).configure()
+    graph.push(frame([200, 60], [100, 150]))
+    write_clip("a.mkv", [graph.pull()] * 2, "ffv1", options={"flags": "+ildct+ilme"})
+    assert frames_of("a.mkv")[0].interlaced_frame
+    succeeds("a.mkv", "-t", "shift:2,0", "-o", "out.npy")
+    fields = [frame(*each).to_ndarray(format="rgb24")[0, 0] for each in [([200], [100]), ([60], [150])]]
+    np.testing.assert_allclose(np.load("out.npy")[0, :, 8].astype(int), fields * (height // 2), atol=2)
+    succeeds("a.mkv", "-t", "shift:2,0", "--nodata", 7, "-o", "out.mkv")
+    blues = planes_of(frames_of("out.mkv")[0])[1][:, 4]
+    np.testing.assert_allclose(blues, np.resize([100, 150], height // 2), atol=2)
+
+
 @pytest.mark.parametrize(("size", "aspect"), [("86x32", 1), ("32x32", Fraction(8, 3)), ("32x16", Fraction(4, 3))])
 def test_a_resize_keeps_the_shape_of_a_clip_with_wide_pixels(size, aspect):
     write_clip("a.mp4", sample_aspect_ratio=Fraction(4, 3))

@@ -13,6 +13,7 @@ from warpcli.io.images.video.planes import PixelLayout, planes_of, siting_of
 RGB, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
 STUDIO_RANGE, FULL_RANGE = 1, 2
 _CAREFUL = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_CAREFUL_FLAGS = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp"  # the same, for a filter
 _CAREFUL |= Interpolation.FULL_CHR_H_INP
 _DEEP_WHITE = 65535
 
@@ -68,7 +69,8 @@ class Converter:
         untagged_range = STUDIO_RANGE if frame.color_range and PixelLayout.of(format).is_yuv else 0  # as in players
         colour_range = colours.color_range or untagged_range
         width, height = self._size or (frame.width, frame.height)
-        if frame.interlaced_frame and (matrix or _changes_rows(frame, height, format)):  # PyAV would mix its fields
+        mixes_fields = frame.interlaced_frame and (matrix or _changes_rows(frame, height, format))  # PyAV's would
+        if mixes_fields and _can_split(frame, format):
             target = (width, height), format, colours.colorspace if matrix else frame.colorspace, colour_range
             kind = frame.width, frame.height, frame.format.name, frame.colorspace, target
             (converted,) = self._by_fields.get(kind, lambda: _converter_by_fields(frame, *target))(frame)
@@ -103,16 +105,33 @@ def _changes_rows(frame: VideoFrame, height: int, format: str) -> bool:
     return frame.height != height or PixelLayout.of(frame.format.name).subsampling != PixelLayout.of(format).subsampling
 
 
+def _missing_rows(frame: VideoFrame, format: str, height: int) -> int:
+    """Return how many more rows FFmpeg needs, where two rows of a field share their colour, as in NTSC's 486."""
+    shares_colour = any(PixelLayout.of(name).subsampling[1] > 1 for name in (frame.format.name, format))
+    return 2 if shares_colour and height % 4 == 2 else 0
+
+
+def _can_split(frame: VideoFrame, format: str) -> bool:
+    """Return whether filters can convert its fields. They pad no frame that is tiny or has an odd width."""
+    if any(PixelLayout.of(name).subsampling[1] > 2 for name in (frame.format.name, format)):
+        return False
+    return not _missing_rows(frame, format, frame.height) or (frame.width % 2 == 0 and frame.height > 4)
+
+
 def _converter_by_fields(
     frame: VideoFrame, size: tuple[int, int], format: str, colorspace: int, colour_range: int
 ) -> Filters:
     """Return filters that convert each field of such frames by itself. They would guess whatever they are not told."""
     before, after = (BT601 if each == UNSPECIFIED else each for each in (frame.colorspace, colorspace))
     siting = siting_of(frame)
-    flags = "+".join(str(flag.name).lower() for flag in _CAREFUL).replace("chr_h", "chroma")
     coding = f"in_color_matrix={before}:out_color_matrix={after}:out_range={colour_range}"
     sitings = f"in_chroma_loc={siting}:out_chroma_loc={siting}"
-    return Filters(f"scale={size[0]}:{size[1]}:interl=1:flags={flags}:{coding}:{sitings}", f"format={format}")
+    width, height = size
+    below, result_below = (_missing_rows(frame, format, rows) for rows in (frame.height, height))
+    # A reflected row comes from its own field.
+    padding = [f"pad=iw:ih+{below}", f"fillborders=bottom={below}:mode=reflect"] if below else []
+    scale = f"scale={width}:{height + result_below}:interl=1:flags={_CAREFUL_FLAGS}:{coding}:{sitings}"
+    return Filters(*padding, scale, f"format={format}", f"crop={width}:{height}:0:0:exact=1")
 
 
 def from_picture(pixels: np.ndarray, layout: PixelLayout, colours: Colours) -> VideoFrame:
