@@ -82,7 +82,10 @@ def _image_facts(image: Image) -> Facts:
     facts |= {"dtype": image.dtype.name, "range": None, "labels": None, "fits": []}
     if prod(image.grid.size) <= MOST_MEASURED:
         frame = next(image.frames())
-        facts |= {"range": finite_range(frame, image.grid.shape), "labels": looks_like_labels(frame)}
+        facts |= {
+            "range": finite_range(frame, image.grid.shape),
+            "labels": looks_like_labels(frame, image.storage.byte_step),
+        }
     return facts
 
 

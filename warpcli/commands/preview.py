@@ -115,7 +115,7 @@ def write_preview(plan: Plan, path: Path, outputs: Outputs, memory: int | None) 
 
     before = slices_of(source, frame, views_of(source, centre, zoom if to_scale else zoom_for(source)))
     copies = plan.sampling.interpolator.copies
-    labels = plan.sampling.mode == "label" or (copies and looks_like_labels(frame))
+    labels = plan.sampling.mode == "label" or (copies and looks_like_labels(frame, plan.source.storage.byte_step))
     input_layer = Layer.toned(source, before, labels)
     tone = input_layer.tone
     after = Layer(result_slices(warper, views), tone)

@@ -65,10 +65,10 @@ class _Runs(NamedTuple):
         return agreeing > _AGREEING * (agreeing + len(self.meetings()))
 
 
-def looks_like_labels(frame: Pixels) -> bool:
-    """Return whether the frame is a label map or a mask."""
+def looks_like_labels(frame: Pixels, byte_step: float | None = None) -> bool:
+    """Return whether the frame is a label map or a mask. `byte_step` is that of its `Storage`."""
     is_volume = len(frame.shape) > 3
-    return (_count_everywhere(frame) if is_volume else count_in_picture(frame)) > 1
+    return (_count_everywhere(frame, byte_step) if is_volume else count_in_picture(frame)) > 1
 
 
 def count_in_scan(frame: Pixels, byte_step: float | None = None) -> int:
@@ -127,7 +127,8 @@ def _count_everywhere(frame: Pixels, byte_step: float | None = None) -> int:
 
 def _as_stored(values: np.ndarray, step: float) -> np.ndarray:
     """Return the bytes behind scaled values, if those could be whole numbers. nibabel saves an atlas of floats so."""
-    return np.rint(values / step) if _are_whole(values, _ROUNDING_STEPS * step) else values
+    keeps_labels_apart = step <= 1
+    return np.rint(values / step) if keeps_labels_apart and _are_whole(values, _ROUNDING_STEPS * step) else values
 
 
 def _count_slabs(frame: Pixels) -> int:

@@ -38,6 +38,26 @@ def test_no_original_is_replaced_though_it_is_newer_than_its_namesake(rerun):
     assert original.read_bytes() == before
 
 
+def test_an_empty_result_does_not_hide_an_original_that_is_named_like_its_mask():
+    save_pictures("in", 2)
+    Path("in/1.png").rename("in/0_m.png")
+    Path("in/0_w.png").touch()
+    make_old("in/0.png")
+    job = "batch", "in/{n}.png", "-t", "rotate:3", "-o", "in/{n}_w.png", "--mask", "in/{n}_m.png", "--skip-existing"
+    assert "in/0_m.png: the output" in refused(*job).replace(os.sep, "/")
+
+
+def test_two_spellings_of_a_folder_are_one_folder():
+    save_pictures("in", 2)
+    original = Path("in/1.png").rename("in/0.jpg")
+    make_old("in/0.png")
+    os.utime(original, (1.5e9, 1.5e9))
+    save_shift("shift.npy", 1)
+    inputs = "in/0.png", Path.cwd() / "in/*.jpg"
+    words = "-t", "shift.npy", "--out-dir", "in", "--ext", "jpg", "--update"
+    assert "may be another input" in refused("batch", *inputs, *words)
+
+
 def test_current_results_beside_their_inputs_let_new_inputs_be_done():
     save_pictures("in", 2)
     later = Path("in/1.png").rename("later.png")

@@ -51,6 +51,7 @@ def test_unquoted_row_names_before_an_empty_column_are_not_taken_for_x():
     [
         ("x,y\n1,10,\n2,30,\n", "x,y\n2,12\n3,32\n"),
         ("id,x,y,size\n1,10,20,5,\n2,30,40,6,\n", "id,x,y,size\n1,11,22,5\n2,31,42,6\n"),
+        ("x,y,note\n1,10,a,\n2,30,b,\n", "x,y,note\n2,12,a\n3,32,b\n"),
         ("x,y,size\n1,10,5,\n7,30,6,\n", "x,y,size\n2,12,5\n8,32,6\n"),
     ],
 )

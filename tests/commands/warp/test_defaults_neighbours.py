@@ -58,7 +58,7 @@ def test_freesurfer_s_numbers_are_labels_after_nibabel_has_scaled_them():
     assert "looks like a label map" in refused(*NUDGE)
 
 
-@pytest.mark.parametrize("numbers", [(0, 1, 2, 3, 4), (0, 7, 30, 116, 21), (0, 2, 41, 1017, 2035)])
+@pytest.mark.parametrize("numbers", [(0, 1, 2, 3, 4), (0, 7, 30, 116, 21), (0, 2, 41, 170, 246)])
 def test_an_atlas_that_nibabel_scaled_into_bytes_is_refused(numbers):
     nibabel.Nifti1Image(np.float32(numbers)[BALL * QUARTERS], np.eye(4), dtype="u1").to_filename("in.nii")
     assert "looks like a label map" in refused(*NUDGE)

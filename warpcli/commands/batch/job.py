@@ -54,8 +54,8 @@ class BatchJob(NamedTuple):
     mask: str | None = None
     preview: str | None = None
     line: int = 0  # of the manifest, if there is one
-    # An output that lies beside the input and matches its pattern. Nothing tells it from an original, so it must stay.
-    lookalike: str | None = None
+    # Outputs that lie beside the input and match its pattern. Nothing tells them from originals, so they must stay.
+    lookalikes: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
@@ -91,8 +91,8 @@ class BatchJob(NamedTuple):
 
 def may_be_original(output: str, input: str) -> WarpError:
     return WarpError(
-        f"{output}: the output of {input} would replace it, but it may be another input. "
-        "Remove it if it is an earlier result, or write to another folder."
+        f"{output}: the output of {input} would replace it, but it matches the inputs' pattern, and may be another "
+        "input. Remove the earlier results that lie beside their inputs, or write to another folder."
     )
 
 

@@ -66,7 +66,7 @@ class Listing(Sequence[BatchJob]):
     patterns: list[Pattern | None]  # whose placeholders found each
     form: Form
     output_names: OutputNames
-    lookalikes: dict[str, str] = field(default_factory=dict)  # by input; see `BatchJob.lookalike`
+    lookalikes: dict[str, list[str]] = field(default_factory=dict)  # of the jobs that have any, by input
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -76,7 +76,7 @@ class Listing(Sequence[BatchJob]):
         values = pattern.values(input) if pattern else {}
         output = self.output_names.output_for(input, pattern, values)
         job = self.form.job(input, output, values, _subfolder(input, pattern) if pattern else "")
-        return job._replace(lookalike=self.lookalikes[input]) if input in self.lookalikes else job
+        return job._replace(lookalikes=tuple(self.lookalikes[input])) if input in self.lookalikes else job
 
 
 def list_jobs(texts: Sequence[str], form: Form, output_names: OutputNames, *, resuming: bool) -> Listing:
@@ -123,21 +123,17 @@ def _without_results(jobs: Listing, named: set[str], identify: Callable[[str], H
     written = [(job.input, name) for job in jobs for name in job.outputs if not is_missing(name)]
     origins = {identify(name): input for input, name in written if identify(name) != identify(input)}
     kept = []
-    lookalikes = {}
+    lookalikes: dict[str, list[str]] = {}
     for index, name in enumerate(jobs.inputs):
         origin = None if name in named else origins.get(identify(name))
-        if origin and os.path.dirname(origin) == os.path.dirname(name):
-            _check_is_newer(name, origin)
-            lookalikes[origin] = name
+        if origin and identify(os.path.dirname(origin) or ".") == identify(os.path.dirname(name) or "."):
+            if last_change(name) < last_change(origin):
+                raise may_be_original(name, origin)
+            lookalikes.setdefault(origin, []).append(name)
         elif not origin and (name in named or not _lies_among_results(name, jobs.patterns[index], jobs.output_names)):
             kept.append(index)
     inputs = [jobs.inputs[index] for index in kept]
     return replace(jobs, inputs=inputs, patterns=[jobs.patterns[index] for index in kept], lookalikes=lookalikes)
-
-
-def _check_is_newer(output: str, input: str) -> None:
-    if last_change(output) < last_change(input):
-        raise may_be_original(output, input)
 
 
 def _lies_among_results(name: str, pattern: Pattern | None, names: OutputNames) -> bool:

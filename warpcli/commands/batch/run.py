@@ -115,8 +115,9 @@ class Batch:
                 names.check_read(name, f"a transform or the reference of {job.title}")
             checked = chain
             self.skipped[number] = self._is_done(job, [*inputs, *chain, *manifests])
-            if job.lookalike and not self.skipped[number] and are_whole([job.lookalike]):
-                raise may_be_original(job.lookalike, job.input)
+            for name in job.lookalikes:
+                if not self.skipped[number] and are_whole([name]):
+                    raise may_be_original(name, job.input)
             if inspection.measures or not self.skipped[number]:
                 order.append(turns.setdefault(hash(job.transforms), len(turns)) * len(self.jobs) + number)
         names.check_folders()

@@ -41,7 +41,7 @@ class Brightness:
     @cached_property
     def is_label_volume(self) -> bool:
         """Whether it is a scan of labels. Pictures are left out, because a drawing has flat patches too."""
-        return self.image.world is World.RAS and looks_like_labels(self._frame)
+        return self.image.world is World.RAS and looks_like_labels(self._frame, self.image.storage.byte_step)
 
     @cached_property
     def _source(self) -> Source:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, islice, repeat, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -101,7 +101,8 @@ def table_parts(path: Path, required: Collection[str]) -> Iterator[Table]:
 
 def _has_row_names(path: Path, header: Row, first_lines: list[str], separator: str, required: Collection[str]) -> bool:
     """Return whether R wrote the table: each row starts with a name in quotes, for which the header has no cell."""
-    rows = [row for row in csv.reader(first_lines, delimiter=separator) if row]
+    short_lines = takewhile(lambda line: len(line) <= csv.field_size_limit(), first_lines)
+    rows = [row for row in csv.reader(short_lines, delimiter=separator) if row]
     if not rows or len(rows[0]) != len(header.cells) + 1:
         return False
     is_quoted = bool(re.match(rf'"[^"]*"{re.escape(separator)}', first_lines[0]))
@@ -112,7 +113,8 @@ def _has_row_names(path: Path, header: Row, first_lines: list[str], separator: s
     else:
         names = _names(header.cells)
         are_numbered = all(row[0] == str(number) for number, row in enumerate(rows, 1))
-        could_be_names = are_numbered and names[0] in required and names[-1] not in required
+        shifted = [rows[0][1 + names.index(name)] for name in required]
+        could_be_names = are_numbered and names[0] in required and None not in map(parse_number, shifted)
     if could_be_names:
         raise WarpError(
             f"{path}: its first row has one cell more than its header: a row name first, or an empty cell last. "
