@@ -176,3 +176,15 @@ def test_a_jpeg_that_ends_early_is_refused_and_a_grey_one_is_not(tmp_path, rng, 
         PIL.Image.frombytes(mode, (80, 96), values.tobytes()).save(path, progressive=progressive, **options)
         with PIL.Image.open(path) as sound:
             np.testing.assert_array_equal(pixels(open_image(path)), np.atleast_3d(sound))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("limit", [4000, 6000], ids=["past its refusal", "past its warning"])
+@pytest.mark.parametrize("name", ["a.jpg", "a.webp", "a.bmp"])
+def test_pillows_limit_on_size_is_not_ours_and_is_left_as_it_was(tmp_path, monkeypatch, name, limit):
+    PIL.Image.new("RGB", (100, 100), (128, 128, 128)).save(tmp_path / name, lossless=True)
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", limit)
+    monkeypatch.setattr("warpcli.io.images.pillow._STRIP_PIXELS", 1000)
+    (frame,) = open_image(tmp_path / name).frames()
+    np.testing.assert_array_equal(frame, np.full((100, 100, 3), 128, np.uint8), strict=True)
+    assert limit == PIL.Image.MAX_IMAGE_PIXELS

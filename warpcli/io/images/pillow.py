@@ -4,11 +4,12 @@ import io
 import struct
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, BinaryIO
 
 import numpy as np
 import PIL.Image
@@ -56,13 +57,27 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "BMP": {},
     "PNG": {"compress_level": 1},
 }
+_lifting_limit = Lock()
 
 
 @contextmanager
 def _opened(plugin: str, path: Path) -> Iterator[Any]:
-    """Open with one plugin, which unlike `PIL.Image.open` leaves the limit on size to us."""
     with path.open("rb") as file:
-        yield getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(file)
+        yield _of_any_size(getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile"), file)
+
+
+def _of_any_size(kind: type, file: BinaryIO) -> Any:
+    """Read a header with one plugin. Pillow's limit on size, which a phone's photo can pass, gives way to ours."""
+    with suppress(PIL.Image.DecompressionBombError), warnings.catch_warnings(action="ignore"):
+        return kind(file)
+    file.seek(0)
+    with _lifting_limit:
+        usual = PIL.Image.MAX_IMAGE_PIXELS
+        try:
+            PIL.Image.MAX_IMAGE_PIXELS = None
+            return kind(file)
+        finally:
+            PIL.Image.MAX_IMAGE_PIXELS = usual
 
 
 def read(path: Path, request: ReadRequest) -> Image:
@@ -170,7 +185,7 @@ def _check_scan(path: Path, decoded: Any, factor: int) -> None:
         end = data.find(jpeg.END, header.fp.tell())  # past any thumbnail
     if end < 0:
         return
-    longer = type(decoded)(io.BytesIO(data[:end] + _JPEG_FILLER + data[end:]))
+    longer = _of_any_size(type(decoded), io.BytesIO(data[:end] + _JPEG_FILLER + data[end:]))
     _load(longer, factor)
     if not all(map(np.array_equal, _strips(longer, decoded.mode), _strips(decoded, decoded.mode))):
         raise EOFError("its data ends before its last row")
