@@ -5,9 +5,11 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import cv2
 import nibabel
 import numpy as np
 import SimpleITK as sitk
+from skimage import data
 
 import warpcli
 from benchmarks.commands import BRAIN, centred_grid, noisy_brain, save_nifti, save_registration
@@ -20,6 +22,8 @@ def cases(threads: int, folder: Path) -> Iterator[Case]:
     rng = np.random.default_rng(0)
     for name, size, step in (("1 mm", BRAIN, 1), ("2 mm", (97, 115, 97), 2)):
         yield from _scan_cases(f"resample, {name} brain", size, step, folder, rng)
+    for shape in ((480, 640), (1080, 1920), (3000, 4000)):
+        yield _lens_case(shape, threads, folder)
     for side in (256, 1024):
         for dtype in ("uint8", "float32"):
             yield _chain_case(side, dtype, rng)
@@ -57,6 +61,22 @@ def _scan_cases(
             lambda ours, theirs: agree(0.05, 0.97)(np.asarray(ours.dataobj), theirs.dataobj),  # the rims differ
             4,
         )
+
+
+def _lens_case(shape: tuple[int, int], threads: int, folder: Path) -> Case:
+    """warp reads the calibration's file on each call, and OpenCV is handed its numbers."""
+    cv2.setNumThreads(threads)
+    height, width = shape
+    photo = cv2.resize(data.astronaut(), (width, height))
+    camera = np.array([[0.8 * width, 0, 0.49 * width], [0, 0.8 * width, 0.51 * height], [0, 0, 1]])
+    terms = np.array([[-0.28, 0.09, 0.001, -0.0005, -0.01]])
+    calibration = cv2.FileStorage(folder / "calib.yml", cv2.FILE_STORAGE_WRITE)
+    calibration.write("camera_matrix", camera)
+    calibration.write("distortion_coefficients", terms)
+    calibration.release()
+    ours = partial(warpcli.resample, photo, folder / "calib.yml", quiet=True)
+    peer = partial(cv2.undistort, photo, camera, terms)
+    return Case(f"resample, a lens, {width}x{height} RGB", ours, "cv2.undistort", peer, agree(2, 0.999))
 
 
 def _chain_case(side: int, dtype: str, rng: np.random.Generator) -> Case:

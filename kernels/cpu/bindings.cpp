@@ -16,6 +16,7 @@
 #include "gate.h"
 #include "jacobian.h"
 #include "kernels.h"
+#include "lens.h"
 #include "mapping_guard.h"
 #include "turns.h"
 #include "../core/filters.h"
@@ -147,6 +148,16 @@ void jacobian_determinants(uintptr_t positions, nb::tuple sides, uintptr_t given
   if (sides.size() == 3) write(std::integral_constant<int, 3>{});
 }
 
+// The addresses are those of arrays as `Lens::apply` takes them.
+void apply_lens(nb::bytes packed, uintptr_t x, uintptr_t y, i64 count, uintptr_t out) {
+  Lens lens;
+  if (packed.size() != sizeof lens) throw std::invalid_argument("the lens does not fit its struct");
+  std::memcpy(&lens, packed.c_str(), sizeof lens);
+  const auto doubles = [](uintptr_t address) { return reinterpret_cast<double*>(address); };
+  nb::gil_scoped_release release;
+  lens.apply(doubles(x), doubles(y), count, doubles(out));
+}
+
 // Faulting in a fresh result 4 KiB at a time takes longer than computing it. NumPy asks for this itself; torch does
 // not.
 void prefer_huge_pages([[maybe_unused]] uintptr_t address, [[maybe_unused]] size_t bytes) {
@@ -234,6 +245,7 @@ NB_MODULE(_native, module) {
       .def("like", &TensorMaker::like)
       .def("sampled", &TensorMaker::sampled);
   module.def("jacobian_determinants", jacobian_determinants);
+  module.def("apply_lens", apply_lens);
   module.def("address_of", address_of);
   module.def("clear", clear, nb::call_guard<nb::gil_scoped_release>());
   module.def("prefer_huge_pages", prefer_huge_pages);

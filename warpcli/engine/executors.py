@@ -50,6 +50,12 @@ class Threads:
         report: Callable[[Task, Result], None],
         lost: Callable[[Task], Result] | None = None,
     ) -> None:
+        if self.threads == 1:  # as for each of many small frames, where the rest would take longer than the task
+            with thread_limit(self._cores):
+                for task in tasks:
+                    check_interrupt()
+                    report(task, function(task))
+            return check_interrupt()
         waiting = iter(tasks)
         turn = threading.Lock()
         stop = threading.Event()

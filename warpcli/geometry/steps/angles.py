@@ -18,7 +18,12 @@ class Polar(Formula):
             x, y = points
             return np.stack([np.sqrt(x * x + y * y), np.arctan2(y, x) % (2 * np.pi)])
         radius, angle = points
-        return np.stack([radius * np.cos(angle), radius * np.sin(angle)])
+        # A row of the output usually has one angle, and a sine takes far longer than a copy.
+        starts = np.flatnonzero(np.concatenate([[True], angle[1:] != angle[:-1]])[: len(angle)])
+        distinct = angle[starts]
+        moved = np.stack([np.cos(distinct), np.sin(distinct)]).repeat(np.diff(starts, append=len(angle)), axis=1)
+        moved *= radius
+        return moved
 
     def inverse(self) -> "Polar":
         return Polar(not self.backwards)

@@ -1,12 +1,12 @@
 """What a lens does to a ray, which is given as the point where it meets the plane z = 1."""
 
-from itertools import dropwhile
+import struct
 from math import inf
-from operator import not_
 
 import numpy as np
 from numpy.polynomial import Polynomial
 
+from warpcli._native import address_of, apply_lens
 from warpcli.caching import cached_property
 from warpcli.geometry.steps.formula import Formula
 from warpcli.records import record
@@ -20,34 +20,31 @@ _GUESSES = 2048
 class Lens(Formula):
     """OpenCV's radial, tangential and thin-prism terms. Past the radius where it turns back, a point is unknown."""
 
-    numerator: tuple[float, ...]  # of the radial factor: the coefficients of r², r⁴ and so on
-    denominator: tuple[float, ...] = ()
+    numerator: tuple[float, ...]  # of the radial factor: the coefficients of r², r⁴, r⁶ and r⁸, or fewer
+    denominator: tuple[float, ...] = (0.0, 0.0, 0.0)
     tangential: tuple[float, ...] = (0.0, 0.0)
     prism: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)  # of r² and r⁴, for x and then for y
     kind = "lens"
     tolerance = 1e-9  # in focal lengths
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        factor, moved = self.terms(points)
-        moved += points * factor
-        if self._largest_square < inf:
-            x, y = points
-            moved[:, x * x + y * y > self._largest_square] = np.nan
-        return moved
+        return self._applied(points, self._largest_square)[:2]
 
     def terms(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the radial factor at each point, and what the other terms add."""
-        x, y = points
-        square = x * x + y * y
-        factor = 1 + _series(self.numerator, square)
-        if any(self.denominator):
-            factor /= 1 + _series(self.denominator, square)
+        *moved, factor = self._applied(points, inf)
+        return factor, moved - points * factor
+
+    def _applied(self, points: np.ndarray, largest_square: float) -> np.ndarray:
+        """Return the new x and y, and the radial factor (kernels/cpu/lens.h)."""
+        x, y = (np.ascontiguousarray(along, float) for along in points)
         p1, p2 = self.tangential
         s1, s2, s3, s4 = self.prism
-        shift = points * (2 * p2 * x + 2 * p1 * y)
-        shift[0] += _series((p2 + s1, s2), square)
-        shift[1] += _series((p1 + s3, s4), square)
-        return factor, shift
+        numerator = (*self.numerator, 0, 0, 0, 0)[:4]
+        lens = struct.pack("14d", *numerator, *self.denominator, p2 + s1, s2, p1 + s3, s4, p1, p2, largest_square)
+        rows = np.empty((3, *x.shape))
+        apply_lens(lens, address_of(x), address_of(y), x.size, address_of(rows))
+        return rows
 
     def guess_source(self, targets: np.ndarray) -> np.ndarray:
         """Return the inverse of the radial factor alone."""
@@ -122,15 +119,6 @@ class Unified(Formula):
 
 
 Projection = Equidistant | Unified
-
-
-def _series(coefficients: tuple[float, ...], x: np.ndarray) -> np.ndarray:
-    """Return `c0 x + c1 x² + ...`"""
-    total = np.zeros_like(x)
-    for coefficient in dropwhile(not_, reversed(coefficients)):
-        total += coefficient
-        total *= x
-    return total
 
 
 def _with_roots(roots: np.ndarray) -> Polynomial:

@@ -88,7 +88,10 @@ class WrittenOut:
 
 @record
 class Computed:
-    """Replaces the base by a function of it, which takes and gives float64 points (ndim, count)."""
+    """Replaces the base by a function of it, which takes and gives float64 points (ndim, count).
+
+    It follows a `WrittenOut`, whose base it may overwrite. Fresh memory would take as long as a simple formula.
+    """
 
     backend: Backend
     function: PointFunction
@@ -98,14 +101,13 @@ class Computed:
         assert positions.base
         shape = positions.base.layout.shape
         points = self.backend.download(positions.base).reshape(shape[1], -1)
-        found = np.empty(points.shape)
         if self.expect:
             self.expect(points.shape[1])
 
         def compute(start: int) -> None:
             chunk = slice(start, start + CHUNK)
             with np.errstate(all="ignore"):
-                found[:, chunk] = self.function(points[:, chunk])
+                points[:, chunk] = self.function(points[:, chunk])
 
         parallel_map(compute, range(0, points.shape[1], CHUNK))
-        return positions._replace(base=self.backend.upload(found.reshape(shape)))
+        return positions._replace(base=self.backend.upload(points.reshape(shape)))
