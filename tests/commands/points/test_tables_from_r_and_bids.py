@@ -59,3 +59,8 @@ def test_a_comma_after_each_row_is_harmless(text, expected):
     Path("a.csv").write_text(text)
     succeeds("points", "a.csv", *MOVE, "-o", "b.csv")
     assert Path("b.csv").read_text() == expected
+
+
+def test_a_remark_under_the_table_is_not_taken_for_an_unknown_point():
+    Path("a.csv").write_text("x,y\n10,20\nSource: scan 4\n")
+    assert "line 3 has 'Source: scan 4' for x" in refused("points", "a.csv", *MOVE, "-o", "b.csv")

@@ -63,10 +63,10 @@ def _plain_numbers(columns: list[list[str]]) -> np.ndarray | None:
 
 
 def _point(path: Path, line: int, texts: Mapping[str, str]) -> list[float]:
-    if any(text.strip().lower() in _UNKNOWN for text in texts.values()):
-        return [np.nan] * len(texts)
     point = []
     for name, text in texts.items():
+        if text.strip().lower() in _UNKNOWN:
+            continue
         number = parse_number(text)
         if number is None or not isfinite(number):
             raise WarpError(
@@ -74,7 +74,7 @@ def _point(path: Path, line: int, texts: Mapping[str, str]) -> list[float]:
                 "mark between thousands."
             )
         point.append(number)
-    return point
+    return point if len(point) == len(texts) else [np.nan] * len(texts)
 
 
 def quote_formulas(cells: list[str]) -> int:
