@@ -131,16 +131,16 @@ def test_the_fields_of_an_interlaced_clip_stay_apart(order, words):
     np.testing.assert_allclose(planes_of(frames_of("through_rgb.mp4")[1])[1][4:8, 12], [100, 150] * 2, atol=4)
 
 
-@pytest.mark.parametrize("height", [22, 24, 486])
-def test_fields_keep_their_colours_down_to_the_last_row(height):
+@pytest.mark.parametrize(("width", "height"), [(16, 22), (16, 24), (16, 486), (17, 22)])
+def test_fields_keep_their_colours_down_to_the_last_row(width, height):
     def frame(lumas, blues):
-        made = av.VideoFrame(16, height, "yuv420p")
+        made = av.VideoFrame(width, height, "yuv420p")
         for plane, values in zip(made.planes, [lumas, blues, [128]], strict=True):
             plane.update(np.resize(np.uint8(values), plane.height).repeat(plane.line_size))
         return made
 
     graph = av.filter.Graph()
-    source = graph.add_buffer(width=16, height=height, format="yuv420p", time_base=Fraction(1, 25))
+    source = graph.add_buffer(width=width, height=height, format="yuv420p", time_base=Fraction(1, 25))
     graph.link_nodes(source, graph.add("setfield", "tff"), graph.add("buffersink")).configure()
     graph.push(frame([200, 60], [100, 150]))
     write_clip("a.mkv", [graph.pull()] * 2, "ffv1", options={"flags": "+ildct+ilme"})

@@ -21,7 +21,7 @@ class Lens(Formula):
     """OpenCV's radial, tangential and thin-prism terms. Past the radius where it turns back, a point is unknown."""
 
     numerator: tuple[float, ...]  # of the radial factor: the coefficients of r², r⁴, r⁶ and r⁸, or fewer
-    denominator: tuple[float, ...] = (0.0, 0.0, 0.0)
+    denominator: tuple[float, ...] = (0.0, 0.0, 0.0)  # all of r², r⁴ and r⁶
     tangential: tuple[float, ...] = (0.0, 0.0)
     prism: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)  # of r² and r⁴, for x and then for y
     kind = "lens"

@@ -13,8 +13,8 @@ from warpcli.io.images.video.planes import PixelLayout, planes_of, siting_of
 RGB, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
 STUDIO_RANGE, FULL_RANGE = 1, 2
 _CAREFUL = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-_CAREFUL_FLAGS = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp"  # the same, for a filter
 _CAREFUL |= Interpolation.FULL_CHR_H_INP
+_CAREFUL_FLAGS = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp"  # the same, for a filter
 _DEEP_WHITE = 65535
 
 
@@ -112,10 +112,8 @@ def _missing_rows(frame: VideoFrame, format: str, height: int) -> int:
 
 
 def _can_split(frame: VideoFrame, format: str) -> bool:
-    """Return whether filters can convert its fields. They pad no frame that is tiny or has an odd width."""
-    if any(PixelLayout.of(name).subsampling[1] > 2 for name in (frame.format.name, format)):
-        return False
-    return not _missing_rows(frame, format, frame.height) or (frame.width % 2 == 0 and frame.height > 4)
+    """Return whether each field has rows enough to be converted by itself."""
+    return frame.height > 2 and all(PixelLayout.of(name).subsampling[1] <= 2 for name in (frame.format.name, format))
 
 
 def _converter_by_fields(
@@ -127,11 +125,23 @@ def _converter_by_fields(
     coding = f"in_color_matrix={before}:out_color_matrix={after}:out_range={colour_range}"
     sitings = f"in_chroma_loc={siting}:out_chroma_loc={siting}"
     width, height = size
+    scale = f"interl=1:flags={_CAREFUL_FLAGS}:{coding}:{sitings}"
     below, result_below = (_missing_rows(frame, format, rows) for rows in (frame.height, height))
-    # A reflected row comes from its own field.
-    padding = [f"pad=iw:ih+{below}", f"fillborders=bottom={below}:mode=reflect"] if below else []
-    scale = f"scale={width}:{height + result_below}:interl=1:flags={_CAREFUL_FLAGS}:{coding}:{sitings}"
-    return Filters(*padding, scale, f"format={format}", f"crop={width}:{height}:0:0:exact=1")
+    if not (below or result_below):
+        return Filters(f"scale={width}:{height}:{scale}", f"format={format}")
+    layout = PixelLayout.of(frame.format.name)
+    right = -frame.width % layout.subsampling[0]  # `pad` drops a partial block of colour, so its neighbour is repeated
+    same_coding = f"in_color_matrix={before}:out_color_matrix={before}:out_range={frame.color_range}"
+    return Filters(
+        f"scale=interl=0:{same_coding}:{sitings}",  # only to planes, which FFmpeg would do with a matrix of its own
+        f"format={layout.planar}",
+        f"pad=iw+{right}:ih+{below}",
+        f"fillborders=right={right and layout.subsampling[0]}:mode=smear",
+        f"fillborders=bottom={below}:mode=reflect",  # so that each row comes from its own field
+        f"scale={width + right}:{height + result_below}:{scale}",
+        f"format={format}",
+        f"crop={width}:{height}:0:0:exact=1",
+    )
 
 
 def from_picture(pixels: np.ndarray, layout: PixelLayout, colours: Colours) -> VideoFrame:
