@@ -213,3 +213,24 @@ def test_advice_names_keywords(rng):
         resample(np.zeros((20, 20)), np.zeros((10, 10, 2)))
     assert "--" not in str(refusal.value)
     assert refusal.value.remedies[0].setting == "resize_field"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda whole, part: whole.SetParameters([9, 9]),
+        lambda whole, part: whole.AddTransform(sitk.TranslationTransform(2, (9, 9))),
+        lambda whole, part: whole.ClearTransforms(),
+        lambda whole, part: whole.RemoveTransform(),
+        lambda whole, part: whole.GetBackTransform().SetParameters([9, 9]),
+        lambda whole, part: part.SetOffset((9, 9)),
+    ],
+)
+def test_a_later_change_to_a_composite_does_not_reach_its_chain(change):
+    part = sitk.TranslationTransform(2, (1, 2))
+    whole = sitk.CompositeTransform([sitk.TranslationTransform(2, (2, 0)), part])
+    image = sitk.GetImageFromArray(np.arange(64, dtype=np.float32).reshape(8, 8))
+    chain = warpcli.bind(whole, image)
+    change(whole, part)
+    expected = sitk.Resample(image, sitk.TranslationTransform(2, (3, 2)))
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(resample(image, chain)), sitk.GetArrayFromImage(expected))
