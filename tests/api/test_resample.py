@@ -1,5 +1,6 @@
 """`resample` gives the command's bits, from and to arrays, nibabel images and SimpleITK images."""
 
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -228,9 +229,11 @@ def test_advice_names_keywords(rng):
 )
 def test_a_later_change_to_a_composite_does_not_reach_its_chain(change):
     part = sitk.TranslationTransform(2, (1, 2))
-    whole = sitk.CompositeTransform([sitk.TranslationTransform(2, (2, 0)), part])
+    field = sitk.GetImageFromArray(np.full((20, 20, 2), [2.0, 0.0]), isVector=True)
+    whole = sitk.CompositeTransform([sitk.DisplacementFieldTransform(field), part])
     image = sitk.GetImageFromArray(np.arange(64, dtype=np.float32).reshape(8, 8))
-    chain = warpcli.bind(whole, image)
+    chain = warpcli.bind(whole, image, image)
     change(whole, part)
     expected = sitk.Resample(image, sitk.TranslationTransform(2, (3, 2)))
-    np.testing.assert_array_equal(sitk.GetArrayFromImage(resample(image, chain)), sitk.GetArrayFromImage(expected))
+    for each in (chain, pickle.loads(pickle.dumps(chain))):
+        np.testing.assert_array_equal(sitk.GetArrayFromImage(resample(image, each)), sitk.GetArrayFromImage(expected))

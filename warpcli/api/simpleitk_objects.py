@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from copy import deepcopy
 from types import SimpleNamespace
 from typing import Any
 
@@ -68,6 +69,11 @@ def blank(given: Any, result: Image) -> tuple[Any, np.ndarray]:
     image.SetSpacing([*steps.tolist(), *given.GetSpacing()[3:]])
     image.SetOrigin([*affine[:ndim, -1].tolist(), *given.GetOrigin()[3:]])
     return image, _view(image, result.name, writable=True).view(result.dtype)
+
+
+def own_copy(given: Any) -> Any:
+    """Return what no later change to a transform reaches. A composite is copied on a change, or when it is read."""
+    return _sitk().CompositeTransform(given) if type(given) is _sitk().CompositeTransform else deepcopy(given)
 
 
 def read_transform(given: Any, spec: TransformSpec, request: OpenRequest) -> Opened:

@@ -160,7 +160,7 @@ def _reader_of(given: Any, name: str, copies: bool) -> Reader:
     if nibabel_objects.is_image(given):
         return partial(nibabel_objects.read_field, deepcopy(given) if copies else given)
     if simpleitk_objects.is_transform(given) or simpleitk_objects.is_image(given):
-        return partial(simpleitk_objects.read_transform, deepcopy(given) if copies else given)
+        return partial(simpleitk_objects.read_transform, simpleitk_objects.own_copy(given) if copies else given)
     if _is_maps(given):
         return partial(_read_maps, [_as_array(each, name, copies=False) for each in given])  # which are stacked anew
     if hasattr(given, "__array__") or (isinstance(given, list | tuple) and _is_rows_of_numbers(given)):
