@@ -14,6 +14,7 @@ from skimage import data
 import warpcli
 from benchmarks.commands import BRAIN, centred_grid, noisy_brain, save_nifti, save_registration
 from benchmarks.harness import Case, agree
+from benchmarks.steps import LENS_TERMS, save_calibration
 from benchmarks.workloads import smooth
 
 
@@ -69,13 +70,9 @@ def _lens_case(shape: tuple[int, int], threads: int, folder: Path) -> Case:
     height, width = shape
     photo = cv2.resize(data.astronaut(), (width, height))
     camera = np.array([[0.8 * width, 0, 0.49 * width], [0, 0.8 * width, 0.51 * height], [0, 0, 1]])
-    terms = np.array([[-0.28, 0.09, 0.001, -0.0005, -0.01]])
-    calibration = cv2.FileStorage(folder / "calib.yml", cv2.FILE_STORAGE_WRITE)
-    calibration.write("camera_matrix", camera)
-    calibration.write("distortion_coefficients", terms)
-    calibration.release()
+    save_calibration(folder / "calib.yml", camera)
     ours = partial(warpcli.resample, photo, folder / "calib.yml", quiet=True)
-    peer = partial(cv2.undistort, photo, camera, terms)
+    peer = partial(cv2.undistort, photo, camera, LENS_TERMS)
     return Case(f"resample, a lens, {width}x{height} RGB", ours, "cv2.undistort", peer, agree(2, 0.999))
 
 

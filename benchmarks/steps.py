@@ -16,6 +16,7 @@ from benchmarks.batch import DISTINCT, mosaic
 from benchmarks.harness import WARP, Case, Command, agree
 
 PHOTOS = 100
+LENS_TERMS = np.array([[-0.28, 0.09, 0.001, -0.0005, -0.01]])
 VOLUME = (512, 640, 640)  # of uint16: 0.42 GB
 FIELD_STEP = 32  # voxels to each vector of the field
 
@@ -30,13 +31,17 @@ for name in os.listdir(inputs):
 
 
 def cases(threads: int, folder: Path) -> Iterator[Case]:
-    calibration = cv2.FileStorage(folder / "calib.yml", cv2.FILE_STORAGE_WRITE)
-    calibration.write("camera_matrix", np.array([[1400, 0, 955.3], [0, 1400, 544.1], [0, 0, 1]]))
-    calibration.write("distortion_coefficients", np.array([[-0.28, 0.09, 0.001, -0.0005, -0.01]]))
-    calibration.release()
+    save_calibration(folder / "calib.yml", np.array([[1400, 0, 955.3], [0, 1400, 544.1], [0, 0, 1]]))
     yield _undistort_case("png", agree(1), threads, folder)
     yield _undistort_case("jpg", agree(8, share=0.99), threads, folder)
     yield from _coarse_field_cases(threads, folder)
+
+
+def save_calibration(path: Path, camera: np.ndarray) -> None:
+    calibration = cv2.FileStorage(path, cv2.FILE_STORAGE_WRITE)
+    calibration.write("camera_matrix", camera)
+    calibration.write("distortion_coefficients", LENS_TERMS)
+    calibration.release()
 
 
 def _undistort_case(extension: str, compare: Callable[..., None], threads: int, folder: Path) -> Case:

@@ -140,6 +140,8 @@ def test_each_space_matches_simpleitk_both_ways(rng):
         ("x;y\n1.234;5,5\n", "one decimal mark"),
         ("x;y\n1.234,5;5\n", "line 2"),
         ("x,y,X\n1,2,3\n", "twice"),
+        ("x,y,note\n1,10,20,\n2,30,40,\n", "row name"),
+        ("x,y\n10,20\nSource: scan 4\n", "line 3 has 'Source: scan 4' for x"),
     ],
 )
 def test_a_doubtful_table_is_refused(text, cause):

@@ -41,11 +41,6 @@ def test_a_row_name_that_could_be_x_is_refused():
     assert list(map(float, Path("b.csv").read_text().split()[1].split(","))) == [2, 12]
 
 
-def test_unquoted_row_names_before_an_empty_column_are_not_taken_for_x():
-    Path("a.csv").write_text("x,y,note\n1,10,20,\n2,30,40,\n")
-    assert "row name" in refused("points", "a.csv", *MOVE, "-o", "b.csv")
-
-
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -59,8 +54,3 @@ def test_a_comma_after_each_row_is_harmless(text, expected):
     Path("a.csv").write_text(text)
     succeeds("points", "a.csv", *MOVE, "-o", "b.csv")
     assert Path("b.csv").read_text() == expected
-
-
-def test_a_remark_under_the_table_is_not_taken_for_an_unknown_point():
-    Path("a.csv").write_text("x,y\n10,20\nSource: scan 4\n")
-    assert "line 3 has 'Source: scan 4' for x" in refused("points", "a.csv", *MOVE, "-o", "b.csv")

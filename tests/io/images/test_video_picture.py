@@ -110,14 +110,19 @@ def test_a_field_moves_every_plane_alike():
     assert (iio.imread("mask.png") > 0).sum() == (SIZE[0] - 4) * (SIZE[1] - 4)
 
 
+def interlaced(frame, order):
+    graph = av.filter.Graph()
+    source = graph.add_buffer(width=frame.width, height=frame.height, format="yuv420p", time_base=Fraction(1, 25))
+    graph.link_nodes(source, graph.add("setfield", order), graph.add("buffersink")).configure()
+    graph.push(frame)
+    return graph.pull()
+
+
 @pytest.mark.parametrize("order", ["tff", "bff"])
 @pytest.mark.parametrize("words", [("-t", "shift:0,0.5"), ("-t", "rotate:5"), ("--size", "48x24")])
 def test_the_fields_of_an_interlaced_clip_stay_apart(order, words):
-    graph = av.filter.Graph()
-    source = graph.add_buffer(width=SIZE[0], height=SIZE[1], format="yuv420p", time_base=Fraction(1, 25))
-    graph.link_nodes(source, graph.add("setfield", order), graph.add("buffersink")).configure()
-    graph.push(yuv(np.resize([200, 60], (SIZE[1], 1)), np.resize([100, 150], (SIZE[1] // 2, 1))))
-    write_clip("a.mp4", [graph.pull()] * 3, options={"flags": "+ildct+ilme", "qp": "1"})
+    frame = interlaced(yuv(np.resize([200, 60], (SIZE[1], 1)), np.resize([100, 150], (SIZE[1] // 2, 1))), order)
+    write_clip("a.mp4", [frame] * 3, options={"flags": "+ildct+ilme", "qp": "1"})
     succeeds("a.mp4", *words, "--quality", "99", "-o", "out.mp4")
     luma, colour, _ = planes_of(frames_of("out.mp4")[1])
     np.testing.assert_allclose([luma[10:14, 24], colour[4:8, 12]], [[200, 60] * 2, [100, 150] * 2], atol=4)
@@ -139,11 +144,7 @@ def test_fields_keep_their_colours_down_to_the_last_row(width, height):
             plane.update(np.resize(np.uint8(values), plane.height).repeat(plane.line_size))
         return made
 
-    graph = av.filter.Graph()
-    source = graph.add_buffer(width=width, height=height, format="yuv420p", time_base=Fraction(1, 25))
-    graph.link_nodes(source, graph.add("setfield", "tff"), graph.add("buffersink")).configure()
-    graph.push(frame([200, 60], [100, 150]))
-    write_clip("a.mkv", [graph.pull()] * 2, "ffv1", options={"flags": "+ildct+ilme"})
+    write_clip("a.mkv", [interlaced(frame([200, 60], [100, 150]), "tff")] * 2, "ffv1", options={"flags": "+ildct+ilme"})
     assert frames_of("a.mkv")[0].interlaced_frame
     succeeds("a.mkv", "-t", "shift:2,0", "-o", "out.npy")
     fields = [frame(*each).to_ndarray(format="rgb24")[0, 0] for each in [([200], [100]), ([60], [150])]]

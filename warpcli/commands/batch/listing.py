@@ -126,12 +126,13 @@ def _without_results(jobs: Listing, named: set[str], identify: Callable[[str], H
     lookalikes: dict[str, list[str]] = {}
     for index, name in enumerate(jobs.inputs):
         origin = None if name in named else origins.get(identify(name))
-        if origin and identify(os.path.dirname(origin) or ".") == identify(os.path.dirname(name) or "."):
+        if not origin:
+            if name in named or not _lies_among_results(name, jobs.patterns[index], jobs.output_names):
+                kept.append(index)
+        elif identify(os.path.dirname(origin) or ".") == identify(os.path.dirname(name) or "."):
             if last_change(name) < last_change(origin):
                 raise may_be_original(name, origin)
             lookalikes.setdefault(origin, []).append(name)
-        elif not origin and (name in named or not _lies_among_results(name, jobs.patterns[index], jobs.output_names)):
-            kept.append(index)
     inputs = [jobs.inputs[index] for index in kept]
     return replace(jobs, inputs=inputs, patterns=[jobs.patterns[index] for index in kept], lookalikes=lookalikes)
 

@@ -105,15 +105,19 @@ def _changes_rows(frame: VideoFrame, height: int, format: str) -> bool:
     return frame.height != height or PixelLayout.of(frame.format.name).subsampling != PixelLayout.of(format).subsampling
 
 
+def _rows_a_colour(frame: VideoFrame, format: str) -> int:
+    """Return the most rows that share their colour, before or after the conversion."""
+    return max(PixelLayout.of(name).subsampling[1] for name in (frame.format.name, format))
+
+
 def _missing_rows(frame: VideoFrame, format: str, height: int) -> int:
     """Return how many more rows FFmpeg needs, where two rows of a field share their colour, as in NTSC's 486."""
-    shares_colour = any(PixelLayout.of(name).subsampling[1] > 1 for name in (frame.format.name, format))
-    return 2 if shares_colour and height % 4 == 2 else 0
+    return 2 if _rows_a_colour(frame, format) > 1 and height % 4 == 2 else 0
 
 
 def _can_split(frame: VideoFrame, format: str) -> bool:
     """Return whether each field has rows enough to be converted by itself."""
-    return frame.height > 2 and all(PixelLayout.of(name).subsampling[1] <= 2 for name in (frame.format.name, format))
+    return frame.height > 2 and _rows_a_colour(frame, format) <= 2
 
 
 def _converter_by_fields(
