@@ -52,6 +52,7 @@ class TransformFile(ABC):
     maker: Tool | None = None  # the tool that wrote it, where many share its convention
     shrinks: bool = False  # users shrink pictures by it, and expect them antialiased
     moves_picture: bool = False  # it says what happens to the picture, so points go that way by default
+    counts_lengths: bool = False  # in the image's own unit, even on a TIFF that otherwise counts pixels
     used_modifiers: tuple[str, ...] = ()  # the modifiers that its reader has used
     held_bytes: int = 0  # what reading it has left in memory, besides its steps
     images: Mapping[Path, Space] = field(default_factory=dict)  # those named by src= and ref=

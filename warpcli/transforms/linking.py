@@ -207,13 +207,14 @@ def _in_one_unit(
 ) -> tuple[Space | None, Space | None]:
     """Return both images in millimetres if a NIfTI takes part, or else in the input's unit.
 
-    OME-Zarr always lies in space. A calibrated TIFF counts pixels unless it meets another image that has a unit, and
-    ITK has its own idea of it.
+    OME-Zarr always lies in space. A calibrated TIFF counts pixels unless it meets another image that has a unit or a
+    shift in 3D, and ITK has its own idea of it.
     """
     images = [image for image in (source, reference, *(file.space for file in files)) if image and image.unit]
     has_itk = any(CONVENTIONS[name].world is Tool.ITK for name in names)
-    tiffs_meet = len(images) > 1 and not has_itk and all(image.unit for image in (source, reference) if image)
-    placed = [image for image in images if image.world is World.RAS or image.metadata.always_in_space or tiffs_meet]
+    needs_unit = len(images) > 1 or any(file.counts_lengths for file in files)
+    places_tiffs = needs_unit and not has_itk and all(image.unit for image in (source, reference) if image)
+    placed = [image for image in images if image.world is World.RAS or image.metadata.always_in_space or places_tiffs]
     unit = next((image.unit for image in placed if image.world is not World.RAS), None)
     if volume := next((image for image in placed if image.world is World.RAS), None):
         if ratio(unit, MILLIMETRE) != 1:

@@ -136,6 +136,21 @@ def test_shifts_in_3d_count_in_the_world(rng):
     np.testing.assert_allclose(nibabel.load("out.nii").get_fdata()[1:, :, 2:, 1], series[:-1, :, :-2, 1], atol=1e-6)
 
 
+@pytest.mark.parametrize("transform", ["shift:1,0,2", "drift.csv,shifts"])
+@pytest.mark.parametrize("input", [["in.ome.tif"], ["in.ome.tif", "-r", "in.ome.tif"], ["in.ome.zarr"]])
+def test_a_stack_shifts_by_its_own_unit_in_every_format(rng, input, transform):
+    stack = np.pad(rng.random((3, 5, 4), np.float32), 2)
+    sizes = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 2.0}
+    tifffile.imwrite("in.ome.tif", stack, metadata={"axes": "ZYX", **sizes})
+    succeeds("in.ome.tif", "-t", "shift:0,0,0", "-o", "in.ome.zarr")
+    Path("drift.csv").write_text("1,0,2\n")
+    succeeds(*input, "-t", transform, "-o", "out.ome.tif")
+    with tifffile.TiffFile("out.ome.tif") as result:
+        np.testing.assert_array_equal(result.asarray().squeeze(), np.roll(stack, (1, 2), (0, 2)))
+        stated = tifffile.xml2dict(result.ome_metadata)["OME"]["Image"]["Pixels"]
+    assert {name: stated[name] for name in sizes} == sizes
+
+
 def test_a_table_of_matrices_is_an_array_of_them(rng):
     matrices = np.eye(2, 3) + rng.normal(0, 0.1, (3, 2, 3))
     np.savetxt("m.csv", np.c_[range(3), matrices.reshape(3, 6)], delimiter=",", header="frame,a,b,c,d,e,f")

@@ -78,7 +78,7 @@ def _shifts(path: Path, table: np.ndarray, names: list[str]) -> Matrices:
     convention = "map" if ndim == 2 else "ras"  # as `shift:` counts
     file = matrix_file(path, "table of shifts", rows)
     file = replace(file, evidence=f"{count} rows", convention=convention, candidates=("map", "ras", "itk"))
-    return replace(file, used_modifiers=(), bare=False, moves_picture=True)
+    return replace(file, used_modifiers=(), bare=False, moves_picture=True, counts_lengths=ndim == 3)
 
 
 def _matrices(spec: TransformSpec, table: np.ndarray) -> Matrices:

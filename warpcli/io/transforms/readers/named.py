@@ -175,7 +175,15 @@ def read_named(spec: TransformSpec, request: OpenRequest) -> TransformFile:
         return replace(file, matrices=rows, default="map", bare=False)
     convention = "ras" if row.in_world and ndim == 3 else "named"
     about = path, "named transform", row.usage, convention, (convention,), ndim
-    return row.kind(*about, shrinks=row.shrinks, moves_picture=True, row=row, numbers=numbers, options=options)
+    return row.kind(
+        *about,
+        shrinks=row.shrinks,
+        moves_picture=True,
+        counts_lengths=row.pull is pulls.shift and len(numbers) == 3,
+        row=row,
+        numbers=numbers,
+        options=options,
+    )
 
 
 def _arguments(word: str, text: str) -> tuple[tuple[float, ...], dict[str, float]]:
