@@ -149,6 +149,11 @@ def test_fields_keep_their_colours_down_to_the_last_row(width, height):
     succeeds("a.mkv", "-t", "shift:2,0", "-o", "out.npy")
     fields = [frame(*each).to_ndarray(format="rgb24")[0, 0] for each in [([200], [100]), ([60], [150])]]
     np.testing.assert_allclose(np.load("out.npy")[0, :, 8].astype(int), fields * (height // 2), atol=2)
+    striped = frame([200, 60], [100, 150])
+    np.frombuffer(striped.planes[0], np.uint8).reshape(height, -1)[:, width - 2] = 16
+    write_clip("b.mkv", [interlaced(striped, "tff")] * 2, "ffv1", options={"flags": "+ildct+ilme"})
+    succeeds("b.mkv", "-t", "shift:0,0", "-o", "out.npy")
+    np.testing.assert_allclose(np.load("out.npy")[0, :, -1].astype(int), fields * (height // 2), atol=2)
     succeeds("a.mkv", "-t", "shift:2,0", "--nodata", 7, "-o", "out.mkv")
     blues = planes_of(frames_of("out.mkv")[0])[1][:, 4]
     np.testing.assert_allclose(blues, np.resize([100, 150], height // 2), atol=2)

@@ -134,10 +134,14 @@ def _converter_by_fields(
     if not (below or result_below):
         return Filters(f"scale={width}:{height}:{scale}", f"format={format}")
     layout = PixelLayout.of(frame.format.name)
-    right = -frame.width % layout.subsampling[0]  # `pad` drops a partial block of colour, so its neighbour is repeated
+    # `pad` drops a partial block of colour. Only 8-bit frames can first get a colour for each column.
+    if frame.width % 2 and layout.planar == "yuv420p":
+        layout = layout.subsampled((1, 2))
+    right = -frame.width % layout.subsampling[0]  # the others repeat the column before it
     same_coding = f"in_color_matrix={before}:out_color_matrix={before}:out_range={frame.color_range}"
     return Filters(
-        f"scale=interl=0:{same_coding}:{sitings}",  # only to planes, which FFmpeg would do with a matrix of its own
+        # Only to planes, which FFmpeg would do with a matrix of its own.
+        f"scale=interl=0:flags={_CAREFUL_FLAGS}:{same_coding}:{sitings}",
         f"format={layout.planar}",
         f"pad=iw+{right}:ih+{below}",
         f"fillborders=right={right and layout.subsampling[0]}:mode=smear",
